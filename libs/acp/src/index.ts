@@ -1,0 +1,34 @@
+// Protocol
+export type * as Acp from '@agentclientprotocol/sdk';
+export type {
+  AuthenticateRequest,
+  CancelNotification,
+  CloseSessionRequest,
+  ContentBlock,
+  DeleteSessionRequest,
+  InitializeRequest,
+  InitializeResponse,
+  ListSessionsRequest,
+  ListSessionsResponse,
+  LoadSessionRequest,
+  LoadSessionResponse,
+  NewSessionRequest,
+  NewSessionResponse,
+  PromptRequest,
+  PromptResponse,
+  ResumeSessionRequest,
+  ResumeSessionResponse,
+  SessionUpdate,
+  SetSessionConfigOptionRequest,
+  SetSessionConfigOptionResponse,
+  SetSessionModeRequest,
+  StopReason,
+} from '@agentclientprotocol/sdk';
+export { AcpCapabilityError } from './protocol/errors.js';
+export type { AcpLimits } from './protocol/limits.js';
+export type { DelegationOptions, PromptTarget, UnknownUpdate } from './protocol/prompt-target.js';
+export { type ForkSessionRequest, type ForkSessionResponse, RequestError } from './protocol/sdk.js';
+
+// Agents
+
+// Clients

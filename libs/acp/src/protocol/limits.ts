@@ -1,0 +1,51 @@
+const MiB = 1024 * 1024;
+
+/** Bounds on what one peer can make the process hold. `Infinity` turns a limit off. */
+export interface AcpLimits {
+  /** The size of one incoming message. Default: 32 MiB. */
+  messageBytes: number;
+  /** How deeply one incoming message may nest. Default: 256. */
+  depth: number;
+  /** Open network connections; one more gets 503. Default: 20,000. */
+  connections: number;
+  /** Active sessions on one connection; one more closes the longest idle. Default: 1,000. */
+  sessions: number;
+  /** Requests in flight on one connection. Default: 1,000. */
+  requests: number;
+  /** Running turns of one owner in this process. Default: 256. */
+  turns: number;
+  /** Unsent output on one connection before senders wait. Default: 8 MiB. */
+  bufferedBytes: number;
+  /** Milliseconds after which a reader that is stuck on a full buffer is dropped. Default: 60 s. */
+  stall: number;
+  /** Milliseconds that a network connection has to send `initialize`. Default: 30 s. */
+  initialize: number;
+  /** Milliseconds between WebSocket pings, and between SSE keep-alives. Default: 30 s. */
+  ping: number;
+  /** Milliseconds after which an HTTP connection with no open request is ended. Default: 5 min. */
+  httpIdle: number;
+  /** Milliseconds after which `identify` runs again on an open connection. Default: 5 min. */
+  reidentify: number;
+}
+
+export const DEFAULT_LIMITS: Readonly<AcpLimits> = {
+  messageBytes: 32 * MiB,
+  depth: 256,
+  connections: 20_000,
+  sessions: 1000,
+  requests: 1000,
+  turns: 256,
+  bufferedBytes: 8 * MiB,
+  stall: 60_000,
+  initialize: 30_000,
+  ping: 30_000,
+  httpIdle: 300_000,
+  reidentify: 300_000,
+};
+
+export const DEFAULT_REQUEST_TIMEOUT = 60_000;
+
+/** A limit as messages name it: `limits.depth (256)`. */
+export function nameLimit<K extends keyof AcpLimits>(limits: Pick<AcpLimits, K>, key: K): string {
+  return `limits.${key} (${limits[key]})`;
+}

@@ -1,0 +1,21 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const libs = fileURLToPath(new URL('libs', import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: [
+      { find: /^nestjs-acp$/, replacement: `${libs}/acp/src/index.ts` },
+      { find: /^nestjs-acp\/(\w+)$/, replacement: `${libs}/$1/src/index.ts` },
+      { find: /^#internal$/, replacement: `${libs}/acp/src/internal.ts` },
+    ],
+  },
+  test: {
+    include: ['{libs,apps,test}/**/*.spec.ts'],
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },
+    maxWorkers: 2,
+  },
+});
