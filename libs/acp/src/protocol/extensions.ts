@@ -29,3 +29,28 @@ export async function parseParams<T>(schema: StandardSchema<T>, params: unknown)
  */
 export const END_OF_REPLAY_KEY = 'nestjs-acp/endOfReplay';
 export const END_OF_REPLAY = '_nestjs-acp/end_of_replay';
+
+/**
+ * Lets a client carry on after a dropped connection. It applies when both sides have the key
+ * `capability` in their capabilities' `_meta`; docs/sessions.md describes it.
+ */
+export const RECONNECT = {
+  capability: 'nestjs-acp/reconnect',
+  /**
+   * In the `_meta` of a `session/update`: how far into the history it reaches, a number that only
+   * grows. In that of an answer to resume or fork: where the history ends.
+   */
+  position: 'nestjs-acp/position',
+  /** In the `_meta` of `session/load`: the last position that the client saw. The rest is replayed. */
+  after: 'nestjs-acp/after',
+  /**
+   * In the `_meta` of `session/prompt`: an id that the client made. A turn with a known id is not run
+   * again. The updates that replay the prompt carry it too, so that its sender can skip them.
+   */
+  turn: 'nestjs-acp/turn',
+  /**
+   * A request with `{ sessionId, turn }`. It is answered as that turn's prompt is or was, behind the
+   * turn's updates, or with -32002 and `data.turn` if the prompt never arrived.
+   */
+  turnResult: '_nestjs-acp/turn_result',
+} as const;
