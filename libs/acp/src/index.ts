@@ -29,6 +29,21 @@ export type { AcpLimits } from './protocol/limits.js';
 export type { DelegationOptions, PromptTarget, UnknownUpdate } from './protocol/prompt-target.js';
 export { type ForkSessionRequest, type ForkSessionResponse, RequestError } from './protocol/sdk.js';
 
+// Stored sessions
+export { memoryStore } from './sessions/memory-store.js';
+export type {
+  HistoryEntry,
+  LeasedSession,
+  SessionChange,
+  SessionKey,
+  SessionLease,
+  SessionQuery,
+  SessionRecord,
+  SessionRelay,
+  SessionStore,
+  SessionSummary,
+} from './sessions/session-store.js';
+
 // Agents
 
 // Clients
