@@ -47,3 +47,32 @@ export type {
 // Agents
 
 // Clients
+export type { AcpClientBuilder } from './client/builder.js';
+export { AcpClient } from './client/client.js';
+export { AcpConnectionError } from './client/errors.js';
+export type {
+  AcpConsumer,
+  AcpHandlerContext,
+  AcpNotification,
+  AcpSessionContext,
+  AcpUpdate,
+  ElicitationHandler,
+  FileHandlers,
+  PermissionContext,
+  PermissionHandler,
+  TerminalHandlers,
+} from './client/handlers.js';
+export { localFiles, type LocalFilesOptions } from './client/local/files.js';
+export { localTerminals, type LocalTerminalsOptions } from './client/local/terminals.js';
+export type {
+  AcpClientOptions,
+  AcpExistingSessionOptions,
+  AcpPromptOptions,
+  AcpSessionOptions,
+  AcpTransport,
+} from './client/options.js';
+export { allowAll, allowKinds, rejectAll } from './client/permissions.js';
+export type { AcpSession } from './client/session.js';
+export type { AcpClientState } from './client/supervisor.js';
+export type { AcpToolCall, AcpTurnResult } from './client/turn-record.js';
+export type { AcpTurn } from './client/turn.js';

@@ -3,7 +3,7 @@ import { deferred, type Deferred, handled } from '../protocol/async.js';
 
 /**
  * A call that is under way. Await it for the result, or watch its updates by iterating it. A watcher
- * gets every update from the first, however late it starts. Watching never slows or cancels the call.
+ * that starts late first gets the updates that it missed. Watching never slows or cancels the call.
  */
 export interface CallHandle<Update, Result> extends Promise<Result>, AsyncIterable<Update> {
   /** The updates. It completes or fails as the call does; unsubscribing doesn't cancel. */
@@ -21,7 +21,9 @@ interface Cursor<Update> {
 export class CallSource<Update, Result> {
   readonly handle: CallHandle<Update, Result>;
   private readonly outcome = deferred<Result>();
-  private readonly first: Cursor<Update> | undefined;
+  private first: Cursor<Update> | undefined;
+  /** How many more updates are kept before the oldest go. */
+  private room: number;
   private last: Cursor<Update> = { next: undefined };
   private live: Subject<Update> | undefined;
   private changed: Deferred | undefined;
@@ -30,9 +32,11 @@ export class CallSource<Update, Result> {
 
   /**
    * @param onCancel Runs at most once, and only before the end. It is for the producer to settle.
-   * @param replay `false` keeps no updates for watchers that start late.
+   * @param replay How many of the latest updates are kept for watchers that start late: all, none
+   * or a number.
    */
-  constructor(onCancel: () => void, replay = true) {
+  constructor(onCancel: () => void, replay: boolean | number = true) {
+    this.room = typeof replay === 'number' ? replay : Infinity;
     this.first = replay ? this.last : undefined;
     this.handle = Object.assign(this.outcome.promise, {
       updates$: new Observable<Update>((subscriber) => {
@@ -58,6 +62,8 @@ export class CallSource<Update, Result> {
     if (this.end) return;
     this.last.next = { update, next: undefined };
     this.last = this.last.next;
+    if (this.room > 0) this.room--;
+    else this.first = this.first?.next;
     this.live?.next(update);
     this.wake();
   }

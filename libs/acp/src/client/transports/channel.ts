@@ -1,0 +1,64 @@
+import { within } from '../../protocol/async.js';
+import type { MessageStream } from '../../transport/message-stream.js';
+import { AcpConnectionError } from '../errors.js';
+
+/** One open way to an agent. Nothing that it says holds a header's or a variable's value. */
+export interface Channel {
+  readonly stream: MessageStream;
+  /** The error for a stream that ended for this reason. */
+  explain(reason: string): Promise<AcpConnectionError>;
+  /** Takes the transport's secrets out of a text. */
+  mask(text: string): string;
+  /** Whether the channel ended over a message that would end the next one too. */
+  readonly wasOverloaded?: boolean;
+  /** Ends the stream and frees all that is behind it, within five seconds. It never rejects. */
+  close(): Promise<void>;
+}
+
+/** Opens channels for one of a client's transports. */
+export interface Dialer {
+  readonly kind: 'subprocess' | 'websocket' | 'http' | 'memory';
+  /** The command line, the URL without its secrets, or the agent's name. */
+  readonly label: string;
+  open(signal: AbortSignal): Promise<Channel>;
+}
+
+/**
+ * A request that no agent knows and each must answer. Over HTTP the answer comes on the stream of
+ * the session that it names, behind whatever was sent there before.
+ */
+export const PING = '_nestjs-acp/ping';
+
+const FLUSH_MS = 500;
+
+export function isNetwork({ kind }: Dialer): boolean {
+  return kind === 'websocket' || kind === 'http';
+}
+
+/** Ends a stream behind its unsent output, unless the peer has stopped reading. */
+export async function endStream(stream: MessageStream): Promise<void> {
+  const message = 'the client closed the connection';
+  if (!(await within(FLUSH_MS, stream.close({ kind: 'normal', message })))) stream.abort(message);
+}
+
+export function connectionEnded(
+  label: string,
+  reason: string,
+  status?: number,
+): AcpConnectionError {
+  const message = `The connection to ${label} ended: ${reason}`;
+  return new AcpConnectionError(message, status === undefined ? {} : { status });
+}
+
+export function memoryDialer(label: string, connect: () => Promise<MessageStream>): Dialer {
+  const open = async (): Promise<Channel> => {
+    const stream = await connect();
+    return {
+      stream,
+      explain: (reason) => Promise.resolve(connectionEnded(label, reason)),
+      mask: (text) => text,
+      close: () => endStream(stream),
+    };
+  };
+  return { kind: 'memory', label, open };
+}

@@ -1,0 +1,133 @@
+import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
+import { createHttpStream } from '@agentclientprotocol/sdk/experimental/http-client';
+import { after, deferred, noop, within } from '../../protocol/async.js';
+import { nameLimit } from '../../protocol/limits.js';
+import type { MessageStream } from '../../transport/message-stream.js';
+import { fromWebStream } from '../../transport/web-stream.js';
+import type { AcpConnectionError } from '../errors.js';
+import type { ClientLimits } from '../options.js';
+import type { ClientSettings } from '../settings.js';
+import { type Channel, connectionEnded, endStream, PING } from './channel.js';
+import { describeNetworkError, type Endpoint } from './endpoint.js';
+
+/** How long the last notifications and the DELETE may take. */
+const CLOSE_MS = 2000;
+const LONGEST_REASON = 500;
+/** The SDK's stand-in for the answers that were due on a session's stream when that ended. */
+const SESSION_STREAM_CLOSED = 'ACP session SSE stream closed';
+
+export function connect(endpoint: Endpoint, { limits }: ClientSettings): Promise<Channel> {
+  return Promise.resolve(new HttpChannel(endpoint, limits));
+}
+
+/**
+ * The SDK's Streamable HTTP client, with the two things that it lacks: it reads event streams no
+ * faster than their messages are taken, and it notices one that has silently died.
+ */
+class HttpChannel implements Channel {
+  readonly stream: MessageStream;
+  readonly mask: (text: string) => string;
+  wasOverloaded = false;
+  private readonly writer: WritableStreamDefaultWriter<AnyMessage>;
+  private readonly abandoned = new AbortController();
+  private readonly deleted = deferred();
+  /** Resolves while the message stream wants more. */
+  private demand = deferred();
+  private isEstablished = false;
+  private status: number | undefined;
+  private pings = 0;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly limits: ClientLimits,
+  ) {
+    this.mask = endpoint.mask;
+    const source = createHttpStream(endpoint.url.href, {
+      headers: Object.fromEntries(endpoint.headers),
+      cookieStore: endpoint.cookies,
+      maxMessageBytes: Math.floor(Math.min(limits.messageBytes, Number.MAX_SAFE_INTEGER)),
+      fetch: (_url, init) => this.fetch(init!),
+    });
+    const reader = source.readable.getReader();
+    this.writer = source.writable.getWriter();
+    const paced = {
+      readable: { getReader: () => ({ read: () => this.read(reader) }) },
+      writable: { getWriter: () => this.writer },
+    };
+    this.stream = fromWebStream(paced as unknown as Stream, limits);
+  }
+
+  explain(reason: string): Promise<AcpConnectionError> {
+    const short = this.mask(reason).replaceAll(/\s+/g, ' ').slice(0, LONGEST_REASON);
+    return Promise.resolve(connectionEnded(this.endpoint.label, short, this.status));
+  }
+
+  async close(): Promise<void> {
+    await endStream(this.stream);
+    if (this.isEstablished) await within(CLOSE_MS, this.deleted.promise);
+    this.abandoned.abort();
+    this.writer.abort().catch(noop);
+  }
+
+  private async read(reader: ReadableStreamDefaultReader<AnyMessage>): Promise<unknown> {
+    this.demand.resolve();
+    try {
+      const next = await reader.read();
+      const { error } = (next.value ?? {}) as { error?: { message?: unknown } };
+      if (error?.message === SESSION_STREAM_CLOSED) throw new Error("a session's stream ended");
+      return next;
+    } catch (error) {
+      this.wasOverloaded = (error as Error).name === 'MessageTooLargeError';
+      throw error;
+    } finally {
+      this.demand = deferred();
+    }
+  }
+
+  private async fetch(init: RequestInit): Promise<Response> {
+    const isDelete = init.method === 'DELETE';
+    const signal = isDelete ? this.abandoned.signal : init.signal;
+    try {
+      // A redirect would take the headers to whoever it names.
+      const response = await fetch(this.endpoint.url, { ...init, signal, redirect: 'manual' });
+      if (!this.isEstablished && !response.ok) this.status = response.status;
+      this.isEstablished ||= response.headers.has('acp-connection-id');
+      if (init.method !== 'GET' || !response.ok || !response.body) return response;
+      const sessionId = new Headers(init.headers).get('acp-session-id') ?? undefined;
+      return new Response(this.watch(response.body, sessionId), response);
+    } catch (error) {
+      throw new Error(describeNetworkError(error));
+    } finally {
+      if (isDelete) this.deleted.resolve();
+    }
+  }
+
+  private watch(body: ReadableStream<Uint8Array>, sessionId?: string): ReadableStream<Uint8Array> {
+    const reader = body.getReader();
+    const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+      await this.demand.promise;
+      let timer = after(this.limits.ping, () => {
+        this.ping(sessionId);
+        timer = after(this.limits.ping, () =>
+          this.stream.abort(`the peer answered no ping in ${nameLimit(this.limits, 'ping')}`),
+        );
+      });
+      try {
+        const next = await reader.read();
+        if (next.done) controller.close();
+        else controller.enqueue(next.value);
+      } catch (error) {
+        throw new Error(describeNetworkError(error));
+      } finally {
+        clearTimeout(timer);
+      }
+    };
+    return new ReadableStream({ pull, cancel: () => reader.cancel() }, { highWaterMark: 0 });
+  }
+
+  /** The answer comes on the stream in question. Nobody awaits its id, so it is dropped there. */
+  private ping(sessionId: string | undefined): void {
+    const id = `ping-${++this.pings}`;
+    this.stream.send(JSON.stringify({ jsonrpc: '2.0', id, method: PING, params: { sessionId } }));
+  }
+}
