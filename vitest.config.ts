@@ -8,6 +8,7 @@ export default defineConfig({
     alias: [
       { find: /^nestjs-acp$/, replacement: `${libs}/acp/src/index.ts` },
       { find: /^nestjs-acp\/(\w+)$/, replacement: `${libs}/$1/src/index.ts` },
+      { find: /^nestjs-acp\/a2a\/grpc$/, replacement: `${libs}/a2a/src/grpc/index.ts` },
       { find: /^#internal$/, replacement: `${libs}/acp/src/internal.ts` },
     ],
   },

@@ -1,0 +1,1 @@
+export { type A2aGrpcOptions, grpc } from './grpc.js';

@@ -1,0 +1,26 @@
+export type * as A2a from '@a2a-js/sdk';
+export type { AgentCard, Artifact, Message, Part, Task } from '@a2a-js/sdk';
+export type { A2aClientBuilder } from './a2a-client.builder.js';
+export { A2aClient } from './a2a-client.js';
+export {
+  A2aModule,
+  type A2aModuleAsyncOptions,
+  type A2aModuleOptions,
+  getA2aClientToken,
+  InjectA2aClient,
+} from './a2a.module.js';
+export { type A2aHttpOptions, jsonRpc, rest } from './connection/http.js';
+export type { A2aInterceptor, A2aTransport, A2aTransportName } from './connection/transport.js';
+export { A2aCardError, A2aNegotiationError, A2aStreamError } from './errors.js';
+export type { A2aCall, A2aEvent, A2aResult, A2aState } from './events.js';
+export type { A2aContent, A2aPart } from './message.js';
+export type {
+  A2aClientConfig,
+  A2aClientOptions,
+  A2aConsumer,
+  A2aFollowOptions,
+  A2aPushConfig,
+  A2aRequestOptions,
+  A2aSendOptions,
+  A2aTaskQuery,
+} from './options.js';

@@ -1,0 +1,162 @@
+import type { AgentCard, SendMessageRequest, Task } from '@a2a-js/sdk';
+import { after, CallSource, type ConsumerRunner, deferred, handled } from '#internal';
+import type { Connection } from '../connection/connection.js';
+import { closedError } from '../connection/requests.js';
+import { A2aStreamError } from '../errors.js';
+import type { A2aCall, A2aEvent, A2aResult } from '../events.js';
+import { hasSecret } from '../message.js';
+import type { A2aSendOptions } from '../options.js';
+import { hasEnded, stateOf } from './states.js';
+import { TaskFollower } from './task-follower.js';
+
+/** How long a cancelled call waits to hear of its task before it resolves without one. */
+const FIRST_EVENT_GRACE = 1000;
+
+/** What a call needs from its client. */
+export interface CallHost {
+  connect(): Promise<Connection>;
+  consumers: ConsumerRunner<A2aEvent, AgentCard>;
+  hasErrorHandler: boolean;
+}
+
+/** One `sendMessage` or `resubscribe`: its handle, its cancellation, and where its failure goes. */
+export class TaskCall {
+  /** Resolves when nothing of the call is left running, which may be after its handle settled. */
+  readonly done: Promise<void>;
+  private readonly source = new CallSource<A2aEvent, A2aResult>(() => this.cancel());
+  private readonly stop = new AbortController();
+  private readonly timers: (NodeJS.Timeout | undefined)[] = [];
+  private readonly connected = deferred<Connection>();
+  private follower: TaskFollower | undefined;
+  private taskId: string | undefined;
+  private isCancelled = false;
+  private isClosing = false;
+  private cancelling: Promise<Task> | undefined;
+
+  /** @param target The message to send, or the id of the task to subscribe to. */
+  constructor(
+    private readonly host: CallHost,
+    private readonly target: SendMessageRequest | string,
+    private readonly options: A2aSendOptions,
+  ) {
+    this.taskId = (typeof target === 'string' ? target : target.message?.taskId) || undefined;
+    void handled(this.connected.promise);
+    this.done = this.run();
+  }
+
+  get handle(): A2aCall {
+    return this.source.handle;
+  }
+
+  /** Stops following. A cancel is seen through, and so is a blocking send, whose task has no id yet. */
+  close(): void {
+    this.isClosing = true;
+    if (!this.isCancelled && !this.follower?.isBlocked) this.abandon();
+  }
+
+  abandon(): void {
+    this.source.reject(new A2aStreamError(this.follower?.tracker?.toTask(), closedError()), true);
+    this.stop.abort(closedError());
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.options;
+    const { cancel } = this.handle as { cancel: () => void };
+    signal?.addEventListener('abort', cancel);
+    if (signal?.aborted) cancel();
+    try {
+      await this.follow().catch((error: unknown) => {
+        // Some agents answer a cancel by dropping the stream; its own answer tells what happened.
+        if (!this.cancelling && !this.stop.signal.aborted) throw error;
+      });
+      await this.finishCancel();
+      this.source.resolve(this.follower?.result ?? this.cancelledResult());
+    } catch (error) {
+      this.fail(error);
+    } finally {
+      signal?.removeEventListener('abort', cancel);
+      this.stop.abort();
+      for (const timer of this.timers) clearTimeout(timer);
+    }
+  }
+
+  private async follow(): Promise<void> {
+    this.host.connect().then(this.connected.resolve, this.connected.reject);
+    const connection = await this.connected.promise;
+    const options = { ...this.options, signal: this.stop.signal };
+    this.follower = new TaskFollower(connection, options, (event) => {
+      if (event.kind !== 'message') this.taskId = event.task.id;
+      if (this.isCancelled) this.cancelTask();
+      if (this.source.isSettled) return undefined;
+      this.source.emit(event);
+      return this.host.consumers.run(event, connection.card);
+    });
+    this.stop.signal.throwIfAborted();
+    if (typeof this.target === 'string') return this.follower.subscribe(this.target);
+    if (hasSecret(options.pushNotificationConfig)) connection.requireTrust();
+    return this.follower.send(this.target);
+  }
+
+  private cancel(): void {
+    this.isCancelled = true;
+    const { follower } = this;
+    if (!follower || (follower.isBlocked && !this.taskId)) this.stop.abort();
+    if (this.taskId) return this.cancelTask();
+    const resolve = (): void => this.source.resolve(this.cancelledResult());
+    if (this.stop.signal.aborted) return resolve();
+    // The caller need not wait for a slow first event, but we do: it names the task to cancel.
+    const unlessKnown = (action: () => void) => (): void => {
+      if (!this.taskId) action();
+    };
+    this.timers.push(after(FIRST_EVENT_GRACE, unlessKnown(resolve)));
+    void this.connected.promise.then(({ requests }) => {
+      const giveUp = unlessKnown(() => this.stop.abort());
+      this.timers.push(after(requests.timeout, giveUp)?.unref());
+    });
+  }
+
+  private cancelTask(): void {
+    const { taskId } = this;
+    if (!taskId || this.cancelling || hasEnded(this.follower?.tracker?.state ?? 'unknown')) return;
+    const ask = async (): Promise<Task> => {
+      const connection = await this.connected.promise;
+      const call = { headers: this.options.headers, historyLength: this.options.historyLength };
+      try {
+        return await connection.cancelTask(taskId, call);
+      } catch (error) {
+        // A task that ended just before can't be cancelled, and then its result stands.
+        if (!(error instanceof connection.sdk.TaskNotCancelableError)) throw error;
+        const task = await connection.getTask(taskId, call);
+        if (!hasEnded(stateOf(task.status))) throw error;
+        return task;
+      }
+    };
+    this.cancelling = handled(ask().finally(() => this.stop.abort()));
+  }
+
+  private async finishCancel(): Promise<void> {
+    const { follower, cancelling } = this;
+    if (!cancelling || hasEnded(follower?.tracker?.state ?? 'unknown')) return;
+    const task = await cancelling;
+    await follower!.catchUp(task);
+    // The agent took the cancel, though its task may need longer to wind down.
+    if (!hasEnded(stateOf(task.status))) {
+      this.source.resolve({ ...follower!.result!, state: 'cancelled' });
+    }
+  }
+
+  private cancelledResult(): A2aResult {
+    return { text: '', state: 'cancelled', contextId: this.options.contextId };
+  }
+
+  private fail(cause: unknown): void {
+    const task = this.follower?.tracker?.toTask();
+    const isLoss = task && !this.cancelling && !(cause instanceof A2aStreamError);
+    const error = isLoss ? new A2aStreamError(task, cause) : cause;
+    const isStreaming = this.follower?.isStreaming ?? this.options.streaming ?? true;
+    // Whoever cancels often walks away, so a cancel's failure must not rely on the handle.
+    const isReported = this.isCancelled || (isStreaming && this.host.hasErrorHandler);
+    if (isReported) this.host.consumers.report(error);
+    this.source.reject(error, isReported || this.isClosing);
+  }
+}
