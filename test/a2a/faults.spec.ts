@@ -124,6 +124,14 @@ describe('failures', () => {
     expect(errors).toEqual(['SyntaxError', 'Error']);
   });
 
+  it('logs it without a handler', async () => {
+    const logger = { warn: vi.fn(), error: vi.fn() };
+    const client = await build((await startAgent()).builder().logger(logger));
+    await client.sendMessage('hi', { onUpdate: () => Promise.reject(new Error('Late')) });
+
+    expect(logger.error.mock.calls).toEqual([['Late', expect.stringContaining('Error: Late')]]);
+  });
+
   it('rejects the await, the iteration and the Observable without a handler', async () => {
     const client = await build((await startAgent()).builder());
     const call = client.sendMessage('quit');
@@ -246,7 +254,52 @@ describe("agents' habits", () => {
   });
 });
 
+describe('events past the limit of a stream', () => {
+  const large = 'x'.repeat(5 * 2 ** 20);
+
+  it('polls a task that starts with a large file, also to follow or continue it', async () => {
+    const { client, errors } = await setup();
+    const first = await client.sendMessage(['book', { raw: Buffer.from(large) }]);
+    const { taskId } = first;
+
+    expect(first.text).toBe('Where to?');
+    expect((await client.resubscribe(taskId!)).text).toBe('Where to?');
+    expect((await client.sendMessage('Rome', { taskId })).text).toBe('Booked Rome');
+    expect(errors).toEqual([]);
+  });
+
+  it('says what to do about a message, which has no task to poll', async () => {
+    const { agent, client } = await setup();
+    agent.executor.scripts.large = (job) => job.reply(large);
+
+    await expect(client.sendMessage('large')).rejects.toThrow(/4 MiB.*`streaming: false`/);
+    expect((await client.sendMessage('large', { streaming: false })).text.length).toBe(
+      large.length,
+    );
+  });
+});
+
 describe('closing', () => {
+  it.each([
+    ['completed', 'Echo: x'],
+    ['working', 'A2aStreamError'],
+  ])('can be awaited by a consumer of a task that is %s', async (state, outcome) => {
+    const { client, errors } = await setup();
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const onUpdate = (event) => event.state === state && client.close();
+    const call = client.sendMessage('x', { onUpdate });
+
+    expect(
+      await call.then(
+        (result) => result.text,
+        (error) => error.name,
+      ),
+    ).toBe(outcome);
+    await client.close();
+    expect(errors).toEqual([]);
+  });
+
   it('lets a blocking send finish', async () => {
     const { agent, client } = await setup(MODES.blocking);
     const call = client.sendMessage('slow');

@@ -42,10 +42,15 @@ describe.each(MATRIX)('$transport on A2A $version', ({ transport, version }) => 
     };
     const plain = (n) => (event) => seen.push(`${n} ${event.kind}`);
     const { client } = await setup((b) => b.addConsumer(slow).addConsumers([plain(2), plain(3)]));
-    await client.sendMessage('fail');
+    await client.sendMessage('fail', { onUpdate: plain(4) });
 
     expect(seen).toEqual(
-      ['task', 'statusUpdate'].flatMap((kind) => [`1 ${kind} Demo`, `2 ${kind}`, `3 ${kind}`]),
+      ['task', 'statusUpdate'].flatMap((kind) => [
+        `1 ${kind} Demo`,
+        `2 ${kind}`,
+        `3 ${kind}`,
+        `4 ${kind}`,
+      ]),
     );
   });
 
@@ -148,6 +153,23 @@ describe.each(MATRIX)('$transport on A2A $version', ({ transport, version }) => 
       contextId: first.contextId,
       parts: echoed,
     });
+  });
+
+  it('takes an artifact that is too large for a stream on HTTP', async () => {
+    const { agent, client } = await setup();
+    const large = 'x'.repeat(5 * 2 ** 20);
+    agent.executor.scripts.large = (job) => {
+      job.start();
+      for (const text of ['a', large, 'z']) job.artifact('answer', text, true);
+      job.status('COMPLETED');
+    };
+    const call = client.sendMessage('large');
+    const streamed = (await collect(call)).map((event) => event.text).join('');
+
+    expect([streamed, (await call).text].map((text) => text === `a${large}z`)).toEqual([
+      true,
+      true,
+    ]);
   });
 
   it('blocks where the card lacks streaming', async () => {

@@ -1,4 +1,5 @@
 import { createServer } from 'node:http';
+import { inspect } from 'node:util';
 import { A2aCardError, A2aClient, A2aNegotiationError, jsonRpc, rest } from 'nestjs-acp/a2a';
 import { grpc } from 'nestjs-acp/a2a/grpc';
 import { describe, expect, it } from 'vitest';
@@ -74,6 +75,18 @@ describe('choosing a transport', () => {
   });
 });
 
+it('refuses a second error handler, which would silence the first', () => {
+  const builder = A2aClient.builder('http://127.0.0.1').streamingErrorHandler(() => {});
+
+  expect(() => builder.streamingErrorHandler(() => {})).toThrow('called twice');
+});
+
+it('shows no credentials when a client or a builder is logged', async () => {
+  const builder = (await startAgent()).builder('JSONRPC', { headers });
+
+  expect(inspect([builder, await build(builder)], { depth: 9 })).not.toContain('secret');
+});
+
 describe('finding the card', () => {
   it.each(['', '/', '/ ', '/?v=1', '/.well-known/agent-card.json'])(
     'takes the URL plus "%s"',
@@ -120,6 +133,20 @@ describe('finding the card', () => {
     expect(error).toBeInstanceOf(A2aCardError);
     expect(error.url).toBe(`${url}/a/.well-known/agent-card.json`);
     expect(error.message).toContain(`${error.url}: ${cause}`);
+  });
+
+  it('refuses a card past 4 MiB without waiting for its end', async () => {
+    const { url } = await listen(createServer((_, res) => res.write(' '.repeat(2 ** 22 + 1))));
+
+    expect((await failureOf(A2aClient.builder(url))).message).toContain('larger than 4 MiB');
+  });
+
+  it('waits with a lazy client', async () => {
+    const agent = await startAgent();
+    const client = await agent.builder().build({ lazy: true });
+
+    expect([client.card, agent.cardRequests]).toEqual([undefined, []]);
+    expect((await client.connect()).name).toBe('Demo');
   });
 
   it('names a server that hangs up or never answers', async () => {

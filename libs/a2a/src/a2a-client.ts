@@ -6,7 +6,7 @@ import type {
   Task,
   TaskPushNotificationConfig,
 } from '@a2a-js/sdk';
-import { CallSource, ConsumerRunner, type Log, noop, stderrLog, untilAborted } from '#internal';
+import { CallSource, ConsumerRunner, noop, stderrLog, untilAborted } from '#internal';
 import { A2aClientBuilder } from './a2a-client.builder.js';
 import { Connection } from './connection/connection.js';
 import { closedError, Requests } from './connection/requests.js';
@@ -29,25 +29,24 @@ import { type CallHost, TaskCall } from './tasks/task-call.js';
 
 /** A client of one A2A agent. Any number of calls may run on it at once. */
 export class A2aClient implements AsyncDisposable {
-  private readonly host: CallHost;
-  private readonly requests: Requests;
-  private readonly calls = new Set<TaskCall>();
-  private readonly lifetime = new AbortController();
-  private connecting: Promise<Connection> | undefined;
-  private connection: Connection | undefined;
-  private closing: Promise<void> | undefined;
+  readonly #options: A2aClientOptions;
+  readonly #host: CallHost;
+  readonly #requests: Requests;
+  readonly #calls = new Set<TaskCall>();
+  readonly #lifetime = new AbortController();
+  #connecting: Promise<Connection> | undefined;
+  #connection: Connection | undefined;
+  #closing: Promise<void> | undefined;
 
   /** Makes a client that connects on first use. `builder()` and `A2aModule` connect it for you. */
-  constructor(
-    private readonly options: A2aClientOptions,
-    log: Log = stderrLog,
-  ) {
+  constructor(options: A2aClientOptions) {
     checkOptions(options);
-    const { consumers = [], streamingErrorHandler } = options;
-    this.requests = new Requests(options.requestTimeout);
-    this.host = {
-      connect: () => this.open(),
-      consumers: new ConsumerRunner(consumers, streamingErrorHandler, log),
+    const { consumers = [], streamingErrorHandler, logger = stderrLog } = options;
+    this.#options = options;
+    this.#requests = new Requests(options.requestTimeout);
+    this.#host = {
+      connect: () => this.#open(),
+      consumers: new ConsumerRunner(consumers, streamingErrorHandler, logger),
       hasErrorHandler: streamingErrorHandler !== undefined,
     };
   }
@@ -56,36 +55,32 @@ export class A2aClient implements AsyncDisposable {
   static builder(agent: string | URL | AgentCard): A2aClientBuilder {
     const source =
       typeof agent === 'string' || agent instanceof URL ? { url: agent } : { card: agent };
-    return new A2aClientBuilder({ ...source, transports: [] }, async (options) => {
-      const client = new A2aClient(options);
-      await client.connect();
-      return client;
-    });
+    return new A2aClientBuilder({ ...source, transports: [] }, (options) => new A2aClient(options));
   }
 
   /** The agent's public card. A lazy client has none until it has connected. */
   get card(): AgentCard | undefined {
-    return this.connection?.card;
+    return this.#connection?.card;
   }
 
   /** The transport that was chosen. A lazy client has none until it has connected. */
   get transport(): A2aTransportName | undefined {
-    return this.connection?.route.transport.name;
+    return this.#connection?.route.transport.name;
   }
 
   /** Reads the card and picks the transport, unless that is done. Calls do this by themselves. */
-  async connect(): Promise<AgentCard> {
-    return (await this.open()).card;
+  async connect(options: Pick<A2aRequestOptions, 'signal'> = {}): Promise<AgentCard> {
+    return (await this.#open(options)).card;
   }
 
   /** Sends a message, and follows its task until that ends or needs input. */
   sendMessage(content: A2aContent, options: A2aSendOptions = {}): A2aCall {
-    return this.start(options, (config) => toSendRequest(content, config));
+    return this.#start(options, (config) => toSendRequest(content, config));
   }
 
   /** Follows a task again, from where it stands. A task that has ended gives its result. */
   resubscribe(taskId: string, options: A2aFollowOptions = {}): A2aCall {
-    return this.start(options, () => requireId('taskId', taskId));
+    return this.#start(options, () => requireId('taskId', taskId));
   }
 
   /** Gets a task as it stands. */
@@ -93,8 +88,8 @@ export class A2aClient implements AsyncDisposable {
     taskId: string,
     options: A2aRequestOptions & { historyLength?: number } = {},
   ): Promise<Task> {
-    const config = overlay(this.options.clientConfig, options);
-    return (await this.open(options)).getTask(requireId('taskId', taskId), config);
+    const config = overlay(this.#options.clientConfig, options);
+    return (await this.#open(options)).getTask(requireId('taskId', taskId), config);
   }
 
   /** Gets one page of tasks. A2A 0.3 has no such call. */
@@ -106,10 +101,10 @@ export class A2aClient implements AsyncDisposable {
       statusTimestampAfter: query.changedAfter?.toISOString(),
       pageSize: query.pageSize,
       pageToken: query.pageToken ?? '',
-      historyLength: overlay(this.options.clientConfig, query).historyLength,
+      historyLength: overlay(this.#options.clientConfig, query).historyLength,
       includeArtifacts: query.includeArtifacts,
     };
-    const connection = await this.open(query);
+    const connection = await this.#open(query);
     if (connection.route.offer.protocolVersion === '0.3') {
       throw new connection.sdk.UnsupportedOperationError("An A2A 0.3 agent can't list tasks.");
     }
@@ -118,7 +113,7 @@ export class A2aClient implements AsyncDisposable {
 
   /** Cancels a task, and gives it as it then stands. */
   async cancelTask(taskId: string, options: A2aRequestOptions = {}): Promise<Task> {
-    return (await this.open(options)).cancelTask(requireId('taskId', taskId), options);
+    return (await this.#open(options)).cancelTask(requireId('taskId', taskId), options);
   }
 
   /** Has the agent post a task's updates to a webhook. A config without an `id` gets a new one. */
@@ -129,7 +124,7 @@ export class A2aClient implements AsyncDisposable {
   ): Promise<TaskPushNotificationConfig> {
     const params = toPushConfig(requireId('taskId', taskId), config);
     params.id ||= randomUUID();
-    const connection = await this.open(options);
+    const connection = await this.#open(options);
     if (hasSecret(config)) connection.requireTrust();
     return connection.request((c, o) => c.createTaskPushNotificationConfig(params, o), options);
   }
@@ -141,7 +136,7 @@ export class A2aClient implements AsyncDisposable {
     options: A2aRequestOptions = {},
   ): Promise<TaskPushNotificationConfig> {
     const params = { tenant: '', taskId: requireId('taskId', taskId), id: requireId('id', id) };
-    const connection = await this.open(options);
+    const connection = await this.#open(options);
     return connection.request((c, o) => c.getTaskPushNotificationConfig(params, o), options);
   }
 
@@ -150,7 +145,7 @@ export class A2aClient implements AsyncDisposable {
     taskId: string,
     options: A2aRequestOptions = {},
   ): Promise<TaskPushNotificationConfig[]> {
-    return (await this.open(options)).listPushConfigs(requireId('taskId', taskId), options);
+    return (await this.#open(options)).listPushConfigs(requireId('taskId', taskId), options);
   }
 
   /** Removes one of a task's push notification configs. */
@@ -160,13 +155,13 @@ export class A2aClient implements AsyncDisposable {
     options: A2aRequestOptions = {},
   ): Promise<void> {
     const params = { tenant: '', taskId: requireId('taskId', taskId), id: requireId('id', id) };
-    const connection = await this.open(options);
+    const connection = await this.#open(options);
     await connection.request((c, o) => c.deleteTaskPushNotificationConfig(params, o), options);
   }
 
   /** Gets the card that the agent shows to a signed-in client. `card` stays the public one. */
   async getExtendedCard(options: A2aRequestOptions = {}): Promise<AgentCard> {
-    const connection = await this.open(options);
+    const connection = await this.#open(options);
     if (!connection.card.capabilities?.extendedAgentCard) {
       throw new connection.sdk.UnsupportedOperationError('The agent has no extended card.');
     }
@@ -178,7 +173,7 @@ export class A2aClient implements AsyncDisposable {
    * closes the gRPC channel.
    */
   close(): Promise<void> {
-    return (this.closing ??= this.shutDown());
+    return (this.#closing ??= this.#shutDown());
   }
 
   /** Closes the client. */
@@ -186,37 +181,37 @@ export class A2aClient implements AsyncDisposable {
     return this.close();
   }
 
-  private async shutDown(): Promise<void> {
-    this.lifetime.abort(closedError());
-    const calls = [...this.calls];
+  async #shutDown(): Promise<void> {
+    this.#lifetime.abort(closedError());
+    const calls = [...this.#calls];
     for (const call of calls) call.close();
-    await this.requests.close(calls.map(({ done }) => done));
-    for (const call of this.calls) call.abandon();
-    await this.connecting?.then((connection) => connection.close(), noop);
+    await this.#requests.close(calls.map(({ done }) => done));
+    for (const call of this.#calls) call.abandon();
+    await this.#connecting?.then((connection) => connection.close(), noop);
   }
 
-  private async open({ signal }: A2aRequestOptions = {}): Promise<Connection> {
-    if (this.closing) throw closedError();
-    this.connecting ??= Connection.open(this.options, this.requests, this.lifetime.signal).then(
-      (connection) => (this.connection = connection),
+  async #open({ signal }: A2aRequestOptions = {}): Promise<Connection> {
+    if (this.#closing) throw closedError();
+    this.#connecting ??= Connection.open(this.#options, this.#requests, this.#lifetime.signal).then(
+      (connection) => (this.#connection = connection),
       (error: unknown) => {
         // The next call tries again.
-        this.connecting = undefined;
+        this.#connecting = undefined;
         throw error;
       },
     );
-    return this.connection ?? untilAborted(this.connecting, signal);
+    return this.#connection ?? untilAborted(this.#connecting, signal);
   }
 
-  private start(
+  #start(
     options: A2aSendOptions,
     target: (config: A2aSendOptions) => SendMessageRequest | string,
   ): A2aCall {
     try {
-      const config = overlay(this.options.clientConfig, options);
-      const call = new TaskCall(this.host, target(config), config);
-      this.calls.add(call);
-      void call.done.then(() => this.calls.delete(call));
+      const config = overlay(this.#options.clientConfig, options);
+      const call = new TaskCall(this.#host, target(config), config);
+      this.#calls.add(call);
+      void call.done.then(() => this.#calls.delete(call));
       return call.handle;
     } catch (error) {
       const refused = new CallSource<A2aEvent, A2aResult>(noop);

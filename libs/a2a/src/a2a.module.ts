@@ -5,7 +5,7 @@ import type { A2aClientOptions } from './options.js';
 
 const clients = namedClients<A2aClientOptions>({
   name: 'A2aClient',
-  create: (options, { log }) => new A2aClient(options, log),
+  create: (options, { log }) => new A2aClient({ ...options, logger: options.logger ?? log }),
 });
 
 /** The options of `A2aModule.register`. */

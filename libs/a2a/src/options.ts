@@ -1,4 +1,5 @@
 import type { AgentCard } from '@a2a-js/sdk';
+import type { Log } from '#internal';
 import type { A2aTransport } from './connection/transport.js';
 import type { A2aEvent, A2aState } from './events.js';
 
@@ -62,6 +63,8 @@ export interface A2aClientOptions {
   trustedHosts?: readonly string[];
   /** Milliseconds that a request may take, unless it waits for a task's work. Default: 60 s. */
   requestTimeout?: number;
+  /** Where errors go that have no handler. Default: Nest's logger, or without Nest stderr. */
+  logger?: Log;
 }
 
 /** What every request takes. */
@@ -77,6 +80,8 @@ export interface A2aFollowOptions
   extends A2aRequestOptions, Pick<A2aSendConfig, 'streaming' | 'pollInterval' | 'historyLength'> {
   /** Cancels the task, as `cancel()` does. */
   signal?: AbortSignal;
+  /** Takes each of this call's events after the consumers, and is awaited as they are. */
+  onUpdate?: (event: A2aEvent) => unknown;
 }
 
 /** The options of `sendMessage`. */

@@ -141,7 +141,8 @@ export async function startAgent({
   });
   const bodies: any[] = [];
   const paths: string[] = [];
-  app.use('/agents/demo/rest', express.json(), (request, _, next) => {
+  app.use(express.json({ limit: '32mb', type: ['json', '+json'] }));
+  app.use('/agents/demo/rest', (request, _, next) => {
     bodies.push(request.body);
     paths.push(request.path);
     next();

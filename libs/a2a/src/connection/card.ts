@@ -5,6 +5,8 @@ import { legacyCompat, type Sdk } from './sdk.js';
 import { type A2aTransport, headersOf } from './transport.js';
 import type { Trust } from './trust.js';
 
+const MAX_CARD_BYTES = 4 * 1024 * 1024;
+
 /** The card's place under the agent's URL. Resolving a relative URL would drop the last segment. */
 export function cardUrlOf(agentUrl: string | URL): URL {
   try {
@@ -35,12 +37,23 @@ export async function fetchCard(
     await response.body?.cancel();
     throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
   }
-  const text = await response.text();
+  const text = await readText(response);
   try {
     return JSON.parse(text);
   } catch (cause) {
     throw new Error(`it is not JSON (${(cause as Error).message})`, { cause });
   }
+}
+
+async function readText({ body }: Response): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of body ?? []) {
+    chunks.push(chunk);
+    if ((size += chunk.length) > MAX_CARD_BYTES) throw new Error('it is larger than 4 MiB');
+  }
+  // Unlike `toString`, this drops a BOM.
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 /** Makes a complete 1.0 card of a 0.3 card, a 1.0 card's JSON, or the SDK's own object. */

@@ -1,5 +1,5 @@
 import type { AgentCard, SendMessageRequest, Task } from '@a2a-js/sdk';
-import { after, CallSource, type ConsumerRunner, deferred, handled } from '#internal';
+import { after, CallSource, type ConsumerRunner, deferred, handled, untilAborted } from '#internal';
 import type { Connection } from '../connection/connection.js';
 import { closedError } from '../connection/requests.js';
 import { A2aStreamError } from '../errors.js';
@@ -25,6 +25,7 @@ export class TaskCall {
   readonly done: Promise<void>;
   private readonly source = new CallSource<A2aEvent, A2aResult>(() => this.cancel());
   private readonly stop = new AbortController();
+  private readonly abandoned = new AbortController();
   private readonly timers: (NodeJS.Timeout | undefined)[] = [];
   private readonly connected = deferred<Connection>();
   private follower: TaskFollower | undefined;
@@ -55,8 +56,11 @@ export class TaskCall {
   }
 
   abandon(): void {
-    this.source.reject(new A2aStreamError(this.follower?.tracker?.toTask(), closedError()), true);
+    const { follower } = this;
+    if (follower?.hasStopped && !this.isCancelled) this.source.resolve(follower.result!);
+    else this.source.reject(new A2aStreamError(follower?.tracker?.toTask(), closedError()), true);
     this.stop.abort(closedError());
+    this.abandoned.abort(closedError());
   }
 
   private async run(): Promise<void> {
@@ -89,12 +93,21 @@ export class TaskCall {
       if (this.isCancelled) this.cancelTask();
       if (this.source.isSettled) return undefined;
       this.source.emit(event);
-      return this.host.consumers.run(event, connection.card);
+      return this.consume(event, connection.card);
     });
     this.stop.signal.throwIfAborted();
     if (typeof this.target === 'string') return this.follower.subscribe(this.target);
     if (hasSecret(options.pushNotificationConfig)) connection.requireTrust();
     return this.follower.send(this.target);
+  }
+
+  private consume(event: A2aEvent, card: AgentCard): Promise<void> | undefined {
+    const { consumers } = this.host;
+    const { onUpdate } = this.options;
+    const last = (): Promise<void> | undefined => onUpdate && consumers.call(onUpdate, event, card);
+    const busy = consumers.run(event, card)?.then(last) ?? last();
+    // A consumer may itself be waiting for `close()`, which waits for this call.
+    return busy && untilAborted(busy, this.abandoned.signal);
   }
 
   private cancel(): void {
@@ -150,6 +163,7 @@ export class TaskCall {
   }
 
   private fail(cause: unknown): void {
+    if (this.abandoned.signal.aborted && !this.isCancelled) return;
     const task = this.follower?.tracker?.toTask();
     const isLoss = task && !this.cancelling && !(cause instanceof A2aStreamError);
     const error = isLoss ? new A2aStreamError(task, cause) : cause;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Message, SendMessageRequest, StreamResponse, Task, TaskStatus } from '@a2a-js/sdk';
 import type { Connection } from '../connection/connection.js';
+import { EVENT_TOO_LARGE, isEventTooLarge, isTooLargeToEcho } from '../connection/event-limit.js';
 import { A2aStreamError } from '../errors.js';
 import type { A2aEvent, A2aResult } from '../events.js';
 import { textOf } from '../message.js';
@@ -51,11 +52,16 @@ export class TaskFollower {
 
   async send(request: SendMessageRequest): Promise<void> {
     const { connection, options } = this;
-    if (request.message?.taskId) await this.recall(request.message.taskId);
-    if (this.isStreaming) {
-      return this.read(await connection.stream((c, o) => c.sendMessageStream(request, o), options));
+    const message = request.message!;
+    if (message.taskId) await this.recall(message.taskId);
+    const isHttp = connection.route.transport.name !== 'GRPC';
+    if (this.isStreaming && !(isHttp && isTooLargeToEcho(message))) {
+      const stream = await connection.stream((c, o) => c.sendMessageStream(request, o), options);
+      return this.read(stream, message.taskId);
     }
-    const returnImmediately = Boolean(options.polling || options.returnImmediately);
+    const returnImmediately = Boolean(
+      this.isStreaming || options.polling || options.returnImmediately,
+    );
     const params = { ...request, configuration: { ...request.configuration!, returnImmediately } };
     this.isBlocked = !returnImmediately;
     // No timeout even when polling: an agent that answers by message works before it answers.
@@ -79,7 +85,7 @@ export class TaskFollower {
       try {
         const params = { tenant: '', id };
         const stream = await connection.stream((c, o) => c.resubscribeTask(params, o), options);
-        return await this.read(stream, start);
+        return await this.read(stream, id, start);
       } catch (error) {
         // Agents refuse to stream a task that has ended, which it may have while we were away.
         if (this.tracker) throw error;
@@ -110,7 +116,7 @@ export class TaskFollower {
     this.stale = (status?.message ?? status?.timestamp) ? status : 'first';
   }
 
-  private get hasStopped(): boolean {
+  get hasStopped(): boolean {
     if (!this.tracker) return this.message !== undefined;
     const { state, status } = this.tracker;
     const isStale = this.stale === 'first' || isDeepStrictEqual(status, this.stale);
@@ -119,6 +125,7 @@ export class TaskFollower {
 
   private async read(
     stream: AsyncIterable<StreamResponse>,
+    taskId: string,
     onTask?: (task: Task) => void,
   ): Promise<void> {
     try {
@@ -131,6 +138,11 @@ export class TaskFollower {
         if (payload?.$case !== 'artifactUpdate' && this.hasStopped) return;
       }
     } catch (error) {
+      if (isEventTooLarge(error)) {
+        const id = this.tracker?.id ?? taskId;
+        if (id) return this.poll(id);
+        throw new A2aStreamError(undefined, EVENT_TOO_LARGE);
+      }
       // On JSON-RPC the SDK hides the agent's typed error inside a plain one.
       const { cause } = (error ?? {}) as Error;
       throw cause instanceof this.connection.sdk.A2AError ? cause : error;
