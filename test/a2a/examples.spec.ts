@@ -1,8 +1,11 @@
+import { PassThrough } from 'node:stream';
 import { Test } from '@nestjs/testing';
 import { afterEach, expect, it, vi } from 'vitest';
 import { ask } from '../examples/a2a-client.js';
 import { converse } from '../examples/a2a-conversation.js';
 import { sendWithRetry } from '../examples/a2a-resubscribe.js';
+import { describePhoto } from '../examples/a2a-stream.js';
+import { connect } from '../examples/a2a-transports.js';
 import { build, startAgent } from './support/server.js';
 
 afterEach(() => {
@@ -17,6 +20,25 @@ it('asks a question', async () => {
   expect(await ask(url, 'Why?')).toBe('Echo: Why?');
   expect(log).toHaveBeenCalledWith('Demo', 'artifactUpdate', 'Why?');
   await expect(ask(url, 'fail')).rejects.toThrow('The task is failed: The oven is broken');
+});
+
+it('prefers gRPC, and signs in', async () => {
+  const agent = await startAgent();
+  const client = await connect(agent.url, async () => 'abc');
+  await client.sendMessage('hi');
+  await client.close();
+
+  expect(client.transport).toBe('GRPC');
+  expect(agent.calls[0]!.headers.authorization).toBe('Bearer abc');
+});
+
+it('sends a file, and streams the answer', async () => {
+  const agent = await startAgent();
+  const [photo, out] = [Buffer.from([137, 80]), new PassThrough()];
+
+  expect(await describePhoto(await build(agent.builder()), photo, out)).toBe('completed');
+  expect(String(out.read())).toBe('Echo: What is in this photo?');
+  expect(agent.calls[0]!.params.message.parts[1].content.value).toEqual(photo);
 });
 
 it('answers the questions of a task', async () => {
