@@ -1,0 +1,20 @@
+import { createHash } from 'node:crypto';
+
+/** Any string as a JSON string: neither database keeps a lone surrogate, and one refuses NUL. */
+export function escaped(text: string): string {
+  return JSON.stringify(text);
+}
+
+export function unescaped(column: string): string {
+  return JSON.parse(column) as string;
+}
+
+/** A short stand-in for strings of any length, since PostgreSQL can't index past 2.7 kB. */
+export function hashed(...parts: string[]): string {
+  return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+}
+
+/** A time or a duration as a `bigint` column takes it: whole and finite. */
+export function whole(ms: number): number {
+  return Math.max(-(2 ** 52), Math.min(Math.ceil(ms), 2 ** 52));
+}

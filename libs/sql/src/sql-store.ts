@@ -1,0 +1,119 @@
+import type {
+  HistoryEntry,
+  LeasedSession,
+  SessionChange,
+  SessionKey,
+  SessionLease,
+  SessionQuery,
+  SessionRecord,
+  SessionRelay,
+  SessionStore,
+  SessionSummary,
+} from 'nestjs-acp';
+import { DONE, noop } from '#internal';
+
+export type WakeListener = (topic?: string) => void;
+
+/** A database that is open and migrated. */
+export interface Connection {
+  sessions: Omit<SessionStore, 'open' | 'close' | 'relay'>;
+  mail: Pick<SessionRelay, 'send' | 'receive'>;
+  wake(topic: string): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** A store's life from `open()` to `close()` and round again. It loads no optional peer. */
+export class SqlStore implements Required<SessionStore> {
+  readonly relay: SessionRelay = {
+    send: (to, message) => this.use(({ mail }) => mail.send(to, message)),
+    receive: (to) => this.use(({ mail }) => mail.receive(to)),
+    wake: (topic) => this.use((connection) => connection.wake(topic)),
+    listen: (listener) => {
+      this.listeners.add(listener);
+      return () => this.listeners.delete(listener);
+    },
+  };
+  private readonly listeners = new Set<WakeListener>();
+  private readonly calls = new Set<Promise<unknown>>();
+  private connection?: Promise<Connection>;
+  private closed = DONE;
+
+  constructor(
+    private readonly name: string,
+    private readonly connect: (wake: WakeListener) => Promise<Connection>,
+  ) {}
+
+  async open(): Promise<void> {
+    const connection = (this.connection ??= this.closed.then(() =>
+      this.connect((topic) => this.listeners.forEach((listener) => listener(topic))),
+    ));
+    try {
+      await connection;
+    } catch (error) {
+      if (this.connection === connection) this.connection = undefined;
+      throw failure(`Could not open ${this.name}`, error);
+    }
+  }
+
+  async close(): Promise<void> {
+    const { connection } = this;
+    if (!connection) return this.closed;
+    this.connection = undefined;
+    const closing = Promise.allSettled(this.calls)
+      .then(() => connection)
+      .then((open) => open.close(), noop);
+    this.closed = closing.catch(noop);
+    await closing;
+  }
+
+  create(session: SessionRecord): Promise<boolean> {
+    return this.use(({ sessions }) => sessions.create(session));
+  }
+
+  get(key: SessionKey): Promise<LeasedSession | undefined> {
+    return this.use(({ sessions }) => sessions.get(key));
+  }
+
+  list(query: SessionQuery): Promise<SessionSummary[]> {
+    return this.use(({ sessions }) => sessions.list(query));
+  }
+
+  delete(key: SessionKey): Promise<void> {
+    return this.use(({ sessions }) => sessions.delete(key));
+  }
+
+  prune(agent: string, time: number): Promise<void> {
+    return this.use(({ sessions }) => sessions.prune(agent, time));
+  }
+
+  acquire(key: SessionKey, holder: string, leaseMs: number): Promise<LeasedSession | undefined> {
+    return this.use(({ sessions }) => sessions.acquire(key, holder, leaseMs));
+  }
+
+  write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
+    return this.use(({ sessions }) => sessions.write(key, lease, change));
+  }
+
+  read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
+    return this.use(({ sessions }) => sessions.read(key, position));
+  }
+
+  private async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    if (!this.connection) throw new Error('The session store is not open. Call open() first.');
+    const call = this.connection.then(work);
+    this.calls.add(call);
+    try {
+      return await call;
+    } catch (error) {
+      throw failure('The session store failed', error);
+    } finally {
+      this.calls.delete(call);
+    }
+  }
+}
+
+function failure(what: string, cause: unknown): Error {
+  // When every address of a host refuses, Node's error has a code and no message.
+  const { message, code } = cause as NodeJS.ErrnoException;
+  return new Error(`${what}: ${message || code}`, { cause });
+}

@@ -1,0 +1,47 @@
+import { resolve } from 'node:path';
+import type { SessionStore } from 'nestjs-acp';
+import { loadPeer } from '#internal';
+import type { PostgresPool } from './postgres-pool.js';
+import { SqlStore } from './sql-store.js';
+
+/**
+ * Keeps sessions in a SQLite file, which several processes on one machine may share. The file and
+ * its folder are made if they are missing, private to the user. Needs `kysely` and `better-sqlite3`.
+ */
+export function sqliteStore(path: string): Required<SessionStore> {
+  const name = typeof path === 'string' ? path.trim() : '';
+  if (!name) {
+    throw new TypeError("sqliteStore() needs a file's path, such as 'data/sessions.db'.");
+  }
+  const file = name === ':memory:' ? undefined : resolve(name);
+  return new SqlStore(`the SQLite session store at ${file ?? name}`, async () => {
+    const { openSqlite } = await loadPeer(
+      'sqliteStore()',
+      'kysely@0.28 better-sqlite3@12',
+      () => import('./engine/sqlite.js'),
+    );
+    return openSqlite(file);
+  });
+}
+
+/**
+ * Keeps sessions in PostgreSQL, which replicas may share. Give it a `postgres://` URL, or a `pg`
+ * pool that stays yours to end. Needs `kysely` and `pg`.
+ */
+export function postgresStore(urlOrPool: string | PostgresPool): Required<SessionStore> {
+  const target = typeof urlOrPool === 'string' ? urlOrPool.trim() : urlOrPool;
+  const usable =
+    typeof target === 'string'
+      ? /^postgres(ql)?:\/\//i.test(target)
+      : typeof target?.connect === 'function' && typeof target.options === 'object';
+  // The message leaves the value out, since it may hold a password.
+  if (!usable) throw new TypeError('postgresStore() needs a postgres:// URL or a pg Pool.');
+  return new SqlStore('the PostgreSQL session store', async (wake) => {
+    const { openPostgres } = await loadPeer(
+      'postgresStore()',
+      'kysely@0.28 pg',
+      () => import('./engine/postgres.js'),
+    );
+    return openPostgres(target, wake);
+  });
+}
