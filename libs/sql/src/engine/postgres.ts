@@ -83,7 +83,7 @@ class PostgresEngine implements Engine {
   async append(update: (db: Db) => FencedUpdate, entries: NewEntry[]): Promise<boolean> {
     const column = (name: keyof NewEntry): unknown[] => entries.map((entry) => entry[name]);
     const { rows } = await sql`
-      with fenced as ${update(this.db)}, appended as (
+      with fenced as (${update(this.db)}), appended as (
         insert into acp_history (session, position, size, data)
         select ref, entry.* from fenced, unnest(
           ${column('position')}::bigint[], ${column('size')}::integer[], ${column('data')}::text[]

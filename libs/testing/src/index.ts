@@ -1,0 +1,1 @@
+export { type SessionStoreCheck, sessionStoreContract } from './store-contract/contract.js';

@@ -1,0 +1,117 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type {
+  HistoryEntry,
+  SessionKey,
+  SessionLease,
+  SessionQuery,
+  SessionRecord,
+  SessionStore,
+} from 'nestjs-acp';
+
+export type Checks = Record<string, (subject: Subject) => Promise<void>>;
+
+/** A lease that outlasts any check. */
+export const LONG = 600_000;
+
+/** Strings that databases tend to refuse, change or take for one another. */
+export const AWKWARD = [
+  '',
+  'a',
+  'A',
+  'a ',
+  'a\0',
+  'a\0b',
+  'a\\u0000',
+  '\ud800',
+  '\udc00',
+  '\ufffd',
+  '\ufeffa',
+  '\u00e9',
+  'e\u0301',
+  '😀\r\n',
+  `'"%_\\{,}$1?`,
+  'null',
+  '1',
+  '01',
+];
+
+/** A JSON text that a JSON column would rewrite. */
+export function jsonOf(text: string): string {
+  return `{ "z": 1.0, "text": ${JSON.stringify(text)}, "a": 1e2 }`;
+}
+
+/** Compares values, whatever their class or realm. */
+export function same(actual: unknown, expected: unknown): void {
+  assert.deepEqual(structuredClone(actual), structuredClone(expected));
+}
+
+/** The store under test, with the steps that many checks share. */
+export class Subject {
+  readonly agent = `contract-${randomUUID()}`;
+
+  constructor(readonly store: SessionStore) {}
+
+  record(fields: Partial<SessionRecord> = {}): SessionRecord {
+    return {
+      agent: this.agent,
+      id: randomUUID(),
+      owner: 'alice',
+      cwd: '/work',
+      updatedAt: 1_700_000_000_000,
+      info: '{"title":"First"}',
+      data: '{"state":{}}',
+      position: 0,
+      bytes: 0,
+      ...fields,
+    };
+  }
+
+  async add(fields?: Partial<SessionRecord>): Promise<SessionRecord> {
+    const record = this.record(fields);
+    assert.equal(await this.store.create({ ...record }), true, 'create() refused a new key');
+    return record;
+  }
+
+  async lease(key: SessionKey, holder = 'one', ms = LONG): Promise<SessionLease> {
+    const session = await this.store.acquire(key, holder, ms);
+    assert.ok(session, 'acquire() refused a lease that was free');
+    return { holder, epoch: session.epoch };
+  }
+
+  /** Takes a lease, and waits until the store's own clock says that it has run out. */
+  async expiredLease(key: SessionKey): Promise<SessionLease> {
+    const lease = await this.lease(key, 'one', 1);
+    for (let tries = 0; (await this.store.get(key))?.lease; tries++) {
+      assert.ok(tries < 300, 'a lease of 1 ms never expired');
+      await sleep(10);
+    }
+    return lease;
+  }
+
+  async append(key: SessionKey, entries: HistoryEntry[]): Promise<void> {
+    const written = await this.store.write(key, await this.lease(key), { entries, leaseMs: 0 });
+    assert.equal(written, true, 'write() refused the latest lease');
+  }
+
+  async pages(key: SessionKey, position = 0): Promise<HistoryEntry[][]> {
+    const pages: HistoryEntry[][] = [];
+    for (;;) {
+      const page = await this.store.read(key, position);
+      if (page.length === 0) return pages;
+      assert.ok(page[0]!.position > position, 'read() gave an entry that is not past the position');
+      pages.push(page);
+      position = page.at(-1)!.position;
+    }
+  }
+
+  async history(key: SessionKey, position = 0): Promise<HistoryEntry[]> {
+    return (await this.pages(key, position)).flat();
+  }
+
+  async listed(query: Partial<SessionQuery> = {}): Promise<string[]> {
+    const page = await this.store.list({ agent: this.agent, owner: 'alice', limit: 100, ...query });
+    return page.map((session) => session.id);
+  }
+}
