@@ -10,7 +10,7 @@ import { SqlStore } from './sql-store.js';
  */
 export function sqliteStore(path: string): Required<SessionStore> {
   const name = typeof path === 'string' ? path.trim() : '';
-  if (!name) {
+  if (!name || /^[a-z][a-z\d+]+:\/\//i.test(name)) {
     throw new TypeError("sqliteStore() needs a file's path, such as 'data/sessions.db'.");
   }
   const file = name === ':memory:' ? undefined : resolve(name);

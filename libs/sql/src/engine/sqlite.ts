@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
@@ -123,6 +123,7 @@ function createPrivately(file: string): void {
   } catch (error) {
     if (!hasCode(error, 'EEXIST')) throw error;
   }
+  if (statSync(file).isDirectory()) throw new Error('it is a folder. Name a file in it.');
 }
 
 function explain(cause: unknown): unknown {

@@ -1,0 +1,35 @@
+import { execFile } from 'node:child_process';
+import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, it } from 'vitest';
+import { tempDir } from './support.js';
+
+const root = fileURLToPath(new URL('../..', import.meta.url));
+
+/** Opens a store in a copy of the package whose node_modules lacks `missing`. */
+async function openWithout(missing: string, store: string) {
+  const cwd = tempDir();
+  for (const path of ['package.json', 'dist/libs']) {
+    cpSync(join(root, path), join(cwd, path), { recursive: true });
+  }
+  mkdirSync(join(cwd, 'node_modules'));
+  for (const name of readdirSync(join(root, 'node_modules')).filter((name) => name !== missing)) {
+    symlinkSync(join(root, 'node_modules', name), join(cwd, 'node_modules', name));
+  }
+  const script = `require('nestjs-acp/sql').${store}.open().then(() => 'open', (e) => e.message).then(console.log)`;
+  return (await promisify(execFile)(process.execPath, ['-e', script], { cwd })).stdout;
+}
+
+it.each([
+  ['kysely', "sqliteStore('s.db')", 'npm install kysely@0.28 better-sqlite3@12'],
+  ['better-sqlite3', "sqliteStore('s.db')", 'npm install kysely@0.28 better-sqlite3@12'],
+  ['pg', "postgresStore('postgres://127.0.0.1/db')", 'npm install kysely@0.28 pg'],
+])('without %s, %s says what to install', async (missing, store, line) => {
+  expect(await openWithout(missing, store)).toContain(line);
+});
+
+it('needs no pg for SQLite', async () => {
+  expect(await openWithout('pg', "sqliteStore('s.db')")).toBe('open\n');
+});

@@ -1,0 +1,182 @@
+import { postgresStore } from 'nestjs-acp/sql';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
+import { historyOf, opened, session, storeProcess } from './support.js';
+
+it.each([undefined, '', 'mysql://me:secret@127.0.0.1/db', {}, new pg.Client()])(
+  'postgresStore refuses what is no URL or pool (%#)',
+  (target) => {
+    expect(() => postgresStore(target as never)).toThrow(
+      new TypeError('postgresStore() needs a postgres:// URL or a pg Pool.'),
+    );
+  },
+);
+
+describe.skipIf(skipPostgres)('postgresStore', () => {
+  let server: TestPostgres;
+  beforeAll(async () => void (server = await startPostgres()));
+  afterAll(() => server?.close());
+
+  const backends = async (url: string, where = 'true') =>
+    query(
+      url,
+      `select pid from pg_stat_activity where datname = current_database()
+        and backend_type = 'client backend' and pid <> pg_backend_pid() and ${where}`,
+    );
+
+  async function transaction(url: string, text: string) {
+    const client = new pg.Client(url).on('error', () => {});
+    await client.connect();
+    onTestFinished(() => client.end());
+    await client.query(`begin; ${text}`);
+    return client;
+  }
+
+  it('wakes the listeners of every store, its own too', async () => {
+    const url = await server.createDatabase();
+    const stores = [await opened(postgresStore(url)), await opened(postgresStore(` ${url}\r\n`))];
+    const heard: unknown[] = [];
+    for (const { relay } of stores) relay.listen((topic) => heard.push(topic));
+    await stores[0]!.relay.wake("it's");
+    await expect.poll(() => heard).toEqual(["it's", "it's"]);
+  });
+
+  it.each([
+    ['fast', 'URL'],
+    ['immediate', 'URL'],
+    ['fast', 'pool'],
+  ] as const)('outlives a %s restart mid-write, given a %s', async (mode, given) => {
+    const url = await server.createDatabase();
+    const pool = new pg.Pool({ connectionString: url });
+    onTestFinished(() => pool.end());
+    const store = await opened(postgresStore(given === 'pool' ? pool : url));
+    const heard: unknown[] = [];
+    store.relay.listen((topic) => heard.push(topic));
+    await store.create(session);
+    await store.acquire(session, 'one', 60_000);
+    const entries = [{ position: 1, data: '1' }];
+    const write = () => store.write(session, { holder: 'one', epoch: 1 }, { entries, leaseMs: 1 });
+
+    await transaction(url, 'lock table acp_history');
+    const cut = write().catch((error) => error.message);
+    await expect.poll(() => backends(url, "wait_event_type = 'Lock'")).toHaveLength(1);
+    await store.get(session);
+    await server.stop(mode);
+    expect(await cut).toMatch(/^The session store failed: /);
+    await expect(store.get(session)).rejects.toThrow(/^The session store failed: /);
+    await server.start();
+
+    await expect.poll(() => heard).toEqual([undefined]);
+    expect(await write()).toBe(true);
+    expect(await historyOf(store)).toEqual(entries);
+    await store.relay.wake('back');
+    await expect.poll(() => heard).toEqual([undefined, 'back']);
+  });
+
+  it('says why it cannot open, without the password, and opens later', async () => {
+    const store = postgresStore(server.url.replace('@', ':secret@'));
+    await server.stop();
+    const message = await store.open().catch((error) => error.message);
+    await server.start();
+    expect(message).toBe(
+      `Could not open the PostgreSQL session store: connect ECONNREFUSED 127.0.0.1:${server.port}`,
+    );
+    expect(await (await opened(store)).get(session)).toBeUndefined();
+  });
+
+  it('leaves no connection behind', async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    expect(await backends(url)).toHaveLength(2);
+    await store.close();
+    await expect.poll(() => backends(url)).toEqual([]);
+  });
+
+  it('works in a pool of one with its own schema, and leaves that pool as it was', async () => {
+    const url = await server.createDatabase();
+    await query(url, 'create schema acp');
+    const pool = new pg.Pool({ connectionString: url, max: 1, options: '-c search_path=acp' });
+    onTestFinished(() => pool.end());
+    const store = await opened(postgresStore(pool));
+    await store.create(session);
+    await store.close();
+    expect(pool.listenerCount('error')).toBe(0);
+    expect((await pool.query('select id from acp.acp_sessions')).rows).toEqual([{ id: '"s1"' }]);
+  });
+
+  it('needs no right to create tables once they exist', async () => {
+    const url = await server.createDatabase();
+    await opened(postgresStore(url));
+    await query(
+      url,
+      `create role app login;
+       grant select, insert, update, delete on all tables in schema public to app`,
+    );
+    const store = await opened(postgresStore(url.replace('postgres@', 'app@')));
+    expect(await store.create(session)).toBe(true);
+  });
+
+  it('adds nothing to a newer database', async () => {
+    const url = await server.createDatabase();
+    await query(url, 'create table acp_format as select 7 as version');
+    await expect(postgresStore(url).open()).rejects.toThrow('in format 7');
+    const tables = await query(url, "select tablename from pg_tables where schemaname = 'public'");
+    expect(tables).toEqual([{ tablename: 'acp_format' }]);
+    await expect.poll(() => backends(url)).toEqual([]);
+  });
+
+  it('refuses an encoding that cannot hold every text', async () => {
+    const url = await server.createDatabase("encoding 'LATIN1' template template0");
+    await expect(postgresStore(url).open()).rejects.toThrow(/LATIN1.*Use a UTF8 database/);
+  });
+
+  it("times leases by the database's clock", async () => {
+    const store = await opened(postgresStore(await server.createDatabase()));
+    await store.create(session);
+    const taken = await store.acquire(session, 'one', 60_000);
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 3_600_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    expect(await store.acquire(session, 'two', 60_000)).toBeUndefined();
+    expect(await store.get(session)).toEqual(taken);
+  });
+
+  it('is not held up by a replica that is paused while it writes', async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    await store.create(session);
+    const { call, child } = await storeProcess(url);
+    await call('open');
+    await call('acquire', session, 'paused', 1);
+    const lease = { holder: 'paused', epoch: 1 };
+    const change = (position: number) => ({ entries: [{ position, data: '1' }], leaseMs: 1 });
+
+    const gate = await transaction(url, 'select from acp_sessions for update');
+    const written = call('write', session, lease, change(1));
+    await expect.poll(() => backends(url, "wait_event_type = 'Lock'")).toHaveLength(1);
+    child.kill('SIGSTOP');
+    await gate.query('commit');
+    await expect.poll(() => historyOf(store)).toHaveLength(1);
+    await expect.poll(() => store.acquire(session, 'heir', 60_000)).toBeDefined();
+
+    child.kill('SIGCONT');
+    expect(await written).toBe(true);
+    expect(await call('write', session, lease, change(2))).toBe(false);
+  });
+
+  it('starts although a replica is paused while it migrates', async () => {
+    const url = await server.createDatabase();
+    const gate = await transaction(url, 'create table acp_mail ()');
+    const { call, child } = await storeProcess(url);
+    const interrupted = call('open').catch((error) => error.message);
+    await expect.poll(() => backends(url, "wait_event_type = 'Lock'")).toHaveLength(1);
+    child.kill('SIGSTOP');
+    await gate.query('rollback');
+
+    expect(await (await opened(postgresStore(url))).create(session)).toBe(true);
+    child.kill('SIGCONT');
+    expect(await interrupted).toMatch(/^Could not open the PostgreSQL session store/);
+    await call('open');
+    expect(await call('get', session)).toMatchObject(session);
+  });
+});

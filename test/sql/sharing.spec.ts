@@ -1,0 +1,129 @@
+import { join } from 'node:path';
+import Database from 'better-sqlite3';
+import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
+import { historyOf, opened, session, storeProcess, tempDir } from './support.js';
+
+describe('SQLite', () => {
+  behavesAlike(
+    sqliteStore,
+    async () => join(tempDir(), 'new', 'sessions.db'),
+    async (file, text) => new Database(file).exec(text).close(),
+  );
+});
+
+describe.skipIf(skipPostgres)('PostgreSQL', () => {
+  let server: TestPostgres;
+  beforeAll(async () => void (server = await startPostgres()));
+  afterAll(() => server?.close());
+  behavesAlike(postgresStore, () => server.createDatabase(), query);
+});
+
+function behavesAlike(
+  storeAt: typeof sqliteStore,
+  newTarget: () => Promise<string>,
+  runSql: (target: string, text: string) => Promise<unknown>,
+) {
+  it('lets processes start at once on an empty database, and take turns at a session', async () => {
+    const target = await newTarget();
+    const all = await Promise.all([1, 2, 3, 4].map(() => storeProcess(target)));
+    await Promise.all(all.map(({ call }) => call('open')));
+    const created = await Promise.all(all.map(({ call }) => call('create', session)));
+    expect(created.filter(Boolean)).toHaveLength(1);
+    await Promise.all(all.map(({ call }) => call('append', session, 25)));
+
+    const history = await historyOf(await opened(storeAt(target)));
+    expect(history).toHaveLength(100);
+    for (const { child } of all) {
+      expect(history.filter((entry) => entry.data === String(child.pid))).toHaveLength(25);
+    }
+  });
+
+  it('has only whole writes after a kill -9', async () => {
+    const target = await newTarget();
+    const store = await opened(storeAt(target));
+    await store.create(session);
+    const { call, kill } = await storeProcess(target);
+    await call('open');
+    void call('append', session, 1e9, 1, 20_000);
+    await expect.poll(async () => (await store.get(session))!.position).toBeGreaterThan(10);
+    await kill();
+
+    await expect.poll(() => store.acquire(session, 'heir', 60_000)).toBeDefined();
+    expect(await historyOf(store)).toHaveLength((await store.get(session))!.position);
+  });
+
+  it('stores nothing of a write that fails part-way', async () => {
+    const store = await opened(storeAt(await newTarget()));
+    await store.create(session);
+    const before = await store.acquire(session, 'one', 60_000);
+    const entries = Array.from({ length: 200 }, (_, n) => ({ position: n + 1, data: '1' }));
+    entries.push({ position: null as never, data: '1' });
+    const write = store.write(session, { holder: 'one', epoch: 1 }, { entries, leaseMs: 0 });
+    await expect(write).rejects.toThrow(/^The session store failed: .*null/i);
+    expect(await store.get(session)).toEqual(before);
+    expect(await historyOf(store)).toEqual([]);
+  });
+
+  it('takes a write again whose answer was lost, without doubling it', async () => {
+    const store = await opened(storeAt(await newTarget()));
+    await store.create(session);
+    await store.acquire(session, 'one', 60_000);
+    const entries = [1, 2].map((position) => ({ position, data: '1' }));
+    const lease = { holder: 'one', epoch: 1 };
+    await store.write(session, lease, { entries: entries.slice(0, 1), leaseMs: 60_000 });
+    expect(await store.write(session, lease, { entries, leaseMs: 0 })).toBe(true);
+    expect(await historyOf(store)).toEqual(entries);
+  });
+
+  it('refuses a newer format, and opens once that is put right', async () => {
+    const target = await newTarget();
+    const store = await opened(storeAt(target));
+    await store.close();
+    await runSql(target, 'insert into acp_format values (2)');
+    await expect(store.open()).rejects.toThrow(/newer release .* format 2.* Upgrade nestjs-acp/);
+    await runSql(target, 'delete from acp_format where version = 2');
+    await store.open();
+    expect(await store.create(session)).toBe(true);
+  });
+
+  it('finishes its calls before it closes, and has their work when it opens again', async () => {
+    const store = await opened(storeAt(await newTarget()));
+    const calls = Array.from({ length: 30 }, (_, n) => store.create({ ...session, id: `${n}` }));
+    const closed = store.close();
+    await expect(store.get(session)).rejects.toThrow('The session store is not open.');
+    await Promise.all([closed, store.open(), store.open(), ...calls]);
+    expect(await store.list({ agent: 'notes', owner: 'alice', limit: 100 })).toHaveLength(30);
+  });
+
+  it('takes times and durations that are fractions or infinite', async () => {
+    const store = await opened(storeAt(await newTarget()));
+    await store.create(session);
+    await store.prune('notes', -Infinity);
+    const after = { id: '', updatedAt: 1e300 };
+    expect(await store.list({ agent: 'notes', owner: 'alice', after, limit: 1 })).toHaveLength(1);
+    expect(await store.acquire(session, 'one', 10_000 / 3)).toBeDefined();
+    expect(await store.acquire(session, 'one', Infinity)).toBeDefined();
+    await store.prune('notes', Infinity);
+    expect(await store.get(session)).toBeDefined();
+  });
+
+  it('carries mail between stores in the order sent, awaited or not', async () => {
+    const target = await newTarget();
+    const [one, two] = await Promise.all([opened(storeAt(target)), opened(storeAt(target))]);
+    const messages = Array.from({ length: 50 }, (_, n) => `${n}`);
+    await Promise.all(messages.map((message) => one.relay.send('two', message)));
+    expect(await two.relay.receive('two')).toEqual(messages);
+  });
+
+  it('drops only the mail that nobody took for a minute', async () => {
+    const target = await newTarget();
+    const one = await opened(storeAt(target));
+    await one.relay.send('gone', '1');
+    await runSql(target, 'update acp_mail set sent_at = sent_at - 61000');
+    await one.relay.send('gone', '2');
+    await (await opened(storeAt(target))).relay.send('gone', '3');
+    expect(await one.relay.receive('gone')).toEqual(['2', '3']);
+  });
+}

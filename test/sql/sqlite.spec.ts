@@ -1,0 +1,104 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import Database from 'better-sqlite3';
+import { sqliteStore } from 'nestjs-acp/sql';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { historyOf, opened, session, storeProcess, tempDir } from './support.js';
+
+const posix = process.platform !== 'win32';
+
+describe('sqliteStore', () => {
+  it.runIf(posix)('makes its folder and files, private to the user, only as it opens', async () => {
+    const root = tempDir();
+    const dir = join(root, 'a', 'b');
+    const store = sqliteStore(join(dir, 's.db'));
+    expect(readdirSync(root)).toEqual([]);
+    await (await opened(store)).create(session);
+    const modes = ['..', '.', 's.db', 's.db-wal', 's.db-shm'].map(
+      (name) => statSync(join(dir, name)).mode & 0o777,
+    );
+    expect(modes).toEqual([0o700, 0o700, 0o600, 0o600, 0o600]);
+  });
+
+  it('keeps :memory: off the disk', async () => {
+    const store = await opened(sqliteStore(':memory:'));
+    expect(await store.create(session)).toBe(true);
+    expect(readdirSync('.')).not.toContain(':memory:');
+  });
+
+  it.each([undefined, '', ' \r\n'])('refuses the path %j', (path) => {
+    expect(() => sqliteStore(path!)).toThrow("sqliteStore() needs a file's path");
+  });
+
+  it('refuses a postgres:// URL, and leaves its password out', () => {
+    expect(() => sqliteStore('postgres://me:secret@127.0.0.1/db')).toThrow(
+      /^sqliteStore\(\) needs a file's path(?!.*secret)/,
+    );
+  });
+
+  it('names a file that is no database, and leaves it alone', async () => {
+    const file = join(tempDir(), 'notes.txt');
+    writeFileSync(file, 'my notes');
+    await expect(sqliteStore(file).open()).rejects.toThrow(`${file}: file is not a database`);
+    expect(readFileSync(file, 'utf8')).toBe('my notes');
+  });
+
+  it('says so when the path is a folder', async () => {
+    const dir = tempDir();
+    await expect(sqliteStore(dir).open()).rejects.toThrow(`${dir}: it is a folder`);
+  });
+
+  it.each(['delete', 'wal'])('changes no byte of a newer database in %s mode', async (mode) => {
+    const dir = tempDir();
+    const file = join(dir, 's.db');
+    new Database(file)
+      .exec(`pragma journal_mode = ${mode}; create table acp_format as select 7 as version`)
+      .close();
+    const before = readFileSync(file);
+    await expect(sqliteStore(file).open()).rejects.toThrow('in format 7');
+    expect(readFileSync(file).equals(before)).toBe(true);
+    expect(readdirSync(dir)).toEqual(['s.db']);
+  });
+
+  async function lockedStore() {
+    const file = join(tempDir(), 's.db');
+    const store = await opened(sqliteStore(file));
+    const other = new Database(file).exec('begin immediate');
+    onTestFinished(() => void other.close());
+    return { store, other };
+  }
+
+  it("waits for another's write lock without stopping the event loop", async () => {
+    const { store, other } = await lockedStore();
+    expect(await store.relay.receive('me')).toEqual([]);
+    const created = store.create(session);
+    await setImmediate();
+    other.exec('commit');
+    expect(await created).toBe(true);
+  });
+
+  it('gives up on a lock after 10 s, and works once it is free', async () => {
+    const { store, other } = await lockedStore();
+    vi.useFakeTimers({ toFake: ['performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const created = store.create(session);
+    await setImmediate();
+    vi.advanceTimersByTime(10_001);
+    await expect(created).rejects.toThrow('another process kept the file locked for 10 s');
+    other.exec('commit');
+    expect(await store.create(session)).toBe(true);
+  });
+
+  it.runIf(posix)('says when the disk has no room, loses nothing and carries on', async () => {
+    const file = join(tempDir(), 's.db');
+    const { call } = await storeProcess(file, 2048);
+    await call('open');
+    await call('create', session);
+    await call('append', session, 1);
+    await expect(call('append', session, 1, 60_000, 4_000_000)).rejects.toThrow('the disk is full');
+    await call('append', session, 1);
+    const history = await historyOf(await opened(sqliteStore(file)));
+    expect(history.map((entry) => entry.position)).toEqual([1, 2]);
+  });
+});
