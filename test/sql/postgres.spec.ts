@@ -46,7 +46,7 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
     ['fast', 'URL'],
     ['immediate', 'URL'],
     ['fast', 'pool'],
-  ] as const)('outlives a %s restart mid-write, given a %s', async (mode, given) => {
+  ] as const)('outlives a restart (%s) mid-write, given a %s', async (mode, given) => {
     const url = await server.createDatabase();
     const pool = new pg.Pool({ connectionString: url });
     onTestFinished(() => pool.end());

@@ -46,7 +46,9 @@ export async function storeProcess(target: string, maxFileBlocks?: number) {
   const limit = maxFileBlocks ? ['sh', '-c', `ulimit -f ${maxFileBlocks} && exec "$@"`, 'sh'] : [];
   const [command, ...args] = [...limit, process.execPath, program, target];
   const child = spawn(command!, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
-  const kill = async () => void (child.kill('SIGKILL') && (await once(child, 'exit')));
+  const kill = async () => {
+    if (child.kill('SIGKILL')) await once(child, 'exit');
+  };
   onTestFinished(kill);
   await once(child, 'message');
   const call = async (method: string, ...args: unknown[]) => {

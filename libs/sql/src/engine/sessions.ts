@@ -160,19 +160,26 @@ export class Sessions implements SessionStore {
     return (await this.engine.run((db) => update(db).executeTakeFirst())) !== undefined;
   }
 
-  /** The sizes say where the page ends, so no text past it is read. */
+  /**
+   * Adds up sizes entry by entry to find where the page ends, so no text past it is read. With a
+   * plain `limit`, PostgreSQL sorts all the rest of a history that its statistics don't know yet.
+   */
   async read({ agent, id }: SessionKey, position: number): Promise<HistoryEntry[]> {
-    const ahead = sql`from acp_history
-      where session = (select ref from acp_sessions where key_hash = ${hashed(agent, id)})
-        and position > ${position}`;
+    const history = sql`from acp_history as h where h.session = (select ref from target)`;
+    const next = sql`${history} and h.position > page.reached order by h.position limit 1`;
     const { rows } = await this.engine.run((db) =>
-      sql<HistoryEntry>`select position, data ${ahead} and position <= (
-        select max(position) from (
-          select position, size, sum(size) over (order by position) as total
-          from (select position, size ${ahead} order by position limit ${sql.lit(PAGE_ENTRIES)}) as sizes
-        ) as totals
-        where total <= ${sql.lit(PAGE_BYTES)} or total = size
-      ) order by position`.execute(db),
+      sql<HistoryEntry>`
+        with recursive target as (
+          select ref from acp_sessions where key_hash = ${hashed(agent, id)}
+        ), page (entries, reached, total) as (
+          select 0, cast(${position} as bigint), 0
+          union all
+          select entries + 1, (select position ${next}), total + (select size ${next}) from page
+          where total <= ${sql.lit(PAGE_BYTES)} and entries < ${sql.lit(PAGE_ENTRIES)}
+        )
+        select position, data ${history} and position > ${position} and position <= (
+          select max(reached) from page where total <= ${sql.lit(PAGE_BYTES)} or entries = 1
+        ) order by position`.execute(db),
     );
     return rows.map((row) => ({ position: Number(row.position), data: row.data }));
   }
