@@ -1,0 +1,69 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import type { Observable } from 'rxjs';
+import type { MaybePromise } from '../../protocol/async.js';
+import type { ForkSessionRequest } from '../../protocol/sdk.js';
+import type { AcpContext, DisconnectEvent, SessionContext } from '../context.js';
+import type { PromptContext, PromptResult } from '../turn/prompt-context.js';
+
+/** A value, a promise of it, or an Observable whose last value counts. */
+export type HandlerResult<T> = MaybePromise<T | Observable<T>>;
+
+type Optional<T> = HandlerResult<Partial<T> | void>;
+
+/** For each method that an agent can handle: its params, its context and its result. */
+export interface Signatures {
+  initialize: [Acp.InitializeRequest, AcpContext, Optional<Acp.InitializeResponse>];
+  authenticate: [Acp.AuthenticateRequest, AcpContext, Optional<Acp.AuthenticateResponse>];
+  logout: [Acp.LogoutRequest, AcpContext, Optional<Acp.LogoutResponse>];
+  'session/new': [Acp.NewSessionRequest, SessionContext, Optional<Acp.NewSessionResponse>];
+  'session/load': [Acp.LoadSessionRequest, SessionContext, Optional<Acp.LoadSessionResponse>];
+  'session/resume': [Acp.ResumeSessionRequest, SessionContext, Optional<Acp.ResumeSessionResponse>];
+  'session/fork': [ForkSessionRequest, SessionContext, Optional<Acp.NewSessionResponse>];
+  'session/list': [Acp.ListSessionsRequest, AcpContext, Optional<Acp.ListSessionsResponse>];
+  'session/close': [Acp.CloseSessionRequest, SessionContext, Optional<Acp.CloseSessionResponse>];
+  'session/delete': [Acp.DeleteSessionRequest, AcpContext, Optional<Acp.DeleteSessionResponse>];
+  'session/set_mode': [
+    Acp.SetSessionModeRequest,
+    SessionContext,
+    Optional<Acp.SetSessionModeResponse>,
+  ];
+  'session/set_config_option': [
+    Acp.SetSessionConfigOptionRequest,
+    SessionContext,
+    Optional<Acp.SetSessionConfigOptionResponse>,
+  ];
+  'session/prompt': [Acp.PromptRequest, PromptContext, MaybePromise<PromptResult>];
+  'session/cancel': [Acp.CancelNotification, SessionContext, HandlerResult<void>];
+  disconnect: [DisconnectEvent, AcpContext, HandlerResult<void>];
+}
+
+export type MethodName = keyof Signatures;
+
+export type Handler<Method extends MethodName> = (
+  request: Signatures[Method][0],
+  context: Signatures[Method][1],
+) => Signatures[Method][2];
+
+/** Each method's decorator; with `on` before it, its builder method. */
+export const HANDLER_NAMES: Record<MethodName, string> = {
+  initialize: 'Initialize',
+  authenticate: 'Authenticate',
+  logout: 'Logout',
+  'session/new': 'NewSession',
+  'session/load': 'LoadSession',
+  'session/resume': 'ResumeSession',
+  'session/fork': 'ForkSession',
+  'session/list': 'ListSessions',
+  'session/close': 'CloseSession',
+  'session/delete': 'DeleteSession',
+  'session/set_mode': 'SetSessionMode',
+  'session/set_config_option': 'SetSessionConfigOption',
+  'session/prompt': 'Prompt',
+  'session/cancel': 'Cancel',
+  disconnect: 'Disconnect',
+};
+
+/** The key of a handler. An extension's name may serve a request and a notification. */
+export function handlerKey(method: string, isNotification: boolean): string {
+  return isNotification && method.startsWith('_') ? `notification ${method}` : method;
+}
