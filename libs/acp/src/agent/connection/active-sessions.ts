@@ -40,7 +40,18 @@ export class ActiveSessions {
 
   remove(session: Session): void {
     if (this.sessions.get(session.id) !== session) return;
+    this.forget(session);
+    this.release(session);
+  }
+
+  /** The first half of `remove`: calls no longer find the session, but its updates still arrive. */
+  forget(session: Session): void {
     this.sessions.delete(session.id);
+  }
+
+  release(session: Session): void {
+    // A load may have brought it back meanwhile.
+    if (this.sessions.get(session.id) === session) return;
     this.connection.releaseTerminals(session);
     session.detach(this.connection);
   }

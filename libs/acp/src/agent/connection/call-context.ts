@@ -1,5 +1,6 @@
 import type { NegotiatedCapabilities } from '../capabilities.js';
 import type { AcpConnection, AcpContext, AgentSession } from '../context.js';
+import { SessionView } from '../session/session-view.js';
 import type { Call } from './call.js';
 
 /** What a handler sees of its call. */
@@ -31,6 +32,7 @@ export class CallContext implements AcpContext {
   }
 
   get session(): AgentSession | undefined {
-    return this.#call.session?.view;
+    const { session, preview } = this.#call;
+    return session && preview ? new SessionView(session, preview) : session?.view;
   }
 }

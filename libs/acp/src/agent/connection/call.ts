@@ -6,7 +6,8 @@ import type { RequestError } from '../../protocol/sdk.js';
 import type { AcpContext } from '../context.js';
 import { handlerKey } from '../definition/handlers.js';
 import { toRequestError } from '../failures.js';
-import type { Session } from '../session/session.js';
+import type { Outcome, Session } from '../session/session.js';
+import type { Settings } from '../session/settings.js';
 import type { Turn } from '../turn/turn.js';
 import { CallContext } from './call-context.js';
 import type { Connection } from './connection.js';
@@ -22,6 +23,13 @@ export class Call<Params = unknown> {
   afterAnswer: (() => void) | undefined;
   /** Whether it ends with an error. */
   failed = false;
+  passedGuards = false;
+  /** Whether `params` are what an extension's schema gave. An interceptor may run the handler again. */
+  passedSchema = false;
+  /** The session's settings with the change that this call asks for. */
+  preview: Settings | undefined;
+  /** For a prompt that repeats a running turn's: how that turn ended. */
+  joined: Outcome | undefined;
   private ownContext: AcpContext | undefined;
   private controller: AbortController | undefined;
   private listeners: (() => unknown)[] | undefined;

@@ -92,6 +92,12 @@ export class Connection {
     void this.calls.idle((other) => other !== call).then(() => this.close(reason));
   }
 
+  /** Closes a session that the client did not ask to close. */
+  evict(session: Session): void {
+    this.sessions.remove(session);
+    void runInternally(this, 'session/close', { sessionId: session.id }, session);
+  }
+
   releaseTerminals(session: Session): void {
     // A turn that goes on releases its own.
     if (!session.turn) this.ownClient?.releaseTerminals(session.id);

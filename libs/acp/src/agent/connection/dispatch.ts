@@ -136,21 +136,20 @@ class Gate implements StreamListener {
     if (method === 'initialize') {
       return advertised || greeting ? invalid('the connection is already initialized') : undefined;
     }
-    // The SDK answers what comes before `initialize`, and holds back what comes right behind it.
-    if (!advertised && !greeting) return undefined;
+    if (!advertised) return undefined; // The SDK refuses it.
     const isRequest = REQUESTS.has(method) || method.startsWith('_');
     const served = isRequest && host.methodFor(method)?.isServed(this.connection, method);
     return served ? undefined : RequestError.methodNotFound(method);
   }
 
   private takeNotification({ method, params }: Acp.AnyNotification): boolean {
-    const { calls, agent, advertised, greeting, ending } = this.connection;
+    const { calls, agent, advertised, ending } = this.connection;
     if (method === '$/cancel_request') {
       const { requestId } = Object(params) as { requestId: Acp.JsonRpcId };
       calls.get(requestId)?.abort(RequestError.requestCancelled());
       return true;
     }
-    if (!advertised && !greeting) return true;
+    if (!advertised) return true;
     if (method === 'session/cancel') return false;
     return Boolean(ending) || !method.startsWith('_') || !agent.handlers.has(handlerKey(method, true));
   }

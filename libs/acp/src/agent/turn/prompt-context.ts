@@ -114,7 +114,7 @@ export interface ToolCall {
   readonly id: string;
   /** Changes what the user sees. */
   update(changes: ToolProgress): Promise<void>;
-  /** Adds a line of progress or output to the content. */
+  /** Shows a text in place of the text so far. Diffs and terminals stay. */
   progress(text: string): Promise<void>;
   /** Adds a diff to the content. */
   diff(diff: FileDiff): Promise<void>;

@@ -1,0 +1,136 @@
+import type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
+import { type BuiltAgent, type BuiltHandler, FunctionAgent } from './built-agent.js';
+import type { AcpContext, Untyped } from './context.js';
+import type { HandlerDeclaration } from './definition/definition.js';
+import { type Handler, HANDLER_NAMES, handlerKey, type MethodName } from './definition/handlers.js';
+import { throwProblems, wiringProblems } from './definition/wiring.js';
+import type { AgentOptions, PromptOptions } from './options.js';
+
+type ExtensionHandler<Params> = (params: Params, context: AcpContext) => unknown;
+
+/** Makes an agent from functions, where a decorated class doesn't fit. */
+export class AcpAgentBuilder {
+  private readonly handlers = new Map<string, BuiltHandler>();
+
+  constructor(private readonly options: AgentOptions = {}) {}
+
+  /** Runs a turn. Every agent needs it. */
+  onPrompt(handler: Handler<'session/prompt'>, options?: PromptOptions): this {
+    return this.on('session/prompt', handler, options);
+  }
+
+  /** Answers `initialize`. Its result replaces the derived one, apart from what a store advertises. */
+  onInitialize(handler: Handler<'initialize'>): this {
+    return this.on('initialize', handler);
+  }
+
+  /** Signs a user in, by setting `context.user`. */
+  onAuthenticate(handler: Handler<'authenticate'>): this {
+    return this.on('authenticate', handler);
+  }
+
+  /** Runs before the user is cleared. */
+  onLogout(handler: Handler<'logout'>): this {
+    return this.on('logout', handler);
+  }
+
+  /** Sets a session up, and may offer modes and config options. */
+  onNewSession(handler: Handler<'session/new'>): this {
+    return this.on('session/new', handler);
+  }
+
+  /** Without a store, replays the conversation through `context.session.update()`. */
+  onLoadSession(handler: Handler<'session/load'>): this {
+    return this.on('session/load', handler);
+  }
+
+  /** Takes a session up again, with no replay. */
+  onResumeSession(handler: Handler<'session/resume'>): this {
+    return this.on('session/resume', handler);
+  }
+
+  /** Starts a session from another one. @experimental Unstable in the protocol. */
+  onForkSession(handler: Handler<'session/fork'>): this {
+    return this.on('session/fork', handler);
+  }
+
+  /** Lists sessions. */
+  onListSessions(handler: Handler<'session/list'>): this {
+    return this.on('session/list', handler);
+  }
+
+  /** Frees what a session holds, after its turn has been cancelled. */
+  onCloseSession(handler: Handler<'session/close'>): this {
+    return this.on('session/close', handler);
+  }
+
+  /** Deletes a session. */
+  onDeleteSession(handler: Handler<'session/delete'>): this {
+    return this.on('session/delete', handler);
+  }
+
+  /** Runs when the client picks an offered mode. Throwing refuses it. */
+  onSetSessionMode(handler: Handler<'session/set_mode'>): this {
+    return this.on('session/set_mode', handler);
+  }
+
+  /** Runs when the client picks an offered value. Throwing refuses it. */
+  onSetSessionConfigOption(handler: Handler<'session/set_config_option'>): this {
+    return this.on('session/set_config_option', handler);
+  }
+
+  /** Runs when the client cancels. The turn is cancelled either way. */
+  onCancel(handler: Handler<'session/cancel'>): this {
+    return this.on('session/cancel', handler);
+  }
+
+  /** Runs once when a connection ends. */
+  onDisconnect(handler: Handler<'disconnect'>): this {
+    return this.on('disconnect', handler);
+  }
+
+  /** Answers a custom request. Params that `schema` refuses get -32602. */
+  onExtRequest<Params = Untyped>(
+    name: ExtensionName,
+    handler: ExtensionHandler<Params>,
+    schema?: StandardSchema<Params>,
+  ): this {
+    return this.add({ method: name, key: name, name: 'ExtRequest', schema }, handler);
+  }
+
+  /** Takes a custom notification. */
+  onExtNotification<Params = Untyped>(
+    name: ExtensionName,
+    handler: ExtensionHandler<Params>,
+    schema?: StandardSchema<Params>,
+  ): this {
+    const key = handlerKey(name, true);
+    return this.add({ method: name, key, name: 'ExtNotification', schema }, handler);
+  }
+
+  /** Checks the wiring, and throws an error that lists everything that is wrong. */
+  build(): BuiltAgent {
+    const wording = { declaration: (name: string) => `on${name}()`, noun: 'handler' };
+    throwProblems(wiringProblems(this.label, this.options, [...this.handlers.values()], wording));
+    return new FunctionAgent({ ...this.options }, new Map(this.handlers));
+  }
+
+  private get label(): string {
+    return this.options.name ?? 'AcpAgentBuilder';
+  }
+
+  private on(method: MethodName, handler: unknown, prompt?: PromptOptions): this {
+    return this.add({ method, key: method, name: HANDLER_NAMES[method], prompt }, handler);
+  }
+
+  private add(declaration: Omit<HandlerDeclaration, 'label'>, handler: unknown): this {
+    const { name, key, method } = declaration;
+    const label = `${this.label}.on${name}`;
+    if (typeof handler !== 'function') throw new TypeError(`${label}: the handler must be a function.`);
+    if (this.handlers.has(key)) {
+      throw new Error(`${label} was called twice: ${method} already has a handler. Remove one of them.`);
+    }
+    this.handlers.set(key, { ...declaration, label, handler: handler as BuiltHandler['handler'] });
+    return this;
+  }
+}

@@ -1,0 +1,26 @@
+import { parseParams } from '../../protocol/extensions.js';
+import { ifHandled, type Method, resultOf } from './method.js';
+
+export const extension: Method = {
+  isServed: ifHandled,
+
+  prepare(call) {
+    const { sessionId } = Object(call.params) as { sessionId?: unknown };
+    if (typeof sessionId !== 'string') return;
+    call.session = call.connection.sessions.use(sessionId);
+    call.session.wake();
+  },
+
+  async run(call, handler) {
+    const { schema } = call.connection.agent.handlers.get(call.key)!;
+    call.params ??= {};
+    if (schema && !call.passedSchema) call.params = await parseParams(schema, call.params);
+    call.passedSchema = true;
+    return resultOf(call, handler);
+  },
+
+  async finish(call, result) {
+    await call.session?.save(call);
+    return result === undefined ? {} : result;
+  },
+};

@@ -1,0 +1,114 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { END_OF_REPLAY_KEY, RECONNECT } from '../../protocol/extensions.js';
+import { type AgentCapabilities, PROTOCOL_VERSION } from '../../protocol/sdk.js';
+import { negotiate } from '../capabilities.js';
+import type { Connection } from '../connection/connection.js';
+import type { AgentDefinition } from '../definition/definition.js';
+import { isTerminalAuth } from '../definition/wiring.js';
+import { always, type Method, pick, resultOf } from './method.js';
+
+type Response = Acp.InitializeResponse;
+
+const FIELDS = ['protocolVersion', 'agentCapabilities', 'authMethods', 'agentInfo'] as const;
+const SESSION_METHODS = ['list', 'resume', 'close', 'delete', 'fork'] as const;
+
+/** What a store advertises. */
+const STORED: AgentCapabilities = {
+  loadSession: true,
+  sessionCapabilities: Object.fromEntries(SESSION_METHODS.map((name) => [name, {}])),
+};
+
+export const initialize: Method<Acp.InitializeRequest> = {
+  isServed: always,
+
+  prepare(call) {
+    const { connection, params } = call;
+    const greeting: string[] = (connection.greeting = []);
+    connection.capabilities = negotiate(params.clientCapabilities);
+    connection.clientInfo = params.clientInfo ?? undefined;
+    call.afterAnswer = () => {
+      connection.greeting = undefined;
+      if (!call.failed) for (const json of greeting) connection.stream.send(json);
+    };
+  },
+
+  async run(call, handler) {
+    const { agent, host } = call.connection;
+    const derived = derive(agent, host.version);
+    if (!handler) return derived;
+    const given = pick<Response>(await resultOf(call, handler), ...FIELDS);
+    return agent.replacesInitialize ? given : overlay(derived, given);
+  },
+
+  finish({ connection }, result) {
+    const response = { protocolVersion: PROTOCOL_VERSION, ...pick<Response>(result, ...FIELDS) };
+    // A handler that echoes the client's version must not claim one that we don't speak.
+    response.protocolVersion = Math.min(response.protocolVersion, PROTOCOL_VERSION);
+    if (connection.host.stored) response.agentCapabilities = either(response.agentCapabilities, STORED);
+    advertiseExtensions(connection, response);
+    response.authMethods &&= response.authMethods.filter(
+      (method) => connection.capabilities.terminalAuth || !isTerminalAuth(method),
+    );
+    const { agentCapabilities = {}, authMethods = [] } = response;
+    connection.advertised = connection.host.share({ capabilities: agentCapabilities, authMethods });
+    return response;
+  },
+};
+
+function derive({ name, options, handlers }: AgentDefinition, appVersion: string): Response {
+  const { image, audio, embeddedContext } = handlers.get('session/prompt')?.prompt ?? {};
+  const { systemPrompt, title, version = appVersion } = options;
+  const sessionCapabilities: Record<string, object> = {};
+  for (const method of SESSION_METHODS) {
+    if (handlers.has(`session/${method}`)) sessionCapabilities[method] = {};
+  }
+  if (options.additionalDirectories) sessionCapabilities.additionalDirectories = {};
+  if (systemPrompt) {
+    const overrides = systemPrompt !== true && systemPrompt.override;
+    sessionCapabilities.systemPrompt = overrides ? { mode: { override: {} } } : {};
+  }
+  return {
+    protocolVersion: PROTOCOL_VERSION,
+    agentInfo: { name, version, ...(title && { title }) },
+    authMethods: [...(options.authMethods ?? [])],
+    agentCapabilities: {
+      loadSession: handlers.has('session/load'),
+      promptCapabilities: { image: !!image, audio: !!audio, embeddedContext: !!embeddedContext },
+      mcpCapabilities: { http: !!options.mcpHttp, sse: !!options.mcpSse },
+      sessionCapabilities,
+      ...(handlers.has('logout') && { auth: { logout: {} } }),
+    },
+  };
+}
+
+/** A handler can add to what the class declares, but not withdraw it. */
+function overlay(derived: Response, given: Partial<Response>): Response {
+  const methods = [...derived.authMethods!, ...(given.authMethods ?? [])];
+  return {
+    protocolVersion: given.protocolVersion ?? derived.protocolVersion,
+    agentInfo: given.agentInfo ?? derived.agentInfo,
+    authMethods: [...new Map(methods.map((method) => [method.id, method])).values()],
+    agentCapabilities: either(derived.agentCapabilities, given.agentCapabilities),
+    ...(given._meta && { _meta: given._meta }),
+  };
+}
+
+/** What either side advertises. */
+function either<T>(first: T, second: T): T {
+  if (!isRecord(first) || !isRecord(second)) return second || (first ?? second);
+  const keys = new Set([...Object.keys(first), ...Object.keys(second)]);
+  return Object.fromEntries([...keys].map((key) => [key, either(first[key], second[key])])) as T;
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Our own extensions, which cost a client that ignores them nothing. */
+function advertiseExtensions({ host, capabilities }: Connection, response: Response): void {
+  const _meta: Record<string, object> = {};
+  if (host.stored) _meta[RECONNECT.capability] = {};
+  const loads = response.agentCapabilities?.loadSession;
+  if (host.stored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) _meta[END_OF_REPLAY_KEY] = {};
+  if (Object.keys(_meta).length > 0) response.agentCapabilities = either(response.agentCapabilities, { _meta });
+}

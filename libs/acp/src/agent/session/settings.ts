@@ -1,0 +1,135 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { invalidParams } from '../../protocol/errors.js';
+import { Fault } from '../failures.js';
+
+/** The modes and config options in an answer. */
+export interface Offer {
+  modes?: Acp.SessionModeState | null;
+  configOptions?: Acp.SessionConfigOption[] | null;
+}
+
+/** What a session offered, and what is chosen. A select of the category `mode` follows the mode. */
+export class Settings {
+  static readonly NONE = new Settings();
+
+  private constructor(
+    readonly modes?: Acp.SessionModeState,
+    readonly configOptions?: Acp.SessionConfigOption[],
+  ) {}
+
+  get config(): Record<string, string | boolean> {
+    return Object.fromEntries(this.configOptions?.map((it) => [it.id, it.currentValue]) ?? []);
+  }
+
+  /** With what the agent offers laid over it. It is copied, since agents share these objects. */
+  with({ modes, configOptions }: Offer): Settings {
+    if (modes == null && configOptions == null) return this;
+    if (modes) checkModes(modes);
+    if (configOptions) checkOptions(configOptions);
+    const next = new Settings(
+      modes ? copy(modes) : this.modes,
+      configOptions ? copy(configOptions) : this.configOptions,
+    );
+    return modes ? next.inMode(modes.currentModeId) : next.inMode(next.modeOption?.currentValue);
+  }
+
+  /** With the choices made in `earlier`, where they are still on offer. */
+  keeping(earlier: Settings): Settings {
+    const { config } = earlier;
+    const options = this.configOptions?.map((option) =>
+      accepts(option, config[option.id]) ? withValue(option, config[option.id]!) : option,
+    );
+    return new Settings(this.modes, options).inMode(earlier.modes?.currentModeId);
+  }
+
+  /** With the client's choice of a mode. */
+  withMode(modeId: string): Settings {
+    const offered = this.modes?.availableModes.map(({ id }) => id) ?? [];
+    if (!offered.includes(modeId)) throw invalidParams(notAmong('mode', modeId, offered));
+    return this.inMode(modeId);
+  }
+
+  /** With the client's choice of a value. It can choose only from `visible` options. */
+  withValue(id: string, value: string | boolean, visible: Acp.SessionConfigOption[]): Settings {
+    const option = visible.find((candidate) => candidate.id === id);
+    if (!option) {
+      throw invalidParams(notAmong('config option', id, visible.map((it) => it.id)));
+    }
+    if (!accepts(option, value)) {
+      throw invalidParams(notAmong(`value for "${id}"`, value, valuesOf(option)));
+    }
+    const options = this.configOptions?.map((it) => (it === option ? withValue(it, value) : it));
+    const next = new Settings(this.modes, options);
+    return option === this.modeOption ? next.inMode(value) : next;
+  }
+
+  /** The updates that tell a client who knew `before` about this. */
+  changesSince(before: Settings): Acp.SessionUpdate[] {
+    const { modes, configOptions } = this;
+    const updates: Acp.SessionUpdate[] = [];
+    if (modes && modes.currentModeId !== before.modes?.currentModeId) {
+      updates.push({ sessionUpdate: 'current_mode_update', currentModeId: modes.currentModeId });
+    }
+    if (configOptions && JSON.stringify(configOptions) !== JSON.stringify(before.configOptions)) {
+      updates.push({ sessionUpdate: 'config_option_update', configOptions });
+    }
+    return updates;
+  }
+
+  private get modeOption(): Acp.SessionConfigOption | undefined {
+    return this.configOptions?.find((it) => it.category === 'mode' && it.type === 'select');
+  }
+
+  private inMode(modeId: string | boolean | undefined): Settings {
+    const { modes, configOptions, modeOption } = this;
+    const mode = modes?.availableModes.find(({ id }) => id === modeId);
+    if (!modes || !mode) return this;
+    return new Settings(
+      { ...modes, currentModeId: mode.id },
+      configOptions?.map((option) =>
+        option === modeOption && accepts(option, mode.id) ? withValue(option, mode.id) : option,
+      ),
+    );
+  }
+}
+
+function copy<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value)) as T;
+}
+
+function withValue(option: Acp.SessionConfigOption, value: string | boolean): Acp.SessionConfigOption {
+  return { ...option, currentValue: value } as Acp.SessionConfigOption;
+}
+
+function valuesOf(option: Acp.SessionConfigOption): (string | boolean)[] {
+  if (option.type === 'boolean') return [true, false];
+  const choices = (option.options ?? []).flatMap((it) => ('group' in it ? it.options : [it]));
+  return choices.map((choice) => choice.value);
+}
+
+function accepts(option: Acp.SessionConfigOption, value: string | boolean | undefined): boolean {
+  return value !== undefined && valuesOf(option).includes(value);
+}
+
+function notAmong(what: string, value: unknown, offered: unknown[]): string {
+  const quote = (it: unknown): string => String(JSON.stringify(it)).slice(0, 100);
+  const rest = offered.length > 20 ? ', …' : '';
+  const list = offered.slice(0, 20).map(quote).join(', ') + rest || 'none';
+  return `${quote(value)} is no ${what} that this session offers (it offers ${list})`;
+}
+
+function checkModes({ currentModeId, availableModes = [] }: Acp.SessionModeState): void {
+  const ids = availableModes.map(({ id }) => id);
+  if (!ids.includes(currentModeId)) throw new Fault(`the current mode ${notAmong('mode', currentModeId, ids)}`);
+}
+
+function checkOptions(options: readonly Acp.SessionConfigOption[]): void {
+  const ids = new Set<string>();
+  for (const option of options) {
+    const { id, currentValue } = option;
+    if (ids.has(id)) throw new Fault(`two config options have the id "${id}"`);
+    ids.add(id);
+    if (accepts(option, currentValue)) continue;
+    throw new Fault(`the current value ${notAmong(`value for "${id}"`, currentValue, valuesOf(option))}`);
+  }
+}

@@ -1,0 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
+import type { Elicitation, ElicitationResult } from './prompt-context.js';
+import type { Turn } from './turn.js';
+
+const ONCE: Acp.PermissionOption[] = [
+  { optionId: 'allow', name: 'Allow', kind: 'allow_once' },
+  { optionId: 'reject', name: 'Reject', kind: 'reject_once' },
+];
+const ALWAYS: Acp.PermissionOption[] = [
+  ONCE[0]!,
+  { optionId: 'allow_always', name: 'Always allow', kind: 'allow_always' },
+  ONCE[1]!,
+  { optionId: 'reject_always', name: 'Always reject', kind: 'reject_always' },
+];
+
+/** The offered option that the user picked. A failure, a cancel or any other answer is none. */
+export async function pickOption(
+  turn: Turn,
+  toolCall: Acp.ToolCallUpdate,
+  options: Acp.PermissionOption[],
+): Promise<Acp.PermissionOption | undefined> {
+  const { session } = turn;
+  try {
+    turn.checkRunning();
+    const { outcome } = await session.ask<Acp.RequestPermissionResponse>(
+      'session/request_permission',
+      { sessionId: session.id, toolCall, options },
+      turn,
+    );
+    turn.checkRunning();
+    if (outcome.outcome !== 'selected') return undefined;
+    return options.find(({ optionId }) => optionId === outcome.optionId);
+  } catch {
+    return undefined;
+  }
+}
+
+/** With `remember`, "always" is on offer, and holds for that key. */
+export async function askPermission(
+  turn: Turn,
+  toolCall: Acp.ToolCallUpdate,
+  remember?: string,
+): Promise<boolean> {
+  const { session } = turn;
+  const decision = remember === undefined ? undefined : session.decisions?.get(remember);
+  if (decision !== undefined) return decision;
+  const option = await pickOption(turn, toolCall, remember === undefined ? ONCE : ALWAYS);
+  const allowed = option?.kind.startsWith('allow') ?? false;
+  if (option?.kind.endsWith('always')) (session.decisions ??= new Map()).set(remember, allowed);
+  return allowed;
+}
+
+/** Every client can show a permission request, so the choices are its options. */
+export async function askChoice<Choice extends string>(
+  turn: Turn,
+  title: string,
+  choices: readonly Choice[],
+): Promise<Choice | undefined> {
+  if (choices.length === 0) return undefined;
+  const options = choices.map(
+    (name, index): Acp.PermissionOption => ({ optionId: String(index), name, kind: 'allow_once' }),
+  );
+  const option = await pickOption(turn, { toolCallId: randomUUID(), title, kind: 'other' }, options);
+  return option && choices[options.indexOf(option)];
+}
+
+export async function elicit(turn: Turn, request: Elicitation): Promise<ElicitationResult> {
+  turn.checkRunning();
+  const { session } = turn;
+  const mode =
+    'url' in request
+      ? { mode: 'url', elicitationId: request.elicitationId ?? randomUUID() }
+      : { mode: 'form' };
+  const params = { ...request, ...mode, sessionId: session.id };
+  const answer = await session.ask<Partial<ElicitationResult> | null>('elicitation/create', params, turn);
+  if (answer?.action !== 'accept') return { action: answer?.action === 'decline' ? 'decline' : 'cancel' };
+  return answer.content ? { action: 'accept', content: answer.content } : { action: 'accept' };
+}
