@@ -45,6 +45,58 @@ export type {
 } from './sessions/session-store.js';
 
 // Agents
+export { AcpAgentBuilder } from './agent/builder.js';
+export type { BuiltAgent } from './agent/built-agent.js';
+export type { NegotiatedCapabilities } from './agent/capabilities.js';
+export type {
+  AcpConnection,
+  AcpContext,
+  AgentSession,
+  DisconnectEvent,
+  SessionContext,
+} from './agent/context.js';
+export type { PromptOptions, SessionOptions } from './agent/options.js';
+export type {
+  ExecuteOptions,
+  ExecuteResult,
+  PlanStep,
+  PromptChunk,
+  PromptContext,
+  PromptResult,
+  ToolCall,
+  ToolDetails,
+} from './agent/turn/prompt-context.js';
+export { AcpPermissionError } from './agent/turn/tool-call.js';
+export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';
+export type { AcpModuleOptions } from './nest/acp.options.js';
+export { AcpAgent, type AcpAgentOptions } from './nest/decorators/agent.decorator.js';
+export {
+  Authenticate,
+  Cancel,
+  CloseSession,
+  DeleteSession,
+  Disconnect,
+  ExtNotification,
+  ExtRequest,
+  ForkSession,
+  Initialize,
+  ListSessions,
+  LoadSession,
+  Logout,
+  NewSession,
+  Prompt,
+  ResumeSession,
+  SetSessionConfigOption,
+  SetSessionMode,
+} from './nest/decorators/method.decorators.js';
+export {
+  AcpCtx,
+  AcpParams,
+  ConfigId,
+  ConfigValue,
+  SessionId,
+} from './nest/decorators/param.decorators.js';
+export { AcpExecutionContext } from './nest/pipeline/acp-execution-context.js';
 
 // Clients
 export type { AcpClientBuilder } from './client/builder.js';

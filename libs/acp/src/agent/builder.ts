@@ -126,9 +126,12 @@ export class AcpAgentBuilder {
   private add(declaration: Omit<HandlerDeclaration, 'label'>, handler: unknown): this {
     const { name, key, method } = declaration;
     const label = `${this.label}.on${name}`;
-    if (typeof handler !== 'function') throw new TypeError(`${label}: the handler must be a function.`);
+    if (typeof handler !== 'function')
+      throw new TypeError(`${label}: the handler must be a function.`);
     if (this.handlers.has(key)) {
-      throw new Error(`${label} was called twice: ${method} already has a handler. Remove one of them.`);
+      throw new Error(
+        `${label} was called twice: ${method} already has a handler. Remove one of them.`,
+      );
     }
     this.handlers.set(key, { ...declaration, label, handler: handler as BuiltHandler['handler'] });
     return this;

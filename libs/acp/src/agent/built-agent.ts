@@ -44,7 +44,8 @@ export class FunctionAgent implements BuiltAgent {
     const { name } = this.options;
     const problems = optionProblems('run()', servingSchema, options);
     if (this.host) problems.push('run(): this agent has already been run. Build another.');
-    if (options.sessions && !name) problems.push('run(): a session store needs the agent to have a `name`.');
+    if (options.sessions && !name)
+      problems.push('run(): a session store needs the agent to have a `name`.');
     throwProblems(problems);
 
     const host = (this.host = new AgentHost(servingSettings(options), stderrLog));

@@ -28,7 +28,8 @@ export function overLimit(message: string): RequestError {
 
 /** The error that a client may see in place of `error`; `undefined` if it has to be masked. */
 export function publicError(error: unknown): RequestError | undefined {
-  if (isRequestError(error)) return new RequestError(error.code, oneLine(error.message), error.data);
+  if (isRequestError(error))
+    return new RequestError(error.code, oneLine(error.message), error.data);
   if (!isHttpError(error)) return undefined;
   const status = error.getStatus();
   if (status < 400 || status > 499) return undefined;

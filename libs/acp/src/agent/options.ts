@@ -94,7 +94,9 @@ export function servingSettings(options: ServingOptions): ServingSettings {
 
 /** The fields that are not `undefined`, which would overwrite a default. */
 function given<T extends object>(options: T): T {
-  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as T;
+  return Object.fromEntries(
+    Object.entries(options).filter(([, value]) => value !== undefined),
+  ) as T;
 }
 
 function defaultOwner(user: string | Partial<Record<string, string>>): string | undefined {

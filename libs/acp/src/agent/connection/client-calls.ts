@@ -51,7 +51,8 @@ export class ClientCalls implements ClientPort {
   }
 
   releaseTerminals(sessionId: string): void {
-    for (const terminalId of this.terminals.get(sessionId) ?? []) this.release(sessionId, terminalId);
+    for (const terminalId of this.terminals.get(sessionId) ?? [])
+      this.release(sessionId, terminalId);
     this.terminals.delete(sessionId);
   }
 

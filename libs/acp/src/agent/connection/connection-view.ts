@@ -47,6 +47,9 @@ export class ConnectionView implements AcpConnection {
     if (method !== 'session/update') return handled(this.#connection.client.notify(method, params));
     const { sessionId, update } = params as Acp.SessionNotification;
     const session = this.#connection.sessions.get(sessionId);
-    return session?.view.update(update) ?? handled(Promise.reject(RequestError.sessionNotFound(sessionId)));
+    return (
+      session?.view.update(update) ??
+      handled(Promise.reject(RequestError.sessionNotFound(sessionId)))
+    );
   }
 }

@@ -73,10 +73,10 @@ export class Connection {
   }
 
   /** Sets the user. One with another owner ends the connection, after `call` is answered. */
-  setUser(user: unknown, call?: Call): void {
+  setUser(user: unknown, call?: Call, request = this.request): void {
     if (user === this.user) return;
     if (user) {
-      const owner = ownerOf(this.host.settings, user, this.request);
+      const owner = ownerOf(this.host.settings, user, request);
       if ((this.owner ??= owner) !== owner) {
         const message = 'this connection belongs to another user';
         this.refuse(message, call);

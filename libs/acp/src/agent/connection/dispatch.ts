@@ -131,7 +131,9 @@ class Gate implements StreamListener {
     if (ending) return RequestError.requestCancelled(undefined, ending.message);
     if (calls.get(id)) return invalid('a request with this id is still running');
     if (calls.requests >= limits.requests) {
-      return overLimit(`Too many requests in flight: the limit is ${nameLimit(limits, 'requests')}`);
+      return overLimit(
+        `Too many requests in flight: the limit is ${nameLimit(limits, 'requests')}`,
+      );
     }
     if (method === 'initialize') {
       return advertised || greeting ? invalid('the connection is already initialized') : undefined;
@@ -151,7 +153,9 @@ class Gate implements StreamListener {
     }
     if (!advertised) return true;
     if (method === 'session/cancel') return false;
-    return Boolean(ending) || !method.startsWith('_') || !agent.handlers.has(handlerKey(method, true));
+    return (
+      Boolean(ending) || !method.startsWith('_') || !agent.handlers.has(handlerKey(method, true))
+    );
   }
 }
 

@@ -12,7 +12,11 @@ export interface Caller {
   id?: string;
 }
 
-export function ownerOf(settings: ServingSettings, user: unknown, request: ConnectionRequest): string {
+export function ownerOf(
+  settings: ServingSettings,
+  user: unknown,
+  request: ConnectionRequest,
+): string {
   const id: unknown = settings.ownerOf(user, request);
   // Ids such as Mongo's are objects that print as themselves; others would all print alike.
   const owner = id == null ? '' : String(id as string);

@@ -8,7 +8,10 @@ const duration = z
   .custom((value) => typeof value === 'number' && value >= 0, 'Expected milliseconds, or Infinity')
   .optional();
 const limit = z
-  .custom((value) => typeof value === 'number' && value > 0, 'Expected a number above 0, or Infinity')
+  .custom(
+    (value) => typeof value === 'number' && value > 0,
+    'Expected a number above 0, or Infinity',
+  )
   .optional();
 
 export const optionalFunction = z

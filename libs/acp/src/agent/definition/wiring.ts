@@ -50,7 +50,8 @@ export function wiringProblems(
   for (const handler of handlers) {
     const { label, name, method, schema } = handler;
     const first = find(handler.key)!;
-    const say = (problem: string): number => problems.push(`${label}: ${declaration(name)} ${problem}`);
+    const say = (problem: string): number =>
+      problems.push(`${label}: ${declaration(name)} ${problem}`);
     if (first !== handler) {
       say(`is given twice: ${first.label} already handles ${method}. Remove one of them.`);
     }
@@ -83,7 +84,9 @@ export function wiringProblems(
     if (authMethods.find(({ id }) => id === method.id) !== method) {
       problems.push(`${subject} is in \`authMethods\` twice. Give each its own id.`);
     } else if (!isTerminalAuth(method) && !find('authenticate')) {
-      problems.push(`${subject} needs an ${a('Authenticate')}. Add one, or remove the auth method.`);
+      problems.push(
+        `${subject} needs an ${a('Authenticate')}. Add one, or remove the auth method.`,
+      );
     }
   }
   return problems;

@@ -11,10 +11,14 @@ export const authenticate: Method<Acp.AuthenticateRequest> = {
     const { authMethods } = connection.advertised!;
     const method = authMethods.find(({ id }) => id === methodId);
     if (method && isTerminalAuth(method)) {
-      throw invalidParams('a terminal auth method is run by the client, and not passed to authenticate');
+      throw invalidParams(
+        'a terminal auth method is run by the client, and not passed to authenticate',
+      );
     }
     if (!method && authMethods.length > 0) {
-      throw invalidParams(`the auth method is none of: ${authMethods.map(({ id }) => id).join(', ')}`);
+      throw invalidParams(
+        `the auth method is none of: ${authMethods.map(({ id }) => id).join(', ')}`,
+      );
     }
   },
 
@@ -22,7 +26,9 @@ export const authenticate: Method<Acp.AuthenticateRequest> = {
 
   finish({ connection }, result) {
     if (connection.agent.options.requireAuth && !connection.user) {
-      throw new Fault('`requireAuth` needs the authenticate handler to set `context.user`, or to throw');
+      throw new Fault(
+        '`requireAuth` needs the authenticate handler to set `context.user`, or to throw',
+      );
     }
     return pick(result);
   },

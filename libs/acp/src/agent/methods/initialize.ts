@@ -44,7 +44,8 @@ export const initialize: Method<Acp.InitializeRequest> = {
     const response = { protocolVersion: PROTOCOL_VERSION, ...pick<Response>(result, ...FIELDS) };
     // A handler that echoes the client's version must not claim one that we don't speak.
     response.protocolVersion = Math.min(response.protocolVersion, PROTOCOL_VERSION);
-    if (connection.host.stored) response.agentCapabilities = either(response.agentCapabilities, STORED);
+    if (connection.host.stored)
+      response.agentCapabilities = either(response.agentCapabilities, STORED);
     advertiseExtensions(connection, response);
     response.authMethods &&= response.authMethods.filter(
       (method) => connection.capabilities.terminalAuth || !isTerminalAuth(method),
@@ -110,5 +111,6 @@ function advertiseExtensions({ host, capabilities }: Connection, response: Respo
   if (host.stored) _meta[RECONNECT.capability] = {};
   const loads = response.agentCapabilities?.loadSession;
   if (host.stored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) _meta[END_OF_REPLAY_KEY] = {};
-  if (Object.keys(_meta).length > 0) response.agentCapabilities = either(response.agentCapabilities, { _meta });
+  if (Object.keys(_meta).length > 0)
+    response.agentCapabilities = either(response.agentCapabilities, { _meta });
 }

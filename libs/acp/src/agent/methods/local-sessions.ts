@@ -129,7 +129,16 @@ export const listSessions: Method<Acp.ListSessionsRequest> = {
     if (!Array.isArray(page.sessions)) throw new Fault('the list handler must return `sessions`');
     const sessions = page.sessions
       .filter((session) => cwd == null || session.cwd === cwd)
-      .map((it) => pick<Acp.SessionInfo>(it, 'sessionId', 'cwd', 'additionalDirectories', 'title', 'updatedAt'));
+      .map((it) =>
+        pick<Acp.SessionInfo>(
+          it,
+          'sessionId',
+          'cwd',
+          'additionalDirectories',
+          'title',
+          'updatedAt',
+        ),
+      );
     return { ...page, sessions };
   },
 };

@@ -36,7 +36,10 @@ export async function runMethod(call: Call): Promise<unknown> {
     const preparing = method.prepare?.(call);
     if (preparing) await preparing;
     const result = method.skips?.(call) ? undefined : invoker.invoke(call, core);
-    const answer = method.finish(call, result instanceof Promise ? await call.race(result) : result);
+    const answer = method.finish(
+      call,
+      result instanceof Promise ? await call.race(result) : result,
+    );
     return answer instanceof Promise ? await answer : answer;
   } catch (cause) {
     call.failed = true;

@@ -20,14 +20,17 @@ export function checkAbsolute(field: string, path: string): void {
 }
 
 export function checkOpenRequest({ connection, params }: Call<OpenRequest>): void {
-  const { sessionCapabilities: session, mcpCapabilities: mcp } = connection.advertised!.capabilities;
+  const { sessionCapabilities: session, mcpCapabilities: mcp } =
+    connection.advertised!.capabilities;
   const { cwd, additionalDirectories = [], mcpServers = [], systemPrompt } = params;
   checkAbsolute('cwd', cwd);
-  if (additionalDirectories.length > 0 && !session?.additionalDirectories) unsupported('additionalDirectories');
+  if (additionalDirectories.length > 0 && !session?.additionalDirectories)
+    unsupported('additionalDirectories');
   for (const path of additionalDirectories) checkAbsolute('each of additionalDirectories', path);
   for (const server of mcpServers) {
     const type = 'type' in server && server.type;
-    if ((type === 'http' || type === 'sse') && !mcp?.[type]) unsupported(`MCP servers over ${type}`);
+    if ((type === 'http' || type === 'sse') && !mcp?.[type])
+      unsupported(`MCP servers over ${type}`);
   }
   if (!systemPrompt) return;
   if (!session?.systemPrompt) unsupported('a system prompt');
@@ -35,7 +38,8 @@ export function checkOpenRequest({ connection, params }: Call<OpenRequest>): voi
   if (mode !== 'append' && !(mode === 'override' && session.systemPrompt.mode?.override)) {
     unsupported('this mode of system prompt');
   }
-  if (content.some((block) => block.type !== 'text')) unsupported('other blocks than text in a system prompt');
+  if (content.some((block) => block.type !== 'text'))
+    unsupported('other blocks than text in a system prompt');
 }
 
 function unsupported(what: string): never {

@@ -22,7 +22,8 @@ export const prompt: Method<Acp.PromptRequest> = {
     const session = call.connection.sessions.use(call.params.sessionId);
     checkContent(call);
     const { turn: previous } = session;
-    if (previous && !previous.call.aborted && !previous.hasEnded) return session.joinTurn(call, previous);
+    if (previous && !previous.call.aborted && !previous.hasEnded)
+      return session.joinTurn(call, previous);
     call.session = session;
     call.turn = new Turn(call, session);
     return previous?.answered;
@@ -49,7 +50,9 @@ export const prompt: Method<Acp.PromptRequest> = {
     const { turn } = call;
     if (!turn) return answerOf(call.joined!);
     call.throwIfAborted();
-    const { stopReason, usage, _meta } = responseOf(turn, result) as Acp.PromptResponse & { usage?: object };
+    const { stopReason, usage, _meta } = responseOf(turn, result) as Acp.PromptResponse & {
+      usage?: object;
+    };
     return end(turn, { result: { stopReason, ...(usage && { usage }), ...(_meta && { _meta }) } });
   },
 

@@ -18,13 +18,21 @@ function findSession(call: Call<{ sessionId: string }>, offered: keyof Settings)
 }
 
 /** The handler sees the client's choice, which nobody else does until it has agreed. */
-function runWith(call: Call, handler: Invoke | undefined, choose: (settings: Settings) => Settings): unknown {
+function runWith(
+  call: Call,
+  handler: Invoke | undefined,
+  choose: (settings: Settings) => Settings,
+): unknown {
   call.preview = choose(call.session!.settings);
   return resultOf(call, handler);
 }
 
 /** Applies the choice to the settings as they are now: other calls may have changed them. */
-async function commit(call: Call, settings: Settings, known: Acp.SessionUpdate['sessionUpdate']): Promise<void> {
+async function commit(
+  call: Call,
+  settings: Settings,
+  known: Acp.SessionUpdate['sessionUpdate'],
+): Promise<void> {
   const session = call.session!;
   const before = session.settings;
   session.settings = settings;
@@ -35,18 +43,26 @@ async function commit(call: Call, settings: Settings, known: Acp.SessionUpdate['
 export const setMode: Method<Acp.SetSessionModeRequest> = {
   isServed: always,
   prepare: (call) => findSession(call, 'modes'),
-  run: (call, handler) => runWith(call, handler, (settings) => settings.withMode(call.params.modeId)),
+  run: (call, handler) =>
+    runWith(call, handler, (settings) => settings.withMode(call.params.modeId)),
 
   async finish(call, result) {
     const answer = pick(result);
     if (call.preview) {
-      await commit(call, call.session!.settings.withMode(call.params.modeId), 'current_mode_update');
+      await commit(
+        call,
+        call.session!.settings.withMode(call.params.modeId),
+        'current_mode_update',
+      );
     }
     return answer;
   },
 };
 
-function chooseValue({ params, connection }: Call<Acp.SetSessionConfigOptionRequest>, settings: Settings): Settings {
+function chooseValue(
+  { params, connection }: Call<Acp.SetSessionConfigOptionRequest>,
+  settings: Settings,
+): Settings {
   const visible = visibleOptions(settings.configOptions ?? [], connection.capabilities);
   return settings.withValue(params.configId, params.value, visible);
 }
@@ -61,6 +77,9 @@ export const setConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
     const { settings } = call.session!;
     const chosen = call.preview && !configOptions ? chooseValue(call, settings) : settings;
     await commit(call, chosen.with({ configOptions }), 'config_option_update');
-    return { configOptions: offerTo(call.connection, call.session!.settings).configOptions ?? [], ...rest };
+    return {
+      configOptions: offerTo(call.connection, call.session!.settings).configOptions ?? [],
+      ...rest,
+    };
   },
 };

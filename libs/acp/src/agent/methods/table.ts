@@ -1,7 +1,13 @@
 import { authenticate, logout } from './auth.js';
 import { cancel, closeSession, deleteSession, disconnect } from './closing.js';
 import { initialize } from './initialize.js';
-import { forkSession, listSessions, loadSession, newSession, resumeSession } from './local-sessions.js';
+import {
+  forkSession,
+  listSessions,
+  loadSession,
+  newSession,
+  resumeSession,
+} from './local-sessions.js';
 import type { Method } from './method.js';
 import { prompt } from './prompt.js';
 import { setConfigOption, setMode } from './settings.js';

@@ -60,7 +60,9 @@ export class LocalSession extends Session {
   protected emit(update: Acp.SessionUpdate, json: string): void {
     const shown = forClient(update, this.connection.capabilities);
     if (!shown) return;
-    this.connection.stream.send(updateMessage(this.idJson, shown === update ? json : JSON.stringify(shown)));
+    this.connection.stream.send(
+      updateMessage(this.idJson, shown === update ? json : JSON.stringify(shown)),
+    );
   }
 
   override update(update: Acp.SessionUpdate): Promise<void> {
@@ -78,7 +80,9 @@ export class LocalSession extends Session {
   }
 
   history(): never {
-    throw new Fault('session.history() needs a session store. Set the option `sessions: { store }`.');
+    throw new Fault(
+      'session.history() needs a session store. Set the option `sessions: { store }`.',
+    );
   }
 
   beginTurn(): undefined {

@@ -53,7 +53,13 @@ export class Settings {
   withValue(id: string, value: string | boolean, visible: Acp.SessionConfigOption[]): Settings {
     const option = visible.find((candidate) => candidate.id === id);
     if (!option) {
-      throw invalidParams(notAmong('config option', id, visible.map((it) => it.id)));
+      throw invalidParams(
+        notAmong(
+          'config option',
+          id,
+          visible.map((it) => it.id),
+        ),
+      );
     }
     if (!accepts(option, value)) {
       throw invalidParams(notAmong(`value for "${id}"`, value, valuesOf(option)));
@@ -97,7 +103,10 @@ function copy<T>(value: T): T {
   return JSON.parse(JSON.stringify(value)) as T;
 }
 
-function withValue(option: Acp.SessionConfigOption, value: string | boolean): Acp.SessionConfigOption {
+function withValue(
+  option: Acp.SessionConfigOption,
+  value: string | boolean,
+): Acp.SessionConfigOption {
   return { ...option, currentValue: value } as Acp.SessionConfigOption;
 }
 
@@ -120,7 +129,8 @@ function notAmong(what: string, value: unknown, offered: unknown[]): string {
 
 function checkModes({ currentModeId, availableModes = [] }: Acp.SessionModeState): void {
   const ids = availableModes.map(({ id }) => id);
-  if (!ids.includes(currentModeId)) throw new Fault(`the current mode ${notAmong('mode', currentModeId, ids)}`);
+  if (!ids.includes(currentModeId))
+    throw new Fault(`the current mode ${notAmong('mode', currentModeId, ids)}`);
 }
 
 function checkOptions(options: readonly Acp.SessionConfigOption[]): void {
@@ -130,6 +140,8 @@ function checkOptions(options: readonly Acp.SessionConfigOption[]): void {
     if (ids.has(id)) throw new Fault(`two config options have the id "${id}"`);
     ids.add(id);
     if (accepts(option, currentValue)) continue;
-    throw new Fault(`the current value ${notAmong(`value for "${id}"`, currentValue, valuesOf(option))}`);
+    throw new Fault(
+      `the current value ${notAmong(`value for "${id}"`, currentValue, valuesOf(option))}`,
+    );
   }
 }

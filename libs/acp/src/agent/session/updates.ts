@@ -46,7 +46,11 @@ export function textChunkJson(kind: ChunkKind, text: string): string {
 }
 
 /** A `session/update` message, from the JSON of its parts. */
-export function updateMessage(sessionIdJson: string, updateJson: string, metaJson?: string): string {
+export function updateMessage(
+  sessionIdJson: string,
+  updateJson: string,
+  metaJson?: string,
+): string {
   const meta = metaJson ? `,"_meta":${metaJson}` : '';
   return `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":${sessionIdJson},"update":${updateJson}${meta}}}`;
 }
@@ -56,12 +60,15 @@ export function validUpdate(given: Acp.SessionUpdate, cwd: string): Acp.SessionU
   const parsed = sessionNotificationSchema.safeParse({ sessionId: '', update: given });
   if (!parsed.success) {
     const kind = String((given as Partial<Acp.SessionUpdate> | undefined)?.sessionUpdate);
-    throw new Fault(`the "${kind}" update does not fit the protocol: ${describeIssues(parsed.error.issues)}`);
+    throw new Fault(
+      `the "${kind}" update does not fit the protocol: ${describeIssues(parsed.error.issues)}`,
+    );
   }
   const { update } = parsed.data;
   if (!isToolUpdate(update)) return update;
   const diffs = update.content?.filter((item) => item.type === 'diff') ?? [];
-  for (const item of [...diffs, ...(update.locations ?? [])]) item.path = resolvePath(cwd, item.path);
+  for (const item of [...diffs, ...(update.locations ?? [])])
+    item.path = resolvePath(cwd, item.path);
   return update;
 }
 
@@ -73,7 +80,9 @@ export function forClient(
   const gate = GATES[update.sessionUpdate];
   if (gate && !capabilities[gate]) {
     const hasEntries = update.sessionUpdate === 'plan_update' && update.plan.type === 'items';
-    return hasEntries ? { sessionUpdate: 'plan', entries: (update.plan as Acp.PlanItems).entries } : undefined;
+    return hasEntries
+      ? { sessionUpdate: 'plan', entries: (update.plan as Acp.PlanItems).entries }
+      : undefined;
   }
   if (update.sessionUpdate === 'config_option_update') {
     return { ...update, configOptions: visibleOptions(update.configOptions, capabilities) };

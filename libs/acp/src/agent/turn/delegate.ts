@@ -20,7 +20,11 @@ export async function delegate(
     },
     onPermission: async ({ toolCall, options }) => {
       const option = await pickOption(turn, withoutTerminals(toolCall), options);
-      return { outcome: option ? { outcome: 'selected', optionId: option.optionId } : { outcome: 'cancelled' } };
+      return {
+        outcome: option
+          ? { outcome: 'selected', optionId: option.optionId }
+          : { outcome: 'cancelled' },
+      };
     },
     onElicitation: (request) => passElicitation(turn, request),
   });
@@ -28,13 +32,18 @@ export async function delegate(
 }
 
 /** What our client can take of the target's update. Its modes and options count if we offered them. */
-function passable(update: Acp.SessionUpdate | UnknownUpdate, settings: Settings): Acp.SessionUpdate | undefined {
+function passable(
+  update: Acp.SessionUpdate | UnknownUpdate,
+  settings: Settings,
+): Acp.SessionUpdate | undefined {
   switch (update.sessionUpdate) {
     case 'unknown':
     case 'user_message_chunk': // Our client has shown the prompt.
       return undefined;
     case 'current_mode_update':
-      return settings.modes?.availableModes.some(({ id }) => id === update.currentModeId) ? update : undefined;
+      return settings.modes?.availableModes.some(({ id }) => id === update.currentModeId)
+        ? update
+        : undefined;
     case 'config_option_update': {
       const ours = settings.configOptions ?? [];
       const theirs = new Map(update.configOptions.map((option) => [option.id, option]));
@@ -50,7 +59,9 @@ function passable(update: Acp.SessionUpdate | UnknownUpdate, settings: Settings)
 
 /** Terminals are the target's client's, so their ids mean nothing to ours. */
 function withoutTerminals<T extends Acp.ToolCallUpdate>(call: T): T {
-  return call.content ? { ...call, content: call.content.filter(({ type }) => type !== 'terminal') } : call;
+  return call.content
+    ? { ...call, content: call.content.filter(({ type }) => type !== 'terminal') }
+    : call;
 }
 
 async function passElicitation(

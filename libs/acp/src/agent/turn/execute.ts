@@ -32,7 +32,8 @@ export async function execute(
     { signal },
   );
   const terminal = { sessionId, terminalId };
-  const ask = <T>(verb: string): Promise<T> => client.request(`terminal/${verb}`, terminal, { signal });
+  const ask = <T>(verb: string): Promise<T> =>
+    client.request(`terminal/${verb}`, terminal, { signal });
   let released: Promise<unknown> | undefined;
   const release = (): Promise<unknown> =>
     (released ??= client.request('terminal/release', terminal).catch(noop));
@@ -46,7 +47,13 @@ export async function execute(
     const status = await exit;
     const { output, truncated } = await ask<Acp.TerminalOutputResponse>('output');
     await release();
-    return { output, truncated, exitCode: status?.exitCode ?? null, signal: status?.signal ?? null, timedOut };
+    return {
+      output,
+      truncated,
+      exitCode: status?.exitCode ?? null,
+      signal: status?.signal ?? null,
+      timedOut,
+    };
   } finally {
     // After a failure or a cancel, a client that is slow to answer must not hold up the turn.
     void release();

@@ -46,7 +46,11 @@ export interface PromptContext<User = Untyped, State = SessionState> extends Ses
   /** Writes a file through the client. */
   writeFile(path: string, content: string): Promise<void>;
   /** Runs a command in a terminal of the client, which is released on every path. */
-  execute(command: string, args?: readonly string[], options?: ExecuteOptions): Promise<ExecuteResult>;
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult>;
 
   readonly isCancelled: boolean;
   /** Calls `listener` when the turn is cancelled, at once if it already is. */
@@ -66,11 +70,7 @@ export type PromptChunk = string | Acp.ContentBlock | Acp.SessionUpdate | Acp.Pr
 
 /** What a `@Prompt()` handler may return, or promise. */
 export type PromptResult =
-  | void
-  | string
-  | Acp.PromptResponse
-  | Observable<PromptChunk | void>
-  | AsyncIterable<PromptChunk>;
+  void | string | Acp.PromptResponse | Observable<PromptChunk | void> | AsyncIterable<PromptChunk>;
 
 /** One step of a plan. It is `pending` and of `medium` priority unless it says otherwise. */
 export interface PlanStep {
@@ -119,7 +119,11 @@ export interface ToolCall {
   /** Adds a diff to the content. */
   diff(diff: FileDiff): Promise<void>;
   /** `turn.execute()`, with the terminal shown in this call. */
-  execute(command: string, args?: readonly string[], options?: ExecuteOptions): Promise<ExecuteResult>;
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult>;
 }
 
 /** A form to fill in, or a URL to visit. Forms must not ask for secrets. */

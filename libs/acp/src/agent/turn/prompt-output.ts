@@ -5,12 +5,19 @@ import { Fault } from '../failures.js';
 import type { PromptChunk } from './prompt-context.js';
 import type { Turn } from './turn.js';
 
-const STOP_REASONS = new Set(['end_turn', 'max_tokens', 'max_turn_requests', 'refusal', 'cancelled']);
+const STOP_REASONS = new Set([
+  'end_turn',
+  'max_tokens',
+  'max_turn_requests',
+  'refusal',
+  'cancelled',
+]);
 
 /** Sends what a prompt handler returned, and gives the turn's response. */
 export function sendOutput(turn: Turn, output: unknown): MaybePromise<Acp.PromptResponse> {
   if (isObservable(output)) return sendObservable(turn, output);
-  if (Symbol.asyncIterator in Object(output)) return sendIterable(turn, output as AsyncIterable<unknown>);
+  if (Symbol.asyncIterator in Object(output))
+    return sendIterable(turn, output as AsyncIterable<unknown>);
   return responseOf(turn, output);
 }
 
@@ -18,13 +25,18 @@ export function sendOutput(turn: Turn, output: unknown): MaybePromise<Acp.Prompt
 export function responseOf(turn: Turn, value: unknown): Acp.PromptResponse {
   if (isResponse(value)) return checked(value);
   if (value != null && typeof value !== 'string') {
-    throw new Fault('a prompt handler must return nothing, a string, a PromptResponse, an Observable or an async iterable');
+    throw new Fault(
+      'a prompt handler must return nothing, a string, a PromptResponse, an Observable or an async iterable',
+    );
   }
   void sendChunk(turn, value);
   return { stopReason: 'end_turn' };
 }
 
-async function sendIterable(turn: Turn, chunks: AsyncIterable<unknown>): Promise<Acp.PromptResponse> {
+async function sendIterable(
+  turn: Turn,
+  chunks: AsyncIterable<unknown>,
+): Promise<Acp.PromptResponse> {
   const iterator = chunks[Symbol.asyncIterator]();
   let closing: Promise<unknown> | undefined;
   const close = (): Promise<unknown> => (closing ??= DONE.then(() => iterator.return?.()));
@@ -79,7 +91,9 @@ function sendChunk(turn: Turn, given: unknown): Promise<void> {
   const chunk = Object(given) as Exclude<PromptChunk, string | Acp.PromptResponse>;
   if ('sessionUpdate' in chunk) return turn.send(chunk);
   if ('type' in chunk) return turn.send({ sessionUpdate: 'agent_message_chunk', content: chunk });
-  throw new Fault('a prompt handler may stream only strings, content blocks, session updates and a PromptResponse');
+  throw new Fault(
+    'a prompt handler may stream only strings, content blocks, session updates and a PromptResponse',
+  );
 }
 
 function isResponse(value: unknown): value is Acp.PromptResponse {
@@ -88,5 +102,7 @@ function isResponse(value: unknown): value is Acp.PromptResponse {
 
 function checked(response: Acp.PromptResponse): Acp.PromptResponse {
   if (STOP_REASONS.has(response.stopReason)) return response;
-  throw new Fault(`"${response.stopReason}" is no stop reason. Use one of: ${[...STOP_REASONS].join(', ')}.`);
+  throw new Fault(
+    `"${response.stopReason}" is no stop reason. Use one of: ${[...STOP_REASONS].join(', ')}.`,
+  );
 }

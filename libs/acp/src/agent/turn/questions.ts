@@ -58,10 +58,16 @@ export async function askChoice<Choice extends string>(
   choices: readonly Choice[],
 ): Promise<Choice | undefined> {
   if (choices.length === 0) return undefined;
-  const options = choices.map(
-    (name, index): Acp.PermissionOption => ({ optionId: String(index), name, kind: 'allow_once' }),
+  const options = choices.map((name, index): Acp.PermissionOption => ({
+    optionId: String(index),
+    name,
+    kind: 'allow_once',
+  }));
+  const option = await pickOption(
+    turn,
+    { toolCallId: randomUUID(), title, kind: 'other' },
+    options,
   );
-  const option = await pickOption(turn, { toolCallId: randomUUID(), title, kind: 'other' }, options);
   return option && choices[options.indexOf(option)];
 }
 
@@ -73,7 +79,12 @@ export async function elicit(turn: Turn, request: Elicitation): Promise<Elicitat
       ? { mode: 'url', elicitationId: request.elicitationId ?? randomUUID() }
       : { mode: 'form' };
   const params = { ...request, ...mode, sessionId: session.id };
-  const answer = await session.ask<Partial<ElicitationResult> | null>('elicitation/create', params, turn);
-  if (answer?.action !== 'accept') return { action: answer?.action === 'decline' ? 'decline' : 'cancel' };
+  const answer = await session.ask<Partial<ElicitationResult> | null>(
+    'elicitation/create',
+    params,
+    turn,
+  );
+  if (answer?.action !== 'accept')
+    return { action: answer?.action === 'decline' ? 'decline' : 'cancel' };
   return answer.content ? { action: 'accept', content: answer.content } : { action: 'accept' };
 }

@@ -35,7 +35,10 @@ export async function runTool<T>(
   const described = describeTool(turn, details);
   const call = new RunningTool(turn, described);
   const status = permission ? 'pending' : 'in_progress';
-  await turn.send({ sessionUpdate: 'tool_call', ...described, title, status } as Acp.SessionUpdate, true);
+  await turn.send(
+    { sessionUpdate: 'tool_call', ...described, title, status } as Acp.SessionUpdate,
+    true,
+  );
   try {
     if (permission) {
       const remember = permission === true ? undefined : permission.remember;
@@ -85,7 +88,11 @@ class RunningTool implements ToolCall {
     return this.update({ content: [...others, { type: 'diff', ...diff }] });
   }
 
-  execute(command: string, args?: readonly string[], options?: ExecuteOptions): Promise<ExecuteResult> {
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult> {
     const show = (terminalId: string): Promise<void> =>
       this.update({ content: [...this.#content, { type: 'terminal', terminalId }] });
     return handled(execute(this.#turn, command, args, options, show));
@@ -98,7 +105,10 @@ class RunningTool implements ToolCall {
   }
 
   end(status: 'completed' | 'failed', cause?: string): Promise<void> {
-    const sent = this.send({ status, ...(cause && { content: [...this.#content, textItem(cause)] }) });
+    const sent = this.send({
+      status,
+      ...(cause && { content: [...this.#content, textItem(cause)] }),
+    });
     this.#isOver = true;
     return sent;
   }
@@ -106,13 +116,25 @@ class RunningTool implements ToolCall {
 
 function fieldsOf(details: ToolProgress, cwd: string): Omit<Acp.ToolCallUpdate, 'toolCallId'> {
   const { title, kind, rawInput, rawOutput, diff, content } = details;
-  const absolute = <T extends { path: string }>(it: T): T => ({ ...it, path: resolvePath(cwd, it.path) });
-  const locations = details.locations?.map((it) => absolute(typeof it === 'string' ? { path: it } : it));
+  const absolute = <T extends { path: string }>(it: T): T => ({
+    ...it,
+    path: resolvePath(cwd, it.path),
+  });
+  const locations = details.locations?.map((it) =>
+    absolute(typeof it === 'string' ? { path: it } : it),
+  );
   const items = [diff ? [{ type: 'diff' as const, ...diff }] : [], content ?? []]
     .flat()
     .map((item) => (typeof item === 'string' ? textItem(item) : item))
     .map((item) => (item.type === 'diff' ? absolute(item) : item));
-  const fields = { title, kind, rawInput, rawOutput, locations, content: (diff ?? content) === undefined ? undefined : items };
+  const fields = {
+    title,
+    kind,
+    rawInput,
+    rawOutput,
+    locations,
+    content: (diff ?? content) === undefined ? undefined : items,
+  };
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 }
 

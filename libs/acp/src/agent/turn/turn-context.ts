@@ -72,7 +72,11 @@ export class TurnContext extends CallContext implements PromptContext {
   sendPlan(steps: readonly (string | PlanStep)[]): Promise<void> {
     const entries = steps
       .map((step): PlanStep => (typeof step === 'string' ? { content: step } : step))
-      .map((step) => ({ ...step, status: step.status ?? 'pending', priority: step.priority ?? 'medium' }));
+      .map((step) => ({
+        ...step,
+        status: step.status ?? 'pending',
+        priority: step.priority ?? 'medium',
+      }));
     return this.#turn.send({ sessionUpdate: 'plan', entries });
   }
 
@@ -88,7 +92,10 @@ export class TurnContext extends CallContext implements PromptContext {
     return askPermission(this.#turn, describeTool(this.#turn, titled(action)));
   }
 
-  askChoice<Choice extends string>(question: string, choices: readonly Choice[]): Promise<Choice | undefined> {
+  askChoice<Choice extends string>(
+    question: string,
+    choices: readonly Choice[],
+  ): Promise<Choice | undefined> {
     return askChoice(this.#turn, question, choices);
   }
 
@@ -106,7 +113,11 @@ export class TurnContext extends CallContext implements PromptContext {
     return handled(this.#file('writeTextFile', path, { content }).then(() => undefined));
   }
 
-  execute(command: string, args?: readonly string[], options?: ExecuteOptions): Promise<ExecuteResult> {
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult> {
     return handled(execute(this.#turn, command, args, options));
   }
 
@@ -116,7 +127,9 @@ export class TurnContext extends CallContext implements PromptContext {
 
   #sendChunks(sessionUpdate: ChunkKind, content: Content): Promise<void> {
     if (typeof content === 'string') return this.#turn.sendText(sessionUpdate, content);
-    const sends = toBlocks(content).map((block) => this.#turn.send({ sessionUpdate, content: block }));
+    const sends = toBlocks(content).map((block) =>
+      this.#turn.send({ sessionUpdate, content: block }),
+    );
     return handled(Promise.all(sends).then(() => DONE));
   }
 

@@ -1,5 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { after, deferred, type Deferred, handled, type MaybePromise } from '../../protocol/async.js';
+import {
+  after,
+  deferred,
+  type Deferred,
+  handled,
+  type MaybePromise,
+} from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { Call } from '../connection/call.js';
@@ -122,7 +128,8 @@ export class Turn {
   private track(update: Acp.ToolCallUpdate & { sessionUpdate: string }, isOwn: boolean): void {
     const { toolCallId, status } = update;
     if (status === 'completed' || status === 'failed') this.openTools?.delete(toolCallId);
-    else if (update.sessionUpdate === 'tool_call') (this.openTools ??= new Map()).set(toolCallId, isOwn);
+    else if (update.sessionUpdate === 'tool_call')
+      (this.openTools ??= new Map()).set(toolCallId, isOwn);
   }
 
   private notSent(error: unknown): Promise<void> {

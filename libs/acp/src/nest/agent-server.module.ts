@@ -1,0 +1,62 @@
+import {
+  Inject,
+  Module,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type OnModuleDestroy,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { noop } from '../protocol/async.js';
+import { ConfigurableModuleClass } from './acp.module-definition.js';
+import { AgentServer } from './agent-server.js';
+import { isUnderTest, setDistance } from './nest-internals.js';
+import { StdioGateway } from './stdio.gateway.js';
+
+/** Starts the gateways after every other module, and drains them before any provider is destroyed. */
+@Module({ providers: [AgentServer, StdioGateway] })
+export class AgentServerModule
+  extends ConfigurableModuleClass
+  implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+{
+  private isDestroyed = false;
+
+  constructor(
+    @Inject(AgentServer) private readonly server: AgentServer,
+    @Inject(StdioGateway) private readonly stdio: StdioGateway,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+  ) {
+    super();
+    setDistance(modules, AgentServerModule, -1);
+    if ([...modules.values()].filter(({ metatype }) => metatype === AgentServerModule).length > 1) {
+      server.problems.push(
+        'AcpModule: forRoot() is imported twice. Keep the one in the root module.',
+      );
+    }
+  }
+
+  onModuleInit(): Promise<void> {
+    return this.server.start();
+  }
+
+  async onApplicationBootstrap(): Promise<void> {
+    await this.stdio.start();
+    const { options, agents, isUsedInMemory, log } = this.server;
+    if (options.stdio || options.websocket || options.http || isUsedInMemory) return;
+    if (agents.names.length === 0 || isUnderTest(this.modules)) return;
+    log.warn(
+      `Nothing can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`.`,
+    );
+  }
+
+  onModuleDestroy(): Promise<void> {
+    // Editors send SIGTERM right behind the end of input. The hooks must not run twice.
+    if (this.isDestroyed && this.stdio.isExiting) return new Promise(noop);
+    this.isDestroyed = true;
+    return this.server.host.shutdown();
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.server.options.sessions?.store.close?.();
+  }
+}

@@ -1,0 +1,131 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import { Inject, Injectable, Logger } from '@nestjs/common';
+import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
+import type { Connection } from '../agent/connection/connection.js';
+import { type Caller, standInRequest } from '../agent/connection/identity.js';
+import type { AgentDefinition } from '../agent/definition/definition.js';
+import { optionProblems, throwProblems } from '../agent/definition/wiring.js';
+import { AgentHost } from '../agent/host.js';
+import { servingSettings } from '../agent/options.js';
+import { deferred } from '../protocol/async.js';
+import { memoryStreams } from '../transport/memory.js';
+import type { MessageStream } from '../transport/message-stream.js';
+import { MODULE_OPTIONS_TOKEN, STDIO_OPTION } from './acp.module-definition.js';
+import { type AcpModuleOptions, moduleOptionsSchema } from './acp.options.js';
+import { AgentBinder } from './discovery/agent-binder.js';
+import { AgentRegistry } from './discovery/agent-registry.js';
+import { findAgents } from './discovery/agent.explorer.js';
+import { GlobalEnhancers } from './pipeline/enhancer-loader.js';
+
+/** A caller whose agent is ready. */
+export interface Admission {
+  readonly id: string;
+  /** Serves the agent on `stream`. */
+  serve(stream: MessageStream): Connection;
+  /** Tells an agent's factory that no connection came of it. */
+  abandon(): void;
+}
+
+/** The application's agents, and the host that serves them on every gateway. */
+@Injectable()
+export class AgentServer {
+  readonly options: AcpModuleOptions;
+  readonly log = new Logger('AcpModule');
+  readonly host: AgentHost;
+  readonly agents: AgentRegistry;
+  /** What stops the start. Gateways add theirs before `start()`. */
+  readonly problems: string[] = [];
+  /** Whether one of the application's own clients has connected. */
+  isUsedInMemory = false;
+  private starting: Promise<void> | undefined;
+
+  constructor(
+    @Inject(MODULE_OPTIONS_TOKEN) given: AcpModuleOptions | undefined,
+    @Inject(STDIO_OPTION) stdio: AcpModuleOptions['stdio'],
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+  ) {
+    this.options = { ...given, stdio: stdio && (given?.stdio ?? stdio) };
+    this.problems.push(...optionProblems('AcpModule', moduleOptionsSchema, this.options));
+    if (given?.stdio && !stdio) {
+      this.problems.push(
+        'AcpModule: `stdio` comes too late from a factory, since stdout must be claimed before ' +
+          'anything logs. Pass it to forRootAsync() itself.',
+      );
+    }
+    this.host = new AgentHost(servingSettings(this.options), this.log);
+    this.agents = new AgentRegistry(this.options, this.problems);
+  }
+
+  /** Finds the agents, throws if anything is miswired, and opens the store. */
+  start(): Promise<void> {
+    return (this.starting ??= this.load());
+  }
+
+  /** Makes the agent for a caller. `name` must be known. */
+  async admit(name: string | undefined, caller: Caller): Promise<Admission> {
+    const { id = randomUUID(), user, request } = caller;
+    const closed = deferred();
+    const agent: AgentDefinition = await this.agents.get(name)!({
+      id,
+      user,
+      httpRequest: request,
+      closed: closed.promise,
+    });
+    return {
+      id,
+      serve: (stream) => {
+        void stream.closed.then(() => closed.resolve());
+        return this.host.connect(agent, stream, { ...caller, id });
+      },
+      abandon: () => closed.resolve(),
+    };
+  }
+
+  /** Connects to one of the application's agents, and gives the client's end. */
+  async connectInMemory({
+    agent,
+    user,
+    headers,
+  }: {
+    agent?: string;
+    user?: unknown;
+    headers?: IncomingHttpHeaders;
+  } = {}): Promise<MessageStream> {
+    this.isUsedInMemory = true;
+    await this.start();
+    if (this.host.isClosing) throw new Error("The application's agents have shut down.");
+    if (!this.agents.get(agent)) {
+      const wanted = agent === undefined ? 'no default agent' : `no agent named "${agent}"`;
+      throw new Error(
+        `The application has ${wanted}. Its agents: ${this.agents.names.join(', ') || 'none'}.`,
+      );
+    }
+    const admission = await this.admit(agent, {
+      request: standInRequest(headers),
+      user,
+      local: true,
+    });
+    const [ours, theirs] = memoryStreams(this.host.settings.limits, {
+      ...this.host.settings.limits,
+      messageBytes: Infinity,
+      depth: Infinity,
+    });
+    admission.serve(ours);
+    return theirs;
+  }
+
+  private async load(): Promise<void> {
+    const { globalEnhancers } = this.options;
+    const kinds = Array.isArray(globalEnhancers) ? globalEnhancers : undefined;
+    const binder = new AgentBinder(
+      new GlobalEnhancers(this.config, this.modules, kinds),
+      this.moduleRef,
+    );
+    await this.agents.load(findAgents(this.modules, this.problems), binder);
+    throwProblems(this.problems);
+    await this.host.stored?.start(this.agents.names);
+  }
+}

@@ -1,0 +1,128 @@
+import {
+  HANDLER_NAMES,
+  handlerKey,
+  type MethodName,
+  type Signatures,
+} from '../../agent/definition/handlers.js';
+import type { PromptOptions } from '../../agent/options.js';
+import type { ExtensionName, StandardSchema } from '../../protocol/extensions.js';
+import { type HandlerMetadata, HANDLERS_METADATA, ownHandlersOf } from './metadata.js';
+
+/** A decorator for a method that returns `Result`. */
+export type HandlerDecorator<Result> = <Method extends (...args: never[]) => Result>(
+  target: object,
+  property: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+type HandlerOf<Method extends MethodName> = HandlerDecorator<Signatures[Method][2]>;
+
+/** Runs a turn. Every agent has one such method. */
+export function Prompt(options?: PromptOptions): HandlerOf<'session/prompt'> {
+  return builtIn('session/prompt', options);
+}
+
+/** Adds to the `initialize` answer that is derived from the class. */
+export function Initialize(): HandlerOf<'initialize'> {
+  return builtIn('initialize');
+}
+
+/** Signs a user in, by setting `context.user`. Throw to refuse. */
+export function Authenticate(): HandlerOf<'authenticate'> {
+  return builtIn('authenticate');
+}
+
+/** Advertises `logout`, and runs before the connection's user is cleared. */
+export function Logout(): HandlerOf<'logout'> {
+  return builtIn('logout');
+}
+
+/** Sets a session up. It may return modes, config options and an id of its own. */
+export function NewSession(): HandlerOf<'session/new'> {
+  return builtIn('session/new');
+}
+
+/** Advertises `session/load`. Without a store, replay through `context.session.update()`. */
+export function LoadSession(): HandlerOf<'session/load'> {
+  return builtIn('session/load');
+}
+
+/** Advertises `session/resume`: taking a session up again, with no replay. */
+export function ResumeSession(): HandlerOf<'session/resume'> {
+  return builtIn('session/resume');
+}
+
+/**
+ * Advertises `session/fork`. `context.session` is the new session.
+ * @experimental Unstable in the protocol.
+ */
+export function ForkSession(): HandlerOf<'session/fork'> {
+  return builtIn('session/fork');
+}
+
+/** Advertises `session/list`. Without a store, return only what this user may see. */
+export function ListSessions(): HandlerOf<'session/list'> {
+  return builtIn('session/list');
+}
+
+/** Advertises `session/close`, and runs once the session's turn has been cancelled. */
+export function CloseSession(): HandlerOf<'session/close'> {
+  return builtIn('session/close');
+}
+
+/** Advertises `session/delete`. An active session is closed first. */
+export function DeleteSession(): HandlerOf<'session/delete'> {
+  return builtIn('session/delete');
+}
+
+/** Runs when the client picks an offered mode. Throw to refuse it. */
+export function SetSessionMode(): HandlerOf<'session/set_mode'> {
+  return builtIn('session/set_mode');
+}
+
+/** Runs when the client picks an offered value. It may return a new list of options. */
+export function SetSessionConfigOption(): HandlerOf<'session/set_config_option'> {
+  return builtIn('session/set_config_option');
+}
+
+/** Runs when the client cancels. The turn is cancelled with or without it. */
+export function Cancel(): HandlerOf<'session/cancel'> {
+  return builtIn('session/cancel');
+}
+
+/** Runs once when a connection ends. */
+export function Disconnect(): HandlerOf<'disconnect'> {
+  return builtIn('disconnect');
+}
+
+/** Answers a custom request. Params that `schema` refuses get -32602. */
+export function ExtRequest(
+  name: ExtensionName,
+  schema?: StandardSchema,
+): HandlerDecorator<unknown> {
+  return record({ method: name, key: name, name: 'ExtRequest', schema });
+}
+
+/** Takes a custom notification. One whose params `schema` refuses is dropped. */
+export function ExtNotification(
+  name: ExtensionName,
+  schema?: StandardSchema,
+): HandlerDecorator<unknown> {
+  return record({ method: name, key: handlerKey(name, true), name: 'ExtNotification', schema });
+}
+
+function builtIn(method: MethodName, prompt?: PromptOptions): HandlerDecorator<unknown> {
+  return record({ method, key: method, name: HANDLER_NAMES[method], prompt });
+}
+
+function record(
+  declaration: Omit<HandlerMetadata, 'property' | 'functions'>,
+): HandlerDecorator<unknown> {
+  return (target, property, descriptor) => {
+    // The prototype keeps the method as it was written until every decorator has run.
+    const written: unknown = Object.getOwnPropertyDescriptor(target, property)?.value;
+    const functions = [written, descriptor?.value].filter((it) => typeof it === 'function');
+    const handlers = [...ownHandlersOf(target), { ...declaration, property, functions }];
+    Reflect.defineMetadata(HANDLERS_METADATA, handlers, target);
+  };
+}

@@ -1,0 +1,108 @@
+import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
+import type { Call } from '../../agent/connection/call.js';
+import type { AcpContext, Untyped } from '../../agent/context.js';
+import type { ConnectionRequest } from '../../agent/options.js';
+import { callRequest, INERT_RESPONSE } from './request-view.js';
+
+type Hosts = Pick<ArgumentsHost, 'switchToHttp' | 'switchToRpc' | 'switchToWs'>;
+type Host<Name extends keyof Hosts> = ReturnType<Hosts[Name]>;
+type HandlerFunction = ReturnType<ExecutionContext['getHandler']>;
+
+/** What guards, interceptors, filters and parameter decorators get. Its type is `'acp'`. */
+export abstract class AcpExecutionContext implements ExecutionContext {
+  /** Typed access to a context whose `getType()` is `'acp'`. */
+  static create(context: ArgumentsHost): AcpExecutionContext {
+    if (context instanceof AcpExecutionContext) return context;
+    throw new TypeError(
+      `This is a context of the type "${context.getType()}". Check that getType() is "acp" first.`,
+    );
+  }
+
+  /** The protocol's name for the call, such as `session/prompt`; `disconnect` when a connection ends. */
+  abstract getMethod(): string;
+  /** The name of the agent that is called. */
+  abstract getAgentName(): string;
+  abstract getParams<Params = Untyped>(): Params;
+  /** The handler's context. For a prompt it is a `PromptContext`. */
+  abstract getContext<Context extends AcpContext = AcpContext>(): Context;
+  /** This call's view of the request that opened the connection. */
+  abstract getRequest<Request = ConnectionRequest>(): Request;
+  abstract getClass<T = Untyped>(): Type<T>;
+  abstract getHandler(): HandlerFunction;
+
+  getType<T extends string = ContextType | 'acp'>(): T {
+    return 'acp' as T;
+  }
+
+  /** The params and the context. */
+  getArgs<T extends unknown[] = Untyped[]>(): T {
+    return [this.getParams(), this.getContext()] as T;
+  }
+
+  getArgByIndex<T = Untyped>(index: number): T {
+    return this.getArgs()[index] as T;
+  }
+
+  /** The request, and a response that does nothing. */
+  switchToHttp(): Host<'switchToHttp'> {
+    return {
+      getRequest: () => this.getRequest(),
+      getResponse: <T>() => INERT_RESPONSE as T,
+      getNext: <T>() => undefined as T,
+    };
+  }
+
+  switchToRpc(): Host<'switchToRpc'> {
+    return { getData: () => this.getParams(), getContext: <T>() => this.getContext() as T };
+  }
+
+  switchToWs(): Host<'switchToWs'> {
+    return {
+      getData: () => this.getParams(),
+      getClient: <T>() => this.getContext().connection as T,
+      getPattern: () => this.getMethod(),
+    };
+  }
+}
+
+export class CallExecutionContext extends AcpExecutionContext {
+  readonly #call: Call;
+  readonly #type: Type;
+  readonly #handler: HandlerFunction;
+  #request: ConnectionRequest | undefined;
+
+  constructor(call: Call, type: Type, handler: HandlerFunction) {
+    super();
+    this.#call = call;
+    this.#type = type;
+    this.#handler = handler;
+  }
+
+  getMethod(): string {
+    return this.#call.method;
+  }
+
+  getAgentName(): string {
+    return this.#call.connection.agent.name;
+  }
+
+  getParams<Params>(): Params {
+    return this.#call.params as Params;
+  }
+
+  getContext<Context>(): Context {
+    return this.#call.context as Context;
+  }
+
+  getRequest<Request>(): Request {
+    return (this.#request ??= callRequest(this.#call)) as Request;
+  }
+
+  getClass<T>(): Type<T> {
+    return this.#type as Type<T>;
+  }
+
+  getHandler(): HandlerFunction {
+    return this.#handler;
+  }
+}
