@@ -37,7 +37,7 @@ export class StdioGateway {
     });
     const stream = stdioStream(host.settings.limits);
     admission.serve(stream);
-    void stream.closed.then(() => host.isClosing || this.exit());
+    void stream.closed.then(() => (host.isClosing ? undefined : this.exit()));
   }
 
   /** The protocol has no shutdown method, and an editor expects the process to end with its input. */

@@ -4,7 +4,7 @@ import type { HandlerDeclaration } from './definition.js';
 
 /** How messages name a handler: `@Prompt() method` or `onPrompt() handler`. */
 export interface Wording {
-  declaration(name: string): string;
+  declaration(this: void, name: string): string;
   noun: string;
 }
 

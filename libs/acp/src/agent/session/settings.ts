@@ -127,7 +127,7 @@ function notAmong(what: string, value: unknown, offered: unknown[]): string {
   return `${quote(value)} is no ${what} that this session offers (it offers ${list})`;
 }
 
-function checkModes({ currentModeId, availableModes = [] }: Acp.SessionModeState): void {
+function checkModes({ currentModeId, availableModes }: Acp.SessionModeState): void {
   const ids = availableModes.map(({ id }) => id);
   if (!ids.includes(currentModeId))
     throw new Fault(`the current mode ${notAmong('mode', currentModeId, ids)}`);

@@ -38,7 +38,6 @@ export function callRequest(call: Call): ConnectionRequest {
 }
 
 const INERT_FIELDS: Record<string | symbol, unknown> = {
-  then: undefined,
   headersSent: false,
   sent: false,
   statusCode: 200,
@@ -53,6 +52,7 @@ export const INERT_RESPONSE: object = new Proxy(
   {},
   {
     get(_target, key) {
+      if (key === 'then') return undefined;
       if (key === 'raw') return INERT_RESPONSE;
       if (key === 'locals') return {};
       return typeof key === 'symbol' || Object.hasOwn(INERT_FIELDS, key)

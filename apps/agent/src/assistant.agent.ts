@@ -1,0 +1,33 @@
+import { UseGuards } from '@nestjs/common';
+import {
+  AcpAgent,
+  NewSession,
+  type NewSessionRequest,
+  Prompt,
+  type PromptContext,
+  type PromptRequest,
+  type SessionContext,
+} from 'nestjs-acp';
+import { CommandsService } from './commands/commands.service.js';
+import { PromptSizeGuard } from './prompt-size.guard.js';
+import { OFFER } from './session-options.js';
+
+@AcpAgent({ name: 'assistant', title: 'Assistant' })
+export class AssistantAgent {
+  constructor(private readonly commands: CommandsService) {}
+
+  @NewSession()
+  async newSession(request: NewSessionRequest, { session }: SessionContext): Promise<typeof OFFER> {
+    await session.update({
+      sessionUpdate: 'available_commands_update',
+      availableCommands: this.commands.available,
+    });
+    return OFFER;
+  }
+
+  @Prompt()
+  @UseGuards(PromptSizeGuard)
+  prompt(request: PromptRequest, turn: PromptContext): Promise<string> | string {
+    return this.commands.execute(turn) ?? `Echo: ${turn.text}`;
+  }
+}

@@ -1,0 +1,36 @@
+import type { NewSessionResponse, PromptContext } from 'nestjs-acp';
+
+const MODES = [
+  { id: 'ask', name: 'Ask', description: 'Writes and commands ask for permission' },
+  { id: 'auto', name: 'Auto', description: 'Writes and commands run without asking' },
+];
+
+/** What each session offers. The module keeps the `mode` option and the mode in step. */
+export const OFFER: Omit<NewSessionResponse, 'sessionId'> = {
+  modes: { currentModeId: 'ask', availableModes: MODES },
+  configOptions: [
+    {
+      id: 'listing',
+      name: 'Listings',
+      description: 'How /read shows a file',
+      type: 'select',
+      currentValue: 'plain',
+      options: [
+        { value: 'plain', name: 'Plain' },
+        { value: 'numbered', name: 'With line numbers' },
+      ],
+    },
+    {
+      id: 'mode',
+      name: 'Mode',
+      category: 'mode',
+      type: 'select',
+      currentValue: 'ask',
+      options: MODES.map(({ id, ...mode }) => ({ value: id, ...mode })),
+    },
+  ],
+};
+
+export function asksPermission({ session }: PromptContext): boolean {
+  return session.modeId !== 'auto';
+}
