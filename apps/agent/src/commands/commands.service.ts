@@ -47,21 +47,21 @@ export class CommandsService {
     });
   }
 
-  private async read(turn: PromptContext, input: string): Promise<string> {
+  async read(turn: PromptContext, input: string): Promise<string> {
     const path = input.trim().replace(/^(["'])(.*)\1$/, '$2');
     if (!path) return usage('read');
     const text = await this.workspace.read(turn, path);
     return codeBlock(turn.session.config.listing === 'numbered' ? numbered(text) : text);
   }
 
-  private async write(turn: PromptContext, input: string): Promise<string> {
+  async write(turn: PromptContext, input: string): Promise<string> {
     const [path, text] = firstWord(input);
     if (!path) return usage('write');
     await this.workspace.write(turn, path, text);
     return `Wrote ${path}.`;
   }
 
-  private async run(turn: PromptContext, input: string): Promise<string> {
+  async run(turn: PromptContext, input: string): Promise<string> {
     const [command, ...args] = words(input);
     if (!command) return usage('run');
     const { output, exitCode, signal } = await this.workspace.run(turn, command, args);
@@ -69,7 +69,7 @@ export class CommandsService {
     return `${output && codeBlock(output)}The command ${end}.`;
   }
 
-  private async plan(turn: PromptContext): Promise<string> {
+  async plan(turn: PromptContext): Promise<string> {
     const at = (step: number, done: number): Acp.PlanEntryStatus =>
       step < done ? 'completed' : step === done ? 'in_progress' : 'pending';
     for (let done = -1; done <= PLAN.length; done++) {
@@ -79,7 +79,7 @@ export class CommandsService {
     return 'The plan is done.';
   }
 
-  private async sleep(turn: PromptContext, input: string): Promise<string> {
+  async sleep(turn: PromptContext, input: string): Promise<string> {
     const ms = wholeNumber(input);
     if (ms === undefined) return usage('sleep');
     for (let left = ms; left > 0; left -= LONGEST_SLEEP) {
@@ -88,7 +88,7 @@ export class CommandsService {
     return `Slept for ${ms} ms.`;
   }
 
-  private async stream(turn: PromptContext, input: string): Promise<string> {
+  async stream(turn: PromptContext, input: string): Promise<string> {
     const count = wholeNumber(input);
     if (count === undefined) return usage('stream');
     for (let index = 0; index < count && !turn.isCancelled; index++) {
