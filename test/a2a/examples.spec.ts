@@ -1,11 +1,16 @@
-import { PassThrough } from 'node:stream';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { PassThrough, Readable, Writable } from 'node:stream';
+import { ndJsonStream } from '@agentclientprotocol/sdk';
 import { Test } from '@nestjs/testing';
-import { afterEach, expect, it, vi } from 'vitest';
+import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
 import { ask } from '../examples/a2a-client.js';
 import { converse } from '../examples/a2a-conversation.js';
 import { sendWithRetry } from '../examples/a2a-resubscribe.js';
 import { describePhoto } from '../examples/a2a-stream.js';
 import { connect } from '../examples/a2a-transports.js';
+import { serve, startEditor } from './support/editor.js';
 import { build, startAgent } from './support/server.js';
 
 afterEach(() => {
@@ -68,4 +73,27 @@ it('injects a client', async () => {
   expect(await app.get(TravelService).plan('Sun')).toBe('Echo: Sun');
   expect(agent.calls[0]!.headers.authorization).toBe('Bearer abc');
   await app.close();
+});
+
+it('bridges an injected client', async () => {
+  vi.stubEnv('TRAVEL_URL', (await startAgent()).url);
+  const { AppModule } = await import('../examples/a2a-bridge.js');
+  const editor = await (await serve(AppModule)).connect();
+
+  expect((await (await editor.open()).prompt('Sun')).text).toBe('Echo: Sun');
+});
+
+it('bridges on stdio, and exits with its editor', async () => {
+  const source = readFileSync('test/examples/a2a-stdio.ts', 'utf8');
+  const child = spawn(process.execPath, ['--input-type=module', '--eval', source], {
+    env: { A2A_URL: (await startAgent()).url },
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
+  onTestFinished(() => void child.kill());
+  const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as any);
+  const session = await (await startEditor(stream)).open();
+
+  expect((await session.prompt('Sun')).text).toBe('Echo: Sun');
+  child.stdin.end();
+  expect(await once(child, 'exit')).toEqual([0, null]);
 });

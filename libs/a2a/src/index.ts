@@ -9,6 +9,7 @@ export {
   getA2aClientToken,
   InjectA2aClient,
 } from './a2a.module.js';
+export { a2aAgent, type A2aAgentOptions } from './bridge/a2a-agent.js';
 export { type A2aHttpOptions, jsonRpc, rest } from './connection/http.js';
 export type { A2aInterceptor, A2aTransport, A2aTransportName } from './connection/transport.js';
 export { A2aCardError, A2aNegotiationError, A2aStreamError } from './errors.js';

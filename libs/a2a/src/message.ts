@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import type { Message, Part, SendMessageRequest, TaskPushNotificationConfig } from '@a2a-js/sdk';
 import type { A2aPushConfig, A2aSendOptions } from './options.js';
 
-const ROLE_USER: Message['role'] = 1;
+export const ROLE_USER: Message['role'] = 1;
 
 /** One piece of a message: text, a file's bytes, a file's URL, JSON data, or the SDK's `Part`. */
 export type A2aPart =
