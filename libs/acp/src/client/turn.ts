@@ -132,6 +132,8 @@ export class Turn {
       } catch (error) {
         if (!(error instanceof ConnectionDropped) || !this.isRunning) throw error;
         this.connection = undefined;
+        // The prompt may never have arrived. If it did, the replay has it before its updates.
+        if (!this.hasUpdates && this.prompt.length > 0) this.isCurrent = false;
         clearTimeout(this.graceTimer);
         if (this.isCancelled) this.resolveSoon();
       }
