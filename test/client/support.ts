@@ -42,7 +42,7 @@ export async function listen(handler?) {
 
 /** Serves SDK agents with the SDK's own WebSocket and HTTP server. */
 export async function serve(kind, createAgent) {
-  const acp = new AcpServer({ createAgent });
+  const acp = new AcpServer({ createAgent, maxBufferedBytes: 1024 * 1024 });
   const { server, cut, address } = await listen(createNodeHttpHandler(acp));
   const requests = [];
   const sockets = new WebSocketServer({ noServer: true });

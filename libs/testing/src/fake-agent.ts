@@ -32,10 +32,7 @@ import {
  * may end in a `{ stopReason }`), fails with an error, or runs a function with the whole turn.
  */
 export type FakeReply =
-  | string
-  | readonly PromptChunk[]
-  | Error
-  | ((turn: PromptContext) => MaybePromise<PromptResult>);
+  string | readonly PromptChunk[] | Error | ((turn: PromptContext) => MaybePromise<PromptResult>);
 
 /** A prompt that a fake agent got. */
 export interface FakePrompt {
@@ -121,7 +118,11 @@ export class FakeAgent {
     };
   }
 
-  #ownedBy(lifecycle: ClientLifecycle, options: AcpClientOptions, time: 'init' | 'lazy'): AcpClient {
+  #ownedBy(
+    lifecycle: ClientLifecycle,
+    options: AcpClientOptions,
+    time: 'init' | 'lazy',
+  ): AcpClient {
     const client = this.createClient({ logger: new Logger(AcpClient.name), ...options });
     lifecycle.add(client, FakeAgent.name, time);
     return client;
@@ -146,6 +147,8 @@ export class FakeAgent {
     if (typeof reply === 'string') return reply;
     if (typeof reply === 'function') return reply(turn);
     if (!(reply instanceof Error)) return from(reply);
-    throw reply instanceof RequestError ? reply : new RequestError(ErrorCode.internal, reply.message);
+    throw reply instanceof RequestError
+      ? reply
+      : new RequestError(ErrorCode.internal, reply.message);
   }
 }

@@ -145,7 +145,9 @@ export class AcpClient implements AsyncDisposable {
     demand(await this.connect(options), 'sessionCapabilities.delete');
     const open = this.#core.sessions.get(sessionId);
     if (open) await closeSession(this.#core, open).catch(noop);
-    await this.#call('session/delete', { sessionId }, options);
+    await this.#call('session/delete', { sessionId }, options).finally(() =>
+      this.#core.release(sessionId),
+    );
   }
 
   /** Calls a custom method. A `sessionId` among its params has that session restored first. */

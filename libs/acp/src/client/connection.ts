@@ -133,6 +133,16 @@ export class AgentConnection implements StreamListener {
     return (this.closing = this.channel.close().catch(noop));
   }
 
+  /** Takes no messages until `gate` resolves. */
+  hold(gate: Promise<void>): void {
+    this.stream.hold(gate);
+    this.channel.hold?.(gate);
+  }
+
+  release(sessionId: string): void {
+    this.channel.release?.(sessionId);
+  }
+
   mask(text: string): string {
     return this.channel.mask(text);
   }

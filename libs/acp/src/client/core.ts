@@ -77,6 +77,11 @@ export class ClientCore implements SupervisorHost {
     }
   }
 
+  /** Call when done with a session id. Over HTTP each that was named holds a socket. */
+  release(sessionId: string): void {
+    if (!this.sessions.get(sessionId)) this.supervisor.live?.release(sessionId);
+  }
+
   appFor(connection: AgentConnection): Acp.ClientApp {
     return appFor(this, connection);
   }

@@ -21,6 +21,7 @@ export function closeSession(core: ClientCore, session: SessionState): Promise<v
     } finally {
       await turn?.over;
       core.sessions.remove(session);
+      core.release(session.id);
       await core.terminals.release((terminal) => terminal.session === session);
       session.complete();
     }

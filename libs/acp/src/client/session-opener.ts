@@ -44,6 +44,8 @@ export async function createSession(
   } catch (error) {
     core.sessions.remove(session);
     throw error;
+  } finally {
+    if (forkOf !== undefined) core.release(forkOf);
   }
   await untilAborted(session.queue.caughtUp(), call.signal).catch(noop);
   return session;
@@ -85,6 +87,7 @@ export async function reopenSession(
     await attachWith(session, attach());
   } catch (error) {
     if (session === fresh) core.sessions.remove(session);
+    core.release(sessionId);
     Object.assign(session, before);
     throw error;
   }

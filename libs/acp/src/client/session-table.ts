@@ -85,7 +85,7 @@ export class SessionTable {
         for (const [held, from] of this.early.splice(0)) this.toConsumers(queue, held, from);
       this.toConsumers(queue, notification, connection);
     }
-    this.backpressure.apply(queue, connection.stream);
+    this.backpressure.apply(queue, connection);
   }
 
   private toConsumers(

@@ -1,5 +1,4 @@
 import { deferred, type Deferred, DONE } from '../protocol/async.js';
-import type { MessageStream } from '../transport/message-stream.js';
 
 /** Updates that may wait for one session's consumers before the agent has to. */
 const QUEUE_LENGTH = 256;
@@ -38,10 +37,10 @@ export class Backpressure {
   }
 
   /** Stops reading if the queue is full, unless its consumer may be waiting for the agent. */
-  apply(queue: UpdateQueue, stream: MessageStream): void {
+  apply(queue: UpdateQueue, source: { hold(gate: Promise<void>): void }): void {
     if (queue.length < QUEUE_LENGTH || this.plainCalls > 0) return;
     for (const start of this.streamingCalls) if (start > queue.busySince) return;
-    stream.hold((this.gate ??= deferred()).promise);
+    source.hold((this.gate ??= deferred()).promise);
   }
 
   /** Reads on, until the next update finds its queue full. */

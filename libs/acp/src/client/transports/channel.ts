@@ -11,6 +11,10 @@ export interface Channel {
   mask(text: string): string;
   /** Whether the channel ended over a message that would end the next one too. */
   readonly wasOverloaded?: boolean;
+  /** Stops reading until `gate` resolves, where holding the stream doesn't see to that. */
+  hold?(gate: Promise<void>): void;
+  /** Frees what the channel holds for a session that is not open any more. */
+  release?(sessionId: string): void;
   /** Ends the stream and frees all that is behind it, within five seconds. It never rejects. */
   close(): Promise<void>;
 }

@@ -1,5 +1,6 @@
 import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
 import { createHttpStream } from '@agentclientprotocol/sdk/experimental/http-client';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { after, deferred, noop, within } from '../../protocol/async.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
@@ -13,6 +14,8 @@ import { describeNetworkError, type Endpoint } from './endpoint.js';
 /** How long the last notifications and the DELETE may take. */
 const CLOSE_MS = 2000;
 const LONGEST_REASON = 500;
+/** How long to wait, each time, for a server that still counts a released stream as being read. */
+const CONFLICT_PAUSES_MS = [10, 50, 250, 1000];
 /** The SDK's stand-in for the answers that were due on a session's stream when that ended. */
 const SESSION_STREAM_CLOSED = 'ACP session SSE stream closed';
 
@@ -21,8 +24,8 @@ export function connect(endpoint: Endpoint, { limits }: ClientSettings): Promise
 }
 
 /**
- * The SDK's Streamable HTTP client, with the two things that it lacks: it reads event streams no
- * faster than their messages are taken, and it notices one that has silently died.
+ * The SDK's Streamable HTTP client, with what it lacks: it reads event streams no faster than their
+ * messages are taken, notices one that has silently died, and ends that of a closed session.
  */
 class HttpChannel implements Channel {
   readonly stream: MessageStream;
@@ -33,6 +36,11 @@ class HttpChannel implements Channel {
   private readonly deleted = deferred();
   /** Resolves while the message stream wants more. */
   private demand = deferred();
+  /** For each session with an open stream, what ends it. */
+  private readonly sessionStreams = new Map<string, () => void>();
+  /** Whether the server has ended a stream, and not this side. */
+  private hasLostStream = false;
+  private gate: Promise<void> | undefined;
   private isEstablished = false;
   private status: number | undefined;
   private pings = 0;
@@ -62,6 +70,15 @@ class HttpChannel implements Channel {
     return Promise.resolve(connectionEnded(this.endpoint.label, short, this.status));
   }
 
+  /** The stream gets parsed messages, so it can't tell by their size when it has enough. */
+  hold(gate: Promise<void>): void {
+    this.gate = gate;
+  }
+
+  release(sessionId: string): void {
+    this.sessionStreams.get(sessionId)?.();
+  }
+
   async close(): Promise<void> {
     await endStream(this.stream);
     if (this.isEstablished) await within(CLOSE_MS, this.deleted.promise);
@@ -70,11 +87,14 @@ class HttpChannel implements Channel {
   }
 
   private async read(reader: ReadableStreamDefaultReader<AnyMessage>): Promise<unknown> {
+    await this.gate;
     this.demand.resolve();
     try {
       const next = await reader.read();
       const { error } = (next.value ?? {}) as { error?: { message?: unknown } };
-      if (error?.message === SESSION_STREAM_CLOSED) throw new Error("a session's stream ended");
+      if (error?.message === SESSION_STREAM_CLOSED && this.hasLostStream) {
+        throw new Error("a session's stream ended");
+      }
       return next;
     } catch (error) {
       this.wasOverloaded = (error as Error).name === 'MessageTooLargeError';
@@ -89,7 +109,15 @@ class HttpChannel implements Channel {
     const signal = isDelete ? this.abandoned.signal : init.signal;
     try {
       // A redirect would take the headers to whoever it names.
-      const response = await fetch(this.endpoint.url, { ...init, signal, redirect: 'manual' });
+      const send = (): Promise<Response> =>
+        fetch(this.endpoint.url, { ...init, signal, redirect: 'manual' });
+      let response = await send();
+      for (const pause of CONFLICT_PAUSES_MS) {
+        if (init.method !== 'GET' || response.status !== 409) break;
+        await response.body?.cancel();
+        await sleep(pause, undefined, { signal: signal ?? undefined });
+        response = await send();
+      }
       if (!this.isEstablished && !response.ok) this.status = response.status;
       this.isEstablished ||= response.headers.has('acp-connection-id');
       if (init.method !== 'GET' || !response.ok || !response.body) return response;
@@ -104,6 +132,18 @@ class HttpChannel implements Channel {
 
   private watch(body: ReadableStream<Uint8Array>, sessionId?: string): ReadableStream<Uint8Array> {
     const reader = body.getReader();
+    let isReleased = false;
+    const start = (controller: ReadableStreamDefaultController<Uint8Array>): void => {
+      if (sessionId === undefined) return;
+      const release = (): void => {
+        isReleased = true;
+        this.sessionStreams.delete(sessionId);
+        controller.close();
+        reader.cancel().catch(noop);
+      };
+      this.sessionStreams.set(sessionId, release);
+      void reader.closed.catch(noop).then(() => this.sessionStreams.delete(sessionId));
+    };
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
       await this.demand.promise;
       let timer = after(this.limits.ping, () => {
@@ -114,6 +154,8 @@ class HttpChannel implements Channel {
       });
       try {
         const next = await reader.read();
+        if (isReleased) return;
+        this.hasLostStream ||= next.done;
         if (next.done) controller.close();
         else controller.enqueue(next.value);
       } catch (error) {
@@ -122,7 +164,7 @@ class HttpChannel implements Channel {
         clearTimeout(timer);
       }
     };
-    return new ReadableStream({ pull, cancel: () => reader.cancel() }, { highWaterMark: 0 });
+    return new ReadableStream({ start, pull, cancel: () => reader.cancel() }, { highWaterMark: 0 });
   }
 
   /** The answer comes on the stream in question. Nobody awaits its id, so it is dropped there. */
