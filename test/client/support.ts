@@ -3,6 +3,8 @@ import {
   createNodeWebSocketUpgradeHandler,
 } from '@agentclientprotocol/sdk/experimental/node';
 import { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
 import { AcpClient } from 'nestjs-acp';
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
@@ -129,4 +131,16 @@ export function gate() {
 /** A zombie has ended; only its parent hasn't asked yet. */
 export function isRunning(pid) {
   return /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', `${pid}`]).stdout.toString());
+}
+
+/** A started application with this root module, until the test ends. */
+export async function start(metadata) {
+  @Module(metadata)
+  class AppModule {}
+  const app = await NestFactory.createApplicationContext(AppModule, {
+    logger: false,
+    abortOnError: false,
+  });
+  onTestFinished(() => app.close());
+  return app;
 }

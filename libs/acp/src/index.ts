@@ -128,3 +128,10 @@ export type { AcpSession } from './client/session.js';
 export type { AcpClientState } from './client/supervisor.js';
 export type { AcpToolCall, AcpTurnResult } from './client/turn-record.js';
 export type { AcpTurn } from './client/turn.js';
+export {
+  type AcpClientModuleAsyncOptions,
+  type AcpClientModuleOptions,
+  getAcpClientToken,
+  InjectAcpClient,
+} from './nest/clients/acp-clients.js';
+export { AcpClientFactory } from './nest/clients/client.factory.js';

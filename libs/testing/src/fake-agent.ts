@@ -5,14 +5,15 @@ import {
   AcpClient,
   type AcpClientFactory,
   type AcpClientOptions,
+  type PromptChunk,
   type PromptContext,
+  type PromptResult,
   RequestError,
 } from 'nestjs-acp';
 import { from } from 'rxjs';
 import {
   acpClients,
   AgentHost,
-  type AgentOptions,
   ClientCore,
   ClientLifecycle,
   connected,
@@ -21,8 +22,6 @@ import {
   type MaybePromise,
   memoryStreams,
   type MessageStream,
-  type PromptChunk,
-  type PromptResult,
   servingSettings,
   standInRequest,
 } from '#internal';
@@ -64,7 +63,7 @@ export class FakeAgent {
   #fallback: FakeReply | undefined;
 
   /** @param options What it says about itself, as for `@AcpAgent()`. */
-  constructor(options: AgentOptions = {}) {
+  constructor(options: ConstructorParameters<typeof AcpAgentBuilder>[0] = {}) {
     const anyContent = { image: true, audio: true, embeddedContext: true };
     this.builder = new AcpAgentBuilder({ name: 'fake-agent', version: '0.0.0', ...options });
     this.builder.onPrompt((_request, turn) => this.#answer(turn), anyContent);

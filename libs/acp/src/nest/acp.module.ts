@@ -3,6 +3,12 @@ import { claimStdout } from '../agent/stdio.js';
 import { STDIO_OPTION } from './acp.module-definition.js';
 import type { AcpModuleOptions } from './acp.options.js';
 import { AgentServerModule } from './agent-server.module.js';
+import {
+  type AcpClientModuleAsyncOptions,
+  type AcpClientModuleOptions,
+  acpClients,
+} from './clients/acp-clients.js';
+import { AcpClientFactoryModule } from './clients/client.factory.js';
 
 /**
  * Options that come from other providers: `useFactory` with `inject`, or a `useClass` or
@@ -14,7 +20,7 @@ export interface AcpModuleAsyncOptions
     Pick<AcpModuleOptions, 'stdio'> {}
 
 /** Serves the application's agents, and registers clients of other agents. */
-@Module({})
+@Module({ imports: [AcpClientFactoryModule] })
 export class AcpModule {
   /** Serves every `@AcpAgent()` provider, from any module, on the gateways that are turned on. */
   static forRoot(options: AcpModuleOptions = {}): DynamicModule {
@@ -24,6 +30,16 @@ export class AcpModule {
   /** `forRoot()` with options from other providers. `stdio` has to be given here. */
   static forRootAsync(options: AcpModuleAsyncOptions): DynamicModule {
     return serving(AgentServerModule.registerAsync(options), options.stdio);
+  }
+
+  /** Registers a client of another agent, which every module can then inject. It needs no `forRoot()`. */
+  static registerClient(options: AcpClientModuleOptions): DynamicModule {
+    return { module: AcpModule, imports: [acpClients.register(options)] };
+  }
+
+  /** `registerClient()` with options from other providers. `name` has to be given here. */
+  static registerClientAsync(options: AcpClientModuleAsyncOptions): DynamicModule {
+    return { module: AcpModule, imports: [acpClients.registerAsync(options)] };
   }
 }
 

@@ -23,6 +23,8 @@ export type ConnectTime = 'init' | 'bootstrap' | 'lazy';
 /** Connects an application's clients as it starts, and closes them after every other provider. */
 @Injectable()
 export class ClientLifecycle implements OnModuleInit, OnApplicationShutdown {
+  /** Whether the application's start hooks have begun to run. */
+  hasStarted = false;
   private readonly clients = new Map<ManagedClient, { label: string; time: ConnectTime }>();
   private readonly tokens = new Set<string>();
   private hasShutDown = false;
@@ -56,6 +58,7 @@ export class ClientLifecycle implements OnModuleInit, OnApplicationShutdown {
   }
 
   onModuleInit(): Promise<void> {
+    this.hasStarted = true;
     return this.connect('init');
   }
 

@@ -46,6 +46,8 @@ export interface ClientKind<Options> {
 
 export interface NamedClients<Options> {
   token(this: void, name?: string): string;
+  /** Gives a client's options, inside that client's module. */
+  readonly optionsToken: string | symbol;
   /** A global module that exports the client under its token. */
   register(options: Options & ClientRegistration): DynamicModule;
   registerAsync(options: AsyncClientRegistration<Options>): DynamicModule;
@@ -90,6 +92,7 @@ export function namedClients<Options extends object>(
 
   return {
     token,
+    optionsToken: MODULE_OPTIONS_TOKEN,
     register: (options) => withClient(ClientModule.register(options), options),
     registerAsync: (options) => withClient(ClientModule.registerAsync(options), options),
   };

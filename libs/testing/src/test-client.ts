@@ -1,0 +1,111 @@
+import { type INestApplicationContext, Logger } from '@nestjs/common';
+import {
+  type Acp,
+  AcpClient,
+  type AcpClientOptions,
+  type AcpPromptOptions,
+  type AcpSession,
+  type AcpTurn,
+  type AcpUpdate,
+  rejectAll,
+} from 'nestjs-acp';
+import { ClientCore, ClientLifecycle, connected, type Content, ownAgents } from '#internal';
+import { ScratchFiles } from './scratch-files.js';
+import { type ScriptedCommand, scriptedTerminals } from './scripted-terminals.js';
+
+/** The options of {@link createTestClient}: these, and those of any client. */
+export interface TestClientOptions extends Omit<AcpClientOptions, 'transports' | 'files'> {
+  /** The agent's name. Default: the default agent. */
+  agent?: string;
+  /** The connection's user, as if `identify` had given it. */
+  user?: unknown;
+  /** The headers of the connection's request, for guards to read. */
+  headers?: Record<string, string>;
+  /** The working directory, which needn't exist. Default: `/workspace`. */
+  cwd?: string;
+  /** The scratch file system at the start: texts by their path. `false` advertises no files. */
+  files?: Readonly<Record<string, string>> | false;
+  /** What each command line does; others exit with 127. Default: terminals are not advertised. */
+  commands?: Readonly<Record<string, ScriptedCommand>>;
+  /**
+   * The answers to the first permission requests: `true`, `false` or an option's id. Later requests
+   * go to `onPermission`, or are rejected.
+   */
+  permissions?: readonly (boolean | string)[];
+  /** `false` opens no session, for a test of what comes before one. Default: `true`. */
+  session?: boolean;
+}
+
+/** An `AcpClient` in memory, which records what the agent does. */
+export interface AcpTestClient extends AcpClient {
+  /** The session that was opened with it. */
+  readonly session: AcpSession;
+  /** The scratch file system as it now is, by path relative to `cwd`. A test may change it. */
+  readonly files: Record<string, string>;
+  /** Every update so far. */
+  readonly updates: AcpUpdate[];
+  /** The permission requests so far, but for those that a session's or turn's own handler took. */
+  readonly permissionRequests: Acp.RequestPermissionRequest[];
+  /** The scripted command lines that the agent has run. */
+  readonly commands: string[];
+  /** Starts a turn in `session`. */
+  prompt(content: Content, options?: AcpPromptOptions): AcpTurn;
+}
+
+/**
+ * Connects to an application's agent in memory, through its guards, pipes, interceptors and filters,
+ * and opens a session. It starts the application if need be, and closes with it.
+ */
+export async function createTestClient(
+  app: INestApplicationContext,
+  options: TestClientOptions = {},
+): Promise<AcpTestClient> {
+  const { agent, user, headers, cwd = '/workspace', files = {}, commands, ...rest } = options;
+  const lifecycle = await started(app);
+  const scratch = new ScratchFiles(cwd, files || {});
+  const answers = [...(options.permissions ?? [])];
+  const seen: Pick<AcpTestClient, 'files' | 'updates' | 'permissionRequests' | 'commands'> = {
+    files: scratch.contents,
+    updates: [],
+    permissionRequests: [],
+    commands: [],
+  };
+  const all: AcpClientOptions = {
+    logger: new Logger('AcpTestClient'),
+    terminals: commands && scriptedTerminals(commands, seen.commands),
+    ...rest,
+    transports: [{ agent, user, headers }],
+    files: files ? scratch : undefined,
+    consumers: [({ update }) => seen.updates.push(update), ...(options.consumers ?? [])],
+    onPermission: (request, context) => {
+      seen.permissionRequests.push(request);
+      return answers.shift() ?? (options.onPermission ?? rejectAll)(request, context);
+    },
+  };
+  const client = new AcpClient(new ClientCore(all, ownAgents(app)));
+  lifecycle.add(client, 'AcpTestClient', 'lazy');
+  await connected(client);
+  const opened = options.session === false ? undefined : await client.newSession({ cwd });
+  const session = (): AcpSession => {
+    if (opened) return opened;
+    throw new Error('This test client was made with `session: false`. Call newSession().');
+  };
+  const prompt: AcpTestClient['prompt'] = (content, each) => session().prompt(content, each);
+  Object.defineProperty(client, 'session', { get: session });
+  return Object.assign(client, seen, { prompt }) as AcpTestClient;
+}
+
+async function started(app: INestApplicationContext): Promise<ClientLifecycle> {
+  let lifecycle: ClientLifecycle;
+  try {
+    lifecycle = app.get(ClientLifecycle, { strict: false });
+  } catch (cause) {
+    throw new Error(
+      'createTestClient() needs a compiled module that imports AcpModule.forRoot().',
+      { cause },
+    );
+  }
+  // A module doesn't know that an application made from it has started, and would run the hooks again.
+  if (!lifecycle.hasStarted) await app.init();
+  return lifecycle;
+}
