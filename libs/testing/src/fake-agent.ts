@@ -128,7 +128,10 @@ export class FakeAgent {
   }
 
   #connect(): Promise<MessageStream> {
-    const agent = (this.builder.build() as FunctionAgent).define('fake-agent');
+    const build = (): FunctionAgent => this.builder.build() as FunctionAgent;
+    // So that sessions outlive a crash.
+    if (!build().handlers.has('session/resume')) this.builder.onResumeSession(() => undefined);
+    const agent = build().define('fake-agent');
     const [ours, theirs] = memoryStreams(this.#host.settings.limits);
     this.#host.connect(agent, ours, { request: standInRequest(), user: undefined, local: true });
     this.#streams.add(ours);
