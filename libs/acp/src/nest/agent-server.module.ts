@@ -11,10 +11,12 @@ import { noop } from '../protocol/async.js';
 import { ConfigurableModuleClass } from './acp.module-definition.js';
 import { AgentServer } from './agent-server.js';
 import { isUnderTest, setDistance } from './nest-internals.js';
+import { ExpressMountModule } from './network/express.module.js';
+import { NetworkGateway } from './network/network.gateway.js';
 import { StdioGateway } from './stdio.gateway.js';
 
 /** Starts the gateways after every other module, and drains them before any provider is destroyed. */
-@Module({ providers: [AgentServer, StdioGateway] })
+@Module({ imports: [ExpressMountModule], providers: [AgentServer, StdioGateway, NetworkGateway] })
 export class AgentServerModule
   extends ConfigurableModuleClass
   implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
@@ -24,6 +26,7 @@ export class AgentServerModule
   constructor(
     @Inject(AgentServer) private readonly server: AgentServer,
     @Inject(StdioGateway) private readonly stdio: StdioGateway,
+    @Inject(NetworkGateway) private readonly network: NetworkGateway,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {
     super();
@@ -35,8 +38,10 @@ export class AgentServerModule
     }
   }
 
-  onModuleInit(): Promise<void> {
-    return this.server.start();
+  async onModuleInit(): Promise<void> {
+    await this.network.check();
+    await this.server.start();
+    await this.network.start();
   }
 
   async onApplicationBootstrap(): Promise<void> {
@@ -49,14 +54,16 @@ export class AgentServerModule
     );
   }
 
-  onModuleDestroy(): Promise<void> {
+  async onModuleDestroy(): Promise<void> {
     // Editors send SIGTERM right behind the end of input. The hooks must not run twice.
     if (this.isDestroyed && this.stdio.isExiting) return new Promise(noop);
     this.isDestroyed = true;
-    return this.server.host.shutdown();
+    await this.server.host.shutdown();
+    await this.network.drain();
   }
 
   async onApplicationShutdown(): Promise<void> {
+    this.network.stop();
     await this.server.options.sessions?.store.close?.();
   }
 }

@@ -1,12 +1,13 @@
 // Everything that reaches past Nest's public API. test/nest/enhancers.spec.ts and
 // test/agent/stdio.spec.ts fail if these change.
-import type { Type } from '@nestjs/common';
+import type { ExecutionContext, Type } from '@nestjs/common';
 import {
   type ContextId,
   ModuleRef,
   type ModulesContainer,
   NestApplicationContext,
 } from '@nestjs/core';
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import type { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { Module } from '@nestjs/core/injector/module.js';
@@ -34,8 +35,23 @@ export async function loadEnhancer(
   const wrapper = module.addInjectable(type, subtype) as InstanceWrapper;
   const injector = injectorOf(module);
   injector.loadPrototype(wrapper, module.injectables);
-  await injector.loadInjectable(wrapper, module);
+  try {
+    await injector.loadInjectable(wrapper, module);
+  } catch (error) {
+    module.injectables.delete(type);
+    throw error;
+  }
   return wrapper;
+}
+
+/** The context that a guard gets on an HTTP route. */
+export function httpContext(
+  request: object,
+  response: object,
+  type: Type,
+  handler: () => void,
+): ExecutionContext {
+  return new ExecutionContextHost([request, response], type, handler);
 }
 
 /** The instance of a scoped provider or enhancer. `ModuleRef` can't find an enhancer by its token. */

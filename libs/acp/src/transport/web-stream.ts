@@ -5,8 +5,15 @@ import { checkEnvelope } from './decode.js';
 import type { Link } from './link.js';
 import { MessageStream, type StreamLimits } from './message-stream.js';
 
-/** Messages over one of the SDK's own streams, as its Streamable HTTP client and server give. */
-export function fromWebStream(source: Stream, limits: StreamLimits): MessageStream {
+/**
+ * Messages over one of the SDK's own streams, as its Streamable HTTP client and server give.
+ * `drop` ends the source at once, in place of aborting it.
+ */
+export function fromWebStream(
+  source: Stream,
+  limits: StreamLimits,
+  drop?: () => Promise<void>,
+): MessageStream {
   const reader = source.readable.getReader();
   const writer = source.writable.getWriter();
   const lose = (error: unknown): void => stream.abort(messageOf(error));
@@ -16,11 +23,14 @@ export function fromWebStream(source: Stream, limits: StreamLimits): MessageStre
     for (const message of messages) await writer.write(JSON.parse(message) as AnyMessage);
   };
   const link: Link = {
-    write: (messages, done) => void writeAll(messages).then(done, lose),
+    // Web streams run on microtasks alone, so other connections get their turn between batches.
+    write: (messages, done) => void writeAll(messages).then(() => setImmediate(done), lose),
     pause: () => (resumed = deferred()),
     resume: () => resumed?.resolve(),
     close: ({ kind, message }) =>
-      void (kind === 'lost' ? writer.abort(new Error(message)) : writer.close()).catch(noop),
+      void (
+        kind === 'lost' ? (drop?.() ?? writer.abort(new Error(message))) : writer.close()
+      ).catch(noop),
   };
   const stream = new MessageStream(link, limits);
 

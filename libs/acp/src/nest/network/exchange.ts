@@ -1,0 +1,37 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { ConnectionRequest } from '../../agent/options.js';
+
+export const CONNECTION_ID = 'acp-connection-id';
+
+/** One HTTP request at an agent's path, after the application's middleware. */
+export interface Exchange {
+  /** The platform's request, as guards know it. */
+  request: ConnectionRequest;
+  raw: IncomingMessage;
+  response: ServerResponse;
+  agent: string;
+}
+
+/** Ends an exchange with a status and a plain text. */
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+    private readonly headers: OutgoingHttpHeaders = {},
+  ) {
+    super(message);
+  }
+
+  send(response: ServerResponse): void {
+    if (response.headersSent) return void response.destroy();
+    const headers = {
+      'content-type': 'text/plain; charset=utf-8',
+      'content-length': Buffer.byteLength(this.message),
+    };
+    response.writeHead(this.status, { ...headers, ...this.headers }).end(this.message);
+  }
+}
+
+export function unauthorized(message = 'Unauthorized'): Refusal {
+  return new Refusal(401, message, { 'www-authenticate': 'Bearer' });
+}

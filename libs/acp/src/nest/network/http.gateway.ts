@@ -1,0 +1,101 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { Http2Session } from 'node:http2';
+import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
+import type { AcpLimits } from '../../protocol/limits.js';
+import type { Doorman } from './doorman.js';
+import { CONNECTION_ID, type Exchange, Refusal, unauthorized } from './exchange.js';
+import { readMessage } from './http-body.js';
+import { HttpConnection } from './http-connection.js';
+
+const METHODS = ['GET', 'POST', 'DELETE'];
+
+/** Streamable HTTP. A connection's id is no credential: each request has to prove its owner. */
+export class HttpGateway {
+  private readonly connections = new Map<string, HttpConnection>();
+  private readonly http2Sessions = new Set<Http2Session>();
+
+  private constructor(
+    private readonly Server: typeof AcpServer,
+    private readonly doorman: Doorman,
+    private readonly limits: AcpLimits,
+  ) {}
+
+  static async create(doorman: Doorman, limits: AcpLimits): Promise<HttpGateway> {
+    const { AcpServer } = await import('@agentclientprotocol/sdk/experimental/server');
+    return new HttpGateway(AcpServer, doorman, limits);
+  }
+
+  async serve(exchange: Exchange): Promise<void> {
+    const { raw, response, request } = exchange;
+    const id = raw.headers[CONNECTION_ID];
+    if (!METHODS.includes(raw.method!))
+      throw new Refusal(405, 'Method Not Allowed', { allow: METHODS.join(', ') });
+    if (!id && raw.method === 'POST') this.doorman.checkRoom();
+    const user = await this.doorman.userOf(exchange);
+    if (raw.method === 'GET' && !raw.headers.accept?.toLowerCase().includes('text/event-stream')) {
+      throw new Refusal(406, 'This is an ACP endpoint. A GET must accept text/event-stream.');
+    }
+    this.noteSession(exchange);
+    if (!id) return this.open(exchange, user);
+
+    const connection = this.find(String(id), exchange, user);
+    const signal = connection.track(response);
+    connection.latest = request;
+    await connection.forward(
+      exchange,
+      signal,
+      raw.method === 'POST' ? await readMessage(raw, this.limits) : undefined,
+    );
+  }
+
+  /** Waits for the closed connections' last messages, and leaves nothing that holds the server open. */
+  async stop(): Promise<void> {
+    await Promise.all([...this.connections.values()].map(({ ended }) => ended));
+    for (const session of this.http2Sessions) session.close();
+  }
+
+  private async open(exchange: Exchange, user: unknown): Promise<void> {
+    const { raw, response, request, agent } = exchange;
+    const message = raw.method === 'POST' ? await readMessage(raw, this.limits) : undefined;
+    if (!message || !('method' in message) || message.method !== 'initialize') {
+      throw new Refusal(400, 'Missing Acp-Connection-Id');
+    }
+    const entry = await this.doorman.enter(exchange, user);
+    const connection = new HttpConnection(
+      this.Server,
+      entry,
+      { agent, request, hadUser: Boolean(user) },
+      this.limits,
+    );
+    this.connections.set(entry.id, connection);
+    void connection.ended.then(() => this.connections.delete(entry.id));
+    await connection.forward(exchange, connection.track(response), message);
+  }
+
+  private find(id: string, { request, agent }: Exchange, user: unknown): HttpConnection {
+    const unknown = (): Refusal => new Refusal(404, 'Unknown Acp-Connection-Id');
+    const found = this.connections.get(id);
+    if (!found?.connection || found.opening.agent !== agent) throw unknown();
+    if (user && this.doorman.ownerOf(user, request) !== found.connection.owner) throw unknown();
+    if (user) return found;
+    // Nobody was identified, so all there is to go by is the opening request's header.
+    if (
+      found.opening.hadUser ||
+      !isSame(request.headers.authorization, found.opening.request.headers.authorization)
+    ) {
+      throw unauthorized('Each request must repeat the credentials that opened the connection.');
+    }
+    return found;
+  }
+
+  private noteSession({ raw }: Exchange): void {
+    const session = (raw as { stream?: { session?: Http2Session } }).stream?.session;
+    if (!session || this.http2Sessions.has(session)) return;
+    this.http2Sessions.add(session.once('close', () => this.http2Sessions.delete(session)));
+  }
+}
+
+function isSame(first = '', second = ''): boolean {
+  const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+  return timingSafeEqual(digest(first), digest(second));
+}

@@ -1,0 +1,138 @@
+import type { Server } from 'node:http';
+import { Inject, Injectable } from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { publicError, toRequestError } from '../../agent/failures.js';
+import { throwProblems } from '../../agent/definition/wiring.js';
+import { AgentServer } from '../agent-server.js';
+import { isUnderTest } from '../nest-internals.js';
+import { AgentPaths } from './agent-paths.js';
+import { Doorman } from './doorman.js';
+import { type Exchange, Refusal } from './exchange.js';
+import { ExpressMount } from './express.module.js';
+import { addFastifyRoutes, type Fastify } from './fastify-routes.js';
+import { HttpGateway } from './http.gateway.js';
+import { createIdentifier, type Identifier } from './identifier.js';
+import { originCheck } from './origins.js';
+import {
+  type HookedRequest,
+  hookServer,
+  restoreContentType,
+  UPGRADE_HEAD,
+} from './server-hooks.js';
+import { WebSocketGateway } from './websocket.gateway.js';
+
+/** Puts WebSocket and Streamable HTTP at the agents' paths, on the application's own server. */
+@Injectable()
+export class NetworkGateway {
+  private paths: AgentPaths | undefined;
+  private identify: Identifier | undefined;
+  private checkOrigin = originCheck();
+  private websocket: WebSocketGateway | undefined;
+  private http: HttpGateway | undefined;
+  private unhook: (() => void) | undefined;
+
+  constructor(
+    @Inject(AgentServer) private readonly server: AgentServer,
+    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(ExpressMount) mount: ExpressMount,
+  ) {
+    if (!this.isWanted) return;
+    mount.isWanted = () => adapterHost.httpAdapter.getType() === 'express';
+    mount.handler = (request, response, next) => {
+      const agent = this.paths?.agentAt(request.originalUrl);
+      if (agent === undefined) next();
+      else void this.serve({ request, raw: request, response, agent });
+    };
+  }
+
+  private get isWanted(): boolean {
+    return Boolean(this.server.options.websocket || this.server.options.http);
+  }
+
+  /** Adds this gateway's wiring problems to the server's. */
+  async check(): Promise<void> {
+    const { options, log, problems } = this.server;
+    const { modules, moduleRef } = this;
+    if (!this.isWanted || typeof options.identify !== 'function') return;
+    this.identify = await createIdentifier(options.identify, { modules, moduleRef, log, problems });
+  }
+
+  async start(): Promise<void> {
+    const { options, agents, host, log, problems } = this.server;
+    const { httpAdapter } = this.adapterHost;
+    if (!this.isWanted) return;
+    throwProblems(problems);
+    if (!httpAdapter) {
+      if (options.stdio || isUnderTest(this.modules)) return;
+      return log.warn(
+        '`websocket` and `http` need an HTTP server. Start the app with NestFactory.create().',
+      );
+    }
+    const { limits } = host.settings;
+    const doorman = new Doorman(this.server, this.identify);
+    if (options.websocket) this.websocket = await WebSocketGateway.create(doorman, limits);
+    if (options.http) this.http = await HttpGateway.create(doorman, limits);
+    this.checkOrigin = originCheck(options.allowedOrigins);
+
+    const paths = (this.paths = new AgentPaths(
+      options.path ?? '/acp',
+      agents.names,
+      agents.defaultName,
+      this.config,
+    ));
+    const isFastify = httpAdapter.getType() === 'fastify';
+    if (isFastify)
+      addFastifyRoutes(
+        httpAdapter.getInstance<Fastify>(),
+        paths,
+        (exchange) => void this.serve(exchange),
+      );
+    this.unhook = hookServer(httpAdapter.getHttpServer() as Server, {
+      paths,
+      upgradeTimeout: options.websocket ? limits.initialize : undefined,
+      hidesBodies: !isFastify,
+    });
+  }
+
+  /** Runs once the host has closed every connection. */
+  async drain(): Promise<void> {
+    await this.http?.stop();
+  }
+
+  /** Runs once the server has closed. Until then, a new connection is told why it is refused. */
+  stop(): void {
+    this.unhook?.();
+    this.unhook = undefined;
+  }
+
+  private async serve(exchange: Exchange): Promise<void> {
+    const raw: HookedRequest = exchange.raw;
+    const head = raw[UPGRADE_HEAD];
+    try {
+      restoreContentType(raw);
+      this.checkOrigin(raw.headers);
+      if (head) return await this.websocket!.accept(exchange, head);
+      if (!this.http)
+        throw new Refusal(426, 'This ACP endpoint takes only WebSocket.', { upgrade: 'websocket' });
+      if (raw.headers.upgrade?.toLowerCase() === 'websocket' && !this.websocket) {
+        throw new Refusal(400, 'This ACP endpoint takes only Streamable HTTP.');
+      }
+      await this.http.serve(exchange);
+    } catch (error) {
+      this.refusalOf(error).send(exchange.response);
+    }
+  }
+
+  /** An agent's factory may refuse a caller with an `HttpException`. */
+  private refusalOf(error: unknown): Refusal {
+    if (error instanceof Refusal) return error;
+    const status = (error as { getStatus?(): number } | null)?.getStatus?.();
+    const known = publicError(error);
+    if (status && known) return new Refusal(status, known.message);
+    const { message, data } = toRequestError(error, 'Accepting a connection', this.server.log);
+    return new Refusal(500, `${message} ${JSON.stringify(data ?? {})}`);
+  }
+}

@@ -1,0 +1,106 @@
+// Sees a server's requests before its listeners do. Other WebSocket gateways destroy the upgrades
+// that they don't know, so a listener of our own would not be enough.
+import { type IncomingMessage, type Server, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
+import { noop } from '../../protocol/async.js';
+import { type AgentPaths, withoutTrailingSlash } from './agent-paths.js';
+
+/** Set on a request that is a WebSocket upgrade: the bytes that came behind its headers. */
+export const UPGRADE_HEAD = Symbol('upgrade head');
+const CONTENT_TYPE = Symbol('content type');
+
+export type HookedRequest = IncomingMessage & { [UPGRADE_HEAD]?: Buffer; [CONTENT_TYPE]?: string };
+
+interface Hooks {
+  paths: AgentPaths;
+  /** Milliseconds that middleware may take over an upgrade; `undefined` if WebSocket is off. */
+  upgradeTimeout: number | undefined;
+  /** Whether the platform's body parser has to be kept off our requests. */
+  hidesBodies: boolean;
+}
+
+/** Gives the function that takes the hooks off again. */
+export function hookServer(
+  server: Server,
+  { paths, upgradeTimeout, hidesBodies }: Hooks,
+): () => void {
+  const earlier = Object.getOwnPropertyDescriptor(server, 'emit');
+  const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
+
+  const onRequest = (request: HookedRequest): void => {
+    if (paths.agentAt(request.url!) === undefined) return;
+    request.url = withoutTrailingSlash(request.url!);
+    if (!hidesBodies || request.method !== 'POST') return;
+    request[CONTENT_TYPE] = request.headers['content-type'];
+    delete request.headers['content-type'];
+  };
+
+  const onUpgrade = (request: HookedRequest, socket: Socket, head: Buffer): boolean => {
+    const isOurs = paths.covers(request.url!);
+    if (isOurs && request.headers.upgrade?.toLowerCase() === 'websocket') {
+      request[UPGRADE_HEAD] = head;
+      takeBearerProtocol(request);
+      onRequest(request);
+      return emit('request', request, responseOn(request, socket, upgradeTimeout!));
+    }
+    const hasOtherListeners = server.listenerCount('upgrade') > 1;
+    if (hasOtherListeners && !isOurs) return emit('upgrade', request, socket, head);
+    // With no listener, Node treats an upgrade such as `h2c` as a plain request. Ours must not change that.
+    socket.unshift(Buffer.concat([headersWithoutUpgrade(request), head]));
+    return emit(server instanceof TlsServer ? 'secureConnection' : 'connection', socket);
+  };
+
+  server.emit = (event: string, ...args: unknown[]): boolean => {
+    if (event === 'request') onRequest(args[0] as HookedRequest);
+    if (event !== 'upgrade' || upgradeTimeout === undefined) return emit(event, ...args);
+    return onUpgrade(...(args as Parameters<typeof onUpgrade>));
+  };
+  if (upgradeTimeout !== undefined) server.on('upgrade', noop);
+
+  return () => {
+    server.off('upgrade', noop);
+    if (earlier) Object.defineProperty(server, 'emit', earlier);
+    else Reflect.deleteProperty(server, 'emit');
+  };
+}
+
+export function restoreContentType(request: HookedRequest): void {
+  if (request[CONTENT_TYPE]) request.headers['content-type'] = request[CONTENT_TYPE];
+}
+
+/** Lets an upgrade pass through middleware, which may refuse it as it would any request. */
+function responseOn(request: IncomingMessage, socket: Socket, timeout: number): ServerResponse {
+  const response = new ServerResponse(request);
+  response.shouldKeepAlive = false;
+  response.assignSocket(socket);
+  response.once('finish', () => socket.destroySoon());
+  socket.on('error', noop);
+  if (timeout !== Infinity) socket.setTimeout(timeout).once('timeout', destroy);
+  return response;
+}
+
+function destroy(this: Socket): void {
+  this.destroy();
+}
+
+/** Browsers can't set headers on a WebSocket, so the subprotocol `bearer.<token>` stands for one. */
+function takeBearerProtocol({ headers }: IncomingMessage): void {
+  const protocols = headers['sec-websocket-protocol']?.split(',').map((name) => name.trim()) ?? [];
+  const bearer = protocols.find((name) => name.startsWith('bearer.'));
+  if (!bearer) return;
+  headers.authorization ??= `Bearer ${bearer.slice('bearer.'.length)}`;
+  // Request loggers redact `authorization`, but not this header.
+  const others = protocols.filter((name) => !name.startsWith('bearer.'));
+  if (others.length > 0) headers['sec-websocket-protocol'] = others.join(', ');
+  else delete headers['sec-websocket-protocol'];
+}
+
+function headersWithoutUpgrade({ method, url, httpVersion, rawHeaders }: IncomingMessage): Buffer {
+  const lines = rawHeaders.flatMap((name, index) =>
+    index % 2 === 1 || name.toLowerCase() === 'upgrade'
+      ? []
+      : `${name}: ${rawHeaders[index + 1]}\r\n`,
+  );
+  return Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1');
+}

@@ -1,0 +1,58 @@
+import { EventEmitter } from 'node:events';
+import type { WebSocketServer } from 'ws';
+import type { AcpLimits } from '../../protocol/limits.js';
+import { loadPeer } from '../../protocol/optional-peer.js';
+import { webSocketStream } from '../../transport/websocket.js';
+import type { Doorman } from './doorman.js';
+import type { Exchange } from './exchange.js';
+
+/** Turns the upgrades at our paths into connections. */
+export class WebSocketGateway {
+  /** The extra headers of the handshake that is being answered. */
+  private headers: string[] = [];
+
+  private constructor(
+    private readonly server: WebSocketServer,
+    private readonly doorman: Doorman,
+    private readonly limits: AcpLimits,
+  ) {
+    server.on('headers', (headers) => headers.push(...this.headers));
+  }
+
+  static async create(doorman: Doorman, limits: AcpLimits): Promise<WebSocketGateway> {
+    const { WsAdapter } = await loadPeer(
+      'The `websocket` option',
+      '@nestjs/platform-ws @nestjs/websockets',
+      () => import('@nestjs/platform-ws'),
+    );
+    // A private adapter on a dummy server: a global one would replace the application's socket.io.
+    const server = new WsAdapter(new EventEmitter()).create(0, {
+      path: '/',
+      clientTracking: false,
+      maxPayload: limits.messageBytes < 2 ** 31 ? limits.messageBytes : 0,
+      handleProtocols: (offered: Set<string>) => offered.has('acp') && 'acp',
+    }) as WebSocketServer;
+    return new WebSocketGateway(server, doorman, limits);
+  }
+
+  async accept(exchange: Exchange, head: Buffer): Promise<void> {
+    const { raw, response } = exchange;
+    const { socket } = raw;
+    this.doorman.checkRoom();
+    const entry = await this.doorman.enter(exchange, await this.doorman.userOf(exchange));
+    const cookies = [response.getHeader('set-cookie') ?? []].flat();
+    this.headers = [
+      `Acp-Connection-Id: ${entry.id}`,
+      ...cookies.map((cookie) => `Set-Cookie: ${cookie}`),
+    ];
+    try {
+      response.detachSocket(socket);
+      // It calls back at once, unless the handshake is invalid or the client has gone.
+      this.server.handleUpgrade(raw, socket, head, (ws) =>
+        entry.serve(webSocketStream(ws, socket, this.limits)),
+      );
+    } finally {
+      entry.leave();
+    }
+  }
+}

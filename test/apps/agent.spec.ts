@@ -1,0 +1,152 @@
+import { describe, expect, it } from 'vitest';
+import { choose, never, Peer, streamTo } from '../support/peer.js';
+import { built, startProcess } from '../support/process.js';
+
+const MAIN = built('apps/agent/main.js');
+const ENV = { PORT: '0', ACP_STORE: 'memory' };
+
+async function connect(over, options?) {
+  const service = startProcess(over === 'stdio' ? [MAIN, '--stdio'] : [MAIN], { env: ENV });
+  const peer = await (over === 'stdio'
+    ? service.connect(options)
+    : Peer.open(streamTo(`${over}://${await service.address()}/acp`), options));
+  return { service, peer, sessionId: await peer.newSession() };
+}
+
+describe.each(['stdio', 'ws', 'http'])('the agent service over %s', (over) => {
+  it('holds a conversation with a permission, a write, a terminal and a cancel', async () => {
+    const { peer, sessionId } = await connect(over);
+    expect(await peer.ask(sessionId, 'hello')).toBe('Echo: hello');
+    expect(peer.updates('agent_message_chunk')).toHaveLength(1);
+    const [{ availableCommands }] = peer.updates('available_commands_update');
+    expect(availableCommands.map(({ name }) => name).join()).toBe(
+      'read,write,run,plan,sleep,stream',
+    );
+
+    await peer.prompt(sessionId, '/write notes/a.txt two  words\nand a line');
+    const newText = 'two  words\nand a line';
+    expect(peer.files.get('/work/notes/a.txt')).toBe(newText);
+    expect(peer.calls('session/request_permission')[0].toolCall.content).toEqual([
+      { type: 'diff', path: '/work/notes/a.txt', newText },
+    ]);
+    expect(await peer.ask(sessionId, '/read notes/a.txt')).toContain(newText);
+
+    expect(await peer.ask(sessionId, '/run grep "a b" $HOME')).toContain('the output');
+    expect(peer.calls('terminal/create')).toMatchObject([
+      { command: 'grep', args: ['a b', '$HOME'], cwd: '/work' },
+    ]);
+    expect(peer.calls('terminal/release')).toHaveLength(1);
+
+    const sleeping = peer.prompt(sessionId, '/sleep 99999999999');
+    await peer.cancel(sessionId);
+    expect(await sleeping).toEqual({ stopReason: 'cancelled' });
+  });
+
+  it('streams exactly N chunks of 32 bytes, and stops a long stream on cancel', async () => {
+    const { peer, sessionId } = await connect(over);
+    await peer.prompt(sessionId, '/stream 2000');
+    const sizes = peer
+      .updates('agent_message_chunk')
+      .map(({ content }) => Buffer.byteLength(content.text));
+    expect(sizes).toEqual(Array(2000).fill(32));
+
+    const streaming = peer.prompt(sessionId, '/stream 100000000');
+    await expect.poll(() => peer.wire.length).toBeGreaterThan(2100);
+    await peer.cancel(sessionId);
+    expect(await streaming).toEqual({ stopReason: 'cancelled' });
+  });
+});
+
+describe("the agent service's commands", () => {
+  it('does nothing that was refused, and asks nothing in the auto mode', async () => {
+    const handlers = { 'session/request_permission': choose('reject_once') };
+    const { peer, sessionId } = await connect('stdio', { handlers });
+    expect(await peer.ask(sessionId, '/write a b')).toBe('/write was not allowed.');
+    expect(await peer.ask(sessionId, '/run ls')).toBe('/run was not allowed.');
+    expect([peer.files.size, peer.calls('terminal/create').length]).toEqual([0, 0]);
+
+    await peer.request('session/set_mode', { sessionId, modeId: 'auto' });
+    await peer.prompt(sessionId, '/write "a b" c');
+    expect(peer.files.get('/work/a b')).toBe('c');
+    expect(peer.calls('session/request_permission')).toHaveLength(2);
+  });
+
+  it('shows the old text in the diff, numbers lines on request, and works through a plan', async () => {
+    const { peer, sessionId } = await connect('stdio');
+    peer.files.set('/work/a', 'one\n```\n');
+    await peer.request('session/set_config_option', {
+      sessionId,
+      configId: 'listing',
+      value: 'numbered',
+    });
+    expect(await peer.ask(sessionId, '  /read a \r\n')).toBe('````\n1  one\n2  ```\n````\n');
+    await peer.prompt(sessionId, '/write a new');
+    expect(peer.calls('session/request_permission')[0].toolCall.content[0].oldText).toBe(
+      'one\n```\n',
+    );
+    await peer.prompt(sessionId, '/plan');
+    const statuses = peer
+      .updates('plan')
+      .map(({ entries }) => entries.map(({ status }) => status[0]).join(''));
+    expect(statuses).toEqual(['ppp', 'ipp', 'cip', 'cci', 'ccc']);
+  });
+
+  it('explains a wrong command, a missing file and a missing capability', async () => {
+    const { peer, sessionId } = await connect('stdio', {
+      capabilities: { fs: { readTextFile: true } },
+    });
+    expect(await peer.ask(sessionId, '/sleep soon')).toBe('Usage: /sleep MS');
+    expect(await peer.ask(sessionId, '/constructor')).toBe('Echo: /constructor');
+    expect(await peer.ask(sessionId, '/read nothing')).toContain('not found: /work/nothing');
+    expect(await peer.ask(sessionId, '/run ls')).toContain(
+      'did not advertise the capability "terminal"',
+    );
+    const blocks = Array.from({ length: 1001 }, () => ({ type: 'text', text: 'a' }));
+    await expect(peer.prompt(sessionId, blocks)).rejects.toMatchObject({ code: 413 });
+  });
+});
+
+describe("the agent service's settings", () => {
+  it.each([
+    [{ HOST: '0.0.0.0' }, 'ACP_TOKENS'],
+    [{ PORT: 'eighty' }, 'PORT'],
+    [{ ACP_TOKENS: 'alice:a,secret' }, 'ACP_TOKENS: entry 2'],
+    [{ ACP_TOKENS: 'alice:secret,bob:secret' }, 'repeats a token'],
+    [{ ACP_ORIGINS: 'example.com' }, 'ACP_ORIGINS'],
+  ])('stops on %j', async (env, named) => {
+    const { exited, output } = startProcess([MAIN], { env: { ...ENV, ...env } });
+    expect(await exited).toEqual({ code: 1, signal: null });
+    expect(output.stderr).toContain(named);
+    expect(output.stderr).not.toContain('secret');
+  });
+
+  it('takes only its tokens, and answers running turns on SIGTERM', async () => {
+    const service = startProcess([MAIN], {
+      env: { ...ENV, ACP_TOKENS: ' alice:s3:cret , bob:other' },
+    });
+    const address = await service.address();
+    const open = (over, token) =>
+      Peer.open(
+        streamTo(`${over}://${address}/acp`, { headers: { authorization: `Bearer ${token}` } }),
+        {
+          handlers: { 'session/request_permission': never },
+        },
+      );
+    await expect(open('http', 's3')).rejects.toThrow('401');
+    await expect(open('ws', '')).rejects.toThrow();
+
+    const peers = [await open('ws', 's3:cret'), await open('http', 'other')];
+    const turns = [];
+    for (const peer of peers) {
+      turns.push(peer.prompt(await peer.newSession(), '/plan'));
+      await expect.poll(() => peer.updates('plan').length).toBeGreaterThan(0);
+    }
+    service.child.kill('SIGTERM');
+    expect(await Promise.all(turns)).toEqual([
+      { stopReason: 'end_turn' },
+      { stopReason: 'end_turn' },
+    ]);
+    await service.exited;
+    expect(service.output.stdout + service.output.stderr).not.toMatch(/s3:cret|ERROR/);
+  });
+});

@@ -1,0 +1,103 @@
+import { Logger, Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { AcpModule } from 'nestjs-acp';
+import { onTestFinished } from 'vitest';
+import { AgentServer } from '../../libs/acp/src/nest/agent-server.js';
+import { Peer, streamTo } from './peer.js';
+
+export const PLATFORMS = ['express', 'fastify'];
+
+/** A logger that keeps its warnings and errors. */
+export function recordingLogger() {
+  const lines: string[] = [];
+  const record = (...parts) => void lines.push(parts.map(String).join(' '));
+  const all: string[] = [];
+  const other = (...parts) => void all.push(parts.map(String).join(' '));
+  const both = (...parts) => (record(...parts), other(...parts));
+  return {
+    lines,
+    all,
+    logger: { log: other, debug: other, verbose: other, warn: both, error: both },
+  };
+}
+
+export function moduleOf(metadata, base: any = class {}) {
+  class AppModule extends base {}
+  Module(metadata)(AppModule);
+  return AppModule;
+}
+
+/**
+ * A real Nest app on loopback, until the test ends. With no `platform` it has no HTTP server, and
+ * is reached in memory.
+ */
+export async function startApp({ acp = {}, platform, adapter, setup, base, ...metadata }: any) {
+  const { lines, all, logger } = recordingLogger();
+  const network = platform ? { websocket: true, http: true } : {};
+  const imports = [
+    ...(acp ? [AcpModule.forRoot({ ...network, ...acp })] : []),
+    ...(metadata.imports ?? []),
+  ];
+  const module = moduleOf({ ...metadata, imports }, base);
+  const options = { logger, abortOnError: false };
+  adapter ??= platform === 'fastify' ? new FastifyAdapter() : undefined;
+  const app: any = await (!platform
+    ? NestFactory.createApplicationContext(module, options)
+    : adapter
+      ? NestFactory.create(module, adapter, options)
+      : NestFactory.create(module, options));
+  let closing;
+  const close = () => (closing ??= app.close());
+  onTestFinished(async () => {
+    await close();
+    Logger.overrideLogger(false);
+  });
+  await setup?.(app);
+  if (platform) await app.listen(0, '127.0.0.1');
+  else lines.length = 0; // Nothing but the test can reach it, which is a warning.
+  const address = platform && `127.0.0.1:${app.getHttpServer().address().port}`;
+
+  /** The official client, initialized. `over` is `memory`, `ws` or `http`. */
+  async function connect({ over = platform ? 'ws' : 'memory', path = '/acp', ...rest }: any = {}) {
+    const { headers, protocols } = rest;
+    const stream =
+      over === 'memory'
+        ? await memoryStream(app, rest)
+        : streamTo(`${over}://${address}${path}`, { headers, protocols });
+    return Peer.open(stream, rest);
+  }
+  return { app, address, logs: lines, everythingLogged: all, connect, close };
+}
+
+/** An app with these providers, a client in memory, and one session. */
+export async function converse(providers, { client, ...options }: any = {}) {
+  const started = await startApp({ providers: [providers].flat(), ...options });
+  const peer = await started.connect(client);
+  return { ...started, peer, sessionId: await peer.newSession() };
+}
+
+export async function memoryStream(app, options = {}) {
+  const stream = await app.get(AgentServer).connectInMemory(options);
+  let end;
+  const ended = new Promise((resolve) => (end = () => resolve({ done: true })));
+  const { readable, writable } = stream.open({
+    take: () => false,
+    unreadable() {},
+    ended: () => end(),
+  });
+  const reader = readable.getReader();
+  const read = () =>
+    new Promise((resolve) => [reader.read(), ended].forEach((next) => next.then(resolve)));
+  return {
+    readable: { getReader: () => ({ read, cancel: () => stream.abort('the test left') }) },
+    writable,
+  };
+}
+
+/** A promise with its `resolve`, for a test that steers a handler. */
+export function gate<T = void>() {
+  let open: (value?: T) => void;
+  const opened = new Promise<T>((resolve) => (open = resolve));
+  return Object.assign(opened, { open });
+}
