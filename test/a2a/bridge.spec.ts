@@ -2,7 +2,7 @@ import { ContentTypeNotSupportedError, TaskNotFoundError } from '@a2a-js/sdk/err
 import { AcpModule } from 'nestjs-acp';
 import { a2aAgent } from 'nestjs-acp/a2a';
 import { describe, expect, it } from 'vitest';
-import { serve } from './support/editor.js';
+import { serve, startEditor } from './support/editor.js';
 import { build, MATRIX, startAgent } from './support/server.js';
 
 const base64 = (text) => Buffer.from(text).toString('base64');
@@ -11,7 +11,7 @@ const sent = (agent) => agent.executor.jobs.map(({ context }) => context);
 async function bridge(client, options = {}, about = {}) {
   const agents = { travel: a2aAgent(client, about) };
   const app = await serve(AcpModule.forRoot({ websocket: true, agents, ...options }));
-  return { app, editor: await app.connect() };
+  return { app, editor: await startEditor(app.dial()) };
 }
 
 async function setup({ transport = 'JSONRPC', ...served } = {}, options = {}) {

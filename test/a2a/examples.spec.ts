@@ -78,7 +78,7 @@ it('injects a client', async () => {
 it('bridges an injected client', async () => {
   vi.stubEnv('TRAVEL_URL', (await startAgent()).url);
   const { AppModule } = await import('../examples/a2a-bridge.js');
-  const editor = await (await serve(AppModule)).connect();
+  const editor = await startEditor((await serve(AppModule)).dial());
 
   expect((await (await editor.open()).prompt('Sun')).text).toBe('Echo: Sun');
 });

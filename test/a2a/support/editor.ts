@@ -1,25 +1,20 @@
 import { client, PROTOCOL_VERSION } from '@agentclientprotocol/sdk';
+import { createWebSocketStream } from '@agentclientprotocol/sdk/experimental/ws-client';
 import { Test } from '@nestjs/testing';
 import { onTestFinished, vi } from 'vitest';
-import { AgentServer } from '../../../libs/acp/src/nest/agent-server.js';
+import { WebSocket } from 'ws';
 
-/** Starts an app that serves ACP. */
+/** Starts an app with an ACP gateway on loopback. */
 export async function serve(module) {
   const logger = { log() {}, warn() {}, error: vi.fn() };
   const testing = await Test.createTestingModule({ imports: [module] }).compile();
   const app = testing.createNestApplication({ logger });
-  await app.init();
+  await app.listen(0, '127.0.0.1');
   let closing;
   const close = () => (closing ??= app.close());
   onTestFinished(close);
-  const connect = async () => {
-    const link = await app.get(AgentServer).connectInMemory();
-    const editor = await startEditor(
-      link.open({ take: () => false, unreadable() {}, ended() {} } as any),
-    );
-    return { ...editor, close: () => (editor.close(), link.abort('the editor left')) };
-  };
-  return { logger, close, connect };
+  const url = `${(await app.getUrl()).replace('http', 'ws')}/acp`;
+  return { logger, close, dial: () => createWebSocketStream(url, { WebSocket: WebSocket as any }) };
 }
 
 /** The official ACP client. */
