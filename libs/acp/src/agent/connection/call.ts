@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { JsonRpcId } from '@agentclientprotocol/sdk';
-import { after } from '../../protocol/async.js';
+import { after, deferred, type Deferred } from '../../protocol/async.js';
 import { stackOf } from '../../protocol/log.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { AcpContext } from '../context.js';
@@ -11,6 +11,9 @@ import type { Settings } from '../session/settings.js';
 import type { Turn } from '../turn/turn.js';
 import { CallContext } from './call-context.js';
 import type { Connection } from './connection.js';
+
+const ENDED = deferred();
+ENDED.resolve();
 
 /** One request or notification, from its arrival until it is answered. */
 export class Call<Params = unknown> {
@@ -33,6 +36,7 @@ export class Call<Params = unknown> {
   private ownContext: AcpContext | undefined;
   private controller: AbortController | undefined;
   private listeners: (() => unknown)[] | undefined;
+  private whenEnded: Deferred | undefined;
   private giveUp: ((reason: unknown) => void) | undefined;
   private graceTimer: NodeJS.Timeout | undefined;
   private graceEnd = Infinity;
@@ -51,6 +55,11 @@ export class Call<Params = unknown> {
 
   get context(): AcpContext {
     return this.turn?.context ?? (this.ownContext ??= new CallContext(this));
+  }
+
+  /** Resolves once it has been answered, which may be before its handler is done. */
+  get ended(): Promise<void> {
+    return (this.whenEnded ??= deferred()).promise;
   }
 
   /** Made on first use, since it costs as much as a quarter of a prompt. */
@@ -108,6 +117,8 @@ export class Call<Params = unknown> {
     this.isOver = true;
     clearTimeout(this.graceTimer);
     this.afterAnswer?.();
+    this.whenEnded?.resolve();
+    this.whenEnded = ENDED;
   }
 
   private async tell(listener: () => unknown): Promise<void> {

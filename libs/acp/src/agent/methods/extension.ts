@@ -6,9 +6,8 @@ export const extension: Method = {
 
   prepare(call) {
     const { sessionId } = Object(call.params) as { sessionId?: unknown };
-    if (typeof sessionId !== 'string') return;
-    call.session = call.connection.sessions.use(sessionId);
-    call.session.wake();
+    if (typeof sessionId === 'string') call.session = call.connection.sessions.use(sessionId);
+    return call.session?.wake();
   },
 
   async run(call, handler) {

@@ -98,7 +98,13 @@ async function work(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
 
 function end(turn: Turn, outcome: Outcome): MaybePromise<Acp.PromptResponse> {
   const ending = turn.end(outcome);
-  return ending ? ending.then(() => answerOf(outcome)) : answerOf(outcome);
+  if (!ending) return answerOf(outcome);
+  return ending.then(
+    () => answerOf(outcome),
+    // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
+    (error: unknown) =>
+      turn.isCancelled || 'error' in outcome ? answerOf(outcome) : Promise.reject(error),
+  );
 }
 
 export function answerOf(outcome: Outcome): Acp.PromptResponse {

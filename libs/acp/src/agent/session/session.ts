@@ -143,7 +143,10 @@ export abstract class Session {
   turnLeft(): void {}
 
   /** Runs when an extension call names the session. */
-  wake(): void {}
+  wake(): MaybePromise<void> {}
+
+  /** Runs when a prompt has arrived. */
+  prompted(_turn: Turn): void {}
 
   /** Takes a prompt that comes while `running` is. */
   joinTurn(_call: Call<Acp.PromptRequest>, _running: Turn): Promise<void> {

@@ -17,6 +17,11 @@ export class Settings {
     readonly configOptions?: Acp.SessionConfigOption[],
   ) {}
 
+  /** Settings that were checked before they were stored. */
+  static stored({ modes, configOptions }: Offer): Settings {
+    return new Settings(modes ?? undefined, configOptions ?? undefined);
+  }
+
   get config(): Record<string, string | boolean> {
     return Object.fromEntries(this.configOptions?.map((it) => [it.id, it.currentValue]) ?? []);
   }
@@ -34,7 +39,8 @@ export class Settings {
   }
 
   /** With the choices made in `earlier`, where they are still on offer. */
-  keeping(earlier: Settings): Settings {
+  keeping(earlier: Settings | undefined): Settings {
+    if (!earlier) return this;
     const { config } = earlier;
     const options = this.configOptions?.map((option) =>
       accepts(option, config[option.id]) ? withValue(option, config[option.id]!) : option,

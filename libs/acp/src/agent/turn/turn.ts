@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import {
   after,
@@ -7,6 +8,7 @@ import {
   type MaybePromise,
 } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
+import { RECONNECT } from '../../protocol/extensions.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { Call } from '../connection/call.js';
 import { Overrun } from '../session/output-gauge.js';
@@ -15,6 +17,14 @@ import { type ChunkKind, isToolUpdate } from '../session/updates.js';
 import { dropped } from './dropped.js';
 import type { PromptContext } from './prompt-context.js';
 import { TurnContext } from './turn-context.js';
+
+const LONGEST_ID = 200;
+
+/** The id that a client gave its prompt, so that it can ask for the outcome after a reconnect. */
+export function namedTurn({ _meta }: Acp.PromptRequest): string | undefined {
+  const id = _meta?.[RECONNECT.turn];
+  return typeof id === 'string' && id.length <= LONGEST_ID ? id : undefined;
+}
 
 /** One prompt, from its arrival to its answer. Nothing that it sends can follow that answer. */
 export class Turn {
@@ -25,6 +35,8 @@ export class Turn {
   /** Whether the agent's handler is running. */
   isWorking = false;
   private isOver = false;
+  private hasLeft = false;
+  private ownId: string | undefined;
   private ownContext: PromptContext | undefined;
   private whenAnswered: Deferred | undefined;
   private readonly timer: NodeJS.Timeout | undefined;
@@ -38,11 +50,16 @@ export class Turn {
   ) {
     const { maxTurnDuration } = session.host.settings;
     session.turn = this;
+    session.prompted(this);
     call.afterAnswer = () => this.leave();
     this.timer = after(maxTurnDuration, () => {
       const cause = `the turn ran longer than maxTurnDuration (${maxTurnDuration} ms)`;
       call.abort(RequestError.requestCancelled(undefined, cause));
     });
+  }
+
+  get id(): string {
+    return (this.ownId ??= namedTurn(this.call.params) ?? randomUUID());
   }
 
   get context(): PromptContext {
@@ -115,7 +132,10 @@ export class Turn {
     return this.session.endTurn(this, outcome);
   }
 
-  private leave(): void {
+  /** Makes way for the next turn. */
+  leave(): void {
+    if (this.hasLeft) return;
+    this.hasLeft = true;
     const { session, call } = this;
     // An interceptor may have answered for a handler that goes on.
     if (this.isWorking) call.abort(RequestError.requestCancelled(undefined, 'the turn has ended'));

@@ -4,6 +4,7 @@ import type { Call } from '../../agent/connection/call.js';
 import type { Core, Invoker } from '../../agent/definition/definition.js';
 import { HANDLER_NAMES } from '../../agent/definition/handlers.js';
 import type { ConnectionRequest } from '../../agent/options.js';
+import { RECONNECT } from '../../protocol/extensions.js';
 import { loadScoped } from '../nest-internals.js';
 import { eachKind, ENHANCER_KINDS, type GlobalEnhancers, Scoped } from './enhancer-loader.js';
 import { connectionRequest } from './request-view.js';
@@ -58,7 +59,11 @@ export class AgentPipeline {
   private join(globals: Enhancers): Map<string, Route> {
     const { type, classEnhancers, routes } = this.agent;
     const joined = new Map<string, Route>();
-    for (const key of new Set([...Object.keys(HANDLER_NAMES), ...routes.keys()])) {
+    for (const key of new Set([
+      ...Object.keys(HANDLER_NAMES),
+      RECONNECT.turnResult,
+      ...routes.keys(),
+    ])) {
       const own = routes.get(key) ?? {
         type,
         carrier: carrierNamed(key),
