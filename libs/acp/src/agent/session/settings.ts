@@ -38,16 +38,6 @@ export class Settings {
     return modes ? next.inMode(modes.currentModeId) : next.inMode(next.modeOption?.currentValue);
   }
 
-  /** With the choices made in `earlier`, where they are still on offer. */
-  keeping(earlier: Settings | undefined): Settings {
-    if (!earlier) return this;
-    const { config } = earlier;
-    const options = this.configOptions?.map((option) =>
-      accepts(option, config[option.id]) ? withValue(option, config[option.id]!) : option,
-    );
-    return new Settings(this.modes, options).inMode(earlier.modes?.currentModeId);
-  }
-
   /** With the client's choice of a mode. */
   withMode(modeId: string): Settings {
     const offered = this.modes?.availableModes.map(({ id }) => id) ?? [];

@@ -52,7 +52,7 @@ export function createMethod(
       const session = call.session as StoredSession;
       const result = openResult(given);
       call.throwIfAborted();
-      session.settings = session.settings.with(result).keeping(session.origin?.settings);
+      session.settings = session.settings.with(result);
       session.data.checkState();
       session.name(result.sessionId ?? session.id, sessions.ownerOf(connection));
       await store(sessions, call, session);

@@ -55,7 +55,7 @@ export function reopenMethod(
       if (!session) return openResult(given);
       const result = openResult(given);
       const before = session.settings;
-      session.settings = before.with(result).keeping(before);
+      session.settings = before.with(result);
       session.announce(before);
       await session.save();
       call.throwIfAborted();
@@ -76,7 +76,7 @@ export function reopenMethod(
         if (!attachment.isStarted) attachment.startAt(position);
         session.welcome(attachment);
       };
-      return answerFor(call, result, replays ? undefined : position);
+      return answerFor(call, result, replays && position > 0 ? undefined : position);
     },
   };
 }
