@@ -1,4 +1,14 @@
-import { AcpAgent, DeleteSession, ForkSession, ListSessions, LoadSession, memoryStore, NewSession, Prompt, RequestError } from 'nestjs-acp';
+import {
+  AcpAgent,
+  DeleteSession,
+  ForkSession,
+  ListSessions,
+  LoadSession,
+  memoryStore,
+  NewSession,
+  Prompt,
+  RequestError,
+} from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { startApp } from '../support/app.js';
 import { KeeperAgent, numbers } from '../support/keeper-agent.js';
@@ -12,40 +22,69 @@ describe.each(STORES)('sessions in %s', (kind) => {
     const store = await emptyStore(kind, postgres);
     const server = await startKeeper(store(), options);
     const peer = await server.connect();
-    const restart = async () => (await server.close(), (await startKeeper(store(), options)).connect());
+    const restart = async () => (
+      await server.close(),
+      (await startKeeper(store(), options)).connect()
+    );
     return { ...server, store, peer, restart, sessionId: await peer.newSession() };
   }
 
   it('replays the conversation after a restart, before the answer, with state, mode and config', async () => {
     const { peer, sessionId, restart, agent } = await start();
-    const odd = 'NUL \0, lone \ud83d, \'); DROP TABLE --';
+    const odd = "NUL \0, lone \ud83d, '); DROP TABLE --";
     agent.gate = Promise.resolve();
-    await peer.prompt(sessionId, [{ type: 'text', text: odd }, { type: 'image', data: 'AA==', mimeType: 'image/png' }]);
+    await peer.prompt(sessionId, [
+      { type: 'text', text: odd },
+      { type: 'image', data: 'AA==', mimeType: 'image/png' },
+    ]);
     await peer.prompt(sessionId, 'count 300; tool');
     await peer.request('session/set_mode', { sessionId, modeId: 'auto' });
-    await peer.request('session/set_config_option', { sessionId, configId: 'size', value: 'large' });
+    await peer.request('session/set_config_option', {
+      sessionId,
+      configId: 'size',
+      value: 'large',
+    });
     await peer.request('_keeper/remember', { sessionId, note: odd });
     await peer.request('_keeper/say', { sessionId, text: 'Later' });
 
     const next = await restart();
     const loaded = await next.load(sessionId);
     expect(transcript(next)).toEqual([
-      `user: ${odd}`, 'user: image', `agent: Echo: ${odd}`,
-      'user: count 300; tool', `agent: ${numbers(300)}`, 'tool: in_progress', 'tool: completed', 'agent: Later',
+      `user: ${odd}`,
+      'user: image',
+      `agent: Echo: ${odd}`,
+      'user: count 300; tool',
+      `agent: ${numbers(300)}`,
+      'tool: in_progress',
+      'tool: completed',
+      'agent: Later',
     ]);
     expect(next.updates('agent_message_chunk')).toHaveLength(3);
-    expect(loaded).toMatchObject({ modes: { currentModeId: 'auto' }, configOptions: [{ currentValue: 'large' }] });
-    expect(JSON.parse(await next.ask(sessionId, 'show'))).toEqual({
-      modeId: 'auto', config: { size: 'large' }, cwd: '/work', state: { born: true, turns: 3, note: odd },
+    expect(loaded).toMatchObject({
+      modes: { currentModeId: 'auto' },
+      configOptions: [{ currentValue: 'large' }],
     });
-    expect(next.outline.slice(-5, -2)).toEqual(['agent_message_chunk', 'answer', 'available_commands_update']);
+    expect(JSON.parse(await next.ask(sessionId, 'show'))).toEqual({
+      modeId: 'auto',
+      config: { size: 'large' },
+      cwd: '/work',
+      state: { born: true, turns: 3, note: odd },
+    });
+    expect(next.outline.slice(-5, -2)).toEqual([
+      'agent_message_chunk',
+      'answer',
+      'available_commands_update',
+    ]);
   });
 
   it("treats another owner's session as a missing one", async () => {
     const { connect, peer, sessionId } = await start();
     const other = await connect({ as: 'bob' });
     for (const method of ['load', 'resume', 'fork']) {
-      const errorFor = (id) => other.request(`session/${method}`, { sessionId: id, ...where }).catch(({ code, message }) => ({ code, message }));
+      const errorFor = (id) =>
+        other
+          .request(`session/${method}`, { sessionId: id, ...where })
+          .catch(({ code, message }) => ({ code, message }));
       expect(await errorFor(sessionId)).toEqual({ code: -32002, message: 'Resource not found' });
       expect(await errorFor('missing')).toEqual(await errorFor(sessionId));
     }
@@ -58,7 +97,8 @@ describe.each(STORES)('sessions in %s', (kind) => {
   it('lists in pages, by cwd, with titles and times, and refuses a cursor that it never gave', async () => {
     const { peer, sessionId, connect } = await start();
     const others = [];
-    for (let i = 0; i < 60; i++) others.push(await peer.newSession({ cwd: '/other', additionalDirectories: ['/more'] }));
+    for (let i = 0; i < 60; i++)
+      others.push(await peer.newSession({ cwd: '/other', additionalDirectories: ['/more'] }));
     await peer.prompt(sessionId, '  A title\r\nand more');
     const first = await peer.request('session/list');
     const second = await peer.request('session/list', { cursor: first.nextCursor });
@@ -67,12 +107,20 @@ describe.each(STORES)('sessions in %s', (kind) => {
     expect(second.nextCursor).toBeUndefined();
     expect(all.at(-1)).toMatchObject({ cwd: '/other', additionalDirectories: ['/more'] });
     const { sessions } = await peer.request('session/list', { cwd: '/work' });
-    expect(sessions).toEqual([{ sessionId, cwd: '/work', title: 'A title', updatedAt: expect.stringMatching(/Z$/) }]);
-    for (const params of [{ cursor: 'x' }, { cursor: `${first.nextCursor}x` }, { cwd: 'relative' }]) {
+    expect(sessions).toEqual([
+      { sessionId, cwd: '/work', title: 'A title', updatedAt: expect.stringMatching(/Z$/) },
+    ]);
+    for (const params of [
+      { cursor: 'x' },
+      { cursor: `${first.nextCursor}x` },
+      { cwd: 'relative' },
+    ]) {
       await expect(peer.request('session/list', params)).rejects.toMatchObject({ code: -32602 });
     }
     const other = await connect({ as: 'bob' });
-    await expect(other.request('session/list', { cursor: first.nextCursor })).rejects.toMatchObject({ code: -32602 });
+    await expect(other.request('session/list', { cursor: first.nextCursor })).rejects.toMatchObject(
+      { code: -32602 },
+    );
   });
 
   it('resumes with no history, closes without deleting, and deletes a running session', async () => {
@@ -84,7 +132,10 @@ describe.each(STORES)('sessions in %s', (kind) => {
     const next = await connect();
     await next.request('session/resume', { sessionId, cwd: '/moved' });
     expect(transcript(next)).toEqual([]);
-    expect(JSON.parse(await next.ask(sessionId, 'show'))).toMatchObject({ cwd: '/moved', state: { turns: 2 } });
+    expect(JSON.parse(await next.ask(sessionId, 'show'))).toMatchObject({
+      cwd: '/moved',
+      state: { turns: 2 },
+    });
     const running = next.prompt(sessionId, 'tool');
     await expect.poll(() => next.updates('tool_call')).toHaveLength(1);
     expect(await peer.request('session/delete', { sessionId })).toEqual({});
@@ -109,7 +160,10 @@ describe.each(STORES)('sessions in %s', (kind) => {
     await a.load(sessionId);
     await b.load(fork.sessionId);
     expect(transcript(b).slice(0, 5)).toEqual(transcript(a).with(4, 'tool: failed'));
-    expect(transcript(b).slice(5)).toEqual(['user: only in the fork', 'agent: Echo: only in the fork']);
+    expect(transcript(b).slice(5)).toEqual([
+      'user: only in the fork',
+      'agent: Echo: only in the fork',
+    ]);
     expect(agent.prompts).toHaveLength(3);
   });
 
@@ -117,7 +171,12 @@ describe.each(STORES)('sessions in %s', (kind) => {
     const { peer, store } = await start();
     const mcpServers = [
       { name: 'a', command: '/a', args: [], env: [{ name: 'KEY', value: 's3cret' }] },
-      { type: 'http', name: 'b', url: 'https://b.test', headers: [{ name: 'Authorization', value: 's3cret' }] },
+      {
+        type: 'http',
+        name: 'b',
+        url: 'https://b.test',
+        headers: [{ name: 'Authorization', value: 's3cret' }],
+      },
     ];
     const id = await peer.newSession({ mcpServers });
     await peer.prompt(id, 'hi');
@@ -144,7 +203,9 @@ describe.each(STORES)('sessions in %s', (kind) => {
     const { peer, sessionId } = await start({ sessions: { retention: 1500 } });
     void peer.prompt(sessionId, 'wait');
     const idle = await peer.newSession();
-    await expect.poll(async () => (await peer.request('session/list')).sessions).toMatchObject([{ sessionId }]);
+    await expect
+      .poll(async () => (await peer.request('session/list')).sessions)
+      .toMatchObject([{ sessionId }]);
     await expect(peer.prompt(idle, 'hi')).rejects.toMatchObject({ code: -32002 });
     await peer.cancel(sessionId);
   });
@@ -162,9 +223,15 @@ describe('stored sessions', () => {
     const namedLocal = await strict.connect({ over: 'memory', user: { id: 'local' } });
     await expect(namedLocal.load(local)).rejects.toMatchObject({ code: -32002 });
 
-    const open = await startApp({ platform: 'express', providers: [KeeperAgent], acp: { sessions: { ...acp.sessions, anonymous: true } } });
+    const open = await startApp({
+      platform: 'express',
+      providers: [KeeperAgent],
+      acp: { sessions: { ...acp.sessions, anonymous: true } },
+    });
     const id = await (await open.connect()).newSession();
-    expect((await (await open.connect()).request('session/list')).sessions).toMatchObject([{ sessionId: id }]);
+    expect((await (await open.connect()).request('session/list')).sessions).toMatchObject([
+      { sessionId: id },
+    ]);
   });
 
   it('give the agent its history, and undo a state that is no JSON', async () => {
@@ -174,7 +241,9 @@ describe('stored sessions', () => {
     await peer.prompt(id, 'count 3 50');
     const history = JSON.parse(await peer.ask(id, 'history'));
     expect(history.map(({ content }) => content.text)).toEqual(['count 3 50', '0 1 2 ', 'history']);
-    await expect(peer.prompt(id, 'bigint')).rejects.toThrow("session.state can't be turned into JSON");
+    await expect(peer.prompt(id, 'bigint')).rejects.toThrow(
+      "session.state can't be turned into JSON",
+    );
     expect(JSON.parse(await peer.ask(id, 'show')).state).toEqual({ born: true, turns: 3 });
   });
 
@@ -214,18 +283,25 @@ describe('stored sessions', () => {
     await ada.request('session/fork', { sessionId: 'mine', ...where });
     await expect(ada.request('session/delete', { sessionId: 'copy' })).rejects.toThrow('Keep it');
     await ada.request('session/delete', { sessionId: 'mine' });
-    expect(await ada.request('session/list')).toMatchObject({ sessions: [{ sessionId: 'copy' }], _meta: { own: true } });
+    expect(await ada.request('session/list')).toMatchObject({
+      sessions: [{ sessionId: 'copy' }],
+      _meta: { own: true },
+    });
     expect(seen).toEqual(['load mine', 'fork 2']);
   });
 
   it('count detached turns against limits.turns, for their owner alone', async () => {
-    const { connect, agent } = await startKeeper(memoryStore(), { acp: { limits: { turns: 1 }, shutdownTimeout: 0 } });
+    const { connect, agent } = await startKeeper(memoryStore(), {
+      acp: { limits: { turns: 1 }, shutdownTimeout: 0 },
+    });
     const first = await connect();
     void first.prompt(await first.newSession(), 'wait');
     await expect.poll(() => agent.prompts).toHaveLength(1);
     first.close();
     const [second, bob] = [await connect(), await connect({ as: 'bob' })];
-    await expect(second.prompt(await second.newSession(), 'hi')).rejects.toThrow('limits.turns (1)');
+    await expect(second.prompt(await second.newSession(), 'hi')).rejects.toThrow(
+      'limits.turns (1)',
+    );
     expect(await bob.ask(await bob.newSession(), 'hi')).toBe('Echo: hi');
   });
 });

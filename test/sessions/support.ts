@@ -29,10 +29,19 @@ export async function emptyStore(kind, postgres?) {
 }
 
 /** An app with the keeper agent, whose bearer tokens are user names. */
-export async function startKeeper(store, { sessions, acp, providers = [KeeperAgent], ...rest }: any = {}) {
+export async function startKeeper(
+  store,
+  { sessions, acp, providers = [KeeperAgent], ...rest }: any = {},
+) {
   const identify = ({ headers }) => ({ id: headers.authorization });
-  const started = await startApp({ platform: 'express', providers, acp: { identify, sessions: { store, ...sessions }, ...acp }, ...rest });
-  const connect = ({ as = 'ada', ...options }: any = {}) => started.connect({ headers: { authorization: as }, ...options });
+  const started = await startApp({
+    platform: 'express',
+    providers,
+    acp: { identify, sessions: { store, ...sessions }, ...acp },
+    ...rest,
+  });
+  const connect = ({ as = 'ada', ...options }: any = {}) =>
+    started.connect({ headers: { authorization: as }, ...options });
   return { ...started, connect, agent: started.app.get(providers[0]) };
 }
 
@@ -44,9 +53,15 @@ export async function relayTo(address) {
     const [host, port] = relay.target.split(':');
     const upstream = connect(Number(port), host);
     upstreams.add(upstream);
-    for (const [from, to] of [[client, upstream], [upstream, client]]) {
+    for (const [from, to] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
       sockets.add(from);
-      from.on('data', (data) => to.write(data)).on('error', () => {}).on('close', () => to.destroy());
+      from
+        .on('data', (data) => to.write(data))
+        .on('error', () => {})
+        .on('close', () => to.destroy());
     }
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -71,7 +86,8 @@ export function transcript(peer) {
     const who = sessionUpdate.split('_')[0];
     if (who === 'tool') lines.push(`tool: ${status}`);
     else if (!sessionUpdate.endsWith('_chunk')) continue;
-    else if (who === 'agent' && lines.at(-1)?.startsWith('agent')) lines[lines.length - 1] += content.text;
+    else if (who === 'agent' && lines.at(-1)?.startsWith('agent'))
+      lines[lines.length - 1] += content.text;
     else lines.push(`${who}: ${content.text ?? content.type}`);
   }
   return lines;

@@ -9,7 +9,8 @@ export const MODES = {
   ],
 };
 
-export const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => `${from + i} `).join('');
+export const numbers = (count, from = 0) =>
+  Array.from({ length: count }, (_, i) => `${from + i} `).join('');
 
 /** An agent with no code for durability. A prompt's first word says what the turn does. */
 @AcpAgent({ name: 'keeper', additionalDirectories: true, mcpHttp: true })
@@ -24,7 +25,10 @@ export class KeeperAgent {
     session.state.born = true;
     void session.update({ sessionUpdate: 'available_commands_update', availableCommands: [] });
     const options = ['small', 'large'].map((value) => ({ value, name: value }));
-    return { modes: MODES, configOptions: [{ id: 'size', name: 'Size', type: 'select', currentValue: 'small', options }] } as any;
+    return {
+      modes: MODES,
+      configOptions: [{ id: 'size', name: 'Size', type: 'select', currentValue: 'small', options }],
+    } as any;
   }
 
   @ExtRequest('_keeper/remember')
@@ -49,17 +53,24 @@ export class KeeperAgent {
     }
   }
 
-  private wait = (turn) => Promise.race([this.gate, new Promise((resolve) => turn.onCancel(resolve))]).then(() => '');
+  private wait = (turn) =>
+    Promise.race([this.gate, new Promise((resolve) => turn.onCancel(resolve))]).then(() => '');
 
   private steps = {
     __proto__: null,
     wait: this.wait,
     tool: (turn) => turn.tool('Work', () => this.wait(turn)),
     ask: async (turn) => `[${await turn.askPermission('Go on?')}]`,
-    form: async (turn) => `[${(await turn.elicit({ message: 'Who?', requestedSchema: { type: 'object' } })).action}]`,
-    write: (turn, path) => turn.writeFile(path, 'text').then(() => '[written]', (error) => `[${error.message}]`),
+    form: async (turn) =>
+      `[${(await turn.elicit({ message: 'Who?', requestedSchema: { type: 'object' } })).action}]`,
+    write: (turn, path) =>
+      turn.writeFile(path, 'text').then(
+        () => '[written]',
+        (error) => `[${error.message}]`,
+      ),
     run: async (turn) => `[${(await turn.execute('ls')).exitCode}]`,
-    show: ({ session: { modeId, config, state, cwd } }) => JSON.stringify({ modeId, config, state, cwd }),
+    show: ({ session: { modeId, config, state, cwd } }) =>
+      JSON.stringify({ modeId, config, state, cwd }),
     history: async ({ session }) => JSON.stringify(await session.history()),
     bigint: ({ session }) => ((session.state.big = 1n), 'big'),
     fail: () => Promise.reject(new RequestError(7, 'It failed')),

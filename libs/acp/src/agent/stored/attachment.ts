@@ -24,7 +24,7 @@ export class Attachment implements Client {
   isGone = false;
   /** The turn that it prompted, whose prompt it needs no copy of. */
   ownTurn: string | undefined;
-  attachedDuring: string | undefined;
+  attachedAt = 0;
   claims: string | undefined;
   /** Whether it came back through the reconnect extension. */
   hasReconnected = false;

@@ -14,8 +14,8 @@ export interface Client extends ClientPort {
   readonly id: string;
   readonly capabilities: NegotiatedCapabilities;
   readonly isGone: boolean;
-  /** The turn that was running when it attached. */
-  readonly attachedDuring: string | undefined;
+  /** When it attached, by its replica's clock. */
+  readonly attachedAt: number;
   /** The turn that it prompted on a connection that it has lost. */
   readonly claims: string | undefined;
 }
@@ -24,9 +24,9 @@ export interface Client extends ClientPort {
 export class Audience {
   private readonly clients = new Set<Client>();
   private readonly listeners = new Set<() => void>();
-  /** For the running turn: who takes its file and terminal calls, and who could follow them. */
-  private worker: Client | undefined;
-  private successors: Client[] = [];
+  /** For the running turn: the client that prompted it, and since when that one is gone. */
+  private prompter: Client | undefined;
+  private goneAt: number | undefined;
 
   constructor(private readonly detachedTimeout: number) {}
 
@@ -35,15 +35,13 @@ export class Audience {
   }
 
   add(client: Client): void {
-    // Somebody who was only watching must not start getting the writes, into files of their own.
-    if (this.worker?.isGone && !this.clients.has(client)) this.successors.push(client);
     this.clients.add(client);
     this.changed();
   }
 
   remove(client: Client): void {
     this.clients.delete(client);
-    this.successors = this.successors.filter((other) => other !== client);
+    if (client === this.prompter) this.goneAt ??= Date.now();
     this.changed();
   }
 
@@ -53,8 +51,8 @@ export class Audience {
 
   /** Starts a turn, which is cancelled once nobody has been attached for `detachedTimeout`. */
   follow(turn: Turn, prompter: Client): void {
-    this.worker = prompter;
-    this.successors = prompter.isGone ? this.all : [];
+    this.prompter = prompter;
+    this.goneAt = prompter.isGone ? Date.now() : undefined;
     let timer: NodeJS.Timeout | undefined;
     const stop = this.watch(() => {
       if (this.clients.size === 0)
@@ -65,8 +63,7 @@ export class Audience {
     turn.beforeAnswer(() => {
       stop();
       clearTimeout(timer);
-      this.worker = undefined;
-      this.successors = [];
+      this.prompter = undefined;
     });
   }
 
@@ -119,9 +116,11 @@ export class Audience {
 
   private pick(capability: Capability, { id }: Turn): Client | undefined {
     // A client may be back before its old connection is known to be dead.
-    this.worker = this.all.findLast(({ claims }) => claims === id) ?? this.worker;
-    if (this.worker && !this.worker.isGone) return this.worker;
-    return this.successors.find((it) => it.attachedDuring === id && it.capabilities[capability]);
+    this.prompter = this.all.findLast(({ claims }) => claims === id) ?? this.prompter;
+    if (this.prompter && !this.prompter.isGone) return this.prompter;
+    // Somebody who was only watching must not start getting the writes, into files of their own.
+    const { goneAt = Infinity } = this;
+    return this.all.find((it) => it.attachedAt >= goneAt && it.capabilities[capability]);
   }
 
   /** Calls `listener` now and on each change, until the function that this gives is called. */

@@ -50,9 +50,12 @@ export class Keeper implements LedgerOwner {
    * Takes the lease. While another process runs a turn, that one either shows that it is alive,
    * which gives `undefined` unless `isPatient` says to go on waiting, or loses its lease.
    */
-  async take(call?: Call, isPatient = (): boolean => false): Promise<Journal | undefined> {
+  async take(
+    call?: Call,
+    isPatient = (): boolean => false,
+    seen?: number,
+  ): Promise<Journal | undefined> {
     const { ledger } = this;
-    let seen: number | undefined;
     for (;;) {
       const journal = await ledger.take();
       if (journal) return journal;
@@ -83,7 +86,7 @@ export class Keeper implements LedgerOwner {
   async sync(call?: Call): Promise<void> {
     const { ledger } = this;
     if (ledger.journal || !this.hasOpenTurn || (ledger.foreign && !call)) return;
-    const journal = await this.take(call);
+    const journal = await this.take(call, undefined, ledger.foreign?.expiresAt);
     if (journal) await ledger.giveBack(journal);
   }
 

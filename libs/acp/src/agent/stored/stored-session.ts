@@ -57,7 +57,7 @@ export class StoredSession extends Session {
 
   /** Starts sending to a connection, which may be attached already. */
   attach(connection: Connection, workspace: Workspace): Attachment {
-    const { readers, sessions, keeper, data } = this;
+    const { readers, sessions, keeper } = this;
     let attachment = readers.of(connection);
     if (!attachment) {
       attachment = new Attachment(connection, workspace, sessions.store, keeper.ledger, () =>
@@ -66,7 +66,7 @@ export class StoredSession extends Session {
       readers.add(attachment);
     }
     attachment.workspace = workspace;
-    attachment.attachedDuring = this.turn?.id ?? data.running?.id;
+    attachment.attachedAt = Date.now();
     return attachment;
   }
 

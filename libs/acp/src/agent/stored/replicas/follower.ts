@@ -44,10 +44,10 @@ export class Follower {
   /** Tells the holder who is attached here. */
   report(): void {
     if (this.holder === undefined) return;
-    const clients = this.audience.all.map(({ id, capabilities, attachedDuring, claims }) => ({
+    const clients = this.audience.all.map(({ id, capabilities, attachedAt, claims }) => ({
       id,
       capabilities: { ...capabilities, meta: {} },
-      attachedDuring,
+      attachedAt,
       claims,
     }));
     void this.tell({ type: 'clients', clients });

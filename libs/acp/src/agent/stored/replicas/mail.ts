@@ -8,7 +8,7 @@ import type { Patch } from '../session-data.js';
 /** Wake-ups can get lost, and SQLite has none. */
 const POLL_MS = 500;
 
-export type ClientFacts = Pick<Client, 'id' | 'capabilities' | 'attachedDuring' | 'claims'>;
+export type ClientFacts = Pick<Client, 'id' | 'capabilities' | 'attachedAt' | 'claims'>;
 
 /** What replicas tell each other about one session. */
 export type Letter =
