@@ -211,7 +211,7 @@ describe("a turn's pace", () => {
     await fast.load(sessionId);
     relay.pause();
     const running = slow.prompt(sessionId, 'flood 15000');
-    await expect.poll(() => fast.wire.length, { interval: 100 }).toBeGreaterThan(15_000);
+    await expect.poll(() => fast.text().length, { interval: 100 }).toBe(15_000_000);
     await expect.poll(() => fast.prompt(sessionId, 'next').catch(() => {})).toBeDefined();
     relay.resume();
     await running;

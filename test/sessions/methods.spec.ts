@@ -31,7 +31,7 @@ describe.each(STORES)('sessions in %s', (kind) => {
 
   it('replays the conversation after a restart, before the answer, with state, mode and config', async () => {
     const { peer, sessionId, restart, agent } = await start();
-    const odd = "NUL \0, lone \ud83d, '); DROP TABLE --";
+    const odd = "NUL \0, lone \ud83d, ');DROP TABLE --";
     agent.gate = Promise.resolve();
     await peer.prompt(sessionId, [
       { type: 'text', text: odd },
@@ -103,7 +103,8 @@ describe.each(STORES)('sessions in %s', (kind) => {
     const first = await peer.request('session/list');
     const second = await peer.request('session/list', { cursor: first.nextCursor });
     const all = [...first.sessions, ...second.sessions];
-    expect(all.map((it) => it.sessionId).toSorted()).toEqual([sessionId, ...others].toSorted());
+    expect(all).toHaveLength(61);
+    expect(new Set(all.map((it) => it.sessionId))).toEqual(new Set([sessionId, ...others]));
     expect(second.nextCursor).toBeUndefined();
     expect(all.at(-1)).toMatchObject({ cwd: '/other', additionalDirectories: ['/more'] });
     const { sessions } = await peer.request('session/list', { cwd: '/work' });

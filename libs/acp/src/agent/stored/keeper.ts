@@ -23,7 +23,7 @@ export class Keeper implements LedgerOwner {
   isDeleted = false;
   private hasChanges = false;
   private ownTopic: string | undefined;
-  private nextLook: Promise<void> | undefined;
+  private willLook = false;
 
   constructor(private readonly session: StoredSession) {
     const { sessions, audience, key } = session;
@@ -94,12 +94,14 @@ export class Keeper implements LedgerOwner {
   look(): void {
     const read = async (): Promise<void> => {
       await this.ledger.idle;
-      this.nextLook = undefined;
+      this.willLook = false;
       await this.ledger.refresh();
       await this.sync();
       this.ledger.signal();
     };
-    this.nextLook ??= this.session.sessions.holding(this.session, read()).catch(noop);
+    if (this.willLook) return;
+    this.willLook = true;
+    this.session.sessions.holding(this.session, read()).catch(noop);
   }
 
   receive(from: string, letter: Letter): void {

@@ -168,9 +168,9 @@ export class StoredSession extends Session {
     if (keeper.ledger.journal && !this.waiting) return super.sendOutsideTurn(given);
     const update = validUpdate(given, this.cwd);
     const sending = (this.waiting ?? DONE).then(() => keeper.withLease(() => this.send(update)));
-    const waiting = sending
-      .catch(noop)
-      .then(() => void (this.waiting === waiting && (this.waiting = undefined)));
+    const waiting = sending.catch(noop).then(() => {
+      if (this.waiting === waiting) this.waiting = undefined;
+    });
     this.waiting = waiting;
     return this.reported(this.sessions.holding(this, sending).then(() => this.ready()));
   }
