@@ -1,5 +1,5 @@
 import { ContentTypeNotSupportedError, TaskNotFoundError } from '@a2a-js/sdk/errors';
-import { AcpModule } from 'nestjs-acp';
+import { AcpModule, memoryStore } from 'nestjs-acp';
 import { a2aAgent } from 'nestjs-acp/a2a';
 import { describe, expect, it } from 'vitest';
 import { serve, startEditor } from './support/editor.js';
@@ -255,5 +255,41 @@ describe('failures', () => {
     await turn;
 
     await expect.poll(() => agent.executor.cancelled).toHaveLength(1);
+  });
+});
+
+describe('with a session store', () => {
+  const stored = () => ({ sessions: { store: memoryStore(), anonymous: true } });
+
+  it('continues a waiting task after a restart', async () => {
+    const options = stored();
+    const { client, app, session } = await setup({}, options);
+    await session.prompt('book');
+    await app.close();
+    const { editor } = await bridge(client, options);
+    const loaded = await editor.open('session/load', session.id);
+
+    expect((await loaded.prompt('Oslo')).text).toBe('Booked Oslo');
+  });
+
+  it('keeps the context of a first turn that failed', async () => {
+    const options = stored();
+    const { agent, client, app, session } = await setup({}, options);
+    await expect(session.prompt('fail')).rejects.toThrow('oven');
+    await app.close();
+    const { editor } = await bridge(client, options);
+    await (await editor.open('session/resume', session.id)).prompt('x');
+
+    expect(sent(agent)[1].contextId).toBe(sent(agent)[0].contextId);
+  });
+
+  it('gives a fork its own context, and leaves the task to the original', async () => {
+    const { agent, editor, session } = await setup({}, stored());
+    await session.prompt('book');
+    const fork = await editor.open('session/fork', session.id);
+
+    expect((await fork.prompt('Rome')).text).toBe('Echo: Rome');
+    expect((await session.prompt('Oslo')).text).toBe('Booked Oslo');
+    expect(sent(agent)[1].contextId).not.toBe(sent(agent)[0].contextId);
   });
 });
