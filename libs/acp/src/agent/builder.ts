@@ -2,7 +2,13 @@ import type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
 import { type BuiltAgent, type BuiltHandler, FunctionAgent } from './built-agent.js';
 import type { AcpContext, Untyped } from './context.js';
 import type { HandlerDeclaration } from './definition/definition.js';
-import { type Handler, HANDLER_NAMES, handlerKey, type MethodName } from './definition/handlers.js';
+import {
+  ANY_EXTENSION,
+  type Handler,
+  HANDLER_NAMES,
+  handlerKey,
+  type MethodName,
+} from './definition/handlers.js';
 import { throwProblems, wiringProblems } from './definition/wiring.js';
 import type { AgentOptions, PromptOptions } from './options.js';
 
@@ -89,21 +95,23 @@ export class AcpAgentBuilder {
     return this.on('disconnect', handler);
   }
 
-  /** Answers a custom request. Params that `schema` refuses get -32602. */
+  /** Answers a custom request, or with `'*'` all others. Params that `schema` refuses get -32602. */
   onExtRequest<Params = Untyped>(
-    name: ExtensionName,
+    method: ExtensionName | '*',
     handler: ExtensionHandler<Params>,
     schema?: StandardSchema<Params>,
   ): this {
+    const name = method === '*' ? ANY_EXTENSION : method;
     return this.add({ method: name, key: name, name: 'ExtRequest', schema }, handler);
   }
 
-  /** Takes a custom notification. */
+  /** Takes a custom notification, or with `'*'` all others. */
   onExtNotification<Params = Untyped>(
-    name: ExtensionName,
+    method: ExtensionName | '*',
     handler: ExtensionHandler<Params>,
     schema?: StandardSchema<Params>,
   ): this {
+    const name = method === '*' ? ANY_EXTENSION : method;
     const key = handlerKey(name, true);
     return this.add({ method: name, key, name: 'ExtNotification', schema }, handler);
   }

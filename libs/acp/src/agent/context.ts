@@ -11,6 +11,8 @@ export type SessionState = Record<string, Untyped>;
 
 /** The second argument of every handler. */
 export interface AcpContext<User = Untyped, State = SessionState> {
+  /** The method that was called, such as `session/new`. */
+  readonly method: string;
   /** Aborts when the call is cancelled. */
   readonly signal: AbortSignal;
   /** What the client advertised. */
@@ -59,6 +61,11 @@ export interface AcpConnection<User = Untyped> {
     params: Acp.ClientNotificationParamsByMethod[Method],
   ): Promise<void>;
   notify(method: ExtensionName, params?: unknown): Promise<void>;
+  /**
+   * For a proxy: sends another agent's update as it is, at once. Unlike `session.update()`, it is
+   * not checked, held back or stored. Awaiting it gives backpressure.
+   */
+  forward(notification: Acp.SessionNotification): Promise<void>;
 }
 
 /** A conversation, as its agent sees it. */

@@ -11,6 +11,10 @@ export class CallContext implements AcpContext {
     this.#call = call;
   }
 
+  get method(): string {
+    return this.#call.method;
+  }
+
   get signal(): AbortSignal {
     return this.#call.signal;
   }

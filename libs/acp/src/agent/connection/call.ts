@@ -4,7 +4,7 @@ import { after, deferred, type Deferred } from '../../protocol/async.js';
 import { stackOf } from '../../protocol/log.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { AcpContext } from '../context.js';
-import { handlerKey } from '../definition/handlers.js';
+import { servingKey } from '../definition/handlers.js';
 import { toRequestError } from '../failures.js';
 import type { Outcome, Session } from '../session/session.js';
 import type { Settings } from '../session/settings.js';
@@ -50,7 +50,7 @@ export class Call<Params = unknown> {
   ) {}
 
   get key(): string {
-    return handlerKey(this.method, this.id === undefined);
+    return servingKey(this.connection.agent.handlers, this.method, this.id === undefined);
   }
 
   get context(): AcpContext {

@@ -42,6 +42,11 @@ export class ClientCalls implements ClientPort {
 
   async notify(method: string, params: unknown): Promise<void> {
     this.check(method, params);
+    return this.send(method, params);
+  }
+
+  /** Sends a notification without checking it. */
+  async send(method: string, params: unknown): Promise<void> {
     const { stream, greeting } = this.connection;
     const json = JSON.stringify({ jsonrpc: '2.0', method, params });
     if (greeting) return void greeting.push(json);

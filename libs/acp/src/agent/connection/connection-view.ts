@@ -43,6 +43,10 @@ export class ConnectionView implements AcpConnection {
     return handled(this.#connection.client.request(method, params, options));
   }
 
+  forward(notification: Acp.SessionNotification): Promise<void> {
+    return handled(this.#connection.client.send('session/update', notification));
+  }
+
   notify(method: string, params: unknown = {}): Promise<void> {
     if (method !== 'session/update') return handled(this.#connection.client.notify(method, params));
     const { sessionId, update } = params as Acp.SessionNotification;

@@ -6,7 +6,7 @@ import { agentApp, RequestError } from '../../protocol/sdk.js';
 import type { Unreadable } from '../../transport/decode.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { StreamListener } from '../../transport/message-stream.js';
-import { HANDLER_NAMES, handlerKey } from '../definition/handlers.js';
+import { HANDLER_NAMES, servingKey } from '../definition/handlers.js';
 import { overLimit, toRequestError } from '../failures.js';
 import { runMethod } from '../methods/method.js';
 import type { Session } from '../session/session.js';
@@ -154,7 +154,9 @@ class Gate implements StreamListener {
     if (!advertised) return true;
     if (method === 'session/cancel') return false;
     return (
-      Boolean(ending) || !method.startsWith('_') || !agent.handlers.has(handlerKey(method, true))
+      Boolean(ending) ||
+      !method.startsWith('_') ||
+      !agent.handlers.has(servingKey(agent.handlers, method, true))
     );
   }
 }

@@ -67,3 +67,18 @@ export const HANDLER_NAMES: Record<MethodName, string> = {
 export function handlerKey(method: string, isNotification: boolean): string {
   return isNotification && method.startsWith('_') ? `notification ${method}` : method;
 }
+
+/** The name that a builder's `'*'` handler is filed under. */
+export const ANY_EXTENSION = '_*';
+
+/** The key of the handler that takes a call: its own, or else the one for any extension but ours. */
+export function servingKey(
+  handlers: ReadonlyMap<string, unknown>,
+  method: string,
+  isNotification: boolean,
+): string {
+  const key = handlerKey(method, isNotification);
+  if (!method.startsWith('_') || method.startsWith('_nestjs-acp/') || handlers.has(key)) return key;
+  const any = handlerKey(ANY_EXTENSION, isNotification);
+  return handlers.has(any) ? any : key;
+}

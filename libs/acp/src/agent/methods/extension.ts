@@ -1,8 +1,9 @@
 import { parseParams } from '../../protocol/extensions.js';
-import { ifHandled, type Method, resultOf } from './method.js';
+import { servingKey } from '../definition/handlers.js';
+import { type Method, resultOf } from './method.js';
 
 export const extension: Method = {
-  isServed: ifHandled,
+  isServed: ({ agent: { handlers } }, method) => handlers.has(servingKey(handlers, method, false)),
 
   prepare(call) {
     const { sessionId } = Object(call.params) as { sessionId?: unknown };
