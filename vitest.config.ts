@@ -14,7 +14,7 @@ export default defineConfig({
   },
   test: {
     include: ['{libs,apps,test}/**/*.spec.ts'],
-    globalSetup: ['test/support/postgres.ts'],
+    globalSetup: ['test/support/postgres.ts', 'test/console/support/chromium.ts'],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },

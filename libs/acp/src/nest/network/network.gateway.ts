@@ -4,6 +4,7 @@ import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from 
 import { publicError, toRequestError } from '../../agent/failures.js';
 import { throwProblems } from '../../agent/definition/wiring.js';
 import { AgentServer } from '../agent-server.js';
+import { ConsoleGateway } from '../console/console.gateway.js';
 import { isUnderTest } from '../nest-internals.js';
 import { AgentPaths } from './agent-paths.js';
 import { Doorman } from './doorman.js';
@@ -29,6 +30,7 @@ export class NetworkGateway {
   private checkOrigin = originCheck();
   private websocket: WebSocketGateway | undefined;
   private http: HttpGateway | undefined;
+  private console: ConsoleGateway | undefined;
   private unhook: (() => void) | undefined;
 
   constructor(
@@ -56,6 +58,9 @@ export class NetworkGateway {
   async check(): Promise<void> {
     const { options, log, problems } = this.server;
     const { modules, moduleRef } = this;
+    if (options.console && !options.websocket) {
+      problems.push('AcpModule: `console` talks to agents over WebSocket. Add `websocket: true`.');
+    }
     if (!this.isWanted || typeof options.identify !== 'function') return;
     this.identify = await createIdentifier(options.identify, { modules, moduleRef, log, problems });
   }
@@ -76,6 +81,7 @@ export class NetworkGateway {
     if (options.websocket) this.websocket = await WebSocketGateway.create(doorman, limits);
     if (options.http) this.http = await HttpGateway.create(doorman, limits);
     this.checkOrigin = originCheck(options.allowedOrigins);
+    if (options.console) this.console = new ConsoleGateway(doorman, this.checkOrigin);
 
     const paths = (this.paths = new AgentPaths(
       options.path ?? '/acp',
@@ -113,6 +119,8 @@ export class NetworkGateway {
     const head = raw[UPGRADE_HEAD];
     try {
       restoreContentType(raw);
+      const answered = this.console?.serve(exchange);
+      if (answered) return await answered;
       this.checkOrigin(raw.headers);
       if (head) return await this.websocket!.accept(exchange, head);
       if (!this.http)

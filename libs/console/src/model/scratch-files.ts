@@ -1,0 +1,70 @@
+import { type ReadTextFileRequest, RequestError } from '@agentclientprotocol/sdk';
+import { storageKey } from './remembered.js';
+import { Watched } from './watched.js';
+
+/** The files that the agent reads and writes. They are kept in this browser, and on no disk. */
+export class ScratchFiles {
+  private readonly prefix = storageKey('file ');
+  private readonly storage = new Watched(localStorage);
+
+  constructor() {
+    // Another tab has written.
+    addEventListener('storage', () => this.storage.changed());
+  }
+
+  get paths(): string[] {
+    return Object.keys(this.storage.value)
+      .filter((key) => key.startsWith(this.prefix))
+      .map((key) => key.slice(this.prefix.length))
+      .sort();
+  }
+
+  textOf(path: string): string | undefined {
+    return this.storage.value.getItem(this.prefix + normalized(path)) ?? undefined;
+  }
+
+  read({ path, line, limit }: ReadTextFileRequest): string {
+    const text = this.textOf(path);
+    if (text === undefined) throw RequestError.resourceNotFound(path);
+    const start = Math.max((line ?? 1) - 1, 0);
+    return text
+      .split(/(?<=\n)/)
+      .slice(start, start + (limit ?? Infinity))
+      .join('');
+  }
+
+  write(path: string, text: string): void {
+    try {
+      this.storage.value.setItem(this.prefix + normalized(path), text);
+    } catch {
+      throw new RequestError(-32603, `The browser’s storage has no room for ${path}.`);
+    }
+    this.storage.changed();
+  }
+
+  delete(path: string): void {
+    this.storage.value.removeItem(this.prefix + normalized(path));
+    this.storage.changed();
+  }
+}
+
+export function isAbsolute(path: string): boolean {
+  return /^(?:[\\/]|[A-Za-z]:[\\/])/.test(path);
+}
+
+/** One spelling for each file: forward slashes, and no `.` or `..`. */
+export function normalized(path: string): string {
+  const [root, ...names] = path.split(/[\\/]/);
+  const kept: string[] = [];
+  for (const name of names) {
+    if (name === '..') kept.pop();
+    else if (name && name !== '.') kept.push(name);
+  }
+  return [root, ...kept].join('/');
+}
+
+/** `path` as seen from `cwd`, if it is inside. */
+export function shortPath(path: string, cwd: string): string {
+  const folder = `${normalized(cwd)}/`;
+  return normalized(path).startsWith(folder) ? normalized(path).slice(folder.length) : path;
+}

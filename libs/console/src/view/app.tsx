@@ -1,0 +1,119 @@
+import { useSignalEffect } from '@preact/signals';
+import type { VNode } from 'preact';
+import { useLayoutEffect, useMemo } from 'preact/hooks';
+import type { AgentConsole } from '../model/agent-console.js';
+import { Conversation } from './conversation/conversation.js';
+import { QuestionView } from './conversation/question.js';
+import { IconButton } from './icon.js';
+import { Inspector } from './inspector/inspector.js';
+import { Layout } from './layout.js';
+import { Sidebar } from './sidebar.js';
+import { SignIn } from './sign-in.js';
+
+export function App({ app }: { app: AgentConsole }): VNode {
+  const layout = useMemo(() => new Layout(), []);
+  const session = app.current.value;
+  const showsSessions = layout.showsSessions.value;
+  const showsInspector = layout.inspector.value === 'open';
+
+  useSignalEffect(() => {
+    const mark = app.questions.open.value.length > 0 ? '● ' : '';
+    document.title = `${mark}${app.link.greeting.value ? `${app.agentName} · ` : ''}ACP console`;
+  });
+  useLayoutEffect(() => {
+    const onKeyDown = (event: KeyboardEvent): void => {
+      if (event.key !== 'Escape' || event.defaultPrevented || event.isComposing) return;
+      if (layout.showsSessions.value) layout.showSessions(false);
+      else if (document.activeElement?.closest('.inspector')) layout.showInspector(false);
+      else if (app.current.value?.turn.value) app.current.value.stop();
+    };
+    addEventListener('keydown', onKeyDown);
+    return () => removeEventListener('keydown', onKeyDown);
+  }, []);
+
+  return (
+    <div class={showsSessions ? 'app shows-sessions' : 'app'}>
+      <Sidebar app={app} close={() => layout.showSessions(false)} />
+      {showsSessions && <div class="shade" onClick={() => layout.showSessions(false)} />}
+      <main inert={showsSessions}>
+        <header class="top">
+          <IconButton
+            id="open-sessions"
+            icon="menu"
+            label="Sessions"
+            aria-expanded={showsSessions}
+            onClick={() => layout.showSessions(true)}
+          />
+          <h2 class="title">{session && (session.title.value || 'New session')}</h2>
+          <Status app={app} />
+          <IconButton
+            icon="theme"
+            label="Switch between light and dark"
+            onClick={() => layout.switchTheme()}
+          />
+          <IconButton
+            id="open-inspector"
+            icon="panel"
+            label="Files and raw messages"
+            aria-expanded={showsInspector}
+            onClick={() => layout.showInspector(!showsInspector)}
+          />
+        </header>
+        <Alerts app={app} />
+        {app.questions.of(undefined).map((question) => (
+          <QuestionView key={question.key} question={question} />
+        ))}
+        {app.isSigningIn ? (
+          <SignIn app={app} />
+        ) : (
+          session && <Conversation key={session.id} app={app} session={session} />
+        )}
+      </main>
+      {showsInspector && (
+        <Inspector app={app} tab={layout.tab} close={() => layout.showInspector(false)} />
+      )}
+    </div>
+  );
+}
+
+/** Screen readers hear this change, and not every chunk. */
+function Status({ app }: { app: AgentConsole }): VNode {
+  const [tone, text] = statusOf(app);
+  return (
+    <span class={`connection ${tone}`} role="status">
+      {text}
+    </span>
+  );
+}
+
+function statusOf({ link, current, questions }: AgentConsole): [tone: string, text: string] {
+  const problem = link.problem.value;
+  const session = current.value;
+  if (problem)
+    return problem.reason === 'unreachable' ? ['busy', 'Reconnecting'] : ['off', 'Not connected'];
+  if (!link.connection.value) return ['busy', 'Connecting'];
+  if (session && questions.of(session.id).length > 0) return ['busy', 'Waiting for you'];
+  return ['on', session?.turn.value ? 'Working' : 'Connected'];
+}
+
+function Alerts({ app }: { app: AgentConsole }): VNode {
+  const problem = app.link.problem.value;
+  return (
+    <>
+      {problem && problem.reason !== 'token' && (
+        <div class="alert">
+          <p role="alert">{problem.message}</p>
+          <button type="button" class="button" onClick={() => app.reconnect()}>
+            Try again
+          </button>
+        </div>
+      )}
+      {app.alert.value && (
+        <div class="alert">
+          <p role="alert">{app.alert.value}</p>
+          <IconButton icon="close" label="Dismiss" onClick={() => (app.alert.value = '')} />
+        </div>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,92 @@
+import type * as acp from '@agentclientprotocol/sdk';
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Session } from '../../model/session.js';
+
+type Value = string | boolean;
+
+/** The session's mode and config options. */
+export function Settings({ session }: { session: Session }): VNode {
+  const { modeOption, configOptions } = session.settings;
+  const disabled = !session.connection.value;
+  return (
+    <div class="settings">
+      {modeOption && (
+        <Setting
+          option={modeOption}
+          disabled={disabled}
+          set={(id) => session.setMode(id as string)}
+        />
+      )}
+      {configOptions.map((option) => (
+        <Setting
+          key={option.id}
+          option={option}
+          disabled={disabled}
+          set={(value) => session.setOption(option.id, value)}
+        />
+      ))}
+    </div>
+  );
+}
+
+interface SettingProps {
+  option: acp.SessionConfigOption;
+  disabled: boolean;
+  set(this: void, value: Value): Promise<void>;
+}
+
+function Setting({ option, disabled, set }: SettingProps): VNode {
+  // Shown until the agent has answered. If it refuses, its own value comes back.
+  const [asked, setAsked] = useState<Value>();
+  const value = asked ?? option.currentValue;
+  const choose = (chosen: Value): void => {
+    setAsked(chosen);
+    void set(chosen).then(() => setAsked(undefined));
+  };
+  return (
+    <label class="setting" title={option.description ?? undefined}>
+      <span>{option.name}</span>
+      {option.type === 'boolean' ? (
+        <input
+          type="checkbox"
+          checked={value === true}
+          disabled={disabled}
+          onChange={({ currentTarget }) => choose(currentTarget.checked)}
+        />
+      ) : (
+        <select
+          value={String(value)}
+          disabled={disabled}
+          onChange={({ currentTarget }) => choose(currentTarget.value)}
+        >
+          {option.options.map((item) =>
+            'group' in item ? (
+              <optgroup label={item.name}>{item.options.map(choiceOf)}</optgroup>
+            ) : (
+              choiceOf(item)
+            ),
+          )}
+        </select>
+      )}
+    </label>
+  );
+}
+
+function choiceOf({ value, name, description }: acp.SessionConfigSelectOption): VNode {
+  return (
+    <option value={value} title={description ?? undefined}>
+      {name}
+    </option>
+  );
+}
+
+export function Usage({ usage: { used, size, cost } }: { usage: acp.UsageUpdate }): VNode {
+  const short = new Intl.NumberFormat('en', { notation: 'compact' });
+  return (
+    <span class="usage" title="Tokens in the context">
+      {short.format(used)} / {short.format(size)}
+      {cost && ` · ${Number(cost.amount.toFixed(4))} ${cost.currency}`}
+    </span>
+  );
+}

@@ -1,0 +1,73 @@
+// With SCREENSHOTS set to a folder, this also saves what it sees. docs/console.png is light-asking.png.
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { openConsole, skipBrowser, stored } from './support/browser.js';
+import { showcase } from './support/showcase.js';
+
+const AXE = createRequire(import.meta.url)('axe-core').source;
+const wide = { width: 1360, height: 880 };
+const LOOKS = {
+  light: { colorScheme: 'light', viewport: wide },
+  dark: { colorScheme: 'dark', viewport: wide },
+  narrow: {
+    colorScheme: 'light',
+    viewport: { width: 360, height: 740 },
+    isMobile: true,
+    hasTouch: true,
+  },
+};
+
+describe.skipIf(skipBrowser)('how the console looks', () => {
+  it.each(Object.keys(LOOKS))(
+    'fits the screen and passes axe in %s',
+    async (look) => {
+      const folder = process.env.SCREENSHOTS;
+      const identify = ({ headers }) => headers.authorization === 'Bearer secret' && { id: 'ada' };
+      const profile = {
+        ...LOOKS[look],
+        deviceScaleFactor: folder ? 1.5 : 1,
+        reducedMotion: 'reduce',
+      };
+      const { ui, page } = await openConsole(showcase(), { ...stored(), identify }, profile);
+      const isNarrow = look === 'narrow';
+      await page.evaluate(AXE);
+      const check = async (scene, sign) => {
+        await sign.waitFor();
+        await page.mouse.move(0, 0);
+        const problems = await page.evaluate(`axe.run({ preload: false }).then(({ violations }) => [
+        ...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => id + ': ' + html)),
+        ...[...document.querySelectorAll('.app, .frame, .dock')]
+          .filter((box) => box.scrollWidth > box.clientWidth).map((box) => 'overflow: ' + box.className),
+      ])`);
+        if (folder) await page.screenshot({ path: join(folder, `${look}-${scene}.png`) });
+        expect.soft(problems, scene).toEqual([]);
+      };
+
+      await check('sign-in', page.getByText('This agent needs a token.'));
+      await ui.useToken('secret');
+      await ui.prompt.fill('/');
+      await check('welcome', page.getByRole('listbox'));
+      for (const text of ['Explain the auth guard', 'Add paging to GET /orders']) {
+        await ui.say(text);
+        await ui.shows(text, 'Done.');
+        if (isNarrow) await ui.button('Sessions').click();
+        await check('sessions', ui.button('New session'));
+        await ui.button('New session').click();
+        await ui.shows();
+      }
+      if (!isNarrow) await ui.inspect('Messages');
+      await ui.say('GET /orders/7 answers 500 when there is no such order. Fix it.');
+      const allow = page.locator('.question .primary');
+      await check('asking', allow);
+      await allow.click();
+      await ui.is('Connected');
+      await check('done', page.getByRole('table'));
+      await ui.inspect('Files');
+      await check('files', page.locator('#file-text'));
+      await ui.inspect('Agent');
+      await check('agent', ui.button('Send request'));
+    },
+    120_000,
+  );
+});
