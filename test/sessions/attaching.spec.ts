@@ -1,7 +1,7 @@
 import { AcpClient, allowAll } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { gate } from '../support/app.js';
-import { numbers } from '../support/keeper-agent.js';
+import { numbers } from '../fixtures/keeper-agent.js';
 import { ALL_CAPABILITIES, choose, never, Peer, streamTo } from '../support/peer.js';
 import { emptyStore, lazyPostgres, relayTo, startKeeper, STORES, transcript } from './support.js';
 

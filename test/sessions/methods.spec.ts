@@ -11,7 +11,7 @@ import {
 } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { startApp } from '../support/app.js';
-import { KeeperAgent, numbers } from '../support/keeper-agent.js';
+import { KeeperAgent, numbers } from '../fixtures/keeper-agent.js';
 import { emptyStore, lazyPostgres, startKeeper, STORES, transcript } from './support.js';
 
 const postgres = lazyPostgres();

@@ -5,7 +5,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, onTestFinished } from 'vitest';
 import { startApp } from '../support/app.js';
-import { KeeperAgent } from '../support/keeper-agent.js';
+import { KeeperAgent } from '../fixtures/keeper-agent.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
 import { scratchFolder } from '../support/process.js';
 

@@ -37,7 +37,16 @@ async function commit(
   const before = session.settings;
   session.settings = settings;
   session.announce(before, known, call.connection);
-  await session.save(call);
+  try {
+    await session.save(call);
+  } catch (error) {
+    // The client is told that it failed, so it must not hold.
+    if (session.settings === settings) {
+      session.settings = before;
+      session.announce(settings, known, call.connection);
+    }
+    throw error;
+  }
 }
 
 export const setMode: Method<Acp.SetSessionModeRequest> = {
