@@ -1,0 +1,107 @@
+import { Body, Inject, Injectable, UseGuards } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { AcpAgent, AcpAgentBuilder, AcpCtx, AcpModule, Cancel, ConfigId, ExtRequest, ListSessions, memoryStore, Prompt, SessionId, SetSessionConfigOption, SetSessionMode } from 'nestjs-acp';
+import { spawnSync } from 'node:child_process';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { releaseStdout } from '../../libs/acp/src/agent/stdio.js';
+import { moduleOf, recordingLogger, startApp } from '../support/app.js';
+
+async function problemsOf(providers, acp: any = {}, rest = {}) {
+  onTestFinished(releaseStdout);
+  const error = await startApp({ providers, acp, ...rest }).catch((failure) => failure);
+  return error.message.split('\n- ').slice(1);
+}
+
+function agentNamed(name?) {
+  @AcpAgent({ name })
+  class Named {
+    @Prompt() prompt() {}
+  }
+  return Named;
+}
+
+describe('wiring errors', () => {
+  it('stop the start all at once, each with its class, method and fix', async () => {
+    @Injectable()
+    class NeedyGuard {
+      constructor(@Inject('missing') readonly missing) {}
+      canActivate() {
+        return true;
+      }
+    }
+    @AcpAgent({ additionalDirectories: true, authMethods: [{ id: 'key', name: 'Key' }, { id: 'key', name: 'Again' }] })
+    class Notes {
+      @SetSessionMode() setMode() {}
+      @SetSessionConfigOption() setOption() {}
+      @Cancel() one() {}
+      @Cancel() two() {}
+      @ExtRequest('_a') @ExtRequest('_b') both() {}
+      @ExtRequest('plain' as any) plain() {}
+      @ExtRequest('_schema', {} as any) schema() {}
+      @ExtRequest('_three') three(_a, _b, _c) {}
+      @ExtRequest('_mixed') mixed(@AcpCtx() _a, _b, @Body() _c, @ConfigId() _d) {}
+      @ListSessions() @UseGuards(NeedyGuard) list(@SessionId() _id) {}
+    }
+    @Injectable()
+    class Forgotten {
+      @Prompt() prompt() {}
+    }
+    const problems = await problemsOf([{ provide: 'notes', useValue: new Notes() }, Forgotten], { cancelGrace: -1, webSocket: true });
+    const expected = [
+      /^AcpModule: the option "cancelGrace" is invalid/,
+      /^AcpModule: the options are invalid.*"webSocket"/,
+      /^Forgotten.prompt: .*Add @AcpAgent\(\)/,
+      /^Notes.setMode: @SetSessionMode\(\) needs a @NewSession\(\) method that offers the modes. Add one/,
+      /^Notes.setOption: .*`configOptions`/,
+      /^Notes.two: .*Notes.one already handles session\/cancel. Remove one/,
+      /^Notes.plain: .*Use "_plain"/,
+      /^Notes.schema: .*Standard Schema/,
+      /^Notes: there is no @Prompt\(\) method. Add one/,
+      /^Notes: `additionalDirectories` needs a @NewSession/,
+      /^Notes: the auth method "key" needs an @Authenticate/,
+      /^Notes: the auth method "key" is in `authMethods` twice/,
+      /^Notes.both: it has both .*Give each its own method/,
+      /^Notes.three: nothing supplies parameter #3/,
+      /^Notes.mixed: parameter #2 has no decorator/,
+      /^Notes.mixed: parameter #3 has a decorator of another transport/,
+      /^Notes.mixed: parameter #4 has @ConfigId\(\)/,
+      /^Notes.list: parameter #1 has @SessionId\(\), but session\/list names no session/,
+      /^Notes.list: the guard NeedyGuard can't run.*available in AppModule/,
+    ];
+    expect(problems).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
+  });
+
+  it.each([
+    ['two agents with one name', [agentNamed('a'), agentNamed('a')], {}, 'the agent name "a" is taken'],
+    ['several agents on stdio', [agentNamed('a'), agentNamed('b')], { stdio: true }, '"a", "b". Set `defaultAgent`'],
+    ['none on stdio', [], { stdio: true }, 'no agent to serve'],
+    ['an unknown default', [agentNamed('a')], { defaultAgent: 'b' }, 'Use one of: "a"'],
+    ['no name with a store', [agentNamed()], { sessions: { store: memoryStore() } }, 'explicit name'],
+    ['a store that was not made', [], { sessions: { store: memoryStore } }, 'sessions.store'],
+    ['a builder that was not built', [], { agents: { a: new AcpAgentBuilder() } }, 'End the builder with build()'],
+    ['a limit of zero', [], { limits: { depth: 0 } }, 'limits.depth'],
+    ['an origin with a path', [], { allowedOrigins: ['https://a.test/app'] }, 'allowedOrigins.0'],
+    ['an unknown kind of enhancer', [], { globalEnhancers: ['guard'] }, 'globalEnhancers.0'],
+  ])('cover %s', async (_, providers, acp, text) => {
+    expect(await problemsOf(providers, acp)).toEqual([expect.stringContaining(text)]);
+  });
+
+  it('cover a second forRoot(), and stdio from a factory', async () => {
+    expect(await problemsOf([], {}, { imports: [AcpModule.forRoot({ path: '/b' })] })).toEqual([expect.stringContaining('imported twice')]);
+    const imports = [AcpModule.forRootAsync({ useFactory: () => ({ stdio: true }) })];
+    expect(await problemsOf([], false, { imports })).toEqual([expect.stringContaining('forRootAsync() itself')]);
+  });
+
+  it('warn of an agent that nothing can reach', async () => {
+    const { lines, logger } = recordingLogger();
+    const module = moduleOf({ imports: [AcpModule.forRoot()], providers: [agentNamed('lonely')] });
+    await (await NestFactory.createApplicationContext(module, { logger })).close();
+    expect(lines).toEqual([expect.stringContaining('Nothing can reach lonely')]);
+  });
+
+  it('are compile errors where a handler returns the wrong type', () => {
+    const options = '--ignoreConfig --noEmit --strict --experimentalDecorators --skipLibCheck --module nodenext --types node'.split(' ');
+    const { stdout, status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc', ...options, 'test/nest/typed-handlers.ts'], { encoding: 'utf8' });
+    expect([stdout, status]).toEqual(['', 0]);
+  });
+});
