@@ -1,4 +1,20 @@
-import { AcpAgent, AcpAgentBuilder, Authenticate, CloseSession, DeleteSession, ForkSession, Initialize, ListSessions, LoadSession, Logout, memoryStore, NewSession, Prompt, RequestError, ResumeSession } from 'nestjs-acp';
+import {
+  AcpAgent,
+  AcpAgentBuilder,
+  Authenticate,
+  CloseSession,
+  DeleteSession,
+  ForkSession,
+  Initialize,
+  ListSessions,
+  LoadSession,
+  Logout,
+  memoryStore,
+  NewSession,
+  Prompt,
+  RequestError,
+  ResumeSession,
+} from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { memoryStream, startApp } from '../support/app.js';
 import { Peer } from '../support/peer.js';
@@ -31,7 +47,15 @@ describe('initialize', () => {
   });
 
   it('is derived from what the class declares, and hides terminal auth from clients without it', async () => {
-    @AcpAgent({ name: 'full', version: '2.0.0', title: 'Full', authMethods: [KEY, TERMINAL], mcpHttp: true, additionalDirectories: true, systemPrompt: { override: true } })
+    @AcpAgent({
+      name: 'full',
+      version: '2.0.0',
+      title: 'Full',
+      authMethods: [KEY, TERMINAL],
+      mcpHttp: true,
+      additionalDirectories: true,
+      systemPrompt: { override: true },
+    })
     class Full {
       @Authenticate() a() {}
       @Logout() b() {}
@@ -53,10 +77,20 @@ describe('initialize', () => {
         auth: { logout: {} },
         promptCapabilities: { image: true, audio: false, embeddedContext: true },
         mcpCapabilities: { http: true, sse: false },
-        sessionCapabilities: { list: {}, resume: {}, close: {}, delete: {}, fork: {}, additionalDirectories: {}, systemPrompt: { mode: { override: {} } } },
+        sessionCapabilities: {
+          list: {},
+          resume: {},
+          close: {},
+          delete: {},
+          fork: {},
+          additionalDirectories: {},
+          systemPrompt: { mode: { override: {} } },
+        },
       },
     });
-    expect((await initialized(Full, { capabilities: { auth: { terminal: true } } })).authMethods).toEqual([KEY, TERMINAL]);
+    expect(
+      (await initialized(Full, { capabilities: { auth: { terminal: true } } })).authMethods,
+    ).toEqual([KEY, TERMINAL]);
   });
 
   it('lays the result of @Initialize over it, which can add but not withdraw', async () => {
@@ -68,8 +102,14 @@ describe('initialize', () => {
         return {
           protocolVersion: 65_535,
           agentInfo: { name: connection.clientInfo.name, version: '9' },
-          authMethods: [{ id: 'key', name: 'Renamed' }, { id: 'new', name: 'New' }],
-          agentCapabilities: { loadSession: false, promptCapabilities: { image: false, audio: true } },
+          authMethods: [
+            { id: 'key', name: 'Renamed' },
+            { id: 'new', name: 'New' },
+          ],
+          agentCapabilities: {
+            loadSession: false,
+            promptCapabilities: { image: false, audio: true },
+          },
           _meta: { a: 1 },
         };
       }
@@ -85,7 +125,9 @@ describe('initialize', () => {
       agentCapabilities: { loadSession: true, promptCapabilities: { image: true, audio: true } },
       _meta: { a: 1 },
     });
-    await peer.prompt(await peer.newSession(), [{ type: 'audio', data: '', mimeType: 'audio/wav' }]);
+    await peer.prompt(await peer.newSession(), [
+      { type: 'audio', data: '', mimeType: 'audio/wav' },
+    ]);
     expect(peer.outline.slice(0, 2)).toEqual(['answer', '_test/hello']);
   });
 
@@ -93,7 +135,10 @@ describe('initialize', () => {
     const handlers = { onInitialize: () => ({ protocolVersion: 1 }), onLoadSession() {} };
     expect((await serve(handlers)).peer.initialized).toEqual({ protocolVersion: 1 });
     const { peer } = await serve(handlers, { sessions: { store: memoryStore() } });
-    expect(peer.initialized.agentCapabilities).toMatchObject({ loadSession: true, sessionCapabilities: { fork: {} } });
+    expect(peer.initialized.agentCapabilities).toMatchObject({
+      loadSession: true,
+      sessionCapabilities: { fork: {} },
+    });
   });
 
   it('comes first and once, and answers any version with ours', async () => {
@@ -101,17 +146,29 @@ describe('initialize', () => {
     const peer = new Peer(await memoryStream(app));
     await expect(peer.newSession()).rejects.toMatchObject({ code: -32600 });
     await expect(peer.request('initialize', {})).rejects.toMatchObject({ code: -32602 });
-    expect(await peer.request('initialize', { protocolVersion: 65_535 })).toMatchObject({ protocolVersion: 1 });
-    await expect(peer.request('initialize', { protocolVersion: 1 })).rejects.toMatchObject({ code: -32600 });
+    expect(await peer.request('initialize', { protocolVersion: 65_535 })).toMatchObject({
+      protocolVersion: 1,
+    });
+    await expect(peer.request('initialize', { protocolVersion: 1 })).rejects.toMatchObject({
+      code: -32600,
+    });
   });
 
-  it.each(['session/load', 'session/list', 'session/close', 'session/fork', 'logout', 'authenticate', 'disconnect', '_no/such', '*', 'nes/start'])(
-    'leaves %s, which is not advertised, as -32601',
-    async (method) => {
-      const { peer } = await serve({ onDisconnect() {} });
-      await expect(peer.request(method)).rejects.toMatchObject({ code: -32601 });
-    },
-  );
+  it.each([
+    'session/load',
+    'session/list',
+    'session/close',
+    'session/fork',
+    'logout',
+    'authenticate',
+    'disconnect',
+    '_no/such',
+    '*',
+    'nes/start',
+  ])('leaves %s, which is not advertised, as -32601', async (method) => {
+    const { peer } = await serve({ onDisconnect() {} });
+    await expect(peer.request(method)).rejects.toMatchObject({ code: -32601 });
+  });
 });
 
 describe('signing in', () => {
@@ -128,7 +185,8 @@ describe('signing in', () => {
       },
       { client: { capabilities: { auth: { terminal: true } } } },
     );
-    const signIn = (name?, methodId = 'key') => peer.request('authenticate', { methodId, _meta: { name } });
+    const signIn = (name?, methodId = 'key') =>
+      peer.request('authenticate', { methodId, _meta: { name } });
     await expect(peer.newSession()).rejects.toMatchObject({ code: -32000 });
     await expect(peer.prompt('any', 'hi')).rejects.toMatchObject({ code: -32000 });
     await expect(signIn('mallory')).rejects.toMatchObject({ code: -32000 });
@@ -152,10 +210,18 @@ describe('AcpAgentBuilder', () => {
   it('throws for a missing, a repeated or an unusable handler', () => {
     const prompt = () => 'Hi';
     expect(() => new AcpAgentBuilder().build()).toThrow('there is no onPrompt() handler');
-    expect(() => new AcpAgentBuilder().onPrompt(prompt).onPrompt(prompt)).toThrow('onPrompt was called twice');
-    expect(() => new AcpAgentBuilder().onCancel(null)).toThrow('onCancel: the handler must be a function');
-    expect(() => new AcpAgentBuilder({ name: 'a' }).onPrompt(prompt).onSetSessionMode(() => {}).onExtRequest('x' as any, prompt).build()).toThrow(
-      /2 problems[^]*a.onSetSessionMode.*onNewSession\(\) handler[^]*Use "_x"/,
+    expect(() => new AcpAgentBuilder().onPrompt(prompt).onPrompt(prompt)).toThrow(
+      'onPrompt was called twice',
     );
+    expect(() => new AcpAgentBuilder().onCancel(null)).toThrow(
+      'onCancel: the handler must be a function',
+    );
+    expect(() =>
+      new AcpAgentBuilder({ name: 'a' })
+        .onPrompt(prompt)
+        .onSetSessionMode(() => {})
+        .onExtRequest('x' as any, prompt)
+        .build(),
+    ).toThrow(/2 problems[^]*a.onSetSessionMode.*onNewSession\(\) handler[^]*Use "_x"/);
   });
 });

@@ -1,13 +1,24 @@
 import { AcpAgentBuilder } from 'nestjs-acp';
 import { converse, startApp } from '../support/app.js';
 
-export const chunk = (text, sessionUpdate = 'agent_message_chunk'): any => ({ sessionUpdate, content: { type: 'text', text } });
-
-export const select = (id, values, extra = {}): any => ({
-  id, name: id, type: 'select', currentValue: values[0], options: values.map((value) => ({ value, name: value })), ...extra,
+export const chunk = (text, sessionUpdate = 'agent_message_chunk'): any => ({
+  sessionUpdate,
+  content: { type: 'text', text },
 });
 
-export const modesOf = (...ids) => ({ currentModeId: ids[0], availableModes: ids.map((id) => ({ id, name: id })) });
+export const select = (id, values, extra = {}): any => ({
+  id,
+  name: id,
+  type: 'select',
+  currentValue: values[0],
+  options: values.map((value) => ({ value, name: value })),
+  ...extra,
+});
+
+export const modesOf = (...ids) => ({
+  currentModeId: ids[0],
+  availableModes: ids.map((id) => ({ id, name: id })),
+});
 
 /** A built agent from `{ onPrompt, onNewSession, … }`. */
 export function agentOf({ options = {}, promptOptions, ...handlers }: any) {
@@ -27,5 +38,8 @@ export async function serve(handlers, { client, ...acp }: any = {}) {
 
 /** An agent with this prompt handler, a client and a session. */
 export function withPrompt(onPrompt, { client, handlers, ...acp }: any = {}) {
-  return converse([], { client, acp: { agents: { test: agentOf({ onPrompt, ...handlers }) }, ...acp } });
+  return converse([], {
+    client,
+    acp: { agents: { test: agentOf({ onPrompt, ...handlers }) }, ...acp },
+  });
 }

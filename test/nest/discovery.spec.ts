@@ -39,7 +39,12 @@ const Shout = (): MethodDecorator => (_target, _key, descriptor: any) => {
 
 const binding = (target) =>
   new Proxy(target, {
-    get: (_, key) => (key === 'prompt' ? () => `${target.prompt()} through the proxy` : typeof target[key] === 'function' ? target[key].bind(target) : target[key]),
+    get: (_, key) =>
+      key === 'prompt'
+        ? () => `${target.prompt()} through the proxy`
+        : typeof target[key] === 'function'
+          ? target[key].bind(target)
+          : target[key],
   });
 
 class Inherited extends Guarded {}
@@ -84,24 +89,52 @@ describe('an agent is found, and its guard runs with its dependencies', () => {
     ['a class', [Guarded], 'Hi'],
     ['useClass', [{ provide: 'agent', useClass: Guarded }], 'Hi'],
     ['a factory', [{ provide: 'agent', useFactory: async () => new Guarded() }], 'Hi'],
-    ['a scoped factory', [{ provide: Guarded, useFactory: () => new Guarded(), scope: Scope.REQUEST }], 'Hi'],
+    [
+      'a scoped factory',
+      [{ provide: Guarded, useFactory: () => new Guarded(), scope: Scope.REQUEST }],
+      'Hi',
+    ],
     ['a value', [{ provide: 'agent', useValue: new GuardedClass() }], 'Hi'],
-    ['an alias', [Guarded, { provide: 'alias', useExisting: Guarded }, { provide: 'same', useFactory: (it) => it, inject: [Guarded] }], 'Hi'],
+    [
+      'an alias',
+      [
+        Guarded,
+        { provide: 'alias', useExisting: Guarded },
+        { provide: 'same', useFactory: (it) => it, inject: [Guarded] },
+      ],
+      'Hi',
+    ],
     ['a subclass', [Inherited], 'Hi'],
     ['an override', [Overridden], 'Overridden'],
     ['a decorated override', [Redeclared], 'Redeclared'],
-    ['a binding proxy', [{ provide: 'agent', useFactory: () => binding(new Guarded()) }], 'Hi through the proxy'],
+    [
+      'a binding proxy',
+      [{ provide: 'agent', useFactory: () => binding(new Guarded()) }],
+      'Hi through the proxy',
+    ],
     ['a wrapper around the decorators', [WrappedOutside], 'Hi!'],
     ['a wrapper between the decorators', [WrappedInside], 'Hi!'],
   ])('behind %s', async (_, providers, said) => {
-    const { peer, sessionId } = await converse([], { imports: [moduleOf({ imports: [moduleOf({ providers: [Policy, ...providers] })] })] });
+    const { peer, sessionId } = await converse([], {
+      imports: [moduleOf({ imports: [moduleOf({ providers: [Policy, ...providers] })] })],
+    });
     expect(await peer.ask(sessionId, 'hello')).toBe(said);
-    await expect(peer.prompt(sessionId, 'forbidden')).rejects.toMatchObject({ code: 403, message: 'Forbidden resource' });
+    await expect(peer.prompt(sessionId, 'forbidden')).rejects.toMatchObject({
+      code: 403,
+      message: 'Forbidden resource',
+    });
   });
 
   it("gives guards the method's metadata and name, and its parameters to an override", async () => {
     const seen = [];
-    const guard = { canActivate: (context) => seen.push([context.getClass().name, context.getHandler().name, new Reflector().get('role', context.getHandler())]) > 0 };
+    const guard = {
+      canActivate: (context) =>
+        seen.push([
+          context.getClass().name,
+          context.getHandler().name,
+          new Reflector().get('role', context.getHandler()),
+        ]) > 0,
+    };
     @AcpAgent()
     @UseGuards(guard)
     class Base {
@@ -116,7 +149,10 @@ describe('an agent is found, and its guard runs with its dependencies', () => {
     }
     const { peer, sessionId } = await converse(Child);
     expect(await peer.ask(sessionId, 'hi')).toBe(`child ${sessionId}`);
-    expect(seen).toEqual([['Child', 'session/new', undefined], ['Child', 'talk', 'admin']]);
+    expect(seen).toEqual([
+      ['Child', 'session/new', undefined],
+      ['Child', 'talk', 'admin'],
+    ]);
   });
 });
 
@@ -148,10 +184,16 @@ describe('scope', () => {
       }
     }
     const { connect } = await startApp({ providers: [Counting, Caller, Policy] });
-    const [ada, bob] = [await connect({ user: { id: 'ada' }, headers: { Tenant: 'a' } }), await connect({ user: { id: 'bob' }, headers: { Tenant: 'b' } })];
+    const [ada, bob] = [
+      await connect({ user: { id: 'ada' }, headers: { Tenant: 'a' } }),
+      await connect({ user: { id: 'bob' }, headers: { Tenant: 'b' } }),
+    ];
     const tenant = (name) => (scope === Scope.TRANSIENT ? 'none' : name);
     const session = await ada.newSession();
-    expect([await ada.ask(session, '?'), await ada.ask(session, '?')]).toEqual([`ada ${tenant('a')} 2`, `ada ${tenant('a')} 3`]);
+    expect([await ada.ask(session, '?'), await ada.ask(session, '?')]).toEqual([
+      `ada ${tenant('a')} 2`,
+      `ada ${tenant('a')} 3`,
+    ]);
     expect(await bob.ask(await bob.newSession(), '?')).toBe(`bob ${tenant('b')} 2`);
     ada.close();
     await expect.poll(() => ended).toEqual([3]);

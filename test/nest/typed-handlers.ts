@@ -1,5 +1,13 @@
 // Compiled by wiring.spec.ts. Each expected error must occur, and no other.
-import { AcpAgentBuilder, Cancel, ListSessions, NewSession, Prompt, type PromptContext, type PromptRequest } from 'nestjs-acp';
+import {
+  AcpAgentBuilder,
+  Cancel,
+  ListSessions,
+  NewSession,
+  Prompt,
+  type PromptContext,
+  type PromptRequest,
+} from 'nestjs-acp';
 import { type Observable, of } from 'rxjs';
 
 export class Right {

@@ -1,6 +1,20 @@
 import { Body, Inject, Injectable, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { AcpAgent, AcpAgentBuilder, AcpCtx, AcpModule, Cancel, ConfigId, ExtRequest, ListSessions, memoryStore, Prompt, SessionId, SetSessionConfigOption, SetSessionMode } from 'nestjs-acp';
+import {
+  AcpAgent,
+  AcpAgentBuilder,
+  AcpCtx,
+  AcpModule,
+  Cancel,
+  ConfigId,
+  ExtRequest,
+  ListSessions,
+  memoryStore,
+  Prompt,
+  SessionId,
+  SetSessionConfigOption,
+  SetSessionMode,
+} from 'nestjs-acp';
 import { spawnSync } from 'node:child_process';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { releaseStdout } from '../../libs/acp/src/agent/stdio.js';
@@ -29,7 +43,13 @@ describe('wiring errors', () => {
         return true;
       }
     }
-    @AcpAgent({ additionalDirectories: true, authMethods: [{ id: 'key', name: 'Key' }, { id: 'key', name: 'Again' }] })
+    @AcpAgent({
+      additionalDirectories: true,
+      authMethods: [
+        { id: 'key', name: 'Key' },
+        { id: 'key', name: 'Again' },
+      ],
+    })
     class Notes {
       @SetSessionMode() setMode() {}
       @SetSessionConfigOption() setOption() {}
@@ -46,7 +66,10 @@ describe('wiring errors', () => {
     class Forgotten {
       @Prompt() prompt() {}
     }
-    const problems = await problemsOf([{ provide: 'notes', useValue: new Notes() }, Forgotten], { cancelGrace: -1, webSocket: true });
+    const problems = await problemsOf([{ provide: 'notes', useValue: new Notes() }, Forgotten], {
+      cancelGrace: -1,
+      webSocket: true,
+    });
     const expected = [
       /^AcpModule: the option "cancelGrace" is invalid/,
       /^AcpModule: the options are invalid.*"webSocket"/,
@@ -72,13 +95,33 @@ describe('wiring errors', () => {
   });
 
   it.each([
-    ['two agents with one name', [agentNamed('a'), agentNamed('a')], {}, 'the agent name "a" is taken'],
-    ['several agents on stdio', [agentNamed('a'), agentNamed('b')], { stdio: true }, '"a", "b". Set `defaultAgent`'],
+    [
+      'two agents with one name',
+      [agentNamed('a'), agentNamed('a')],
+      {},
+      'the agent name "a" is taken',
+    ],
+    [
+      'several agents on stdio',
+      [agentNamed('a'), agentNamed('b')],
+      { stdio: true },
+      '"a", "b". Set `defaultAgent`',
+    ],
     ['none on stdio', [], { stdio: true }, 'no agent to serve'],
     ['an unknown default', [agentNamed('a')], { defaultAgent: 'b' }, 'Use one of: "a"'],
-    ['no name with a store', [agentNamed()], { sessions: { store: memoryStore() } }, 'explicit name'],
+    [
+      'no name with a store',
+      [agentNamed()],
+      { sessions: { store: memoryStore() } },
+      'explicit name',
+    ],
     ['a store that was not made', [], { sessions: { store: memoryStore } }, 'sessions.store'],
-    ['a builder that was not built', [], { agents: { a: new AcpAgentBuilder() } }, 'End the builder with build()'],
+    [
+      'a builder that was not built',
+      [],
+      { agents: { a: new AcpAgentBuilder() } },
+      'End the builder with build()',
+    ],
     ['a limit of zero', [], { limits: { depth: 0 } }, 'limits.depth'],
     ['an origin with a path', [], { allowedOrigins: ['https://a.test/app'] }, 'allowedOrigins.0'],
     ['an unknown kind of enhancer', [], { globalEnhancers: ['guard'] }, 'globalEnhancers.0'],
@@ -87,9 +130,13 @@ describe('wiring errors', () => {
   });
 
   it('cover a second forRoot(), and stdio from a factory', async () => {
-    expect(await problemsOf([], {}, { imports: [AcpModule.forRoot({ path: '/b' })] })).toEqual([expect.stringContaining('imported twice')]);
+    expect(await problemsOf([], {}, { imports: [AcpModule.forRoot({ path: '/b' })] })).toEqual([
+      expect.stringContaining('imported twice'),
+    ]);
     const imports = [AcpModule.forRootAsync({ useFactory: () => ({ stdio: true }) })];
-    expect(await problemsOf([], false, { imports })).toEqual([expect.stringContaining('forRootAsync() itself')]);
+    expect(await problemsOf([], false, { imports })).toEqual([
+      expect.stringContaining('forRootAsync() itself'),
+    ]);
   });
 
   it('warn of an agent that nothing can reach', async () => {
@@ -100,8 +147,15 @@ describe('wiring errors', () => {
   });
 
   it('are compile errors where a handler returns the wrong type', () => {
-    const options = '--ignoreConfig --noEmit --strict --experimentalDecorators --skipLibCheck --module nodenext --types node'.split(' ');
-    const { stdout, status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc', ...options, 'test/nest/typed-handlers.ts'], { encoding: 'utf8' });
+    const options =
+      '--ignoreConfig --noEmit --strict --experimentalDecorators --skipLibCheck --module nodenext --types node'.split(
+        ' ',
+      );
+    const { stdout, status } = spawnSync(
+      process.execPath,
+      ['node_modules/typescript/bin/tsc', ...options, 'test/nest/typed-handlers.ts'],
+      { encoding: 'utf8' },
+    );
     expect([stdout, status]).toEqual(['', 0]);
   });
 });

@@ -29,7 +29,14 @@ async function stuckTurn(peer, other) {
   return { sessionId, running };
 }
 
-const CUT_OFF = ['user: first', 'agent: Echo: first', 'user: count 50; tool', `agent: ${numbers(50)}`, 'tool: in_progress', 'tool: failed'];
+const CUT_OFF = [
+  'user: first',
+  'agent: Echo: first',
+  'user: count 50; tool',
+  `agent: ${numbers(50)}`,
+  'tool: in_progress',
+  'tool: failed',
+];
 
 describe('stdio processes that share a SQLite file', () => {
   const editor = (path) => startProcess([SERVER, path, '--stdio']);
@@ -94,13 +101,20 @@ describe.skipIf(skipPostgres)('replicas on PostgreSQL', () => {
     const database = await postgres();
     await database.stop('immediate');
     const error = await running.catch((failure) => failure);
-    expect(error).toMatchObject({ code: -32603, message: expect.stringContaining('the session store failed') });
+    expect(error).toMatchObject({
+      code: -32603,
+      message: expect.stringContaining('the session store failed'),
+    });
     expect(error.message).not.toContain('127.0.0.1');
     await expect(peer.newSession()).rejects.toThrow('the session store failed');
     await database.start();
 
-    await expect.poll(() => peer.prompt(sessionId, 'again').catch(() => {})).toEqual({ stopReason: 'end_turn' });
-    await expect.poll(() => transcript(other)).toEqual([...CUT_OFF, 'user: again', 'agent: Echo: again']);
+    await expect
+      .poll(() => peer.prompt(sessionId, 'again').catch(() => {}))
+      .toEqual({ stopReason: 'end_turn' });
+    await expect
+      .poll(() => transcript(other))
+      .toEqual([...CUT_OFF, 'user: again', 'agent: Echo: again']);
     expect(first.child.exitCode).toBeNull();
   });
 });
@@ -110,16 +124,23 @@ describe('a store whose disk fills up', () => {
     const store = memoryStore();
     const write = store.write.bind(store);
     let isFull = false;
-    store.write = (...args) => (isFull ? Promise.reject(Object.assign(new Error('/secret/path'), { code: 'ENOSPC' })) : write(...args));
+    store.write = (...args) =>
+      isFull
+        ? Promise.reject(Object.assign(new Error('/secret/path'), { code: 'ENOSPC' }))
+        : write(...args);
     const { connect, logs } = await startKeeper(store);
     const peer = await connect();
     const sessionId = await peer.newSession();
     const running = peer.prompt(sessionId, 'count 100000 1');
     await expect.poll(() => peer.text().length).toBeGreaterThan(200);
     isFull = true;
-    await expect(running).rejects.toThrow(/^Internal error: the session store failed: the disk is full$/);
+    await expect(running).rejects.toThrow(
+      /^Internal error: the session store failed: the disk is full$/,
+    );
     await expect(peer.prompt(sessionId, 'lost')).rejects.toThrow('the disk is full');
-    await expect(peer.request('session/set_mode', { sessionId, modeId: 'auto' })).rejects.toThrow('the disk is full');
+    await expect(peer.request('session/set_mode', { sessionId, modeId: 'auto' })).rejects.toThrow(
+      'the disk is full',
+    );
     expect(logs.join()).toContain('/secret/path');
 
     isFull = false;
@@ -140,14 +161,26 @@ describe('a database of format 1', () => {
     const [local, ada] = [await connect({ over: 'memory' }), await connect()];
 
     const [finished] = (await ada.request('session/list')).sessions;
-    expect(finished).toMatchObject({ cwd: '/work', title: 'NUL \0 lone \ud83d', additionalDirectories: ['/more'] });
+    expect(finished).toMatchObject({
+      cwd: '/work',
+      title: 'NUL \0 lone \ud83d',
+      additionalDirectories: ['/more'],
+    });
     await ada.load(finished.sessionId);
     expect(transcript(ada)).toEqual([
-      'user: NUL \0 lone \ud83d', 'user: image', 'agent: Echo: NUL \0 lone \ud83d',
-      'user: count 20; tool', `agent: ${numbers(20)}`, 'tool: in_progress', 'tool: completed',
+      'user: NUL \0 lone \ud83d',
+      'user: image',
+      'agent: Echo: NUL \0 lone \ud83d',
+      'user: count 20; tool',
+      `agent: ${numbers(20)}`,
+      'tool: in_progress',
+      'tool: completed',
     ]);
     expect(JSON.parse(await ada.ask(finished.sessionId, 'show'))).toEqual({
-      modeId: 'auto', config: { size: 'large' }, cwd: '/work', state: { born: true, turns: 3, note: 'kept' },
+      modeId: 'auto',
+      config: { size: 'large' },
+      cwd: '/work',
+      state: { born: true, turns: 3, note: 'kept' },
     });
     expect(ada.updates('available_commands_update')).toHaveLength(1);
 

@@ -73,8 +73,7 @@ function sendObservable(turn: Turn, chunks: Observable<unknown>): Promise<Acp.Pr
       next: (chunk) => {
         try {
           if (isResponse(chunk)) return end(() => resolve(checked(chunk)));
-          const sent = sendChunk(turn, chunk);
-          if (typeof chunk !== 'string') sent.catch(fail);
+          void sendChunk(turn, chunk);
         } catch (error) {
           fail(error);
         }
@@ -89,8 +88,9 @@ function sendChunk(turn: Turn, given: unknown): Promise<void> {
   if (given == null || given === '') return turn.session.ready();
   if (typeof given === 'string') return turn.sendText('agent_message_chunk', given);
   const chunk = Object(given) as Exclude<PromptChunk, string | Acp.PromptResponse>;
-  if ('sessionUpdate' in chunk) return turn.send(chunk);
-  if ('type' in chunk) return turn.send({ sessionUpdate: 'agent_message_chunk', content: chunk });
+  if ('sessionUpdate' in chunk) return turn.sendOrThrow(chunk);
+  if ('type' in chunk)
+    return turn.sendOrThrow({ sessionUpdate: 'agent_message_chunk', content: chunk });
   throw new Fault(
     'a prompt handler may stream only strings, content blocks, session updates and a PromptResponse',
   );

@@ -97,12 +97,16 @@ export class Turn {
   }
 
   send(update: Acp.SessionUpdate, isOwnTool = false): Promise<void> {
-    if (this.isOver) return dropped();
     try {
-      this.session.send(update);
+      return this.sendOrThrow(update, isOwnTool);
     } catch (error) {
       return this.notSent(error);
     }
+  }
+
+  sendOrThrow(update: Acp.SessionUpdate, isOwnTool = false): Promise<void> {
+    if (this.isOver) return dropped();
+    this.session.send(update);
     if (isToolUpdate(update)) this.track(update, isOwnTool);
     return this.session.ready();
   }

@@ -107,7 +107,7 @@ export class GlobalEnhancers {
   }
 
   private all(kind: EnhancerKind): unknown[] {
-    // One that is scoped only through a dependency is listed as an object that was never constructed.
+    // Nest 11 lists one that is scoped only through a dependency as an object that it never constructed.
     const unbuilt = [...this.modules.values()]
       .flatMap((module) => [...module.providers.values()])
       .filter((wrapper) => !isShared(wrapper));

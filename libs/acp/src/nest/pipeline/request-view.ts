@@ -52,7 +52,8 @@ export const INERT_RESPONSE: object = new Proxy(
   {},
   {
     get(_target, key) {
-      if (key === 'then') return undefined;
+      // It must pass for neither a promise nor an Observable.
+      if (key === 'then' || key === 'subscribe') return undefined;
       if (key === 'raw') return INERT_RESPONSE;
       if (key === 'locals') return {};
       return typeof key === 'symbol' || Object.hasOwn(INERT_FIELDS, key)
