@@ -204,8 +204,7 @@ describe('cancelling', () => {
     const cancels = [];
     const { peer, sessionId } = await withPrompt(
       async (_, turn) => {
-        if (deaf)
-          return void (await Promise.all([deaf.sendMessage('late'), turn.sendMessage('next')]));
+        if (deaf) return deaf.sendMessage('late').then(() => 'next');
         deaf = turn;
         await turn.sendUpdate({ sessionUpdate: 'tool_call', toolCallId: 't', title: 'Open' });
         await never();

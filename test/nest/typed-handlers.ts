@@ -50,4 +50,4 @@ export class Wrong {
 }
 
 // @ts-expect-error Only a prompt has text.
-new AcpAgentBuilder().onNewSession((_request, context) => void context.text);
+new AcpAgentBuilder().onNewSession((_request, context) => ({ sessionId: context.text }));
