@@ -73,6 +73,19 @@ export class A2aClient implements AsyncDisposable {
     return (await this.#open(options)).card;
   }
 
+  /** Connects unless it is connected, and resolves once the agent has answered a request. */
+  async ping(options: A2aRequestOptions = {}): Promise<void> {
+    const connection = await this.#open(options);
+    const { TaskNotFoundError, UnsupportedOperationError } = connection.sdk;
+    try {
+      // A2A has no ping, and the card may come from elsewhere than the agent.
+      await connection.getTask(randomUUID(), options);
+    } catch (error) {
+      if (!(error instanceof TaskNotFoundError || error instanceof UnsupportedOperationError))
+        throw error;
+    }
+  }
+
   /** Sends a message, and follows its task until that ends or needs input. */
   sendMessage(content: A2aContent, options: A2aSendOptions = {}): A2aCall {
     return this.#start(options, (config) => toSendRequest(content, config));

@@ -135,3 +135,10 @@ export {
   InjectAcpClient,
 } from './nest/clients/acp-clients.js';
 export { AcpClientFactory } from './nest/clients/client.factory.js';
+
+// Health
+export {
+  AcpHealthIndicator,
+  type AcpHealthOptions,
+  type AcpHealthResult,
+} from './nest/clients/health.indicator.js';

@@ -1,7 +1,9 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
 import { noop } from '../protocol/async.js';
-import type { ExtensionName } from '../protocol/extensions.js';
+import { ErrorCode } from '../protocol/errors.js';
+import { type ExtensionName, PING } from '../protocol/extensions.js';
+import { RequestError } from '../protocol/sdk.js';
 import type { CallOptions } from '../transport/peer-calls.js';
 import { AcpClientBuilder } from './builder.js';
 import { demand } from './capabilities.js';
@@ -56,6 +58,17 @@ export class AcpClient implements AsyncDisposable {
   /** Connects unless it is connected, and gives the agent's answer to `initialize`. */
   async connect({ signal }: Pick<CallOptions, 'signal'> = {}): Promise<Acp.InitializeResponse> {
     return (await this.#core.supervisor.connect(signal)).agent;
+  }
+
+  /** Connects unless it is connected, and resolves once the agent has answered a request. */
+  async ping(options?: CallOptions): Promise<void> {
+    const connection = await this.#core.supervisor.connect(options?.signal);
+    try {
+      await connection.request(PING, {}, options);
+    } catch (error) {
+      // No agent knows the method, so a refusal is the answer.
+      if (!(error instanceof RequestError) || error.code === ErrorCode.cancelled) throw error;
+    }
   }
 
   /** Signs in with one of `agent.authMethods`, and does so again on each later connection. */

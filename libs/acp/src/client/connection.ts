@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { setMaxListeners } from 'node:events';
 import { deferred, noop, untilAborted } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
-import { END_OF_REPLAY_KEY, RECONNECT } from '../protocol/extensions.js';
+import { END_OF_REPLAY_KEY, PING, RECONNECT } from '../protocol/extensions.js';
 import { PROTOCOL_VERSION, RequestError } from '../protocol/sdk.js';
 import type { Unreadable } from '../transport/decode.js';
 import type { CloseReason } from '../transport/link.js';
@@ -12,7 +12,7 @@ import { clientCapabilities } from './capabilities.js';
 import { type AcpConnectionError, ConnectionDropped } from './errors.js';
 import { isObject } from './parse-update.js';
 import type { ClientSettings } from './settings.js';
-import { type Channel, type Dialer, isNetwork, PING } from './transports/channel.js';
+import { type Channel, type Dialer, isNetwork } from './transports/channel.js';
 import type { Backpressure } from './update-queue.js';
 
 export const CLIENT_INFO: Acp.Implementation = { name: 'nestjs-acp', version: '0.1.0' };

@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { after, deferred, handled, untilAborted } from '../protocol/async.js';
-import { RECONNECT } from '../protocol/extensions.js';
+import { PING, RECONNECT } from '../protocol/extensions.js';
 import { RequestError } from '../protocol/sdk.js';
 import type { CallOptions } from '../transport/peer-calls.js';
 import { advertises } from './capabilities.js';
@@ -8,7 +8,6 @@ import type { AgentConnection } from './connection.js';
 import type { ClientCore } from './core.js';
 import { AcpConnectionError } from './errors.js';
 import type { Replay, SessionState } from './session-state.js';
-import { PING } from './transports/channel.js';
 
 export function canRestore({ agent }: AgentConnection): boolean {
   return advertises(agent, 'loadSession') || advertises(agent, 'sessionCapabilities.resume');

@@ -9,6 +9,7 @@ import {
   acpClients,
 } from './clients/acp-clients.js';
 import { AcpClientFactoryModule } from './clients/client.factory.js';
+import { AcpHealthModule } from './clients/health.indicator.js';
 
 /**
  * Options that come from other providers: `useFactory` with `inject`, or a `useClass` or
@@ -20,7 +21,7 @@ export interface AcpModuleAsyncOptions
     Pick<AcpModuleOptions, 'stdio'> {}
 
 /** Serves the application's agents, and registers clients of other agents. */
-@Module({ imports: [AcpClientFactoryModule] })
+@Module({ imports: [AcpClientFactoryModule, AcpHealthModule] })
 export class AcpModule {
   /** Serves every `@AcpAgent()` provider, from any module, on the gateways that are turned on. */
   static forRoot(options: AcpModuleOptions = {}): DynamicModule {

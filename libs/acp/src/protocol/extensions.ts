@@ -54,3 +54,9 @@ export const RECONNECT = {
    */
   turnResult: '_nestjs-acp/turn_result',
 } as const;
+
+/**
+ * A request that no agent knows and each must answer. Over HTTP the answer comes on the stream of
+ * the session that it names, behind whatever was sent there before.
+ */
+export const PING = '_nestjs-acp/ping';

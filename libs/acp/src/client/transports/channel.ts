@@ -27,12 +27,6 @@ export interface Dialer {
   open(signal: AbortSignal): Promise<Channel>;
 }
 
-/**
- * A request that no agent knows and each must answer. Over HTTP the answer comes on the stream of
- * the session that it names, behind whatever was sent there before.
- */
-export const PING = '_nestjs-acp/ping';
-
 const FLUSH_MS = 500;
 
 export function isNetwork({ kind }: Dialer): boolean {

@@ -2,13 +2,14 @@ import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
 import { createHttpStream } from '@agentclientprotocol/sdk/experimental/http-client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { after, deferred, noop, within } from '../../protocol/async.js';
+import { PING } from '../../protocol/extensions.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import { fromWebStream } from '../../transport/web-stream.js';
 import type { AcpConnectionError } from '../errors.js';
 import type { ClientLimits } from '../options.js';
 import type { ClientSettings } from '../settings.js';
-import { type Channel, connectionEnded, endStream, PING } from './channel.js';
+import { type Channel, connectionEnded, endStream } from './channel.js';
 import { describeNetworkError, type Endpoint } from './endpoint.js';
 
 /** How long the last notifications and the DELETE may take. */

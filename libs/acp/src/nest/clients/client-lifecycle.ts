@@ -14,6 +14,7 @@ import { stackOf } from '../../protocol/log.js';
 /** A client that the application owns. It must connect by itself when used before `connect()`. */
 export interface ManagedClient {
   connect(): Promise<unknown>;
+  ping(options: { signal: AbortSignal }): Promise<void>;
   close(): Promise<unknown>;
 }
 
@@ -55,6 +56,13 @@ export class ClientLifecycle implements OnModuleInit, OnApplicationShutdown {
   /** Forgets a client that was closed. */
   delete(client: ManagedClient): void {
     this.clients.delete(client);
+  }
+
+  /** The clients that the application doesn't start without, by their labels. */
+  required(): [string, ManagedClient][] {
+    return [...this.clients]
+      .filter(([, { time }]) => time !== 'lazy')
+      .map(([client, { label }]) => [label, client]);
   }
 
   onModuleInit(): Promise<void> {

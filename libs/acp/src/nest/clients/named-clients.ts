@@ -13,6 +13,7 @@ import {
   type ConnectTime,
   type ManagedClient,
 } from './client-lifecycle.js';
+import { AcpHealthModule } from './health.indicator.js';
 
 /** What every registered client has beside its own options. */
 export interface ClientRegistration {
@@ -84,7 +85,7 @@ export function namedClients<Options extends object>(
     return {
       ...module,
       global: true,
-      imports: [...(module.imports ?? []), ClientLifecycleModule],
+      imports: [...(module.imports ?? []), ClientLifecycleModule, AcpHealthModule],
       providers: [...(module.providers ?? []), { provide, inject, useFactory }],
       exports: [provide],
     };
