@@ -1,12 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { choose, never, Peer, streamTo } from '../support/peer.js';
-import { built, startProcess } from '../support/process.js';
-
-const MAIN = built('apps/agent/main.js');
-const ENV = { PORT: '0', ACP_STORE: 'memory' };
+import { runApp } from './support.js';
 
 async function connect(over, options?) {
-  const service = startProcess(over === 'stdio' ? [MAIN, '--stdio'] : [MAIN], { env: ENV });
+  const service = runApp('agent', over === 'stdio' ? ['--stdio'] : []);
   const peer = await (over === 'stdio'
     ? service.connect(options)
     : Peer.open(streamTo(`${over}://${await service.address()}/acp`), options));
@@ -112,18 +109,18 @@ describe("the agent service's settings", () => {
     [{ PORT: 'eighty' }, 'PORT'],
     [{ ACP_TOKENS: 'alice:a,secret' }, 'ACP_TOKENS: entry 2'],
     [{ ACP_TOKENS: 'alice:secret,bob:secret' }, 'repeats a token'],
+    [{ ACP_STORE: 'mysql://me:secret@127.0.0.1/db' }, 'ACP_STORE must be'],
+    [{ ACP_STORE: import.meta.dirname }, 'ACP_STORE: '],
     [{ ACP_ORIGINS: 'example.com' }, 'ACP_ORIGINS'],
   ])('stops on %j', async (env, named) => {
-    const { exited, output } = startProcess([MAIN], { env: { ...ENV, ...env } });
+    const { exited, output } = runApp('agent', [], env);
     expect(await exited).toEqual({ code: 1, signal: null });
     expect(output.stderr).toContain(named);
     expect(output.stderr).not.toContain('secret');
   });
 
   it('takes only its tokens, and answers running turns on SIGTERM', async () => {
-    const service = startProcess([MAIN], {
-      env: { ...ENV, ACP_TOKENS: ' alice:s3:cret , bob:other' },
-    });
+    const service = runApp('agent', [], { ACP_TOKENS: ' alice:s3:cret , bob:other' });
     const address = await service.address();
     const open = (over, token) =>
       Peer.open(

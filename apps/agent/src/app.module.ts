@@ -1,21 +1,27 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { AcpModule } from 'nestjs-acp';
+import { ServiceModule, servingOptions, SessionStorage, type Settings } from '#service';
 import { AssistantAgent } from './assistant.agent.js';
 import { CommandsService } from './commands/commands.service.js';
-import type { Settings } from './settings.js';
-import { identifyByToken } from './tokens.js';
+import { ModelService } from './model/model.service.js';
+import { ModelSettings } from './model/model.settings.js';
+import { ToolsService } from './model/tools.service.js';
 import { WorkspaceService } from './workspace.service.js';
 
 @Module({ providers: [AssistantAgent, CommandsService, WorkspaceService] })
 export class AppModule {
-  static register({ stdio, tokens, origins }: Settings): DynamicModule {
-    const acp = AcpModule.forRoot({
-      stdio,
-      websocket: !stdio,
-      http: !stdio,
-      identify: tokens.size > 0 ? identifyByToken(tokens) : undefined,
-      allowedOrigins: origins,
-    });
-    return { module: AppModule, imports: [acp] };
+  static register(settings: Settings, model: ModelSettings | undefined): DynamicModule {
+    return {
+      module: AppModule,
+      imports: [
+        ServiceModule.register(settings),
+        AcpModule.forRootAsync({
+          stdio: settings.stdio,
+          inject: [SessionStorage],
+          useFactory: (storage: SessionStorage) => servingOptions(settings, storage),
+        }),
+      ],
+      providers: model && [{ provide: ModelSettings, useValue: model }, ModelService, ToolsService],
+    };
   }
 }

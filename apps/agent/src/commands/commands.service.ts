@@ -50,21 +50,21 @@ export class CommandsService {
   async read(turn: PromptContext, input: string): Promise<string> {
     const path = input.trim().replace(/^(["'])(.*)\1$/, '$2');
     if (!path) return usage('read');
-    const text = await this.workspace.read(turn, path);
+    const text = await this.workspace.read(turn, { path });
     return codeBlock(turn.session.config.listing === 'numbered' ? numbered(text) : text);
   }
 
   async write(turn: PromptContext, input: string): Promise<string> {
     const [path, text] = firstWord(input);
     if (!path) return usage('write');
-    await this.workspace.write(turn, path, text);
+    await this.workspace.write(turn, { path, content: text });
     return `Wrote ${path}.`;
   }
 
   async run(turn: PromptContext, input: string): Promise<string> {
     const [command, ...args] = words(input);
     if (!command) return usage('run');
-    const { output, exitCode, signal } = await this.workspace.run(turn, command, args);
+    const { output, exitCode, signal } = await this.workspace.run(turn, { command, args });
     const end = signal ? `was ended by ${signal}` : `exited with ${exitCode}`;
     return `${output && codeBlock(output)}The command ${end}.`;
   }

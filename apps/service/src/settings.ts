@@ -1,4 +1,6 @@
 import { isIP } from 'node:net';
+import { join } from 'node:path';
+import envPaths from 'env-paths';
 
 /** What the environment and the command line say. */
 export interface Settings {
@@ -8,11 +10,15 @@ export interface Settings {
   /** The user of each bearer token. With none, anybody who reaches the port may connect. */
   tokens: ReadonlyMap<string, string>;
   origins: string[];
+  /** `memory`, a SQLite file's path or a `postgres://` URL. */
+  store: string;
 }
 
+/** A setting that can't be used. Its message names the setting, and quotes no secret. */
 export class SettingError extends Error {}
 
-export function readSettings(env: NodeJS.ProcessEnv, stdio: boolean): Settings {
+/** Reads what every service has. `name` is that of its default SQLite file. */
+export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolean): Settings {
   const host = env.HOST?.trim() || '127.0.0.1';
   const tokens = readTokens(env.ACP_TOKENS);
   if (!stdio && tokens.size === 0 && !isLoopback(host)) {
@@ -20,7 +26,25 @@ export function readSettings(env: NodeJS.ProcessEnv, stdio: boolean): Settings {
       `HOST is ${host}, which other machines can reach. Set ACP_TOKENS, or use 127.0.0.1.`,
     );
   }
-  return { stdio, host, port: readPort(env.PORT), tokens, origins: readOrigins(env.ACP_ORIGINS) };
+  return {
+    stdio,
+    host,
+    port: readPort(env.PORT),
+    tokens,
+    origins: readOrigins(env.ACP_ORIGINS),
+    store: readStore(name, env.ACP_STORE),
+  };
+}
+
+function readStore(name: string, given = ''): string {
+  const store = given.trim();
+  if (!store) return join(envPaths('nestjs-acp', { suffix: '' }).data, `${name}.db`);
+  if (isPostgres(store) || !/^[a-z][\w+.-]+:\/\//i.test(store)) return store;
+  throw new SettingError("ACP_STORE must be memory, a SQLite file's path or a postgres:// URL.");
+}
+
+export function isPostgres(store: string): boolean {
+  return /^postgres(ql)?:\/\//i.test(store);
 }
 
 function items(list = ''): string[] {

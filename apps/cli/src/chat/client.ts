@@ -1,0 +1,51 @@
+import { AcpClient, localFiles, localTerminals } from 'nestjs-acp';
+import type { ChatArguments } from '../arguments.js';
+import { logger } from '../exit.js';
+import type { Consent } from './consent.js';
+
+/** A client that serves files and terminals in the session's directory, as an editor does. */
+export function clientFor(given: ChatArguments, consent: Consent): Promise<AcpClient> {
+  const { transport, reconnectTimeout, auth } = given;
+  const builder = AcpClient.builder()
+    .withTransport(transport)
+    .reconnectTimeout(reconnectTimeout)
+    .logger(logger)
+    // A lost agent also fails the call that was waiting for it, which is where it is reported.
+    .streamingErrorHandler(
+      (error) => error.name === 'AcpConnectionError' || logger.warn(error.message),
+    )
+    .onPermission((request, context) => consent.answer(request, context));
+  if (auth) builder.auth(auth);
+
+  // A subprocess has this machine already, and Gemini CLI can't create a file that reads as missing.
+  if ('command' in transport) {
+    const terminals = localTerminals({ inheritEnv: true, env: transport.env });
+    return builder
+      .files(localFiles({ missing: 'empty' }))
+      .terminals(terminals)
+      .build({ lazy: true });
+  }
+  const files = localFiles();
+  const terminals = localTerminals();
+  return builder
+    .files({
+      readTextFile: files.readTextFile,
+      async writeTextFile(request, context) {
+        const { path, content: newText } = request;
+        const content = [{ type: 'diff' as const, path, newText }];
+        await consent.require({ title: `Write ${path}`, content }, context.signal);
+        return files.writeTextFile!(request, context);
+      },
+    })
+    .terminals({
+      ...terminals,
+      async create(request, context) {
+        const { command, args = [], env = [] } = request;
+        const words = [...env.map(({ name, value }) => `${name}=${value}`), command, ...args];
+        const line = words.map((word) => (/^[^\s"']+$/.test(word) ? word : JSON.stringify(word)));
+        await consent.require({ title: `Run ${line.join(' ')}` }, context.signal);
+        return terminals.create(request, context);
+      },
+    })
+    .build({ lazy: true });
+}

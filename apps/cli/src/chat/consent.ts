@@ -1,0 +1,92 @@
+import { randomUUID } from 'node:crypto';
+import { type Acp, allowAll, type PermissionContext, rejectAll, RequestError } from 'nestjs-acp';
+import type { Keyboard } from './keyboard.js';
+import type { Screen } from './screen.js';
+
+const FORBIDDEN = 403;
+
+const OWN_OPTIONS: Acp.PermissionOption[] = [
+  { optionId: 'once', name: 'Allow', kind: 'allow_once' },
+  { optionId: 'always', name: 'Allow all writes and commands in this chat', kind: 'allow_always' },
+  { optionId: 'no', name: 'Reject', kind: 'reject_once' },
+];
+
+/** What the user allows: by `--yes`, by answering, or with no terminal nothing. */
+export class Consent {
+  keyboard: Keyboard | undefined;
+  /** How many of the agent's requests were allowed in this turn, and have not been acted on. */
+  private granted = 0;
+  private isTrusted = false;
+  /** Questions are put one at a time. */
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly screen: Screen,
+    private readonly allowsAll: boolean,
+  ) {}
+
+  newTurn(): void {
+    this.granted = 0;
+  }
+
+  /** Answers the agent's permission request. */
+  async answer(
+    request: Acp.RequestPermissionRequest,
+    { toolCall, signal }: PermissionContext,
+  ): Promise<Acp.RequestPermissionResponse | string> {
+    if (this.allowsAll) return allowAll(request);
+    const option = await this.choose(toolCall, request.options, signal);
+    if (option?.kind.startsWith('allow') && toolCall.kind !== 'read') this.granted++;
+    return option?.optionId ?? rejectAll(request);
+  }
+
+  /**
+   * Throws unless a remote agent may write or run something here. Each permission that the user
+   * gave it covers one such action. For any other, the user is asked.
+   */
+  async require(
+    action: Omit<Acp.ToolCallUpdate, 'toolCallId'>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (this.allowsAll || this.isTrusted) return;
+    if (this.granted > 0) {
+      this.granted--;
+      return;
+    }
+    const toolCall = { ...action, toolCallId: randomUUID() };
+    const option = await this.choose(toolCall, OWN_OPTIONS, signal);
+    this.isTrusted ||= option?.kind === 'allow_always';
+    if (!option?.kind.startsWith('allow'))
+      throw new RequestError(FORBIDDEN, 'The user did not allow this.');
+  }
+
+  private choose(
+    toolCall: Acp.ToolCallUpdate,
+    options: Acp.PermissionOption[],
+    signal: AbortSignal,
+  ): Promise<Acp.PermissionOption | undefined> {
+    const { screen, keyboard } = this;
+    const choice = this.queue.then(async () => {
+      if (signal.aborted) return undefined;
+      screen.toolCall({ ...toolCall, status: 'pending' });
+      const title = toolCall.title ?? 'a tool call';
+      if (!keyboard) {
+        screen.line(`Rejected: ${title}. To allow it, pass --yes.`, 'yellow');
+        return undefined;
+      }
+      screen.line(`Allow ${title}?`, 'yellow');
+      for (const [index, { name }] of options.entries()) screen.line(`  ${index + 1}. ${name}`);
+      for (;;) {
+        const typed = await keyboard.ask(`Choose 1-${options.length}, y or n: `, signal);
+        const word = typed?.trim().toLowerCase();
+        if (word === undefined || word === 'n' || word === 'no') return undefined;
+        const option = /^y(es)?$/.test(word)
+          ? options.find(({ kind }) => kind === 'allow_once')
+          : options[Number(word) - 1];
+        if (option) return option;
+      }
+    });
+    this.queue = choice.catch(() => {});
+    return choice;
+  }
+}

@@ -1,0 +1,133 @@
+import { Logger } from '@nestjs/common';
+import {
+  type Acp,
+  type AcpClient,
+  type AcpSessionOptions,
+  type AgentSession,
+  RequestError,
+} from 'nestjs-acp';
+import { HostedSession, type Link } from './hosted-session.js';
+
+/** How many sessions stay open in one process. The others are restored when they are used. */
+const MOST_SESSIONS = 100;
+
+/** One user's running agent, with the counterparts of that user's sessions. */
+export class HostedProcess {
+  /** By the id that remote clients know, the longest unused first. */
+  private readonly sessions = new Map<string, HostedSession>();
+  private readonly opening = new Map<string, Promise<HostedSession>>();
+
+  constructor(
+    private readonly client: AcpClient,
+    private readonly folder: string,
+  ) {
+    // After a crash the client starts the agent again at its next use, with no session open.
+    client.state$.subscribe((state) => {
+      if (state === 'disconnected')
+        for (const session of this.sessions.values()) session.isLost = true;
+    });
+  }
+
+  /** The hosted agent's session for `front`: the open one, the earlier one restored, or a new one. */
+  counterpartOf(front: AgentSession): Promise<HostedSession> {
+    const opening =
+      this.opening.get(front.id) ?? this.find(front).finally(() => this.opening.delete(front.id));
+    this.opening.set(front.id, opening);
+    return opening;
+  }
+
+  /** Frees a session, where the agent can. Otherwise it stays, so that it keeps its context. */
+  async release({ id }: AgentSession): Promise<void> {
+    if (this.can('close') && !this.sessions.get(id)?.isBusy) await this.drop(id);
+  }
+
+  /** Deletes the agent's own copy of a session, where it can. */
+  async delete(front: AgentSession): Promise<void> {
+    const link = linkOf(front);
+    await this.drop(front.id);
+    if (link && this.can('delete')) await this.client.deleteSession(link.hostedId).catch(ifRefused);
+  }
+
+  close(): Promise<void> {
+    return this.client.close();
+  }
+
+  private async find(front: AgentSession): Promise<HostedSession> {
+    let session = this.sessions.get(front.id);
+    // Another replica may have taken the conversation further.
+    if (!session?.isBusy && !session?.matches(linkOf(front))) {
+      await this.drop(front.id);
+      await this.makeRoom();
+      session = (await this.restore(front)) ?? (await this.create(front));
+    }
+    this.sessions.delete(front.id);
+    this.sessions.set(front.id, session!);
+    await session!.follow(front);
+    return session!;
+  }
+
+  private async restore(front: AgentSession): Promise<HostedSession | undefined> {
+    const link = linkOf(front);
+    // A restarted agent may have given the same id to another conversation.
+    const isTaken = [...this.sessions.values()].some(
+      ({ id, isLost }) => !isLost && id === link?.hostedId,
+    );
+    if (!link?.turns || isTaken) return undefined;
+    const { client } = this;
+    if (!this.can('resume') && !client.agent?.agentCapabilities?.loadSession) return undefined;
+    const setup = { ...this.setupFor(front), sessionId: link.hostedId };
+    return HostedSession.open(front, link.turns, (onUpdate) =>
+      this.can('resume')
+        ? client.resumeSession({ ...setup, onUpdate })
+        : client.loadSession({ ...setup, onUpdate }),
+    ).catch(ifRefused);
+  }
+
+  private create(front: AgentSession): Promise<HostedSession> {
+    return HostedSession.open(front, 0, (onUpdate) =>
+      this.client.newSession({ ...this.setupFor(front), onUpdate }),
+    );
+  }
+
+  /** Built from nothing, so that no path or command of the remote client's can come along. */
+  private setupFor({ mcpServers }: AgentSession): AcpSessionOptions {
+    return { cwd: this.folder, mcpServers: mcpServers.flatMap(onTheWeb) };
+  }
+
+  private async makeRoom(): Promise<void> {
+    if (this.sessions.size < MOST_SESSIONS) return;
+    const [id] = [...this.sessions].find(([, { isBusy }]) => !isBusy) ?? [];
+    if (id) await this.drop(id);
+  }
+
+  private async drop(id: string): Promise<void> {
+    const session = this.sessions.get(id);
+    this.sessions.delete(id);
+    await session?.close().catch(ifRefused);
+  }
+
+  private can(method: 'resume' | 'close' | 'delete'): boolean {
+    return Boolean(this.client.agent?.agentCapabilities?.sessionCapabilities?.[method]);
+  }
+}
+
+/** A fork copies the state, and must not write into the other session's counterpart. */
+function linkOf({ id, state }: AgentSession): Link | undefined {
+  const link = state.link as Link | undefined;
+  return link?.frontId === id ? link : undefined;
+}
+
+function onTheWeb(server: Acp.McpServer): Acp.McpServer[] {
+  if (!('type' in server) || (server.type !== 'http' && server.type !== 'sse')) return [];
+  const { type, name, url, headers } = server;
+  return /^https?:\/\//i.test(url) ? [{ type, name, url, headers }] : [];
+}
+
+/** An agent that answers with an error is still there, and the gateway can go on without it. */
+function ifRefused(error: unknown): undefined {
+  if (!(error instanceof RequestError)) throw error;
+  Logger.warn(
+    `The agent did not restore, close or delete a session: ${JSON.stringify(error.message)}`,
+    'Gateway',
+  );
+}

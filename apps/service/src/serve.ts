@@ -1,0 +1,43 @@
+import { ConsoleLogger, type DynamicModule, Logger } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { HealthController } from './health.controller.js';
+import { SettingError, type Settings } from './settings.js';
+
+const SIGNALS = ['SIGTERM', 'SIGINT'];
+
+/** Leaves a wrong setting to `launch()`, which reports it once and without a stack. */
+class ServiceLogger extends ConsoleLogger {
+  override error(message: unknown, ...rest: unknown[]): void {
+    if (!(message instanceof SettingError)) super.error(message, ...rest);
+  }
+}
+
+/** Runs a service's `main`. If it can't start, the process ends with the reason. */
+export async function launch(main: () => Promise<void>): Promise<void> {
+  try {
+    await main();
+  } catch (error) {
+    console.error(error instanceof Error ? error.message : error);
+    process.exit(1);
+  }
+}
+
+/** Starts the application on stdio, or on its port. */
+export async function serve(module: DynamicModule, { stdio, host, port }: Settings): Promise<void> {
+  const options = { abortOnError: false, logger: new ServiceLogger() };
+  if (stdio) {
+    (await NestFactory.createApplicationContext(module, options)).enableShutdownHooks();
+    return;
+  }
+  const app = await NestFactory.create(module, options);
+  const health = app.get(HealthController);
+  for (const signal of SIGNALS) process.once(signal, () => (health.isStopping = true));
+  await app.enableShutdownHooks().init();
+  await app.listen(port, host).catch((error: Error) => {
+    throw new SettingError(`HOST and PORT: can't listen on ${host}:${port}. ${error.message}`);
+  });
+  const url = `${await app.getUrl()}/acp`;
+  const logger = new Logger('Service');
+  logger.log(`Listening at ${url} and ${url.replace('http', 'ws')}`);
+  logger.log(`The console is at ${url}`);
+}

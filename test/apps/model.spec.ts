@@ -1,0 +1,221 @@
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { gate } from '../support/app.js';
+import { choose } from '../support/peer.js';
+import { scratchFolder } from '../support/process.js';
+import { startModel } from './model-server.js';
+import { runApp, startService } from './support.js';
+
+const KEY = 'sk-very-secret-key';
+
+const settings = ({ url }) => ({ MODEL_URL: url, MODEL: 'tiny', MODEL_API_KEY: KEY });
+
+async function converse(script, { env, ...options }: any = {}) {
+  const model = await startModel(...script);
+  const service = await startService('agent', [], { ...settings(model), ...env });
+  const peer = await service.open(options);
+  return { model, service, peer, sessionId: await peer.newSession() };
+}
+
+const said = (request) =>
+  request.messages.slice(1).map(({ role, content }) => `${role}: ${content}`);
+
+describe('the agent service with a model', () => {
+  it('streams reasoning and text as they come, and keeps its commands', async () => {
+    const seen = gate();
+    const { model, peer, sessionId } = await converse([
+      async (answer) => {
+        answer.delta({ reasoning_content: 'Hmm.' }).say('Hel');
+        await seen;
+        answer.say('lo.').end();
+      },
+    ]);
+    const turn = peer.prompt(sessionId, [
+      { type: 'text', text: 'Hi' },
+      { type: 'resource', resource: { uri: 'file:///a.txt', text: 'attached' } },
+    ]);
+    await expect.poll(() => peer.text()).toBe('Hel');
+    seen.open();
+    expect(await turn).toEqual({ stopReason: 'end_turn' });
+    expect(peer.text()).toBe('Hello.');
+    expect(peer.updates('agent_thought_chunk')).toMatchObject([{ content: { text: 'Hmm.' } }]);
+    expect(await peer.ask(sessionId, '/sleep 1')).toBe('Slept for 1 ms.');
+    expect(model.requests).toMatchObject([
+      { url: '/v1/chat/completions', model: 'tiny', headers: { authorization: `Bearer ${KEY}` } },
+    ]);
+    expect(said(model.requests[0])).toEqual([
+      'user: Hi\n<attachment uri="file:///a.txt">\nattached\n</attachment>',
+    ]);
+  });
+
+  it('reads, writes and runs through the client, and remembers it all after a restart', async () => {
+    const env = { ACP_STORE: join(scratchFolder(), 'sessions.db') };
+    const { model, service, peer, sessionId } = await converse(
+      [
+        (answer) => answer.say('Looking. ').call('read_file', { path: 'a.txt' }).end('tool_calls'),
+        (answer) =>
+          answer
+            .call('write_file', { path: 'a.txt', content: 'new' })
+            .call('run_command', { command: 'ls', args: ['a b'] }, 1)
+            .end('tool_calls'),
+        (answer) => answer.say('Fixed.').end(),
+      ],
+      { env },
+    );
+    peer.files.set('/work/a.txt', 'old');
+    expect(await peer.ask(sessionId, 'Fix it')).toBe('Looking. Fixed.');
+    expect(peer.files.get('/work/a.txt')).toBe('new');
+    expect(peer.calls('session/request_permission').map(({ toolCall }) => toolCall)).toMatchObject([
+      { content: [{ type: 'diff', path: '/work/a.txt', oldText: 'old', newText: 'new' }] },
+      { title: 'Run ls "a b"' },
+    ]);
+    const results = ({ messages }) =>
+      messages.filter(({ role }) => role === 'tool').map(({ content }) => content);
+    const calls = ({ messages }) =>
+      messages.flatMap(({ tool_calls = [] }) => tool_calls.map((call) => call.function));
+    expect(results(model.requests[2])).toEqual(['old', 'Done.', 'the output\n\n[Exit code 0]']);
+
+    await service.stop('SIGKILL');
+    const later = await (await startService('agent', [], { ...settings(model), ...env })).open();
+    await later.load(sessionId);
+    await later.prompt(sessionId, 'And now?');
+    const request = model.requests[3];
+    expect(results(request)).toEqual(results(model.requests[2]));
+    expect(calls(request)).toEqual(calls(model.requests[2]));
+    expect([...said(request).slice(0, 2), ...said(request).slice(-2)]).toEqual([
+      'user: Fix it',
+      'assistant: Looking. ',
+      'assistant: Fixed.',
+      'user: And now?',
+    ]);
+  });
+
+  it('tells the model of a refusal, a missing file and a wrong call, and offers only what the client has', async () => {
+    const { model, peer, sessionId } = await converse(
+      [
+        (answer) =>
+          answer
+            .call('write_file', { path: 'a', content: 'b' })
+            .call('read_file', { path: 'nothing' }, 1)
+            .call('read_file', { file: 3 }, 2)
+            .call('run_command', { command: 'ls' }, 3)
+            .end('tool_calls'),
+        (answer) => answer.say('Oh.').end(),
+      ],
+      {
+        capabilities: { fs: { readTextFile: true, writeTextFile: true } },
+        handlers: { 'session/request_permission': choose('reject_once') },
+      },
+    );
+    expect(await peer.ask(sessionId, 'Go')).toBe('Oh.');
+    expect(peer.files.size).toBe(0);
+    expect(model.requests[0].tools.map((tool) => tool.function.name)).toEqual([
+      'read_file',
+      'write_file',
+    ]);
+    const results = model.requests[1].messages.filter(({ role }) => role === 'tool');
+    expect(Object.fromEntries(results.map((it) => [it.tool_call_id, it.content]))).toEqual({
+      call_0: 'The user did not allow this.',
+      call_1: expect.stringContaining('not found: /work/nothing'),
+      call_2: expect.stringContaining('Invalid input'),
+      call_3: expect.stringContaining('unavailable tool'),
+    });
+  });
+
+  it('aborts the call on cancel, and remembers what was said until then', async () => {
+    let aborted: Promise<unknown>;
+    const { model, service, peer, sessionId } = await converse([
+      (answer) => (aborted = once(answer.say('So far').response, 'close')),
+      (answer) => answer.say('Next.').end(),
+    ]);
+    const turn = peer.prompt(sessionId, 'One');
+    await expect.poll(() => peer.text()).toBe('So far');
+    await peer.cancel(sessionId);
+    expect(await turn).toEqual({ stopReason: 'cancelled' });
+    await aborted;
+    expect(await peer.ask(sessionId, 'Two')).toBe('Next.');
+    expect(said(model.requests[1])).toEqual(['user: One', 'assistant: So far', 'user: Two']);
+    expect(service.log()).not.toMatch(/WARN|ERROR/);
+  });
+
+  it('puts each failure into plain words, without the key, and carries on', async () => {
+    let step;
+    const { model, service, peer, sessionId } = await converse([(answer) => step(answer)]);
+    const failures: [any, RegExp][] = [
+      [
+        (it) => it.refuse(429, `Slow down, ${KEY}`),
+        /rate limit \(HTTP 429\).*Slow down, \[the key]$/,
+      ],
+      [
+        (it) => it.refuse(401, 'Wrong key sk-very***key'),
+        /refused this service's MODEL_API_KEY \(HTTP 401\)\.$/,
+      ],
+      [(it) => it.refuse(400, 'Too long'), /refused the request \(HTTP 400\)\. Too long$/],
+      [(it) => it.refuse(404, 'No such model'), /check MODEL_URL and MODEL/],
+      [(it) => it.say('Half').response.write('', () => it.response.destroy()), /broke off/],
+      [(it) => it.say('Half').response.end(), /broke off/],
+      [
+        (it) => it.say('Half').response.end(`data: {"error":{"message":"Overloaded ${KEY}"}}\n\n`),
+        /failed\. Overloaded \[the key]$/,
+      ],
+    ];
+    for (const [failure, message] of failures) {
+      step = failure;
+      await expect(peer.prompt(sessionId, 'Go')).rejects.toMatchObject({
+        code: -32603,
+        message: expect.stringMatching(message),
+      });
+    }
+    expect(peer.text()).toBe('HalfHalfHalf');
+
+    const asked = model.requests.length;
+    step = (it) =>
+      model.requests.length === asked + 1 ? it.refuse(429, 'Wait') : it.say('Fine.').end();
+    expect(await peer.ask(sessionId, 'Go')).toBe('Fine.');
+    expect(JSON.stringify(peer.wire) + service.log()).not.toContain('sk-very');
+  });
+
+  it('says so when the endpoint hangs up without an answer', async () => {
+    const { peer, sessionId } = await converse([({ response }) => response.destroy()]);
+    await expect(peer.prompt(sessionId, 'Go')).rejects.toThrow("The model can't be reached.");
+  });
+
+  it('stops at the limits of tokens and of steps', async () => {
+    const { model, peer, sessionId } = await converse([
+      (answer) => answer.say('Long').end('length'),
+      (answer) => answer.call('read_file', { path: 'a' }).end('tool_calls'),
+    ]);
+    peer.files.set('/work/a', 'a');
+    expect(await peer.prompt(sessionId, 'One')).toEqual({ stopReason: 'max_tokens' });
+    expect(await peer.prompt(sessionId, 'Two')).toEqual({ stopReason: 'max_turn_requests' });
+    expect(model.requests).toHaveLength(51);
+  });
+
+  it('leaves out the oldest exchanges past MODEL_MEMORY, and never the prompt', async () => {
+    const { model, peer, sessionId } = await converse([(answer) => answer.say('ok').end()], {
+      env: { MODEL_MEMORY: '12' },
+    });
+    for (const prompt of ['first', 'second', 'last', 'longer than the memory'])
+      await peer.prompt(sessionId, prompt);
+    expect(model.requests.slice(2).map(said)).toEqual([
+      ['user: second', 'assistant: ok', 'user: last'],
+      ['user: longer than the memory'],
+    ]);
+  });
+
+  it.each([
+    [{ MODEL: 'tiny' }, 'MODEL_URL must'],
+    [{ MODEL_URL: 'http://127.0.0.1:1' }, 'MODEL must'],
+    [{ MODEL: 'tiny', MODEL_URL: 'http://me:secret@127.0.0.1:1' }, 'no password'],
+    [
+      { MODEL: 'tiny', MODEL_URL: 'http://127.0.0.1:1', MODEL_API_KEY: 'a\nsecret' },
+      'MODEL_API_KEY',
+    ],
+  ])('stops on %j', async (env, named) => {
+    const { exited, output } = runApp('agent', [], env);
+    expect((await exited).code).toBe(1);
+    expect(output.stderr).toContain(named);
+    expect(output.stderr).not.toContain('secret');
+  });
+});
