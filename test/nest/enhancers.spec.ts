@@ -212,6 +212,24 @@ describe('guards', () => {
     await expect((await connect()).newSession()).rejects.toMatchObject(denied);
   });
 
+  it('are never skipped when global, and request-scoped only through a dependency', async () => {
+    @Injectable()
+    class Scoped {
+      constructor(@Inject(REQUEST) private readonly request) {}
+      canActivate() {
+        return this.request.headers.role === 'admin';
+      }
+    }
+    const providers = [Plain, { provide: APP_GUARD, useClass: Scoped }];
+    const started = await startApp({ providers }).catch((error: Error) => error);
+    // Some releases of Nest refuse such a guard, and others start with an unconstructed one.
+    if (started instanceof Error)
+      return expect(started.message).toMatch(/APP_GUARD.*request-scoped/);
+    const { connect } = started;
+    expect(await (await connect({ headers: { role: 'admin' } })).newSession()).toBeTruthy();
+    await expect((await connect()).newSession()).rejects.toMatchObject(denied);
+  });
+
   it('apply when the app adds them after it has started', async () => {
     const { app, connect } = await startApp({ providers: [Plain], platform: 'express' });
     await (await connect()).newSession();

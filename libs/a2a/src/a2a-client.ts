@@ -5,7 +5,7 @@ import type {
   SendMessageRequest,
   Task,
   TaskPushNotificationConfig,
-} from '@a2a-js/sdk';
+} from './sdk-types.js';
 import { CallSource, ConsumerRunner, noop, stderrLog, untilAborted } from '#internal';
 import { A2aClientBuilder } from './a2a-client.builder.js';
 import { Connection } from './connection/connection.js';

@@ -1,4 +1,4 @@
-import type { Task } from '@a2a-js/sdk';
+import type { Task } from './sdk-types.js';
 
 /** The agent's card is missing or malformed. */
 export class A2aCardError extends Error {

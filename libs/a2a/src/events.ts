@@ -4,7 +4,7 @@ import type {
   Task,
   TaskArtifactUpdateEvent,
   TaskStatusUpdateEvent,
-} from '@a2a-js/sdk';
+} from './sdk-types.js';
 import type { CallHandle } from '#internal';
 
 /** Where a task stands. */

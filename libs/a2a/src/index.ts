@@ -1,5 +1,4 @@
-export type * as A2a from '@a2a-js/sdk';
-export type { AgentCard, Artifact, Message, Part, Task } from '@a2a-js/sdk';
+export type { A2a, AgentCard, Artifact, Message, Part, Task } from './sdk-types.js';
 export type { A2aClientBuilder } from './a2a-client.builder.js';
 export { A2aClient } from './a2a-client.js';
 export {

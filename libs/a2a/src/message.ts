@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
-import type { Message, Part, SendMessageRequest, TaskPushNotificationConfig } from '@a2a-js/sdk';
+import type { Message, Part, SendMessageRequest, TaskPushNotificationConfig } from './sdk-types.js';
 import type { A2aPushConfig, A2aSendOptions } from './options.js';
 
 export const ROLE_USER: Message['role'] = 1;

@@ -1,4 +1,4 @@
-import type { AgentCard } from '@a2a-js/sdk';
+import type { AgentCard } from './sdk-types.js';
 import type { Log } from '#internal';
 import type { A2aTransport } from './connection/transport.js';
 import type { A2aEvent, A2aState } from './events.js';

@@ -1,4 +1,4 @@
-import type { AgentCard } from '@a2a-js/sdk';
+import type { AgentCard } from '../sdk-types.js';
 
 /** A transport's name on agent cards. */
 export type A2aTransportName = 'JSONRPC' | 'HTTP+JSON' | 'GRPC';

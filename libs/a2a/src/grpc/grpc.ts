@@ -1,9 +1,6 @@
-import type {
-  ChannelCredentials,
-  ChannelOptions,
-  InterceptingCall,
-  Interceptor,
-} from '@grpc/grpc-js';
+// prettier-ignore
+/** @ts-ignore An optional peer, as in sdk-types.ts. */
+import type { ChannelCredentials, ChannelOptions, InterceptingCall, Interceptor } from '@grpc/grpc-js';
 import { loadPeer } from '#internal';
 import { markAppend } from '../connection/legacy-append.js';
 import { isLegacy, legacyCompat } from '../connection/sdk.js';

@@ -1,0 +1,15 @@
+// Turns `#internal` into a relative path in the built typings. An app with `"module": "commonjs"`
+// resolves no `imports` entry, and would silently get `any` for every type behind one.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const libs = fileURLToPath(new URL('../dist/libs', import.meta.url));
+
+for (const file of readdirSync(libs, { recursive: true })) {
+  if (!file.endsWith('.d.ts')) continue;
+  const typings = readFileSync(join(libs, file), 'utf8');
+  const path = `${'../'.repeat(file.split(sep).length - 1)}acp/internal.js`;
+  const linked = typings.replace(/(?<=['"])#internal(?=['"])/g, path);
+  if (linked !== typings) writeFileSync(join(libs, file), linked);
+}
