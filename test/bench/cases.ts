@@ -46,21 +46,26 @@ const perPrompt = (name, transport) =>
     const connection = await connect();
     const sessions = await times(IN_FLIGHT, () => connection.newSession());
     const run = (rounds) =>
-      Promise.all(sessions.map(async (session) => {
-        for (let i = 0; i < rounds; i++) await connection.ask(session, 'Hello');
-      }));
+      Promise.all(
+        sessions.map(async (session) => {
+          for (let i = 0; i < rounds; i++) await connection.ask(session, 'Hello');
+        }),
+      );
     await run(200);
     return (await cpuOf(() => run(400))) / (400 * IN_FLIGHT);
   });
 
 async function perUpdate(kind) {
-  return (await once(startProgram('client', [kind, kind === 'ours' ? '200000' : '30000'], []), 'message'))[0].cpu;
+  return (
+    await once(startProgram('client', [kind, kind === 'ours' ? '200000' : '30000'], []), 'message')
+  )[0].cpu;
 }
 
 const perConnection = (name) =>
   withAgent(name, ['ws'], async ({ connect, usage }) => {
     const open = async (count) => {
-      for (let i = 0; i < count; i += 100) await times(100, async () => (await connect()).newSession());
+      for (let i = 0; i < count; i += 100)
+        await times(100, async () => (await connect()).newSession());
     };
     const held = async () => usage('memory').then(({ heapUsed, external }) => heapUsed + external);
     await open(200);
@@ -123,34 +128,96 @@ const listTime = (count) =>
   withDatabase(async (path) => {
     const store = sqliteStore(path);
     await store.open();
-    const session = { agent: 'bench', owner: 'local', cwd: '/work', info: '{}', data: '{}', position: 0, bytes: 0 };
-    for (let i = 0; i < count; i++) await store.create({ ...session, id: `session-${i}`, updatedAt: i });
+    const session = {
+      agent: 'bench',
+      owner: 'local',
+      cwd: '/work',
+      info: '{}',
+      data: '{}',
+      position: 0,
+      bytes: 0,
+    };
+    for (let i = 0; i < count; i++)
+      await store.create({ ...session, id: `session-${i}`, updatedAt: i });
     await store.close();
     const total = await typicalTime(['stdio', path], (connection) => async () => {
-      for (let i = 0; i < 100; i++) assert.equal((await connection.request('session/list', {})).sessions[0].sessionId, `session-${count - 1}`);
+      for (let i = 0; i < 100; i++)
+        assert.equal(
+          (await connection.request('session/list', {})).sessions[0].sessionId,
+          `session-${count - 1}`,
+        );
     });
     return total / 100;
   });
 
-const ofEach = (names, measure) => Object.fromEntries(names.map((name) => [name, () => measure(name)]));
+const ofEach = (names, measure) =>
+  Object.fromEntries(names.map((name) => [name, () => measure(name)]));
 const ALL = ['ours', 'stock', 'floor'];
 
 /** The first of `sides` is measured. `targets` has its greatest ratio to another side, or its greatest value. */
 export const CASES = [
   ...['stdio', 'ws'].flatMap((transport) => [
-    { name: `chunk-${transport}`, unit: 'µs CPU', sides: ofEach(ALL, (name) => perChunk(name, [transport])), targets: { stock: 0.25, floor: 1.5 } },
-    { name: `prompt-${transport}`, unit: 'µs CPU', sides: ofEach(ALL, (name) => perPrompt(name, transport)), targets: { stock: 0.5 } },
-    { name: `message-${transport}`, unit: 'ms', sides: { '20 MB': () => messageTime(transport, 20e6), '2 MB': () => messageTime(transport, 2e6) }, targets: { '2 MB': 12 } },
+    {
+      name: `chunk-${transport}`,
+      unit: 'µs CPU',
+      sides: ofEach(ALL, (name) => perChunk(name, [transport])),
+      targets: { stock: 0.25, floor: 1.5 },
+    },
+    {
+      name: `prompt-${transport}`,
+      unit: 'µs CPU',
+      sides: ofEach(ALL, (name) => perPrompt(name, transport)),
+      targets: { stock: 0.5 },
+    },
+    {
+      name: `message-${transport}`,
+      unit: 'ms',
+      sides: {
+        '20 MB': () => messageTime(transport, 20e6),
+        '2 MB': () => messageTime(transport, 2e6),
+      },
+      targets: { '2 MB': 12 },
+    },
   ]),
-  { name: 'client-update', unit: 'µs CPU', sides: ofEach(['ours', 'stock'], perUpdate), targets: { stock: 0.5 } },
-  { name: 'idle-connection', unit: 'KiB', sides: ofEach(['ours', 'stock'], perConnection), targets: { stock: 0.7 } },
-  { name: 'neighbour-p99', unit: 'ms', sides: { ours: neighbourLatency }, targets: { value: 50 } },
-  { name: 'start', unit: 'ms', sides: ofEach(['ours', 'empty-nest'], startTime), targets: { 'empty-nest': 1.15 } },
   {
-    name: 'sqlite-chunk', unit: 'µs CPU',
-    sides: { sqlite: () => withDatabase((path) => perChunk('ours', ['stdio', path])), 'no store': () => perChunk('ours', ['stdio']) },
+    name: 'client-update',
+    unit: 'µs CPU',
+    sides: ofEach(['ours', 'stock'], perUpdate),
+    targets: { stock: 0.5 },
+  },
+  {
+    name: 'idle-connection',
+    unit: 'KiB',
+    sides: ofEach(['ours', 'stock'], perConnection),
+    targets: { stock: 0.7 },
+  },
+  { name: 'neighbour-p99', unit: 'ms', sides: { ours: neighbourLatency }, targets: { value: 50 } },
+  {
+    name: 'start',
+    unit: 'ms',
+    sides: ofEach(['ours', 'empty-nest'], startTime),
+    targets: { 'empty-nest': 1.15 },
+  },
+  {
+    name: 'sqlite-chunk',
+    unit: 'µs CPU',
+    sides: {
+      sqlite: () => withDatabase((path) => perChunk('ours', ['stdio', path])),
+      'no store': () => perChunk('ours', ['stdio']),
+    },
     targets: { 'no store': 2 },
   },
-  { name: 'sqlite-load', unit: 'ms', sides: { '32 MB': () => loadTime(1e6), '3.2 MB': () => loadTime(1e5) }, targets: { '3.2 MB': 12 } },
-  { name: 'sqlite-list', unit: 'ms', sides: { '100,000': () => listTime(100_000), '1,000': () => listTime(1000) }, targets: { '1,000': 1.5 }, rounds: 3 },
+  {
+    name: 'sqlite-load',
+    unit: 'ms',
+    sides: { '32 MB': () => loadTime(1e6), '3.2 MB': () => loadTime(1e5) },
+    targets: { '3.2 MB': 12 },
+  },
+  {
+    name: 'sqlite-list',
+    unit: 'ms',
+    sides: { '100,000': () => listTime(100_000), '1,000': () => listTime(1000) },
+    targets: { '1,000': 1.5 },
+    rounds: 3,
+  },
 ];

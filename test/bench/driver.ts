@@ -41,20 +41,32 @@ class Connection {
 
   async ask(sessionId, text) {
     let said = '';
-    const { stopReason } = await this.prompt(sessionId, text, ({ content }) => (said += content.text));
+    const { stopReason } = await this.prompt(
+      sessionId,
+      text,
+      ({ content }) => (said += content.text),
+    );
     assert.equal(`${stopReason} ${said}`, `end_turn ${answerTo(text)}`);
   }
 
   async stream(sessionId, count) {
     let seen = 0;
-    await this.prompt(sessionId, `stream ${count}`, ({ content }) => content.text === CHUNK && seen++);
+    await this.prompt(
+      sessionId,
+      `stream ${count}`,
+      ({ content }) => content.text === CHUNK && seen++,
+    );
     assert.equal(seen, count);
   }
 
   /** Loads a session, and gives the length of the agent's text in it. */
   async load(sessionId) {
     let length = 0;
-    this.listeners.set(sessionId, ({ sessionUpdate, content }) => sessionUpdate === 'agent_message_chunk' && (length += content.text.length));
+    this.listeners.set(
+      sessionId,
+      ({ sessionUpdate, content }) =>
+        sessionUpdate === 'agent_message_chunk' && (length += content.text.length),
+    );
     await this.request('session/load', { sessionId, cwd: '/work', mcpServers: [] });
     return length;
   }
@@ -67,7 +79,10 @@ class Connection {
 
 export function startProgram(name, args, execArgv = ['--expose-gc', '--import', here('probe.js')]) {
   execArgv.push(...(process.env.BENCH_NODE_OPTIONS?.split(' ') ?? []));
-  return fork(here(`agents/${name}.js`), args, { execArgv, stdio: ['pipe', 'pipe', 'inherit', 'ipc'] });
+  return fork(here(`agents/${name}.js`), args, {
+    execArgv,
+    stdio: ['pipe', 'pipe', 'inherit', 'ipc'],
+  });
 }
 
 export async function connectTo(port) {
@@ -88,14 +103,22 @@ export function connectToChild(child) {
 export async function withAgent(name, args, measure) {
   const child = startProgram(name, args);
   const port = args[0] === 'ws' ? (await once(child, 'message'))[0].port : undefined;
-  const usage = async (question = 'cpu') => (child.send(question), (await once(child, 'message'))[0]);
+  const usage = async (question = 'cpu') => (
+    child.send(question),
+    (await once(child, 'message'))[0]
+  );
   const cpuOf = async (work) => {
     const before = await usage();
     await work();
     return (await usage()).cpu - before.cpu;
   };
   try {
-    return await measure({ port, usage, cpuOf, connect: () => (port ? connectTo(port) : connectToChild(child)) });
+    return await measure({
+      port,
+      usage,
+      cpuOf,
+      connect: () => (port ? connectTo(port) : connectToChild(child)),
+    });
   } finally {
     const exited = once(child, 'exit');
     if (process.env.BENCH_NODE_OPTIONS) child.disconnect();

@@ -2,7 +2,10 @@
 import { parseArgs } from 'node:util';
 import { CASES, median } from './cases.js';
 
-const { values, positionals } = parseArgs({ options: { rounds: { type: 'string' } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { rounds: { type: 'string' } },
+  allowPositionals: true,
+});
 const short = (number) => Number(number.toPrecision(3));
 
 for (const { name, unit, sides, targets, rounds = 5 } of CASES as any[]) {
@@ -11,13 +14,18 @@ for (const { name, unit, sides, targets, rounds = 5 } of CASES as any[]) {
   const results = [];
   for (let round = 0; round < Number(values.rounds ?? rounds); round++) {
     const result = {};
-    for (const side of round % 2 === 0 ? names : names.toReversed()) result[side] = await sides[side]();
+    for (const side of round % 2 === 0 ? names : names.toReversed())
+      result[side] = await sides[side]();
     results.push(result);
   }
-  const figures = names.map((side) => `${side} ${short(median(results.map((result) => result[side])))}`);
+  const figures = names.map(
+    (side) => `${side} ${short(median(results.map((result) => result[side])))}`,
+  );
   const verdicts = Object.entries<number>(targets).map(([side, most]) => {
     const ratio = median(results.map((result) => result[names[0]] / (result[side] ?? 1)));
     return `${short(ratio)}${side === 'value' ? '' : ` × ${side}`} (target ${most}: ${ratio <= most ? 'met' : 'MISSED'})`;
   });
-  console.log(`${name.padEnd(16)} ${figures.join(', ')} ${unit}\n${' '.repeat(17)}${verdicts.join(', ')}`);
+  console.log(
+    `${name.padEnd(16)} ${figures.join(', ')} ${unit}\n${' '.repeat(17)}${verdicts.join(', ')}`,
+  );
 }

@@ -12,7 +12,10 @@ const take = ({ update }) => void (update.content.text === CHUNK && seen++);
 
 async function ours() {
   const { AcpClient } = await import('nestjs-acp');
-  const client = await AcpClient.builder().withTransport({ command: process.execPath, args }).addConsumer(take).build();
+  const client = await AcpClient.builder()
+    .withTransport({ command: process.execPath, args })
+    .addConsumer(take)
+    .build();
   const session = await client.newSession({ cwd: process.cwd() });
   return { prompt: (text) => session.prompt(text), close: () => client.close() };
 }
@@ -21,10 +24,17 @@ async function stock() {
   const acp = await import('@agentclientprotocol/sdk');
   const child = spawn(process.execPath, args);
   const stream = acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as any);
-  const { agent } = acp.client().onNotification('session/update', ({ params }) => take(params)).connect(stream);
+  const { agent } = acp
+    .client()
+    .onNotification('session/update', ({ params }) => take(params))
+    .connect(stream);
   await agent.request('initialize', { protocolVersion: 1 });
   const { sessionId } = await agent.request('session/new', { cwd: process.cwd(), mcpServers: [] });
-  return { prompt: (text) => agent.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] }), close: () => child.kill() };
+  return {
+    prompt: (text) =>
+      agent.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] }),
+    close: () => child.kill(),
+  };
 }
 
 const client = await (kind === 'ours' ? ours() : stock());

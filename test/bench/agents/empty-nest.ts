@@ -7,4 +7,6 @@ import { NestFactory } from '@nestjs/core';
 class AppModule {}
 
 await NestFactory.createApplicationContext(AppModule, { logger: ['error'] });
-process.stdin.once('data', () => console.log('{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}'));
+process.stdin.once('data', () =>
+  console.log('{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}'),
+);

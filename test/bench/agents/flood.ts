@@ -3,4 +3,8 @@ import { connectTo } from '../driver.js';
 
 const connection = await connectTo(process.argv[2]);
 let seen = 0;
-void connection.prompt(await connection.newSession(), 'stream 1000000000', () => ++seen === 1 && process.send('streaming'));
+void connection.prompt(
+  await connection.newSession(),
+  'stream 1000000000',
+  () => ++seen === 1 && process.send('streaming'),
+);

@@ -6,9 +6,18 @@ import { answerTo, CHUNK, chunkOf, chunksIn } from './work.js';
 /** Gives the function that takes a message. `write` sends a batch, and calls back once it has left. */
 function serve(write) {
   const batch = [];
-  const flush = () => new Promise<void>((resolve) => (batch.length > 0 ? write(batch.splice(0), resolve) : resolve()));
-  const send = (message) => batch.push(JSON.stringify(message)) === 1 && setImmediate(() => void flush());
-  const update = (sessionId, text) => send({ jsonrpc: '2.0', method: 'session/update', params: { sessionId, update: chunkOf(text) } });
+  const flush = () =>
+    new Promise<void>((resolve) =>
+      batch.length > 0 ? write(batch.splice(0), resolve) : resolve(),
+    );
+  const send = (message) =>
+    batch.push(JSON.stringify(message)) === 1 && setImmediate(() => void flush());
+  const update = (sessionId, text) =>
+    send({
+      jsonrpc: '2.0',
+      method: 'session/update',
+      params: { sessionId, update: chunkOf(text) },
+    });
 
   async function prompt({ sessionId, prompt: [{ text }] }) {
     const count = chunksIn(text);
@@ -22,7 +31,12 @@ function serve(write) {
 
   return async (text) => {
     const { id, method, params } = JSON.parse(text);
-    const result = method === 'initialize' ? { protocolVersion: 1 } : method === 'session/new' ? { sessionId: randomUUID() } : await prompt(params);
+    const result =
+      method === 'initialize'
+        ? { protocolVersion: 1 }
+        : method === 'session/new'
+          ? { sessionId: randomUUID() }
+          : await prompt(params);
     send({ jsonrpc: '2.0', id, result });
   };
 }
@@ -32,7 +46,9 @@ if (process.argv[2] === 'stdio') {
   createInterface({ input: process.stdin }).on('line', (line) => void take(line));
 } else {
   const { WebSocketServer } = await import('ws');
-  const server = new WebSocketServer({ host: '127.0.0.1', port: 0 }, () => process.send({ port: (server.address() as any).port }));
+  const server = new WebSocketServer({ host: '127.0.0.1', port: 0 }, () =>
+    process.send({ port: (server.address() as any).port }),
+  );
   server.on('connection', (ws, { socket }) => {
     const take = serve((batch, done) => {
       socket.cork();

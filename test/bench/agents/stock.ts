@@ -18,13 +18,19 @@ const agent = acp
   });
 
 if (process.argv[2] === 'stdio') {
-  agent.connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as any));
+  agent.connect(
+    acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as any),
+  );
 } else {
   const { createServer } = await import('node:http');
   const { WebSocketServer } = await import('ws');
   const { AcpServer } = await import('@agentclientprotocol/sdk/experimental/server');
-  const { createNodeWebSocketUpgradeHandler } = await import('@agentclientprotocol/sdk/experimental/node');
-  const upgrade = createNodeWebSocketUpgradeHandler(new AcpServer({ agent }), new WebSocketServer({ noServer: true }));
+  const { createNodeWebSocketUpgradeHandler } =
+    await import('@agentclientprotocol/sdk/experimental/node');
+  const upgrade = createNodeWebSocketUpgradeHandler(
+    new AcpServer({ agent }),
+    new WebSocketServer({ noServer: true }),
+  );
   const server = createServer().on('upgrade', upgrade);
   server.listen(0, '127.0.0.1', () => process.send({ port: (server.address() as any).port }));
 }

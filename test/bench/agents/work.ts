@@ -3,4 +3,7 @@ export const CHUNK = 'x'.repeat(32);
 
 export const chunksIn = (text) => (text.startsWith('stream ') ? Number(text.slice(7)) : 0);
 export const answerTo = (text) => `Length: ${text.length}`;
-export const chunkOf = (text) => ({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } });
+export const chunkOf = (text) => ({
+  sessionUpdate: 'agent_message_chunk',
+  content: { type: 'text', text },
+});
