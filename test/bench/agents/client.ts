@@ -8,7 +8,9 @@ import { CHUNK } from './work.js';
 const [kind, count] = [process.argv[2], Number(process.argv[3])];
 const args = [fileURLToPath(new URL('floor.js', import.meta.url)), 'stdio'];
 let seen = 0;
-const take = ({ update }) => void (update.content.text === CHUNK && seen++);
+const take = ({ update }) => {
+  if (update.content.text === CHUNK) seen++;
+};
 
 async function ours() {
   const { AcpClient } = await import('nestjs-acp');
