@@ -1,3 +1,4 @@
+import { APP_GUARD } from '@nestjs/core';
 import {
   AcpAgent,
   DeleteSession,
@@ -10,6 +11,7 @@ import {
   RequestError,
 } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
+import { agentOf, chunk } from '../agent/support.js';
 import { startApp } from '../support/app.js';
 import { KeeperAgent, numbers } from '../fixtures/keeper-agent.js';
 import { emptyStore, lazyPostgres, startKeeper, STORES, transcript } from './support.js';
@@ -289,6 +291,48 @@ describe('stored sessions', () => {
       _meta: { own: true },
     });
     expect(seen).toEqual(['load mine', 'fork 2']);
+  });
+
+  it('take updates between turns in order, also after every client has gone, but none from a cancelled turn', async () => {
+    let kept;
+    const agent = agentOf({
+      onPrompt: (_, turn) => {
+        kept = turn.session;
+        return turn.text === 'wait' ? new Promise((resolve) => turn.onCancel(resolve)) : 'Hi. ';
+      },
+    });
+    const { connect } = await startApp({
+      acp: { agents: { agent }, sessions: { store: memoryStore() } },
+    });
+    const first = await connect();
+    const id = await first.newSession();
+    const waiting = first.prompt(id, 'wait');
+    await expect.poll(() => kept).toBeDefined();
+    await Promise.all([first.cancel(id), waiting]);
+    await kept.update(chunk('straggler'));
+    await first.prompt(id, 'hi');
+    await first.request('session/close', { sessionId: id });
+    await Promise.all(Array.from({ length: 5000 }, (_, i) => kept.update(chunk(`${i} `))));
+
+    const second = await connect();
+    await second.load(id);
+    await kept.update(chunk('live'));
+    await expect.poll(() => second.text()).toBe(`Hi. ${numbers(5000)}live`);
+  });
+
+  it('run a turn where its own client loaded the session, and show guards that place', async () => {
+    const seen = [];
+    const canActivate = (context) => seen.push(context.getArgByIndex(1).session?.cwd) > 0;
+    const { connect } = await startKeeper(memoryStore(), {
+      providers: [KeeperAgent, { provide: APP_GUARD, useValue: { canActivate } }],
+    });
+    const [first, second] = [await connect(), await connect()];
+    const id = await first.newSession({ cwd: '/first' });
+    await second.load(id, { cwd: '/second' });
+    expect([JSON.parse(await first.ask(id, 'show')).cwd, seen.at(-1)]).toEqual([
+      '/first',
+      '/first',
+    ]);
   });
 
   it('count detached turns against limits.turns, for their owner alone', async () => {

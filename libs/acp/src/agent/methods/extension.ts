@@ -8,7 +8,8 @@ export const extension: Method = {
   prepare(call) {
     const { sessionId } = Object(call.params) as { sessionId?: unknown };
     if (typeof sessionId === 'string') call.session = call.connection.sessions.use(sessionId);
-    return call.session?.wake();
+    if (call.session) call.session.quiet = false;
+    return call.session?.refresh();
   },
 
   async run(call, handler) {

@@ -70,7 +70,7 @@ function derive({ name, options, handlers }: AgentDefinition, appVersion: string
   }
   return {
     protocolVersion: PROTOCOL_VERSION,
-    agentInfo: { name, version, ...(title && { title }) },
+    agentInfo: { name: options.name ?? name, version, ...(title && { title }) },
     authMethods: [...(options.authMethods ?? [])],
     agentCapabilities: {
       loadSession: handlers.has('session/load'),

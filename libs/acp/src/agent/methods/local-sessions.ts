@@ -91,7 +91,7 @@ export const loadSession: Method<NamedRequest> = {
 
   finish(call, result) {
     const answer = finishReopening(call, result);
-    (call.session as LocalSession).quiet = !call.session!.turn;
+    call.session!.quiet = !call.session!.turn;
     markEndOfReplay(call.connection, call.params.sessionId);
     return answer;
   },
@@ -110,7 +110,7 @@ export const resumeSession: Method<NamedRequest> = {
 
   finish(call, result) {
     const answer = finishReopening(call, result);
-    (call.session as LocalSession).quiet = false;
+    call.session!.quiet = false;
     return answer;
   },
 };

@@ -84,6 +84,7 @@ function count(turn: Turn): void {
 
 async function work(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
   turn.call.throwIfAborted();
+  turn.session.quiet = false;
   turn.isWorking = true;
   try {
     const output = handler();

@@ -5,13 +5,11 @@ import type { Connection } from '../connection/connection.js';
 import { Fault } from '../failures.js';
 import { dropped } from '../turn/dropped.js';
 import type { Turn } from '../turn/turn.js';
-import { type Outcome, Session } from './session.js';
-import { type ChunkKind, forClient, isHistory, updateMessage } from './updates.js';
+import { Session } from './session.js';
+import { type ChunkKind, forClient, updateMessage } from './updates.js';
 
 /** A session with no store. It belongs to one connection, and ends with it. */
 export class LocalSession extends Session {
-  /** Drops history, which may not follow a load's or a cancelled turn's answer, or precede a resume's. */
-  quiet = false;
   private isActive = false;
   private isClosed = false;
   private idJson: string;
@@ -66,8 +64,7 @@ export class LocalSession extends Session {
   }
 
   override update(update: Acp.SessionUpdate): Promise<void> {
-    const isDropped = this.isClosed || (this.quiet && isHistory(update?.sessionUpdate));
-    return isDropped ? dropped() : super.update(update);
+    return this.isClosed ? dropped() : super.update(update);
   }
 
   ask<T>(method: string, params: object, { call }: Turn): Promise<T> {
@@ -85,17 +82,9 @@ export class LocalSession extends Session {
     );
   }
 
-  beginTurn(): undefined {
-    this.quiet = false;
-  }
+  beginTurn(): undefined {}
 
-  endTurn({ call }: Turn, _outcome: Outcome): void {
-    this.quiet = call.aborted !== undefined;
-  }
-
-  override wake(): void {
-    this.quiet = false;
-  }
+  endTurn(): void {}
 
   save(): void {}
 }

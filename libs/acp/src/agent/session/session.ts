@@ -9,11 +9,12 @@ import type { Connection } from '../connection/connection.js';
 import type { AgentSession, SessionState } from '../context.js';
 import { Fault } from '../failures.js';
 import type { AgentHost } from '../host.js';
+import { dropped } from '../turn/dropped.js';
 import type { Turn } from '../turn/turn.js';
 import { OutputGauge } from './output-gauge.js';
 import { SessionView } from './session-view.js';
 import { Settings } from './settings.js';
-import { type ChunkKind, plainText, textChunkJson, validUpdate } from './updates.js';
+import { type ChunkKind, isHistory, plainText, textChunkJson, validUpdate } from './updates.js';
 
 /** Where a session works, as the client last said. */
 export interface Workspace {
@@ -38,6 +39,8 @@ export abstract class Session {
   lastUse = 0;
   /** The "always" answers to permission requests. */
   decisions: Map<string, boolean> | undefined;
+  /** Drops history, which may not follow a cancelled turn's answer or a handler's own replay. */
+  quiet = false;
   /** While the client doesn't know of the session: the updates that wait. */
   protected queued: Acp.SessionUpdate[] | undefined;
   private readonly gauge: OutputGauge;
@@ -97,6 +100,7 @@ export abstract class Session {
 
   /** An update from outside a turn. Callers often don't await it, so a failure is also logged. */
   update(update: Acp.SessionUpdate): Promise<void> {
+    if (this.quiet && isHistory(update?.sessionUpdate)) return dropped();
     try {
       if (!this.queued) return this.sendOutsideTurn(update);
       this.queued.push(validUpdate(update, this.cwd));
@@ -142,8 +146,8 @@ export abstract class Session {
   /** Runs when a turn has been answered. */
   turnLeft(): void {}
 
-  /** Runs when an extension call names the session. */
-  wake(): MaybePromise<void> {}
+  /** Reads what other processes have changed, before a handler sees the state. */
+  refresh(): MaybePromise<void> {}
 
   /** Runs when a prompt has arrived. */
   prompted(_turn: Turn): void {}

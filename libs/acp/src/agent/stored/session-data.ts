@@ -121,6 +121,10 @@ export class SessionData {
     this.storedText = text;
   }
 
+  revertWorkspace(): void {
+    this.apply({ workspace: this.base?.workspace });
+  }
+
   /** Another process has stored these for us. */
   handedOver(patch: Patch): void {
     this.base = { ...this.base, ...patch };

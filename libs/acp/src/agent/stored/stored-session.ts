@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { DONE, handled, type MaybePromise, noop } from '../../protocol/async.js';
+import { handled, type MaybePromise } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { SessionKey } from '../../sessions/session-store.js';
 import type { Capability } from '../capabilities.js';
@@ -9,11 +9,12 @@ import type { Connection } from '../connection/connection.js';
 import { Overrun } from '../session/output-gauge.js';
 import { type Outcome, Session, type Workspace } from '../session/session.js';
 import type { Settings } from '../session/settings.js';
-import { type ChunkKind, isToolUpdate, validUpdate } from '../session/updates.js';
+import { type ChunkKind, isToolUpdate } from '../session/updates.js';
 import { dropped } from '../turn/dropped.js';
 import type { Turn } from '../turn/turn.js';
 import { Attachment } from './attachment.js';
 import { Audience } from './audience.js';
+import { BetweenTurns } from './between-turns.js';
 import { conversationOf, pagesOf, textRunOf } from './entries.js';
 import type { Journal } from './journal.js';
 import { Keeper } from './keeper.js';
@@ -29,10 +30,9 @@ export class StoredSession extends Session {
   readonly audience: Audience;
   readonly keeper: Keeper;
   readonly turns = new StoredTurns(this);
+  readonly between = new BetweenTurns(this);
   /** For a fork that is not stored yet: whose history it has. */
   origin: StoredSession | undefined;
-  /** The updates between turns that wait for the lease. */
-  private waiting: Promise<void> | undefined;
 
   constructor(
     readonly sessions: StoredSessions,
@@ -165,19 +165,8 @@ export class StoredSession extends Session {
       this.send(given);
       return keeper.ledger.journal ? this.ready() : this.reported(keeper.save());
     }
-    if (keeper.ledger.journal && !this.waiting) return super.sendOutsideTurn(given);
-    const update = validUpdate(given, this.cwd);
-    const sending = (this.waiting ?? DONE).then(() => keeper.withLease(() => this.send(update)));
-    const waiting = sending.catch(noop).then(() => {
-      if (this.waiting === waiting) this.waiting = undefined;
-    });
-    this.waiting = waiting;
-    return this.reported(this.sessions.holding(this, sending).then(() => this.ready()));
-  }
-
-  /** Resolves when the updates that were sent between turns are in the history. */
-  get recorded(): Promise<void> {
-    return this.waiting ?? DONE;
+    if (keeper.ledger.journal && !this.between.isWaiting) return super.sendOutsideTurn(given);
+    return this.reported(this.between.send(given).then(() => this.ready()));
   }
 
   ask<T>(method: string, params: object, turn: Turn): Promise<T> {
@@ -190,7 +179,7 @@ export class StoredSession extends Session {
 
   async *history(): AsyncGenerator<Acp.SessionUpdate> {
     const { key, keeper } = this.origin ?? this;
-    await this.recorded;
+    await this.between.recorded;
     yield* conversationOf(pagesOf(this.sessions.store, key, await keeper.ledger.settle()));
   }
 
@@ -220,13 +209,13 @@ export class StoredSession extends Session {
     this.sessions.closeIfIdle(this);
   }
 
-  override wake(): Promise<void> {
+  override refresh(): Promise<void> {
     return this.keeper.ledger.refresh();
   }
 
   async save(): Promise<void> {
     this.data.checkState();
-    await this.recorded;
+    await this.between.recorded;
     await this.keeper.save();
   }
 

@@ -28,7 +28,11 @@ export class StoredTurns {
 
   /** Notes who prompted, which may be gone by the time that the turn begins. */
   prompted(turn: Turn): void {
-    this.prompters.set(turn, this.session.readers.of(turn.call.connection)!);
+    const { session } = this;
+    const prompter = session.readers.of(turn.call.connection)!;
+    this.prompters.set(turn, prompter);
+    // Now, so that guards judge the directories that the turn will run in.
+    session.moveTo(prompter.workspace);
   }
 
   /** Stores the prompt. A turn whose id is known is not run again, and gives its outcome. */
@@ -37,10 +41,11 @@ export class StoredTurns {
     const { data, keeper, readers } = session;
     const { call, id } = turn;
     if (this.running === turn) return undefined;
-    await session.recorded;
+    await session.between.recorded;
     const isEnding = (): boolean => data.running?.id === this.cancelled;
     const journal = await keeper.take(call, isEnding);
     if (!journal) {
+      data.revertWorkspace();
       if (data.running?.id !== id) throw busy();
       return this.outcome(call, id);
     }

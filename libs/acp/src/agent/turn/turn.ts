@@ -133,6 +133,7 @@ export class Turn {
     for (const [toolCallId, isOwn] of this.openTools ?? []) {
       if (broke || isOwn) this.session.failTool(toolCallId);
     }
+    this.session.quiet = this.call.aborted !== undefined;
     return this.session.endTurn(this, outcome);
   }
 
