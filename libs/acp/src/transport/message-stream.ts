@@ -6,7 +6,7 @@ import { RequestError } from '../protocol/sdk.js';
 import { decode, Unreadable } from './decode.js';
 import { Inbox } from './inbox.js';
 import type { CloseReason, Link } from './link.js';
-import { Outbox } from './outbox.js';
+import { MOST_BUFFERS, Outbox } from './outbox.js';
 
 export type StreamLimits = Pick<AcpLimits, 'messageBytes' | 'depth' | 'bufferedBytes' | 'stall'>;
 
@@ -92,10 +92,15 @@ export class MessageStream {
   }
 
   /** From the link: one message, as bytes or parsed. */
-  receive(input: Input): void {
+  receive(input: Input, bytes = Buffer.isBuffer(input) ? input.length : 0): void {
     if (!this.reading) return;
-    this.inbox.push(input, Buffer.isBuffer(input) ? input.length : 0);
+    this.inbox.push(input, bytes);
     this.dispatch();
+  }
+
+  /** From the link: the peer has read a part of what is being written. */
+  progressed(): void {
+    this.outbox.progressed();
   }
 
   /** From the link: the peer will send nothing more, but may still read. */
@@ -225,6 +230,9 @@ export class MessageStream {
     const { backlog } = this.outbox;
     this.outbox.push(json);
     this.unreadAnswerBytes = backlog ? this.unreadAnswerBytes + json.length : 0;
-    if (backlog && this.unreadAnswerBytes > this.limits.bufferedBytes) this.hold(backlog);
+    const { bufferedBytes } = this.limits;
+    const isOverfull =
+      this.unreadAnswerBytes > bufferedBytes || this.outbox.size > MOST_BUFFERS * bufferedBytes;
+    if (backlog && isOverfull) this.hold(backlog);
   }
 }

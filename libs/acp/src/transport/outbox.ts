@@ -2,6 +2,8 @@ import { after, deferred, type Deferred, DONE } from '../protocol/async.js';
 import type { AcpLimits } from '../protocol/limits.js';
 import type { Link } from './link.js';
 
+/** How many times `limits.bufferedBytes` the senders that don't wait may fill. */
+export const MOST_BUFFERS = 4;
 const BATCH_BYTES = 64 * 1024;
 /** How long senders may hold the event loop before they have to give way. */
 const SLICE_MS = 5;
@@ -36,6 +38,15 @@ export class Outbox {
   /** While the buffer is full, the promise of room in it: the same one until it resolves. */
   get backlog(): Promise<void> | undefined {
     return this.room?.promise;
+  }
+
+  get size(): number {
+    return this.unsent;
+  }
+
+  /** The reader has taken something, so it is not stuck. */
+  progressed(): void {
+    this.stallTimer?.refresh();
   }
 
   push(message: string): void {
@@ -94,11 +105,12 @@ export class Outbox {
     const batch = this.writing ? undefined : this.batches.shift();
     if (!batch) return;
     this.writing = true;
+    if (this.link.isBuffered) this.stallTimer ??= after(this.limits.stall, this.onStall);
     this.link.write(batch.messages, () => {
       if (this.discarded) return;
       this.writing = false;
       this.unsent -= batch.bytes;
-      this.stallTimer?.refresh();
+      this.progressed();
       this.release();
       this.write();
     });

@@ -5,14 +5,19 @@ import { checkEnvelope } from './decode.js';
 import type { Link } from './link.js';
 import { MessageStream, type StreamLimits } from './message-stream.js';
 
-/**
- * Messages over one of the SDK's own streams, as its Streamable HTTP client and server give.
- * `drop` ends the source at once, in place of aborting it.
- */
+/** What the server's end knows beyond its source. */
+interface ServerEnd {
+  /** Ends the source at once, in place of aborting it. */
+  drop(): Promise<void>;
+  /** The bytes that a message was parsed from. */
+  sizeOf(message: AnyMessage): number;
+}
+
+/** Messages over one of the SDK's own streams, as its Streamable HTTP client and server give. */
 export function fromWebStream(
   source: Stream,
   limits: StreamLimits,
-  drop?: () => Promise<void>,
+  server?: ServerEnd,
 ): MessageStream {
   const reader = source.readable.getReader();
   const writer = source.writable.getWriter();
@@ -23,20 +28,21 @@ export function fromWebStream(
     for (const message of messages) await writer.write(JSON.parse(message) as AnyMessage);
   };
   const link: Link = {
+    isBuffered: server !== undefined,
     // Web streams run on microtasks alone, so other connections get their turn between batches.
     write: (messages, done) => void writeAll(messages).then(() => setImmediate(done), lose),
     pause: () => (resumed = deferred()),
     resume: () => resumed?.resolve(),
     close: ({ kind, message }) =>
       void (
-        kind === 'lost' ? (drop?.() ?? writer.abort(new Error(message))) : writer.close()
+        kind === 'lost' ? (server?.drop() ?? writer.abort(new Error(message))) : writer.close()
       ).catch(noop),
   };
   const stream = new MessageStream(link, limits);
 
   const readAll = async (): Promise<void> => {
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      stream.receive(checkEnvelope(next.value));
+      stream.receive(checkEnvelope(next.value), server?.sizeOf(next.value));
       await resumed?.promise;
     }
   };

@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { after, every } from '../protocol/async.js';
 import { type AcpLimits, nameLimit } from '../protocol/limits.js';
-import type { CloseReason, Link } from './link.js';
+import { type CloseReason, type Link, PIECE_BYTES } from './link.js';
 import { MessageStream, type StreamLimits } from './message-stream.js';
 
 type SocketLimits = StreamLimits & Pick<AcpLimits, 'ping'>;
@@ -49,16 +49,12 @@ class WebSocketLink implements Link {
   }
 
   write(messages: readonly string[], done: () => void): void {
-    const last = messages.length - 1;
+    // A batch ends with its first large message.
+    const last = messages.at(-1)!;
     this.socket.cork();
-    for (let i = 0; i < last; i++) this.ws.send(messages[i]!);
-    this.ws.send(messages[last]!, () => {
-      // A write that had to wait shows a live reader, whose pong may be stuck behind our output.
-      this.heard ||= waited;
-      done();
-    });
-    this.socket.uncork();
-    const waited = this.socket.writableLength > 0;
+    for (let i = 0; i < messages.length - 1; i++) this.ws.send(messages[i]!);
+    if (last.length > PIECE_BYTES) this.sendPieces(Buffer.from(last), done);
+    else this.sendFrame(last, true, done);
   }
 
   pause(): void {
@@ -79,6 +75,25 @@ class WebSocketLink implements Link {
     }
     const timer = after(CLOSE_HANDSHAKE_MS, () => this.ws.terminate());
     this.ws.once('close', () => clearTimeout(timer));
+  }
+
+  private sendPieces(bytes: Buffer, done: () => void): void {
+    if (bytes.length <= PIECE_BYTES) return this.sendFrame(bytes, true, done);
+    this.sendFrame(bytes.subarray(0, PIECE_BYTES), false, (error) => {
+      if (error) return done();
+      this.stream.progressed();
+      this.sendPieces(bytes.subarray(PIECE_BYTES), done);
+    });
+  }
+
+  private sendFrame(data: string | Buffer, fin: boolean, done: (error?: Error) => void): void {
+    this.ws.send(data, { binary: false, fin }, (error) => {
+      // A write that had to wait shows a live reader, whose pong may be stuck behind our output.
+      this.heard ||= waited;
+      done(error);
+    });
+    this.socket.uncork();
+    const waited = this.socket.writableLength > 0;
   }
 
   private get tooLarge(): string {

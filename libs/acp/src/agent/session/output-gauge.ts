@@ -1,8 +1,9 @@
 import { type AcpLimits, nameLimit } from '../../protocol/limits.js';
+import { MOST_BUFFERS } from '../../transport/outbox.js';
 import { Fault } from '../failures.js';
 
-/** How many more buffers a sender may fill once the first is full. */
-const SPARE_BUFFERS = 3;
+/** What all senders together have added to a buffer since it became full. */
+const added = new WeakMap<Promise<void>, number>();
 
 export class Overrun extends Fault {}
 
@@ -20,12 +21,15 @@ export class OutputGauge {
       this.bytes = 0;
     }
     if (!backlog) return;
-    if (this.bytes > SPARE_BUFFERS * this.limits.bufferedBytes) {
+    const total = added.get(backlog) ?? 0;
+    // A sender that waits adds one message, and is not to blame for the others.
+    if (this.bytes > 0 && total > (MOST_BUFFERS - 1) * this.limits.bufferedBytes) {
       throw new Overrun(
-        `output ran more than ${SPARE_BUFFERS + 1} times ${nameLimit(this.limits, 'bufferedBytes')} ` +
+        `output ran more than ${MOST_BUFFERS} times ${nameLimit(this.limits, 'bufferedBytes')} ` +
           'ahead of its reader. Await each send, or return an async iterable.',
       );
     }
     this.bytes += bytes;
+    added.set(backlog, total + bytes);
   }
 }

@@ -1,45 +1,97 @@
 import { unescape } from 'node:querystring';
+import { RequestMethod } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
+
+/** A URL's path, cut behind the global prefix if it is under that. */
+interface Place {
+  prefix: string;
+  route: string;
+}
 
 /** The paths at which agents are served, under the global prefix unless excluded from it. */
 export class AgentPaths {
+  /** Each path, with the prefix's parameters as `:name` and any other colon doubled, and its agent. */
+  readonly patterns = new Map<string, string>();
   private readonly agents = new Map<string, string>();
   private readonly base: string;
+  private readonly prefix: RegExp;
 
   constructor(
     path: string,
     names: readonly string[],
     defaultName: string | undefined,
-    config: ApplicationConfig,
+    private readonly config: ApplicationConfig,
   ) {
-    const full = (route: string): string => {
-      const isExcluded = config
-        .getGlobalPrefixOptions()
-        .exclude?.some(({ pathRegex }) => pathRegex.test(route));
-      return isExcluded ? route : join(config.getGlobalPrefix(), route);
-    };
-    this.base = full(join(path));
+    const prefix = join(config.getGlobalPrefix()).replace(/^\/$/, '');
+    this.prefix = new RegExp(`^${escapeRegExp(prefix).replaceAll(/:\w+/g, '[^/]+')}(?=/|$)`);
+    this.base = join(path);
     if (defaultName !== undefined) this.agents.set(this.base, defaultName);
-    for (const name of names) {
-      this.agents.set(full(join(path, name)), name);
-      this.agents.set(join(this.base, name), name);
+    for (const name of names) this.agents.set(join(path, name), name);
+    for (const [route, name] of this.agents) {
+      const literal = route.replaceAll(':', '::');
+      this.patterns.set(isExcluded(config, route) ? literal : join(prefix, literal), name);
     }
   }
 
-  get all(): string[] {
-    return [...this.agents.keys()];
+  /** The name of the agent at a URL that is spelled as `canonical()` gives it. */
+  agentAt(url: string): string | undefined {
+    const place = this.find(url, (route) => this.agents.has(route));
+    return place && spell(place, url) === url ? this.agents.get(place.route) : undefined;
   }
 
-  /** The name of the agent at a request's URL. */
-  agentAt(url: string): string | undefined {
-    return this.agents.get(pathOf(url));
+  /**
+   * The one spelling of an agent's URL. Middleware is matched against the raw text, so another
+   * spelling, such as `/%61cp`, would get past it.
+   */
+  canonical(url: string): string | undefined {
+    const place = this.find(url, (route) => this.agents.has(route));
+    return place && spell(place, url);
   }
 
   /** Whether the URL is ours to answer, if only with a 404. */
   covers(url: string): boolean {
-    const path = pathOf(url);
-    return this.agents.has(path) || path === this.base || path.startsWith(`${this.base}/`);
+    const isOurs = (route: string): boolean =>
+      this.agents.has(route) || `${route}/`.startsWith(`${this.base}/`);
+    return this.find(url, isOurs) !== undefined;
   }
+
+  private find(url: string, isWanted: (route: string) => boolean): Place | undefined {
+    const path = url.split('?', 1)[0]!;
+    const routeOf = (text: string): string => unescape(text).replace(/\/$/, '') || '/';
+    const bare = routeOf(path);
+    if (isWanted(bare) && isExcluded(this.config, bare)) return { prefix: '', route: bare };
+    const prefix = this.prefix.exec(path)?.[0];
+    if (prefix === undefined) return undefined;
+    const route = routeOf(path.slice(prefix.length));
+    return isWanted(route) && !isExcluded(this.config, route) ? { prefix, route } : undefined;
+  }
+}
+
+/**
+ * Where `path` is excluded from the global prefix, excludes `path/<name>` too. Nest has to know
+ * that before it mounts middleware, or the application's would miss those paths.
+ */
+export function excludeNamedPaths(path: string, config: ApplicationConfig): void {
+  if (!isExcluded(config, join(path))) return;
+  const pattern = join(path, '*agent');
+  if (isExcluded(config, pattern)) return;
+  config.getGlobalPrefixOptions().exclude!.push({
+    path: pattern,
+    pathRegex: new RegExp(`^${escapeRegExp(join(path))}/.`),
+    requestMethod: RequestMethod.ALL,
+  });
+}
+
+function isExcluded(config: ApplicationConfig, route: string): boolean {
+  // With the slash, as Nest tests the root of a controller: `acp/{*rest}` excludes `acp` too.
+  const { exclude = [] } = config.getGlobalPrefixOptions();
+  return exclude.some(({ pathRegex }) => pathRegex.test(route) || pathRegex.test(`${route}/`));
+}
+
+function spell({ prefix, route }: Place, url: string): string {
+  const path =
+    prefix && route === '/' ? '' : encodeURI(route).replaceAll(/[?#]/g, encodeURIComponent);
+  return prefix + path + url.replace(/^[^?]*/, '');
 }
 
 function join(...parts: string[]): string {
@@ -49,10 +101,6 @@ function join(...parts: string[]): string {
     .join('/')}`;
 }
 
-function pathOf(url: string): string {
-  return unescape(withoutTrailingSlash(url).split('?', 1)[0]!);
-}
-
-export function withoutTrailingSlash(url: string): string {
-  return url.replace(/^([^?]+)\/(?=\?|$)/, '$1');
+function escapeRegExp(text: string): string {
+  return text.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
 }

@@ -1,7 +1,7 @@
 import type { Connection } from '../../agent/connection/connection.js';
 import { ownerOf } from '../../agent/connection/identity.js';
 import type { ConnectionRequest } from '../../agent/options.js';
-import { after, every } from '../../protocol/async.js';
+import { after, every, untilAborted } from '../../protocol/async.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import type { Admission, AgentServer } from '../agent-server.js';
@@ -11,6 +11,7 @@ import type { Identifier } from './identifier.js';
 /** A place among `limits.connections`, for a caller who has been identified. */
 export interface Entry {
   readonly id: string;
+  readonly hasUser: boolean;
   /** Serves the agent. `latest` gives the request that `identify` is run on again. */
   serve(stream: MessageStream, latest?: () => ConnectionRequest): Connection;
   /** Gives the place back, unless it is in use. */
@@ -19,63 +20,106 @@ export interface Entry {
 
 /** Decides who may open a network connection, and ends those that may no longer stay. */
 export class Doorman {
-  private count = 0;
+  /** One token for each connection, and for each that is being opened. */
+  private readonly places = new Set<object>();
+  private readonly waits = new Set<AbortController>();
   private hasWarned = false;
 
   constructor(
     private readonly server: AgentServer,
-    readonly identify: Identifier | undefined,
+    private readonly identify: Identifier | undefined,
   ) {}
 
-  /** The user of a request. Without `identify` it is whom the application's middleware found. */
-  async userOf({ request, raw }: Pick<Exchange, 'request' | 'raw'>): Promise<unknown> {
-    return this.identify ? this.identify(request) : (request.user ?? Reflect.get(raw, 'user'));
+  /** The user of a request on an open connection. */
+  userOf(exchange: Exchange): Promise<unknown> {
+    return this.inTime(() => this.findUser(exchange));
   }
 
   ownerOf(user: unknown, request: ConnectionRequest): string | undefined {
     return user ? ownerOf(this.server.host.settings, user, request) : undefined;
   }
 
-  async enter(exchange: Exchange, user: unknown): Promise<Entry> {
+  /** Identifies the caller, takes a place, runs `prepare`, and makes the agent. */
+  async enter(exchange: Exchange, prepare?: () => Promise<void>): Promise<Entry> {
     const { request, agent } = exchange;
+    const place = {};
     this.checkRoom();
-    this.ownerOf(user, request);
-    pinAddress(request);
-    this.count++;
     try {
-      return this.entryFor(await this.server.admit(agent, { request, user, local: false }));
+      return await this.inTime(async (signal) => {
+        const user = await this.findUser(exchange);
+        signal.throwIfAborted();
+        this.ownerOf(user, request);
+        this.checkRoom();
+        this.places.add(place);
+        await prepare?.();
+        signal.throwIfAborted();
+        const admission = await this.server.admit(agent, { request, user, local: false });
+        if (!signal.aborted && !this.server.host.isClosing)
+          return this.entryFor(admission, place, user);
+        admission.abandon();
+        throw shuttingDown();
+      });
     } catch (error) {
-      this.count--;
+      this.places.delete(place);
       throw error;
     }
   }
 
-  checkRoom(): void {
-    const { host, log } = this.server;
-    if (host.isClosing) throw new Refusal(503, 'The server is shutting down.');
-    const isFull = this.count >= host.settings.limits.connections;
-    const message =
-      isFull &&
-      `There are too many connections: the limit is ${nameLimit(host.settings.limits, 'connections')}.`;
-    if (message && !this.hasWarned) log.warn(message);
-    this.hasWarned = isFull;
-    if (message) throw new Refusal(503, message, { 'retry-after': '1' });
+  /** Refuses the requests that still wait to be let in, which would hold the server's close. */
+  stop(): void {
+    for (const wait of this.waits) wait.abort(shuttingDown());
   }
 
-  private entryFor(admission: Admission): Entry {
+  /** Without `identify`, the user is whom the application's middleware found. */
+  private async findUser({ request, raw }: Exchange): Promise<unknown> {
+    pinAddress(request);
+    return this.identify ? this.identify(request) : (request.user ?? Reflect.get(raw, 'user'));
+  }
+
+  private async inTime<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const { limits } = this.server.host.settings;
+    const wait = new AbortController();
+    const timer = after(limits.initialize, () => {
+      const message = `The request was not accepted within ${nameLimit(limits, 'initialize')}.`;
+      wait.abort(new Refusal(408, message, { connection: 'close' }));
+    });
+    this.waits.add(wait);
+    try {
+      return await untilAborted(work(wait.signal), wait.signal);
+    } finally {
+      clearTimeout(timer);
+      this.waits.delete(wait);
+    }
+  }
+
+  private checkRoom(): void {
+    const { host, log } = this.server;
+    const { limits } = host.settings;
+    if (host.isClosing) throw shuttingDown();
+    // One warning for each time that it fills up, and not for each place that is taken again.
+    if (this.places.size < limits.connections * 0.9) this.hasWarned = false;
+    if (this.places.size < limits.connections) return;
+    const message = `There are too many connections: the limit is ${nameLimit(limits, 'connections')}.`;
+    if (!this.hasWarned) log.warn(message);
+    this.hasWarned = true;
+    throw new Refusal(503, message, { 'retry-after': '1' });
+  }
+
+  private entryFor(admission: Admission, place: object, user: unknown): Entry {
     let isTaken = false;
     return {
       id: admission.id,
+      hasUser: Boolean(user),
       serve: (stream, latest) => {
-        isTaken = true;
         const connection = admission.serve(stream);
+        isTaken = true;
+        void stream.closed.then(() => this.places.delete(place));
         this.watch(connection, latest);
         return connection;
       },
       leave: () => {
         if (isTaken) return;
-        isTaken = true;
-        this.count--;
+        this.places.delete(place);
         admission.abandon();
       },
     };
@@ -95,7 +139,6 @@ export class Doorman {
     void connection.stream.closed.then(({ message }) => {
       clearTimeout(greeting);
       clearInterval(checks);
-      this.count--;
       if (/\blimits\.\w+ \(/.test(message) && !message.startsWith('the socket closed')) {
         this.server.log.warn(`Connection ${connection.id} was ended: ${message}.`);
       }
@@ -104,7 +147,7 @@ export class Doorman {
 
   private async reidentify(connection: Connection, request: ConnectionRequest): Promise<void> {
     try {
-      const user = await this.identify!(request);
+      const user = await this.inTime(() => this.identify!(request));
       if (user && this.ownerOf(user, request) !== connection.owner)
         throw new Error('Another owner');
       // Roles may have changed. After a logout, though, the connection stays signed out.
@@ -114,6 +157,10 @@ export class Doorman {
       connection.refuse(`the credentials were no longer accepted after ${limit}`);
     }
   }
+}
+
+function shuttingDown(): Refusal {
+  return new Refusal(503, 'The server is shutting down.', { connection: 'close' });
 }
 
 /** The platforms read `ip` from the socket, which forgets it when it closes. */

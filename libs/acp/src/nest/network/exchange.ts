@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Http2Stream } from 'node:http2';
 import type { ConnectionRequest } from '../../agent/options.js';
 
 export const CONNECTION_ID = 'acp-connection-id';
@@ -12,7 +13,7 @@ export interface Exchange {
   agent: string;
 }
 
-/** Ends an exchange with a status and a plain text. */
+/** Ends an exchange with a status and a plain text. `connection: close` also stops its upload. */
 export class Refusal extends Error {
   constructor(
     readonly status: number,
@@ -28,7 +29,11 @@ export class Refusal extends Error {
       'content-type': 'text/plain; charset=utf-8',
       'content-length': Buffer.byteLength(this.message),
     };
-    response.writeHead(this.status, { ...headers, ...this.headers }).end(this.message);
+    const { stream } = response as { stream?: Http2Stream };
+    const { connection, upgrade: _, ...onHttp2 } = this.headers;
+    response.writeHead(this.status, { ...headers, ...(stream ? onHttp2 : this.headers) });
+    response.end(this.message);
+    if (connection === 'close') stream?.close();
   }
 }
 

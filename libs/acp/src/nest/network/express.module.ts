@@ -1,4 +1,3 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import {
   Inject,
   Injectable,
@@ -7,20 +6,14 @@ import {
   type NestModule,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { noop } from '../../protocol/async.js';
 import { setDistance } from '../nest-internals.js';
 
-type Middleware = (
-  request: IncomingMessage & { originalUrl: string },
-  response: ServerResponse,
-  next: () => void,
-) => void;
-
-/** Where the gateway leaves its handler for Express. */
+/** Where the gateway says what to mount. */
 @Injectable()
 export class ExpressMount {
-  handler: Middleware | undefined;
-  /** Asked at the start, since a test chooses its platform after the providers are made. */
-  isWanted = (): boolean => false;
+  /** Runs at the start, since the platform and the prefix are set after the providers are made. */
+  configure: (consumer: MiddlewareConsumer) => void = noop;
 }
 
 /**
@@ -37,6 +30,6 @@ export class ExpressMountModule implements NestModule {
   }
 
   configure(consumer: MiddlewareConsumer): void {
-    if (this.mount.isWanted()) consumer.apply(this.mount.handler!).forRoutes('{*path}');
+    this.mount.configure(consumer);
   }
 }

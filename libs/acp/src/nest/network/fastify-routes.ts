@@ -30,11 +30,10 @@ export function addFastifyRoutes(
   fastify.register(async (scope) => {
     scope.removeAllContentTypeParsers();
     scope.addContentTypeParser('*', async () => undefined);
-    for (const path of paths.all) {
-      const agent = paths.agentAt(encodeURI(path))!;
+    for (const [url, agent] of paths.patterns) {
       scope.route({
-        method: ['GET', 'POST', 'DELETE', 'PUT', 'PATCH'],
-        url: path.replaceAll(':', '::'),
+        method: ['GET', 'POST', 'DELETE', 'PUT', 'PATCH', 'OPTIONS'],
+        url,
         handler(request, reply) {
           // What hooks such as CORS have set is on the reply, which a hijack leaves behind.
           for (const [name, value] of Object.entries(reply.getHeaders())) {

@@ -2,20 +2,31 @@ import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import type { AnyMessage } from '@agentclientprotocol/sdk';
 import { decode, type DecodeLimits, tooLarge, Unreadable } from '../../transport/decode.js';
-import { Refusal } from './exchange.js';
+import { type Exchange, Refusal } from './exchange.js';
+
+export interface Body {
+  message: AnyMessage;
+  bytes: number;
+}
 
 /** The message in a POST, within the same limits as on any other transport. */
-export async function readMessage(
-  request: IncomingMessage,
-  limits: DecodeLimits,
-): Promise<AnyMessage> {
-  if (!/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
+export async function readMessage({ raw, request }: Exchange, limits: DecodeLimits): Promise<Body> {
+  const { 'content-type': type = '', 'content-encoding': encoding = 'identity' } = raw.headers;
+  if (!/^application\/json\s*(?:;|$)/i.test(type)) {
     throw new Refusal(415, 'The content type must be application/json.');
   }
-  const message = decode(await readBody(request, limits), limits);
+  if (encoding !== 'identity') throw new Refusal(415, 'The body must not be compressed.');
+  const bytes = raw.readableEnded ? bytesOf(request.body) : await readBody(raw, limits);
+  const message = decode(bytes, limits);
   if (message === undefined) throw new Refusal(400, 'The body is empty.');
   if (message instanceof Unreadable) throw refusalOf(400, message);
-  return message;
+  return { message, bytes: bytes.length };
+}
+
+/** A body that the application's own parser has read, such as one that takes every type. */
+function bytesOf(body: unknown = ''): Buffer {
+  if (Buffer.isBuffer(body)) return body;
+  return Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
 }
 
 function readBody(request: IncomingMessage, limits: DecodeLimits): Promise<Buffer> {

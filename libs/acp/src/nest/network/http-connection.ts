@@ -1,18 +1,21 @@
 import type { ServerResponse } from 'node:http';
-import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
+import type { Stream } from '@agentclientprotocol/sdk';
 import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
 import type { Connection } from '../../agent/connection/connection.js';
 import type { ConnectionRequest } from '../../agent/options.js';
-import { after, deferred, within } from '../../protocol/async.js';
+import { after, deferred, DONE, noop, within } from '../../protocol/async.js';
 import { type AcpLimits, nameLimit } from '../../protocol/limits.js';
 import { fromWebStream } from '../../transport/web-stream.js';
 import type { Entry } from './doorman.js';
 import { CONNECTION_ID, type Exchange, Refusal } from './exchange.js';
-import { isGone, sendResponse } from './http-response.js';
+import { type Body, readMessage } from './http-body.js';
+import { endEvents, isGone, sendEvents, sendText } from './http-response.js';
 
 /** How long the last messages have to reach the client once the connection has closed. */
 const FAREWELL_MS = 1000;
 const MAILBOX_BYTES = 1024 * 1024;
+/** Larger POSTs are read one at a time, as on a socket. */
+const SMALL_BODY_BYTES = 64 * 1024;
 const PASSED_HEADERS = ['content-type', 'accept', 'acp-session-id'];
 
 /** One Streamable HTTP connection. The SDK routes its messages; who may use it, and its end, are ours. */
@@ -23,6 +26,10 @@ export class HttpConnection {
   private readonly sdk: AcpServer;
   private readonly open = new Set<ServerResponse>();
   private readonly whenEnded = deferred();
+  private readonly sizes = new WeakMap<object, number>();
+  /** For each open stream of a session: resolves when its reader has had all of it. */
+  private readonly sessionStreams = new Set<Promise<void>>();
+  private largePosts = DONE;
   private sdkId: string | null = null;
   private idleTimer: NodeJS.Timeout | undefined;
   private onIdle: (() => void) | undefined;
@@ -71,19 +78,41 @@ export class HttpConnection {
     return gone.signal;
   }
 
-  async forward(
-    { raw, response }: Exchange,
-    signal: AbortSignal,
-    message?: AnyMessage,
-  ): Promise<void> {
+  post(exchange: Exchange, signal: AbortSignal): Promise<void> {
+    const run = async (): Promise<void> =>
+      this.forward(exchange, signal, await readMessage(exchange, this.limits));
+    if (Number(exchange.raw.headers['content-length']) <= SMALL_BODY_BYTES) return run();
+    const posting = this.largePosts.then(run);
+    this.largePosts = posting.catch(noop);
+    return posting;
+  }
+
+  async forward({ raw, response }: Exchange, signal: AbortSignal, body?: Body): Promise<void> {
+    if (body) this.sizes.set(body.message, body.bytes);
     const headers = new Headers(this.sdkId ? { [CONNECTION_ID]: this.sdkId } : {});
     for (const name of PASSED_HEADERS)
       if (raw.headers[name]) headers.set(name, String(raw.headers[name]));
     // All that the SDK reads of a request. A real one would have the message parsed twice.
-    const request = { method: raw.method, headers, signal, json: async () => message };
+    const request = { method: raw.method, headers, signal, json: async () => body?.message };
     const answer = await this.sdk.handleRequest(request as Request);
     if (!this.sdkId) this.opened(answer, response);
-    await sendResponse(answer, response, this.limits.ping);
+    if (raw.method !== 'GET' || !answer.ok) return sendText(answer, response);
+    const isOfSession = headers.has('acp-session-id');
+    const { socket } = raw;
+    const events = sendEvents(answer, response, this.limits.ping, () =>
+      this.connection?.stream.progressed(),
+    );
+    // A client gives up at the end of the connection's stream, so the last answers on the
+    // sessions' streams have to be there before it.
+    if (!isOfSession) {
+      await events;
+      await Promise.all(this.sessionStreams);
+      return endEvents(response, socket);
+    }
+    const received = events.then(() => endEvents(response, socket));
+    this.sessionStreams.add(received);
+    await received;
+    this.sessionStreams.delete(received);
   }
 
   private opened(answer: Response, response: ServerResponse): void {
@@ -102,7 +131,10 @@ export class HttpConnection {
   }
 
   private connect(source: Stream): void {
-    const stream = fromWebStream(source, this.limits, () => this.sdk.close());
+    const stream = fromWebStream(source, this.limits, {
+      drop: () => this.sdk.close(),
+      sizeOf: (message) => this.sizes.get(message) ?? 0,
+    });
     this.connection = this.entry.serve(stream, () => this.latest);
     void stream.closed.then(({ kind }) => this.end(kind === 'lost' ? 0 : FAREWELL_MS));
   }

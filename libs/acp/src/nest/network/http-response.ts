@@ -1,24 +1,29 @@
 import type { ServerResponse } from 'node:http';
-import { every, noop } from '../../protocol/async.js';
+import type { Socket } from 'node:net';
+import { every, noop, within } from '../../protocol/async.js';
+import { PIECE_BYTES } from '../../transport/link.js';
 
-/** Sends one of the SDK's responses. An event stream goes at its reader's pace, until either side ends it. */
-export async function sendResponse(
-  source: Response,
-  response: ServerResponse,
-  ping: number,
-): Promise<void> {
+/** How long a client has to close a socket whose stream has ended. */
+const HANG_UP_MS = 500;
+
+export async function sendText(source: Response, response: ServerResponse): Promise<void> {
   const type = source.headers.get('content-type');
   if (type) response.setHeader('content-type', type);
   response.statusCode = source.status;
-  if (type !== 'text/event-stream') return void response.end(await source.text());
+  response.end(await source.text());
+}
 
+/** Sends an event stream at its reader's pace, until either side has no more use for it. */
+export async function sendEvents(
+  source: Response,
+  response: ServerResponse,
+  ping: number,
+  onProgress: () => void,
+): Promise<void> {
   const reader = source.body!.getReader() as ReadableStreamDefaultReader<Uint8Array>;
-  // These keep compression middleware and proxies from holding events back.
-  response.writeHead(200, {
-    'cache-control': 'no-cache, no-store, no-transform',
-    'x-accel-buffering': 'no',
-  });
-  const keepAlive = (): unknown => response.writableLength === 0 && response.write(':\n\n');
+  let isMidEvent = false;
+  const keepAlive = (): unknown =>
+    !isMidEvent && response.writableLength === 0 && response.write(':\n\n');
   const timer = every(ping, keepAlive);
   let wake = noop;
   let isClosed = false;
@@ -27,20 +32,41 @@ export async function sendResponse(
     wake();
     reader.cancel().catch(noop);
   };
-  response.on('drain', () => wake()).on('close', close);
   try {
     if (isGone(response)) return close();
+    response.writeHead(200, {
+      'content-type': 'text/event-stream',
+      // These keep compression middleware and proxies from holding events back.
+      'cache-control': 'no-cache, no-store, no-transform',
+      'x-accel-buffering': 'no',
+    });
+    response.on('drain', () => wake()).on('close', close);
     response.write(':\n\n');
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      if (!response.write(next.value) && !isClosed)
+      isMidEvent = true;
+      for (let at = 0; at < next.value.length && !isClosed; at += PIECE_BYTES) {
+        if (response.write(next.value.subarray(at, at + PIECE_BYTES))) continue;
         await new Promise<void>((resolve) => (wake = resolve));
+        onProgress();
+      }
+      isMidEvent = false;
     }
-    response.end();
   } catch {
+    close();
     response.destroy();
   } finally {
     clearInterval(timer);
   }
+}
+
+/** Ends an event stream, and resolves once its reader has had all of it, or has gone. */
+export async function endEvents(response: ServerResponse, socket: Socket): Promise<void> {
+  if (isGone(response)) return;
+  await new Promise((resolve) => response.once('close', resolve).end());
+  // HTTP/2 keeps its streams in order. On HTTP/1 only the client's own close tells.
+  if (response.req.httpVersionMajor > 1 || socket.destroyed) return;
+  await within(HANG_UP_MS, new Promise((resolve) => socket.once('close', resolve).end()));
+  socket.destroy();
 }
 
 /** Whether the client has left already, so that no `close` event will come. */

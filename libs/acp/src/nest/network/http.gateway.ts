@@ -4,7 +4,7 @@ import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
 import type { AcpLimits } from '../../protocol/limits.js';
 import type { Doorman } from './doorman.js';
 import { CONNECTION_ID, type Exchange, Refusal, unauthorized } from './exchange.js';
-import { readMessage } from './http-body.js';
+import { type Body, readMessage } from './http-body.js';
 import { HttpConnection } from './http-connection.js';
 
 const METHODS = ['GET', 'POST', 'DELETE'];
@@ -28,24 +28,22 @@ export class HttpGateway {
   async serve(exchange: Exchange): Promise<void> {
     const { raw, response, request } = exchange;
     const id = raw.headers[CONNECTION_ID];
+    this.noteSession(exchange);
     if (!METHODS.includes(raw.method!))
       throw new Refusal(405, 'Method Not Allowed', { allow: METHODS.join(', ') });
-    if (!id && raw.method === 'POST') this.doorman.checkRoom();
+    if (!id && raw.method === 'POST') return this.open(exchange);
     const user = await this.doorman.userOf(exchange);
     if (raw.method === 'GET' && !raw.headers.accept?.toLowerCase().includes('text/event-stream')) {
       throw new Refusal(406, 'This is an ACP endpoint. A GET must accept text/event-stream.');
     }
-    this.noteSession(exchange);
-    if (!id) return this.open(exchange, user);
+    if (!id) throw missingId();
 
     const connection = this.find(String(id), exchange, user);
     const signal = connection.track(response);
     connection.latest = request;
-    await connection.forward(
-      exchange,
-      signal,
-      raw.method === 'POST' ? await readMessage(raw, this.limits) : undefined,
-    );
+    await (raw.method === 'POST'
+      ? connection.post(exchange, signal)
+      : connection.forward(exchange, signal));
   }
 
   /** Waits for the closed connections' last messages, and leaves nothing that holds the server open. */
@@ -54,22 +52,23 @@ export class HttpGateway {
     for (const session of this.http2Sessions) session.close();
   }
 
-  private async open(exchange: Exchange, user: unknown): Promise<void> {
-    const { raw, response, request, agent } = exchange;
-    const message = raw.method === 'POST' ? await readMessage(raw, this.limits) : undefined;
-    if (!message || !('method' in message) || message.method !== 'initialize') {
-      throw new Refusal(400, 'Missing Acp-Connection-Id');
-    }
-    const entry = await this.doorman.enter(exchange, user);
+  private async open(exchange: Exchange): Promise<void> {
+    const { response, request, agent } = exchange;
+    let body!: Body;
+    // The upload already takes a place, or `limits.connections` would not bound what is held.
+    const entry = await this.doorman.enter(exchange, async () => {
+      body = await readMessage(exchange, this.limits);
+      if (!('method' in body.message) || body.message.method !== 'initialize') throw missingId();
+    });
     const connection = new HttpConnection(
       this.Server,
       entry,
-      { agent, request, hadUser: Boolean(user) },
+      { agent, request, hadUser: entry.hasUser },
       this.limits,
     );
     this.connections.set(entry.id, connection);
     void connection.ended.then(() => this.connections.delete(entry.id));
-    await connection.forward(exchange, connection.track(response), message);
+    await connection.forward(exchange, connection.track(response), body);
   }
 
   private find(id: string, { request, agent }: Exchange, user: unknown): HttpConnection {
@@ -93,6 +92,10 @@ export class HttpGateway {
     if (!session || this.http2Sessions.has(session)) return;
     this.http2Sessions.add(session.once('close', () => this.http2Sessions.delete(session)));
   }
+}
+
+function missingId(): Refusal {
+  return new Refusal(400, 'Missing Acp-Connection-Id');
 }
 
 function isSame(first = '', second = ''): boolean {

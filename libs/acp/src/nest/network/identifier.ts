@@ -29,18 +29,22 @@ export async function createIdentifier(
   const find = isGuard
     ? await fromGuard(identify as Type<CanActivate>, container)
     : fromFunction(identify as Identifier);
+  const reported = new Set<unknown>();
   return async (request) => {
     try {
       return await find(request);
     } catch (error) {
       // A bug must show, but the message of a verifier may quote the token.
-      if (!(error instanceof HttpException) && error !== NO_USER) {
+      // Once for each kind, or anybody could fill the log with bad tokens.
+      const { name } = Object(error) as Partial<Error>;
+      if (!(error instanceof HttpException) && error !== NO_USER && !reported.has(name)) {
+        reported.add(name);
         const frames = stackOf(error)
           .split('\n')
           .filter((line) => /^\s+at /.test(line));
         container.log.warn(
           [
-            `\`identify\` threw ${(error as Partial<Error> | null)?.name}, which is a 401.`,
+            `\`identify\` threw ${name}, which is a 401. More of this kind are not logged.`,
             ...frames.slice(0, 3),
           ].join('\n'),
         );

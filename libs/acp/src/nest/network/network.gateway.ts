@@ -1,14 +1,14 @@
-import type { Server } from 'node:http';
-import { Inject, Injectable } from '@nestjs/common';
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import { Inject, Injectable, type MiddlewareConsumer } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { publicError, toRequestError } from '../../agent/failures.js';
 import { throwProblems } from '../../agent/definition/wiring.js';
 import { AgentServer } from '../agent-server.js';
 import { ConsoleGateway } from '../console/console.gateway.js';
 import { isUnderTest } from '../nest-internals.js';
-import { AgentPaths } from './agent-paths.js';
+import { AgentPaths, excludeNamedPaths } from './agent-paths.js';
 import { Doorman } from './doorman.js';
-import { type Exchange, Refusal } from './exchange.js';
+import { type Exchange, Refusal, unauthorized } from './exchange.js';
 import { ExpressMount } from './express.module.js';
 import { addFastifyRoutes, type Fastify } from './fastify-routes.js';
 import { HttpGateway } from './http.gateway.js';
@@ -28,6 +28,7 @@ export class NetworkGateway {
   private paths: AgentPaths | undefined;
   private identify: Identifier | undefined;
   private checkOrigin = originCheck();
+  private doorman: Doorman | undefined;
   private websocket: WebSocketGateway | undefined;
   private http: HttpGateway | undefined;
   private console: ConsoleGateway | undefined;
@@ -41,13 +42,11 @@ export class NetworkGateway {
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
     @Inject(ExpressMount) mount: ExpressMount,
   ) {
-    if (!this.isWanted) return;
-    mount.isWanted = () => adapterHost.httpAdapter.getType() === 'express';
-    mount.handler = (request, response, next) => {
-      const agent = this.paths?.agentAt(request.originalUrl);
-      if (agent === undefined) next();
-      else void this.serve({ request, raw: request, response, agent });
-    };
+    if (this.isWanted) mount.configure = (consumer) => this.mount(consumer);
+  }
+
+  private get path(): string {
+    return this.server.options.path ?? '/acp';
   }
 
   private get isWanted(): boolean {
@@ -77,14 +76,14 @@ export class NetworkGateway {
       );
     }
     const { limits } = host.settings;
-    const doorman = new Doorman(this.server, this.identify);
+    const doorman = (this.doorman = new Doorman(this.server, this.identify));
     if (options.websocket) this.websocket = await WebSocketGateway.create(doorman, limits);
     if (options.http) this.http = await HttpGateway.create(doorman, limits);
     this.checkOrigin = originCheck(options.allowedOrigins);
     if (options.console) this.console = new ConsoleGateway(doorman, this.checkOrigin);
 
     const paths = (this.paths = new AgentPaths(
-      options.path ?? '/acp',
+      this.path,
       agents.names,
       agents.defaultName,
       this.config,
@@ -98,13 +97,15 @@ export class NetworkGateway {
       );
     this.unhook = hookServer(httpAdapter.getHttpServer() as Server, {
       paths,
-      upgradeTimeout: options.websocket ? limits.initialize : undefined,
+      takesWebSockets: Boolean(options.websocket),
+      upgradeTimeout: limits.initialize,
       hidesBodies: !isFastify,
     });
   }
 
   /** Runs once the host has closed every connection. */
   async drain(): Promise<void> {
+    this.doorman?.stop();
     await this.http?.stop();
   }
 
@@ -114,11 +115,28 @@ export class NetworkGateway {
     this.unhook = undefined;
   }
 
+  private mount(consumer: MiddlewareConsumer): void {
+    if (typeof this.path === 'string') excludeNamedPaths(this.path, this.config);
+    if (this.adapterHost.httpAdapter.getType() !== 'express') return;
+    const handler = (
+      request: IncomingMessage & { originalUrl: string },
+      response: ServerResponse,
+      next: () => void,
+    ): void => {
+      const agent = this.paths?.agentAt(request.originalUrl);
+      if (agent === undefined) next();
+      else void this.serve({ request, raw: request, response, agent });
+    };
+    consumer.apply(handler).forRoutes('{*path}');
+  }
+
   private async serve(exchange: Exchange): Promise<void> {
     const raw: HookedRequest = exchange.raw;
     const head = raw[UPGRADE_HEAD];
     try {
       restoreContentType(raw);
+      // A socket that is kept alive would hold the server's close.
+      if (this.server.host.isClosing) exchange.response.shouldKeepAlive = false;
       const answered = this.console?.serve(exchange);
       if (answered) return await answered;
       this.checkOrigin(raw.headers);
@@ -139,6 +157,7 @@ export class NetworkGateway {
     if (error instanceof Refusal) return error;
     const status = (error as { getStatus?(): number } | null)?.getStatus?.();
     const known = publicError(error);
+    if (status === 401 && known) return unauthorized(known.message);
     if (status && known) return new Refusal(status, known.message);
     const { message, data } = toRequestError(error, 'Accepting a connection', this.server.log);
     return new Refusal(500, `${message} ${JSON.stringify(data ?? {})}`);

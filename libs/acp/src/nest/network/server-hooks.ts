@@ -3,8 +3,8 @@
 import { type IncomingMessage, type Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
-import { noop } from '../../protocol/async.js';
-import { type AgentPaths, withoutTrailingSlash } from './agent-paths.js';
+import { after, noop } from '../../protocol/async.js';
+import type { AgentPaths } from './agent-paths.js';
 
 /** Set on a request that is a WebSocket upgrade: the bytes that came behind its headers. */
 export const UPGRADE_HEAD = Symbol('upgrade head');
@@ -14,8 +14,9 @@ export type HookedRequest = IncomingMessage & { [UPGRADE_HEAD]?: Buffer; [CONTEN
 
 interface Hooks {
   paths: AgentPaths;
-  /** Milliseconds that middleware may take over an upgrade; `undefined` if WebSocket is off. */
-  upgradeTimeout: number | undefined;
+  takesWebSockets: boolean;
+  /** Milliseconds that middleware may take over an upgrade. */
+  upgradeTimeout: number;
   /** Whether the platform's body parser has to be kept off our requests. */
   hidesBodies: boolean;
 }
@@ -23,14 +24,15 @@ interface Hooks {
 /** Gives the function that takes the hooks off again. */
 export function hookServer(
   server: Server,
-  { paths, upgradeTimeout, hidesBodies }: Hooks,
+  { paths, takesWebSockets, upgradeTimeout, hidesBodies }: Hooks,
 ): () => void {
   const earlier = Object.getOwnPropertyDescriptor(server, 'emit');
   const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
 
   const onRequest = (request: HookedRequest): void => {
-    if (paths.agentAt(request.url!) === undefined) return;
-    request.url = withoutTrailingSlash(request.url!);
+    const url = paths.canonical(request.url!);
+    if (url === undefined) return;
+    request.url = url;
     if (!hidesBodies || request.method !== 'POST') return;
     request[CONTENT_TYPE] = request.headers['content-type'];
     delete request.headers['content-type'];
@@ -38,13 +40,13 @@ export function hookServer(
 
   const onUpgrade = (request: HookedRequest, socket: Socket, head: Buffer): boolean => {
     const isOurs = paths.covers(request.url!);
-    if (isOurs && request.headers.upgrade?.toLowerCase() === 'websocket') {
+    if (isOurs && takesWebSockets && request.headers.upgrade?.toLowerCase() === 'websocket') {
       request[UPGRADE_HEAD] = head;
       takeBearerProtocol(request);
       onRequest(request);
-      return emit('request', request, responseOn(request, socket, upgradeTimeout!));
+      return emit('request', request, responseOn(request, socket, upgradeTimeout));
     }
-    const hasOtherListeners = server.listenerCount('upgrade') > 1;
+    const hasOtherListeners = server.listeners('upgrade').some((listener) => listener !== noop);
     if (hasOtherListeners && !isOurs) return emit('upgrade', request, socket, head);
     // With no listener, Node treats an upgrade such as `h2c` as a plain request. Ours must not change that.
     socket.unshift(Buffer.concat([headersWithoutUpgrade(request), head]));
@@ -53,10 +55,10 @@ export function hookServer(
 
   server.emit = (event: string, ...args: unknown[]): boolean => {
     if (event === 'request') onRequest(args[0] as HookedRequest);
-    if (event !== 'upgrade' || upgradeTimeout === undefined) return emit(event, ...args);
+    if (event !== 'upgrade') return emit(event, ...args);
     return onUpgrade(...(args as Parameters<typeof onUpgrade>));
   };
-  if (upgradeTimeout !== undefined) server.on('upgrade', noop);
+  if (takesWebSockets) server.on('upgrade', noop);
 
   return () => {
     server.off('upgrade', noop);
@@ -74,14 +76,12 @@ function responseOn(request: IncomingMessage, socket: Socket, timeout: number): 
   const response = new ServerResponse(request);
   response.shouldKeepAlive = false;
   response.assignSocket(socket);
-  response.once('finish', () => socket.destroySoon());
+  response.once('finish', () => response.socket?.destroySoon());
   socket.on('error', noop);
-  if (timeout !== Infinity) socket.setTimeout(timeout).once('timeout', destroy);
+  // For middleware that never answers. It comes after the gateway's own deadline, which says why.
+  const timer = after(timeout * 2, () => socket.destroy());
+  response.once('close', () => clearTimeout(timer));
   return response;
-}
-
-function destroy(this: Socket): void {
-  this.destroy();
 }
 
 /** Browsers can't set headers on a WebSocket, so the subprotocol `bearer.<token>` stands for one. */

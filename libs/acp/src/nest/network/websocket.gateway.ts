@@ -8,16 +8,11 @@ import type { Exchange } from './exchange.js';
 
 /** Turns the upgrades at our paths into connections. */
 export class WebSocketGateway {
-  /** The extra headers of the handshake that is being answered. */
-  private headers: string[] = [];
-
   private constructor(
     private readonly server: WebSocketServer,
     private readonly doorman: Doorman,
     private readonly limits: AcpLimits,
-  ) {
-    server.on('headers', (headers) => headers.push(...this.headers));
-  }
+  ) {}
 
   static async create(doorman: Doorman, limits: AcpLimits): Promise<WebSocketGateway> {
     const { WsAdapter } = await loadPeer(
@@ -38,21 +33,30 @@ export class WebSocketGateway {
   async accept(exchange: Exchange, head: Buffer): Promise<void> {
     const { raw, response } = exchange;
     const { socket } = raw;
-    this.doorman.checkRoom();
-    const entry = await this.doorman.enter(exchange, await this.doorman.userOf(exchange));
-    const cookies = [response.getHeader('set-cookie') ?? []].flat();
-    this.headers = [
-      `Acp-Connection-Id: ${entry.id}`,
-      ...cookies.map((cookie) => `Set-Cookie: ${cookie}`),
-    ];
+    const entry = await this.doorman.enter(exchange);
+    const addHeaders = (headers: string[]): void => {
+      // Session middleware sets its cookie only now.
+      const cookies = [response.writeHead(101).getHeader('set-cookie') ?? []].flat();
+      headers.push(`Acp-Connection-Id: ${entry.id}`, ...cookies.map((it) => `Set-Cookie: ${it}`));
+    };
+    response.detachSocket(socket);
+    response.statusCode = 400;
+    this.server.on('headers', addHeaders);
     try {
-      response.detachSocket(socket);
       // It calls back at once, unless the handshake is invalid or the client has gone.
       this.server.handleUpgrade(raw, socket, head, (ws) =>
         entry.serve(webSocketStream(ws, socket, this.limits)),
       );
+    } catch (error) {
+      socket.destroy();
+      throw error;
     } finally {
+      this.server.off('headers', addHeaders);
       entry.leave();
+      // For middleware that waits for a request's end, to log it or to count it out.
+      response.end();
+      response.emit('finish');
+      response.emit('close');
     }
   }
 }
