@@ -75,7 +75,7 @@ describe.each(GATEWAYS)('paths over %s on %s', (over, platform) => {
     ]);
   });
 
-  it.each([['acp'], ['{*all}'], [{ path: '{*all}', method: RequestMethod.ALL }]])(
+  it.each([['acp{/*agent}'], ['{*all}'], [{ path: '{*all}', method: RequestMethod.ALL }]])(
     'has no spelling of a path that gets past middleware on %j',
     async (route) => {
       const paths = ['/acp', '/acp/', '/%61cp', '/acp/echo', '/acp/%65cho', '/acp%2Fecho'];

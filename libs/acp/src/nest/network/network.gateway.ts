@@ -20,6 +20,7 @@ import {
   restoreContentType,
   UPGRADE_HEAD,
 } from './server-hooks.js';
+import { SpareSockets } from './spare-sockets.js';
 import { WebSocketGateway } from './websocket.gateway.js';
 
 /** Puts WebSocket and Streamable HTTP at the agents' paths, on the application's own server. */
@@ -31,6 +32,7 @@ export class NetworkGateway {
   private doorman: Doorman | undefined;
   private websocket: WebSocketGateway | undefined;
   private http: HttpGateway | undefined;
+  private spareSockets: SpareSockets | undefined;
   private console: ConsoleGateway | undefined;
   private unhook: (() => void) | undefined;
 
@@ -95,7 +97,9 @@ export class NetworkGateway {
         paths,
         (exchange) => void this.serve(exchange),
       );
-    this.unhook = hookServer(httpAdapter.getHttpServer() as Server, {
+    const httpServer = httpAdapter.getHttpServer() as Server;
+    if (options.http) this.spareSockets = new SpareSockets(httpServer);
+    this.unhook = hookServer(httpServer, {
       paths,
       takesWebSockets: Boolean(options.websocket),
       upgradeTimeout: limits.initialize,
@@ -107,10 +111,12 @@ export class NetworkGateway {
   async drain(): Promise<void> {
     this.doorman?.stop();
     await this.http?.stop();
+    this.spareSockets?.sweep();
   }
 
   /** Runs once the server has closed. Until then, a new connection is told why it is refused. */
   stop(): void {
+    this.spareSockets?.stop();
     this.unhook?.();
     this.unhook = undefined;
   }
