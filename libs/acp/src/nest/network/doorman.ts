@@ -92,7 +92,8 @@ export class Doorman {
     }
   }
 
-  private checkRoom(): void {
+  /** Throws a 503 unless a new connection can be taken. */
+  checkRoom(): void {
     const { host, log } = this.server;
     const { limits } = host.settings;
     if (host.isClosing) throw shuttingDown();
