@@ -33,7 +33,9 @@ describe.each([['memory', ''], ['stdio', ''], ...GATEWAYS])('over %s %s', (over,
   it('delivers every update in order, ahead of the answer, and to its own session', async () => {
     const { peer } = await start();
     const texts = await Promise.all(
-      ['count', 'observe', 'hurry'].map(async (way) => peer.ask(await peer.newSession(), `${way} 1500`)),
+      ['count', 'observe', 'hurry'].map(async (way) =>
+        peer.ask(await peer.newSession(), `${way} 1500`),
+      ),
     );
     expect(texts).toEqual(Array(3).fill(numbers(1500)));
   });

@@ -92,10 +92,14 @@ describe.each(GATEWAYS)('backpressure over %s on %s', (over, platform) => {
     await expect.poll(() => turns).toBe(8);
     while (source.observed) source.next(CHUNK);
     expect(emitted * CHUNK.length).toBeLessThan(5 * MiB);
+    await expect.poll(() => client.messages.filter(({ error }) => error)).toHaveLength(8);
   });
 
   it('keeps a slow reader of one large message', async () => {
-    const { client, sessionId, logs } = await start(() => 'x'.repeat(30 * MiB), { stall: 1500, ping: 1500 });
+    const { client, sessionId, logs } = await start(() => 'x'.repeat(30 * MiB), {
+      stall: 1500,
+      ping: 1500,
+    });
     // At most 64 KiB in 5 ms, so that the message takes longer than both limits.
     const source = client.socket ?? client.streams[1];
     source.on('data', () => {
@@ -127,7 +131,11 @@ describe.each(PLATFORMS)('a client that only writes, on %s', (platform) => {
 
   it("is dropped when a session's unread HTTP stream blocks the others", async () => {
     const agent = agentOf((turn) => turn.sendMessage('x'.repeat(MiB)).then(() => 'more'));
-    const { address, logs } = await startApp({ platform, acp: { limits: { stall: 300 } }, providers: [agent] });
+    const { address, logs } = await startApp({
+      platform,
+      acp: { limits: { stall: 300 } },
+      providers: [agent],
+    });
     const client = await RawClient.open('http', address);
     await client.prompt((await client.request('session/new', NEW_SESSION)).result.sessionId);
     await client.closed;

@@ -151,7 +151,9 @@ describe.each(PLATFORMS)('beside the rest of an app on %s', (platform) => {
       providers: [agentOf((turn) => turn.sendMessage('first').then(() => done))],
       setup: (app) => app.use(compression({ threshold: 0 })),
     });
-    const client = await RawClient.open('http', address, { headers: { 'accept-encoding': 'gzip' } });
+    const client = await RawClient.open('http', address, {
+      headers: { 'accept-encoding': 'gzip' },
+    });
     await client.prompt(await client.newSession());
     await expect.poll(() => client.text).toBe('first');
     done.open();
@@ -162,7 +164,10 @@ describe.each(PLATFORMS)('beside the rest of an app on %s', (platform) => {
     const { address } = await start({
       base: withMiddleware((_request, response, next) => {
         const writeHead = response.writeHead.bind(response);
-        response.writeHead = (...args) => (response.setHeader('set-cookie', 'a=1'), writeHead(...args));
+        response.writeHead = (...args) => (
+          response.setHeader('set-cookie', 'a=1'),
+          writeHead(...args)
+        );
         response.on('finish', () => statuses.push(response.statusCode));
         next();
       }),
@@ -183,15 +188,18 @@ describe.each(PLATFORMS)('beside the rest of an app on %s', (platform) => {
 });
 
 describe('beside the rest of an Express app', () => {
-  it.each(['json', 'raw', 'text'])("takes a body that the app's %s parser has read", async (kind) => {
-    const { connect } = await startApp({
-      platform: 'express',
-      providers: [agentOf()],
-      setup: (app) => app.use(express[kind]({ type: () => true })),
-    });
-    const peer = await connect({ over: 'http' });
-    expect(await peer.ask(await peer.newSession(), 'hi')).toBe('Echo: hi');
-  });
+  it.each(['json', 'raw', 'text'])(
+    "takes a body that the app's %s parser has read",
+    async (kind) => {
+      const { connect } = await startApp({
+        platform: 'express',
+        providers: [agentOf()],
+        setup: (app) => app.use(express[kind]({ type: () => true })),
+      });
+      const peer = await connect({ over: 'http' });
+      expect(await peer.ask(await peer.newSession(), 'hi')).toBe('Echo: hi');
+    },
+  );
 
   it('serves from a testing module, and leaves the server as it found it', async () => {
     const module = await Test.createTestingModule({

@@ -17,9 +17,17 @@ describe.each(TRANSPORTS)("the manual's network examples over %s", (over) => {
     onTestFinished(() => void vi.unstubAllEnvs());
     const { acpModule } = await import('../examples/network-identify.js');
     const providers = [agentOf((turn) => turn.user.sub)];
-    const { connect, address } = await startApp({ platform: 'express', acp: false, imports: [acpModule], providers });
+    const { connect, address } = await startApp({
+      platform: 'express',
+      acp: false,
+      imports: [acpModule],
+      providers,
+    });
     expect(await knock(over, address)).toBe(401);
-    const peer = await connect({ over, headers: bearer(new JwtService({ secret }).sign({ sub: 'alice' })) });
+    const peer = await connect({
+      over,
+      headers: bearer(new JwtService({ secret }).sign({ sub: 'alice' })),
+    });
     expect(await peer.ask(await peer.newSession(), 'who')).toBe('alice');
   });
 });

@@ -22,11 +22,18 @@ function http2Fetch(origin, ca?) {
   const session = connect(origin, { ca });
   onTestFinished(() => session.destroy());
   return async (_url, { method, headers, body, signal }: any) => {
-    const fields = { ':path': '/acp', ':method': method, ...Object.fromEntries(new Headers(headers)) };
+    const fields = {
+      ':path': '/acp',
+      ':method': method,
+      ...Object.fromEntries(new Headers(headers)),
+    };
     const stream = session.request(fields, { signal }).on('error', () => {});
     if (body !== null) stream.end(body);
     const [{ ':status': status, ...rest }] = await once(stream, 'response');
-    return new Response(Readable.toWeb(stream) as any, { status, headers: Object.entries(rest) as any });
+    return new Response(Readable.toWeb(stream) as any, {
+      status,
+      headers: Object.entries(rest) as any,
+    });
   };
 }
 

@@ -4,7 +4,18 @@ import { REQUEST } from '@nestjs/core';
 import { AcpAgent, Authenticate, Logout, Prompt } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { PLATFORMS, startApp } from '../support/app.js';
-import { agentOf, bearer, byToken, call, GATEWAYS, handshake, knock, NEW_SESSION, RawClient, rpc } from './support.js';
+import {
+  agentOf,
+  bearer,
+  byToken,
+  call,
+  GATEWAYS,
+  handshake,
+  knock,
+  NEW_SESSION,
+  RawClient,
+  rpc,
+} from './support.js';
 
 const whoAmI = () => agentOf((turn) => JSON.stringify(turn.user ?? null));
 const userOn = async (peer) => JSON.parse(await peer.ask(await peer.newSession(), 'who'));
@@ -128,7 +139,10 @@ describe.each(GATEWAYS)('identity over %s on %s', (over, platform) => {
 
   it("closes an identified connection on a guard's 401", async () => {
     const guard = { canActivate: () => Promise.reject(new UnauthorizedException('Expired')) };
-    const { as } = await start({ identify: byToken }, { setup: (app) => app.useGlobalGuards(guard) });
+    const { as } = await start(
+      { identify: byToken },
+      { setup: (app) => app.useGlobalGuards(guard) },
+    );
     const peer = await as('alice');
     await expect(peer.newSession()).rejects.toMatchObject({ code: -32000, message: 'Expired' });
     await peer.closed;
@@ -169,7 +183,12 @@ describe.each(GATEWAYS)('identity over %s on %s', (over, platform) => {
     });
     const passing = [{}, { origin: `http://${address}` }, { origin: 'https://app.example.com' }];
     const failing = [
-      ...['null', 'http://app.example.com', 'https://app.example.com.test', 'http://127.0.0.1:1'].map((origin) => ({ origin })),
+      ...[
+        'null',
+        'http://app.example.com',
+        'https://app.example.com.test',
+        'http://127.0.0.1:1',
+      ].map((origin) => ({ origin })),
       { origin: 'http://rebound.example', host: 'rebound.example' },
       { origin: 'http://localhost.example', host: 'localhost.example' },
     ];
@@ -232,9 +251,12 @@ describe.each(PLATFORMS)('credentials on %s', (platform) => {
         limits: { reidentify: 10 },
       },
     });
-    const client = await RawClient.open('http', address, { headers: { tenant: 'a', ...bearer(1) } });
+    const client = await RawClient.open('http', address, {
+      headers: { tenant: 'a', ...bearer(1) },
+    });
     const body = rpc(1, 'session/new', NEW_SESSION);
-    const post = async (headers) => (await call(address, { ...client.on('', headers), body })).status;
+    const post = async (headers) =>
+      (await call(address, { ...client.on('', headers), body })).status;
     expect(await post(bearer(2))).toBe(202);
     expect(await post({ tenant: 'b', ...bearer(3) })).toBe(404);
     await expect.poll(() => checked.slice(-3)).toEqual(Array(3).fill('Bearer 2'));

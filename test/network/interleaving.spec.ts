@@ -8,7 +8,10 @@ import { never } from '../support/peer.js';
 import { call, RawClient, TRANSPORTS } from './support.js';
 
 const ACTIONS = ['quick', 'stream', 'wait', 'deaf', 'fail', 'cancel', 'abort', 'close', 'pause'];
-const steps = fc.array(fc.tuple(fc.constantFrom(...ACTIONS), fc.nat(1)), { maxLength: 16, size: 'max' });
+const steps = fc.array(fc.tuple(fc.constantFrom(...ACTIONS), fc.nat(1)), {
+  maxLength: 16,
+  size: 'max',
+});
 const ending = fc.constantFrom('cancel', 'close', 'disconnect');
 const until = (check) => vi.waitFor(check, { interval: 1, timeout: 20_000 });
 
@@ -25,7 +28,8 @@ describe.each(TRANSPORTS)('any order of prompt, cancel, close and disconnect ove
         try {
           await turn.sendMessage(id);
           if (kind === 'fail') throw new Error('Failed');
-          while (kind === 'stream' && !turn.signal.aborted) await setImmediate(turn.sendMessage(id));
+          while (kind === 'stream' && !turn.signal.aborted)
+            await setImmediate(turn.sendMessage(id));
           if (kind !== 'quick' && !turn.signal.aborted) await once(turn.signal, 'abort');
         } finally {
           running.delete(turn);
@@ -42,7 +46,11 @@ describe.each(TRANSPORTS)('any order of prompt, cancel, close and disconnect ove
         disconnects.push(connection.id);
       }
     }
-    const { address } = await startApp({ platform: 'express', acp: { cancelGrace: 2 }, providers: [BusyAgent] });
+    const { address } = await startApp({
+      platform: 'express',
+      acp: { cancelGrace: 2 },
+      providers: [BusyAgent],
+    });
 
     const property = fc.asyncProperty(steps, ending, async (script, end) => {
       const client = await RawClient.open(over, address);
@@ -52,8 +60,14 @@ describe.each(TRANSPORTS)('any order of prompt, cancel, close and disconnect ove
         if (action === 'pause') await setImmediate();
         else if (action === 'cancel') await client.cancel(sessionId);
         else if (action === 'close') asked.push(await client.ask('session/close', { sessionId }));
-        else if (action !== 'abort') asked.push(await client.prompt(sessionId, `${action} ${asked.length + 1}`));
-        else await client.send({ jsonrpc: '2.0', method: '$/cancel_request', params: { requestId: asked.length } });
+        else if (action !== 'abort')
+          asked.push(await client.prompt(sessionId, `${action} ${asked.length + 1}`));
+        else
+          await client.send({
+            jsonrpc: '2.0',
+            method: '$/cancel_request',
+            params: { requestId: asked.length },
+          });
       }
       const answers = () => client.messages.filter(({ id }) => id > 0).map(({ id }) => id);
 
@@ -73,6 +87,10 @@ describe.each(TRANSPORTS)('any order of prompt, cancel, close and disconnect ove
       }
       expect(new Set(disconnects).size).toBe(disconnects.length);
     });
-    await fc.assert(property, { seed: 20_260_412, numRuns: over === 'ws' ? 100 : 40, endOnFailure: true });
+    await fc.assert(property, {
+      seed: 20_260_412,
+      numRuns: over === 'ws' ? 100 : 40,
+      endOnFailure: true,
+    });
   });
 });

@@ -4,7 +4,19 @@ import { describe, expect, it } from 'vitest';
 import { DEFAULT_LIMITS } from '../../libs/acp/src/protocol/limits.js';
 import { gate, PLATFORMS, startApp } from '../support/app.js';
 import { never } from '../support/peer.js';
-import { agentOf, bearer, begin, byToken, call, GATEWAYS, handshake, knock, RawClient, read, rpc } from './support.js';
+import {
+  agentOf,
+  bearer,
+  begin,
+  byToken,
+  call,
+  GATEWAYS,
+  handshake,
+  knock,
+  RawClient,
+  read,
+  rpc,
+} from './support.js';
 
 async function serve(platform, acp, options = {}) {
   const started: string[] = [];
@@ -35,7 +47,10 @@ describe.each(GATEWAYS)('limits over %s on %s', (over, platform) => {
   it('takes a message of exactly limits.messageBytes, and names it for one byte more', async () => {
     const { address } = await serve(platform, { limits: { messageBytes: 1000 } });
     const client = await RawClient.open(over, address);
-    const padded = (id, bytes) => `${JSON.stringify(rpc(id, '_a/b')).slice(0, -1).padEnd(bytes - 1)}}`;
+    const padded = (id, bytes) =>
+      `${JSON.stringify(rpc(id, '_a/b'))
+        .slice(0, -1)
+        .padEnd(bytes - 1)}}`;
     await client.send(padded('fits', 1000));
     expect((await client.answer('fits')).error.code).toBe(-32601);
     const refusal = await client.send(padded('too large', 1001));
@@ -57,7 +72,10 @@ describe.each(GATEWAYS)('limits over %s on %s', (over, platform) => {
     const { address, connect, logs } = await serve(platform, { limits: { connections: 2 } });
     const peer = await connect({ over });
     await connect({ over: over === 'ws' ? 'http' : 'ws' });
-    expect(await open(address)).toMatchObject({ status: 503, text: naming('limits.connections (2)') });
+    expect(await open(address)).toMatchObject({
+      status: 503,
+      text: naming('limits.connections (2)'),
+    });
     expect(await knock(over, address)).toBe(503);
     expect(logs).toEqual([naming('limits.connections (2)')]);
     await peer.newSession();
@@ -89,7 +107,10 @@ describe.each(GATEWAYS)('limits over %s on %s', (over, platform) => {
   });
 
   it("counts limits.turns over all of one owner's connections, and nobody else's", async () => {
-    const { connect, started, endings } = await serve(platform, { identify: byToken, limits: { turns: 1 } });
+    const { connect, started, endings } = await serve(platform, {
+      identify: byToken,
+      limits: { turns: 1 },
+    });
     const [first, second, bob] = await Promise.all(
       ['alice', 'alice', 'bob'].map((name) => connect({ over, headers: bearer(name) })),
     );
@@ -114,7 +135,10 @@ describe.each(GATEWAYS)('limits over %s on %s', (over, platform) => {
 
   it('gives up on an identify that hangs, at limits.initialize', async () => {
     const { address } = await serve(platform, { identify: never, limits: { initialize: 300 } });
-    expect(await open(address)).toMatchObject({ status: 408, text: naming('limits.initialize (300)') });
+    expect(await open(address)).toMatchObject({
+      status: 408,
+      text: naming('limits.initialize (300)'),
+    });
   });
 
   it('turns every limit off with Infinity', async () => {
@@ -142,12 +166,18 @@ describe.each(PLATFORMS)('quiet and dead peers on %s', (platform) => {
   it('counts an opening POST as a connection while it uploads, for limits.initialize', async () => {
     const identified = gate();
     const identify = () => (identified.open(), { id: 'alice' });
-    const { address } = await serve(platform, { identify, limits: { connections: 1, initialize: 1000 } });
+    const { address } = await serve(platform, {
+      identify,
+      limits: { connections: 1, initialize: 1000 },
+    });
     const { outgoing, response } = begin(address);
     outgoing.write('{');
     await identified;
     expect(await knock('http', address)).toBe(503);
-    expect(await read(await response)).toMatchObject({ status: 408, text: naming('limits.initialize') });
+    expect(await read(await response)).toMatchObject({
+      status: 408,
+      text: naming('limits.initialize'),
+    });
     expect(await knock('http', address)).toBe('accepted');
   });
 
@@ -169,7 +199,9 @@ describe.each(PLATFORMS)('quiet and dead peers on %s', (platform) => {
   });
 
   it('keeps an HTTP connection while a stream is open, and frees it once abandoned', async () => {
-    const { address, endings, logs } = await serve(platform, { limits: { ping: 100, httpIdle: 500 } });
+    const { address, endings, logs } = await serve(platform, {
+      limits: { ping: 100, httpIdle: 500 },
+    });
     const client = await RawClient.open('http', address);
     await client.prompt(await client.newSession(), 'wait');
     await expect.poll(() => client.keepAlives).toBeGreaterThan(16);

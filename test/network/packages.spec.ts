@@ -45,7 +45,9 @@ class RolesGuard {
 
 const CurrentUser = createParamDecorator((_data, context) => requestOf(context).user);
 // On Fastify, middleware gets the raw request.
-const Tenant = createParamDecorator((_data, context) => (requestOf(context).raw ?? requestOf(context)).tenant);
+const Tenant = createParamDecorator(
+  (_data, context) => (requestOf(context).raw ?? requestOf(context)).tenant,
+);
 
 class WithTenants {
   configure(consumer) {
@@ -79,7 +81,12 @@ class OfficeAgent {
 
 describe.each(GATEWAYS)('the usual packages over %s on %s', (over, platform) => {
   const start = ({ providers = [], ...options }) =>
-    startApp({ platform, base: WithTenants, providers: [OfficeAgent, JwtStrategy, ...providers], ...options });
+    startApp({
+      platform,
+      base: WithTenants,
+      providers: [OfficeAgent, JwtStrategy, ...providers],
+      ...options,
+    });
 
   it.each([
     ['identify', { acp: { identify: JwtAuthGuard } }],

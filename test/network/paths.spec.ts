@@ -60,7 +60,11 @@ describe.each(GATEWAYS)('paths over %s on %s', (over, platform) => {
 
   it('goes under the global prefix, which may have parameters', async () => {
     const { knockAt } = await start({ prefix: 'api' });
-    expect(await knockAt('/api/acp', '/api/acp/echo', '/acp')).toEqual(['accepted', 'accepted', 404]);
+    expect(await knockAt('/api/acp', '/api/acp/echo', '/acp')).toEqual([
+      'accepted',
+      'accepted',
+      404,
+    ]);
     const tenants = await start({ prefix: 'orgs/:org' });
     expect(await tenants.knockAt('/orgs/acme/acp', '/orgs/acp')).toEqual(['accepted', 404]);
   });

@@ -33,7 +33,11 @@ describe.each(GATEWAYS)('shutdown over %s on %s', (over, platform) => {
         events.push(reason);
       }
     }
-    const { connect, address, close } = await startApp({ platform, imports: [DatabaseModule], providers: [AskingAgent] });
+    const { connect, address, close } = await startApp({
+      platform,
+      imports: [DatabaseModule],
+      providers: [AskingAgent],
+    });
     const [asked, decided] = [gate(), gate()];
     const decide = (request) => (asked.open(), decided.then(() => choose('allow_once')(request)));
     const peer = await connect({ over, handlers: { 'session/request_permission': decide } });
@@ -41,7 +45,10 @@ describe.each(GATEWAYS)('shutdown over %s on %s', (over, platform) => {
     await asked;
 
     const closing = close();
-    await expect(peer.newSession()).rejects.toMatchObject({ code: -32800, message: /shutting down/ });
+    await expect(peer.newSession()).rejects.toMatchObject({
+      code: -32800,
+      message: /shutting down/,
+    });
     expect([await knock('ws', address), await knock('http', address)]).toEqual([503, 503]);
     decided.open();
     expect(await turn).toEqual({ stopReason: 'end_turn' });
@@ -88,7 +95,8 @@ describe.each(GATEWAYS)('shutdown over %s on %s', (over, platform) => {
     await client.newSession();
     await close();
     const ending = await client.closed;
-    if (over === 'ws') expect(ending).toEqual({ code: 1001, reason: 'the server is shutting down' });
+    if (over === 'ws')
+      expect(ending).toEqual({ code: 1001, reason: 'the server is shutting down' });
     else expect(client.streams.map(({ complete }) => complete)).toEqual([true, true]);
   });
 

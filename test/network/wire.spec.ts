@@ -121,7 +121,9 @@ describe.each(PLATFORMS)('the wire on %s', (platform) => {
     let replayed = 0;
     const client = await AcpClient.builder()
       .withTransport({ url: `http://${address}/acp` })
-      .addConsumer(() => void replayed++)
+      .addConsumer(() => {
+        replayed++;
+      })
       .build();
     onTestFinished(() => client.close());
     await client.loadSession({ sessionId: 'earlier', cwd: '/work' });

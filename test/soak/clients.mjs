@@ -11,7 +11,8 @@ const PROMPTS = ['done', 'wait', 'ask', 'stream'];
 const rpc = (id, method, params) => JSON.stringify({ jsonrpc: '2.0', id, method, params });
 const INITIALIZE = rpc(0, 'initialize', { protocolVersion: 1 });
 const NEW_SESSION = rpc(1, 'session/new', { cwd: '/', mcpServers: [] });
-const prompt = (sessionId, text) => rpc(2, 'session/prompt', { sessionId, prompt: [{ type: 'text', text }] });
+const prompt = (sessionId, text) =>
+  rpc(2, 'session/prompt', { sessionId, prompt: [{ type: 'text', text }] });
 
 async function overWebSocket(authorization, text) {
   const ws = new WebSocket(`ws://${ADDRESS}`, { headers: { authorization } });
@@ -24,9 +25,17 @@ async function overWebSocket(authorization, text) {
 
 async function overHttp(authorization, text) {
   const agent = new Agent({ keepAlive: true });
-  const headers = { authorization, 'content-type': 'application/json', accept: 'text/event-stream' };
+  const headers = {
+    authorization,
+    'content-type': 'application/json',
+    accept: 'text/event-stream',
+  };
   async function send(body) {
-    const outgoing = request(`http://${ADDRESS}`, { agent, headers, method: body ? 'POST' : 'GET' });
+    const outgoing = request(`http://${ADDRESS}`, {
+      agent,
+      headers,
+      method: body ? 'POST' : 'GET',
+    });
     const [response] = await once(outgoing.on('error', () => {}).end(body), 'response');
     assert.ok(response.statusCode < 300, `The server answered ${response.statusCode}.`);
     return response.on('error', () => {});

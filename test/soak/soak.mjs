@@ -34,7 +34,9 @@ const agent = new AcpAgentBuilder()
     if (turn.text === 'wait' && !turn.signal.aborted) await once(turn.signal, 'abort');
     for (let i = 0; turn.text === 'stream' && i < 50; i++) await turn.sendMessage('x'.repeat(1000));
   })
-  .onDisconnect(() => void counts.disconnects++)
+  .onDisconnect(() => {
+    counts.disconnects++;
+  })
   .build();
 
 async function soak(platform) {
@@ -49,7 +51,8 @@ async function soak(platform) {
   const { host } = app.get(AgentServer);
   const clients = fork(new URL('clients.mjs', import.meta.url), [server.address().port]);
   clients.on('exit', (code) => assert.ok(!code, 'The clients failed.'));
-  const listenersOf = (it) => it.eventNames().reduce((sum, name) => sum + it.listenerCount(name), 0);
+  const listenersOf = (it) =>
+    it.eventNames().reduce((sum, name) => sum + it.listenerCount(name), 0);
 
   async function run(cycles) {
     clients.send(cycles);
@@ -64,7 +67,7 @@ async function soak(platform) {
       connections: host.connections.size,
       sessions: [...host.ids.values()].reduce((sum, ids) => sum + ids.counts.size, 0),
       turns: host.turns.counts.size,
-      sockets: await promisify(server.getConnections).call(server),
+      sockets: await promisify(server.getConnections.bind(server))(),
       timers: timers.size,
       listeners: listenersOf(server) + listenersOf(process),
       heap: process.memoryUsage().heapUsed,
@@ -73,7 +76,8 @@ async function soak(platform) {
 
   const rows = { 0: await run(WARM_UP) };
   Object.assign(counts, { turns: 0, disconnects: 0 });
-  for (let round = 1; round <= ROUNDS; round++) rows[(round * CYCLES) / ROUNDS] = await run(CYCLES / ROUNDS);
+  for (let round = 1; round <= ROUNDS; round++)
+    rows[(round * CYCLES) / ROUNDS] = await run(CYCLES / ROUNDS);
   clients.disconnect();
   await app.close();
   console.log(`${platform}, by the cycles after a warm-up of ${WARM_UP}`);
@@ -82,7 +86,14 @@ async function soak(platform) {
   const { heap: before, timers: ownTimers, listeners } = rows[0];
   const { heap: after, ...left } = rows[CYCLES];
   assert.deepEqual(counts, { turns: CYCLES, disconnects: CYCLES });
-  assert.deepEqual(left, { connections: 0, sessions: 0, turns: 0, sockets: 0, timers: ownTimers, listeners });
+  assert.deepEqual(left, {
+    connections: 0,
+    sessions: 0,
+    turns: 0,
+    sockets: 0,
+    timers: ownTimers,
+    listeners,
+  });
   assert.ok(after - before < HEAP_SLACK, `The heap grew by ${after - before} bytes.`);
 }
 

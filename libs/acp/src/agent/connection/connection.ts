@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop, within } from '../../protocol/async.js';
@@ -42,6 +43,8 @@ export class Connection {
   ending: CloseReason | undefined;
   /** Resolves when the connection is closed and its `@Disconnect()` handler has run. */
   private released: Promise<void> | undefined;
+  /** The opening request's `AsyncLocalStorage` context, which a socket's close event lacks. */
+  private readonly scope = new AsyncResource('AcpConnection');
   private readonly sdk: Acp.AgentConnection;
   private ownClient: ClientCalls | undefined;
   private ownView: AcpConnection | undefined;
@@ -129,7 +132,7 @@ export class Connection {
   /** Closes at once. Only the turns of stored sessions go on. */
   close(reason: CloseReason): Promise<void> {
     this.ending ??= reason;
-    return (this.released ??= this.release(reason));
+    return (this.released ??= this.scope.runInAsyncScope(() => this.release(reason)));
   }
 
   private async release(reason: CloseReason): Promise<void> {

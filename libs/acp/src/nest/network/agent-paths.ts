@@ -77,7 +77,8 @@ export function excludeNamedPaths(path: string, config: ApplicationConfig): void
   if (isExcluded(config, pattern)) return;
   config.getGlobalPrefixOptions().exclude!.push({
     path: pattern,
-    pathRegex: new RegExp(`^${escapeRegExp(join(path))}/.`),
+    // Nest tests the text of a middleware's route too, such as `acp{/*agent}`.
+    pathRegex: new RegExp(`^${escapeRegExp(join(path))}\\{?/.`),
     requestMethod: RequestMethod.ALL,
   });
 }
