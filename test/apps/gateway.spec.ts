@@ -60,6 +60,8 @@ describe('the gateway', () => {
       peer.handlers['session/request_permission'] = choose('reject_once');
       expect(await peer.ask(sessionId, 'ask')).toBe('before reject_once');
 
+      expect(await peer.ask(sessionId, 'form')).toBe('Ada');
+
       await peer.prompt(sessionId, 'plan');
       expect(peer.updates('current_mode_update')).toMatchObject([{ currentModeId: 'plan' }]);
       expect(await reportOf(peer, sessionId)).toMatchObject({ mode: 'plan', model: 'small' });
@@ -160,9 +162,14 @@ describe('the gateway', () => {
     await expect.poll(() => bob.peer.text()).toBe('hanging');
     const { peer, sessionId, report } = await gateway.user();
     await peer.prompt(sessionId, 'hello');
-    const stops = () => gateway.log().split('Stopped the agent of alice: it was idle').length;
-    const before = stops();
-    await expect.poll(stops).toBeGreaterThan(before);
+    await expect
+      .poll(() =>
+        gateway
+          .log()
+          .match(/the agent of alice.*/g)
+          .at(-1),
+      )
+      .toContain('it was idle');
 
     const { heard, pid } = await report();
     expect(heard).toEqual([
@@ -293,8 +300,8 @@ describe('the gateway', () => {
   });
 
   it('hosts an A2A agent, with stored sessions', async () => {
-    const { url } = await startAgent();
-    const gateway = await startService('gateway', ['--a2a', url]);
+    const { url, calls } = await startAgent();
+    const gateway = await startService('gateway', ['--a2a', url], { A2A_TOKEN: 'theirs' });
     const peer = await gateway.open();
     expect(peer.initialized.agentInfo.name).toBe('Demo');
     const sessionId = await peer.newSession();
@@ -302,6 +309,7 @@ describe('the gateway', () => {
     const later = await gateway.open({ over: 'http' });
     await later.request('session/resume', { sessionId, cwd: '/work' });
     expect(await later.ask(sessionId, 'Oslo')).toContain('Booked Oslo');
+    expect(calls[0].headers.authorization).toBe('Bearer theirs');
   });
 
   it.each([

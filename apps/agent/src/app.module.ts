@@ -1,6 +1,6 @@
 import { type DynamicModule, Module } from '@nestjs/common';
-import { AcpModule } from 'nestjs-acp';
-import { ServiceModule, servingOptions, SessionStorage, type Settings } from '#service';
+import { AcpModule, type SessionStore } from 'nestjs-acp';
+import { ServiceModule, servingOptions, SESSION_STORE, type Settings } from '#service';
 import { AssistantAgent } from './assistant.agent.js';
 import { CommandsService } from './commands/commands.service.js';
 import { ModelService } from './model/model.service.js';
@@ -17,8 +17,8 @@ export class AppModule {
         ServiceModule.register(settings),
         AcpModule.forRootAsync({
           stdio: settings.stdio,
-          inject: [SessionStorage],
-          useFactory: (storage: SessionStorage) => servingOptions(settings, storage),
+          inject: [SESSION_STORE],
+          useFactory: (store: SessionStore) => servingOptions(settings, store),
         }),
       ],
       providers: model && [{ provide: ModelSettings, useValue: model }, ModelService, ToolsService],

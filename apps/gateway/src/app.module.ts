@@ -1,5 +1,5 @@
 import { type DynamicModule, Module } from '@nestjs/common';
-import { AcpModule } from 'nestjs-acp';
+import { AcpModule, type SessionStore } from 'nestjs-acp';
 import {
   a2aAgent,
   type A2aClient,
@@ -8,7 +8,7 @@ import {
   jsonRpc,
   rest,
 } from 'nestjs-acp/a2a';
-import { ServiceModule, servingOptions, SessionStorage, type Settings } from '#service';
+import { ServiceModule, servingOptions, SESSION_STORE, type Settings } from '#service';
 import type { A2aTarget, Target } from './arguments.js';
 import { HostingModule } from './hosting/hosting.module.js';
 
@@ -18,9 +18,9 @@ export class AppModule {
     const isBridge = 'url' in target;
     const acp = AcpModule.forRootAsync({
       stdio: settings.stdio,
-      inject: [SessionStorage, { token: getA2aClientToken(), optional: true }],
-      useFactory: (storage: SessionStorage, a2a?: A2aClient) => ({
-        ...servingOptions(settings, storage),
+      inject: [SESSION_STORE, { token: getA2aClientToken(), optional: true }],
+      useFactory: (store: SessionStore, a2a?: A2aClient) => ({
+        ...servingOptions(settings, store),
         agents: a2a && { gateway: a2aAgent(a2a) },
       }),
     });

@@ -3,5 +3,5 @@ export { ServiceModule } from './service.module.js';
 export { launch, serve } from './serve.js';
 export { readSettings, SettingError, type Settings } from './settings.js';
 export { servingOptions } from './serving-options.js';
-export { SessionStorage } from './session-storage.js';
+export { SESSION_STORE } from './session-store.js';
 export type { User } from './tokens.js';

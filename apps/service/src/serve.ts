@@ -1,9 +1,6 @@
 import { ConsoleLogger, type DynamicModule, Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { HealthController } from './health.controller.js';
 import { SettingError, type Settings } from './settings.js';
-
-const SIGNALS = ['SIGTERM', 'SIGINT'];
 
 /** Leaves a wrong setting to `launch()`, which reports it once and without a stack. */
 class ServiceLogger extends ConsoleLogger {
@@ -30,8 +27,6 @@ export async function serve(module: DynamicModule, { stdio, host, port }: Settin
     return;
   }
   const app = await NestFactory.create(module, options);
-  const health = app.get(HealthController);
-  for (const signal of SIGNALS) process.once(signal, () => (health.isStopping = true));
   await app.enableShutdownHooks().init();
   await app.listen(port, host).catch((error: Error) => {
     throw new SettingError(`HOST and PORT: can't listen on ${host}:${port}. ${error.message}`);

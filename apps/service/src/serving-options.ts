@@ -1,12 +1,11 @@
-import type { AcpModuleOptions } from 'nestjs-acp';
-import type { SessionStorage } from './session-storage.js';
+import type { AcpModuleOptions, SessionStore } from 'nestjs-acp';
 import type { Settings } from './settings.js';
 import { identifyByToken } from './tokens.js';
 
 /** How the settings have `AcpModule` serve an agent. */
 export function servingOptions(
   { stdio, tokens, origins }: Settings,
-  { store }: SessionStorage,
+  store: SessionStore,
 ): AcpModuleOptions {
   return {
     websocket: !stdio,
