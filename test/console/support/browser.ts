@@ -13,8 +13,11 @@ export function stored() {
   return { sessions: { store: memoryStore(), anonymous: true } };
 }
 
-export function agentWith(onPrompt, options = {}) {
-  return new AcpAgentBuilder({ name: 'helper', version: '1.2.0', ...options }).onPrompt(onPrompt);
+export function agentWith(onPrompt, options = {}, takes = {}) {
+  return new AcpAgentBuilder({ name: 'helper', version: '1.2.0', ...options }).onPrompt(
+    onPrompt,
+    takes,
+  );
 }
 
 /** A real app with the console on. `agent` is a builder, or a prompt handler. */

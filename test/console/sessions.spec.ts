@@ -1,0 +1,256 @@
+import { describe, expect, it } from 'vitest';
+import { gate } from '../support/app.js';
+import { agentWith, openConsole, serve, skipBrowser, stored, visit } from './support/browser.js';
+import { startProxy } from './support/proxy.js';
+
+const echo = (_, turn) => `Echo: ${turn.text}`;
+
+/** An agent that stops after each of its first two chunks, until the test lets it go on. */
+function halting() {
+  const steps = [gate(), gate()];
+  const prompts: string[] = [];
+  async function* agent(_, turn) {
+    prompts.push(turn.text);
+    yield 'One. ';
+    await steps[0];
+    yield 'Two. ';
+    await steps[1];
+    yield 'Three.';
+  }
+  return { agent, steps, prompts };
+}
+
+async function throughProxy(agent, acp = {}) {
+  const served = await serve(agent, acp);
+  const proxy = await startProxy(served.address);
+  const ui = await visit(proxy.url);
+  return { ...served, proxy, ui, page: ui.page };
+}
+
+describe.skipIf(skipBrowser)('stored sessions in the console', () => {
+  it('lists, opens and deletes sessions', async () => {
+    const { ui, page, url } = await openConsole(echo, stored());
+    await ui.say('First');
+    await ui.shows('First', 'Echo: First');
+    await ui.button('New session').click();
+    await ui.shows();
+    await ui.say('Second');
+    await ui.shows('Second', 'Echo: Second');
+
+    await page.goto('about:blank');
+    await page.goto(url);
+    await ui.shows('Second', 'Echo: Second');
+    await ui.has(ui.sessions, 'Second', 'First');
+    await ui.sessions.last().click();
+    await ui.shows('First', 'Echo: First');
+    page.once('dialog', (dialog) => void dialog.accept());
+    await ui.button('Delete First').click();
+    await ui.has(ui.sessions, 'Untitled', 'Second');
+    await page.reload();
+    await ui.has(ui.sessions, 'Untitled', 'Second');
+  });
+
+  it('pages through a long list', async () => {
+    const { url, connect } = await serve(echo, stored());
+    const peer = await connect();
+    for (let count = 0; count < 120; count++) await peer.newSession();
+    const ui = await visit(url);
+    await ui.prompt.waitFor();
+    for (let shown; (shown = await ui.sessions.count()) < 121;) {
+      await ui.button('Show older sessions').click();
+      await expect.poll(() => ui.sessions.count()).toBeGreaterThan(shown);
+    }
+    await ui.has(ui.button('Show older sessions'));
+  });
+
+  it('carries on after a reload in the middle of a turn, with the draft', async () => {
+    const { agent, steps, prompts } = halting();
+    const { ui, page } = await openConsole(agent, stored());
+    await ui.say('Count');
+    await ui.shows('Count', 'One.');
+    await ui.prompt.fill('Half a thought');
+    await page.reload();
+    await ui.shows('Count', 'One.');
+    await ui.is('Working');
+    steps[0].open();
+    await ui.shows('Count', 'One. Two.');
+    steps[1].open();
+    await ui.is('Connected');
+    await ui.shows('Count', 'One. Two. Three.');
+    expect(prompts).toEqual(['Count']);
+    expect(await ui.prompt.inputValue()).toBe('Half a thought');
+  });
+
+  it('asks an open question again after a reload, and can stop the turn', async () => {
+    const { ui, page } = await openConsole(async (_, turn) => {
+      await turn.tool({ title: 'Write', permission: true }, () => turn.writeFile('a.txt', 'Saved'));
+      await turn.sendMessage(await turn.readFile('a.txt'));
+      await new Promise((resolve) => turn.onCancel(resolve));
+    }, stored());
+    await ui.say('Go');
+    await ui.is('Waiting for you');
+    await page.reload();
+    await ui.button('Allow').click();
+    await ui.shows('Go', 'Saved');
+    await ui.button('Stop').click();
+    await ui.shows('Go', 'Saved', 'Stopped.');
+  });
+
+  it('shows a turn in two tabs, and takes either one’s answer', async () => {
+    const { ui, page } = await openConsole(
+      async (_, turn) => `${await turn.askPermission('May I?')}`,
+      stored(),
+    );
+    await ui.prompt.waitFor();
+    const other = await visit(page.url(), page.context());
+    await other.page.locator('.welcome').waitFor();
+    await ui.say('Ask');
+    await ui.is('Waiting for you');
+    await other.button('Allow').click();
+    for (const tab of [ui, other]) {
+      await tab.shows('Ask', 'true');
+      await tab.is('Connected');
+    }
+  });
+
+  it('marks a session that waits while another is on screen', async () => {
+    const later = gate();
+    const { ui, page } = await openConsole(
+      async (_, turn) => `${await later.then(() => turn.askPermission('May I?'))}`,
+      stored(),
+    );
+    await ui.say('Slow');
+    await ui.button('New session').click();
+    await ui.shows();
+    later.open();
+    await page.getByRole('button', { name: 'Slow Waiting' }).click();
+    await ui.button('Allow').click();
+    await ui.shows('Slow', 'true');
+  });
+
+  it('rides out a cut connection, with the text once and whole', async () => {
+    const { agent, steps, prompts } = halting();
+    const { ui, proxy } = await throughProxy(agent, stored());
+    await ui.say('Count');
+    await ui.shows('Count', 'One.');
+    proxy.cut();
+    await ui.is('Reconnecting');
+    steps[0].open();
+    proxy.state = 'up';
+    await ui.shows('Count', 'One. Two.');
+    await ui.is('Working');
+    steps[1].open();
+    await ui.is('Connected');
+    await ui.shows('Count', 'One. Two. Three.');
+    expect(prompts).toEqual(['Count']);
+  });
+
+  it('learns how a turn ended while it was away', async () => {
+    const away = gate();
+    const { ui, proxy } = await throughProxy(async function* () {
+      yield 'Well';
+      await away;
+      yield { stopReason: 'refusal' };
+    }, stored());
+    await ui.say('Go');
+    await ui.shows('Go', 'Well');
+    proxy.cut();
+    await ui.is('Reconnecting');
+    away.open();
+    proxy.state = 'up';
+    await ui.shows('Go', 'Well', 'The agent refused to go on.');
+  });
+
+  it('gives back a prompt that never arrived', async () => {
+    const { ui, proxy } = await throughProxy(echo, stored());
+    await ui.prompt.waitFor();
+    proxy.state = 'deaf';
+    await ui.say('Lost');
+    await ui.shows('Lost');
+    proxy.cut();
+    proxy.state = 'up';
+    await ui.shows('The message didn’t reach the agent.');
+    await ui.button('Send').click();
+    await ui.shows(expect.any(String), 'Lost', 'Echo: Lost');
+  });
+
+  it('says so if the address names a session that is gone', async () => {
+    const { url } = await serve(echo, stored());
+    const ui = await visit(`${url}#session=gone`);
+    await ui.has(
+      ui.page.getByRole('alert'),
+      'The agent doesn’t have that session, so this is a new one.',
+    );
+    await ui.say('Hi');
+    await ui.shows('Hi', 'Echo: Hi');
+    await ui.has(ui.sessions, 'Hi');
+  });
+});
+
+describe.skipIf(skipBrowser)('the console without a store', () => {
+  it('switches between the sessions of its connection, and starts anew after a reload', async () => {
+    const { ui, page } = await openConsole(echo);
+    await ui.say('First');
+    await ui.shows('First', 'Echo: First');
+    await ui.button('New session').click();
+    await ui.shows();
+    await ui.sessions.last().click();
+    await ui.say('More');
+    await ui.shows('First', 'Echo: First', 'More', 'Echo: More');
+    await page.reload();
+    await ui.has(ui.sessions, 'Untitled');
+  });
+
+  it('keeps a lost session on screen, and offers a new one', async () => {
+    const { ui, page, proxy } = await throughProxy(halting().agent);
+    await ui.say('Count');
+    await ui.shows('Count', 'One.');
+    proxy.cut();
+    await ui.has(page.getByRole('alert'), 'The server can’t be reached.');
+    proxy.state = 'up';
+    await page.getByText('This session ended with its connection').waitFor();
+    await ui.shows('Count', 'One.');
+    await ui.button('Start a new session').click();
+    await ui.shows();
+    await ui.say('Again');
+    await ui.shows('Again', 'One.');
+  });
+
+  it("uses the agent's own load", async () => {
+    const chunk = (sessionUpdate, text) => ({ sessionUpdate, content: { type: 'text', text } });
+    const agent = agentWith(echo).onLoadSession(async ({ cwd }, { session }) => {
+      await session.update(chunk('user_message_chunk', 'Earlier'));
+      await session.update(chunk('agent_message_chunk', `In ${cwd}`));
+    });
+    const { ui, page } = await openConsole(agent);
+    await page.getByLabel('Folder for new sessions').fill('/srv/app');
+    await ui.prompt.click();
+    await ui.button('New session').click();
+    await page.getByText('/srv/app').waitFor();
+    await page.reload();
+    await ui.shows('Earlier', 'In /srv/app');
+  });
+
+  it("uses the agent's own resume, and keeps what is on screen", async () => {
+    const { ui, proxy } = await throughProxy(agentWith(echo).onResumeSession(() => ({})));
+    await ui.say('One');
+    await ui.shows('One', 'Echo: One');
+    await ui.is('Connected');
+    proxy.cut();
+    await ui.is('Reconnecting');
+    proxy.state = 'up';
+    await ui.say('Two');
+    await ui.shows('One', 'Echo: One', 'Two', 'Echo: Two');
+  });
+
+  it('says why no session can be started', async () => {
+    const agent = agentWith(echo).onNewSession(() => {
+      throw new Error('A secret');
+    });
+    const { ui, page } = await openConsole(agent);
+    await ui.has(
+      page.getByRole('alert'),
+      expect.stringMatching(/^Internal error \(-32603 \{"errorId"/),
+    );
+  });
+});
