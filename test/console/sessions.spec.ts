@@ -174,6 +174,21 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.shows(expect.any(String), 'Lost', 'Echo: Lost');
   });
 
+  it('offers a new session when another tab has deleted this one', async () => {
+    const { ui, page } = await openConsole(echo, stored());
+    await ui.say('Doomed');
+    await ui.shows('Doomed', 'Echo: Doomed');
+    const other = await visit(page.url(), page.context());
+    await other.shows('Doomed', 'Echo: Doomed');
+    other.page.once('dialog', (dialog) => void dialog.accept());
+    await other.sessions.hover();
+    await other.button('Delete Doomed').click();
+    await other.has(other.sessions, 'Untitled');
+    await ui.say('Hello?');
+    await page.getByText('The agent no longer has this session.').waitFor();
+    await ui.button('Start a new session').waitFor();
+  });
+
   it('says so if the address names a session that is gone', async () => {
     const { url } = await serve(echo, stored());
     const ui = await visit(`${url}#session=gone`);
@@ -197,19 +212,25 @@ describe.skipIf(skipBrowser)('the console without a store', () => {
     await ui.sessions.last().click();
     await ui.say('More');
     await ui.shows('First', 'Echo: First', 'More', 'Echo: More');
+    await ui.prompt.fill('A draft');
     await page.reload();
     await ui.has(ui.sessions, 'Untitled');
+    await expect.poll(() => ui.prompt.inputValue()).toBe('A draft');
   });
 
   it('keeps a lost session on screen, and offers a new one', async () => {
-    const { ui, page, proxy } = await throughProxy(halting().agent);
+    const { ui, page, proxy } = await throughProxy(async (_, turn) => {
+      await turn.sendMessage('One.');
+      await turn.tool('Wait', () => new Promise((resolve) => turn.onCancel(resolve)));
+    });
     await ui.say('Count');
-    await ui.shows('Count', 'One.');
+    await ui.has(page.locator('.tool .status'), 'Running');
     proxy.cut();
     await ui.has(page.getByRole('alert'), 'The server can’t be reached.');
     proxy.state = 'up';
     await page.getByText('This session ended with its connection').waitFor();
     await ui.shows('Count', 'One.');
+    await ui.has(page.locator('.tool .status'), 'Not finished');
     await ui.button('Start a new session').click();
     await ui.shows();
     await ui.say('Again');
@@ -241,6 +262,8 @@ describe.skipIf(skipBrowser)('the console without a store', () => {
     proxy.state = 'up';
     await ui.say('Two');
     await ui.shows('One', 'Echo: One', 'Two', 'Echo: Two');
+    await ui.page.reload();
+    await ui.shows(expect.stringContaining('doesn’t show earlier messages'));
   });
 
   it('says why no session can be started', async () => {

@@ -45,7 +45,7 @@ describe.skipIf(skipBrowser)("an agent's text in the console", () => {
     page.on('request', (request) => requests.push(request.url()));
     await ui.inspect('Files');
     await ui.say(MARKUP);
-    await ui.button(MARKUP).waitFor();
+    await ui.has(page.locator('.question .actions button').first(), MARKUP);
 
     const places = [
       'h1',

@@ -100,8 +100,25 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.button('Stop').click();
     await ui.shows('Start', 'Stopped.');
     await ui.has(page.locator('.question'));
-    await ui.has(page.locator('.tool .status'), 'Not finished');
+    await ui.has(page.locator('.tool .status'), 'Failed');
     expect(await answered).toBe(false);
+  });
+
+  it('takes a double click as one', async () => {
+    const { ui, page } = await openConsole(
+      async (_, turn) => `${await turn.askPermission('One?')} ${await turn.askPermission('Two?')}`,
+    );
+    const doubleClick = async (name, next) => {
+      await ui.button(name).click();
+      await next.waitFor();
+      await page.mouse.down({ clickCount: 2 });
+      await page.mouse.up({ clickCount: 2 });
+    };
+    await ui.prompt.fill('Go');
+    await doubleClick('Send', page.getByText('One?'));
+    await doubleClick('Allow', page.getByText('Two?'));
+    await ui.button('Reject').click();
+    await ui.shows('Go', 'true false');
   });
 
   it('says why a turn failed or was cut short, and gives a failed prompt back', async () => {
@@ -226,6 +243,9 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
           box.scrollTop > 0 && Math.round(box.scrollHeight - box.scrollTop - box.clientHeight),
       );
     await ui.say('Go');
+    await expect.poll(below).toBe(0);
+    await ui.prompt.fill('a\n'.repeat(6));
+    await ui.prompt.pressSequentially('typing', { delay: 20 });
     await expect.poll(below).toBe(0);
     await frame.press('Home');
     await expect.poll(() => frame.evaluate((box) => box.scrollTop)).toBe(0);

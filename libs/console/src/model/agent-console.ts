@@ -1,12 +1,15 @@
 import * as acp from '@agentclientprotocol/sdk';
 import { signal } from '@preact/signals';
-import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND } from './errors.js';
+import { AUTH_REQUIRED, describe, hasCode, isSessionGone, NOT_FOUND } from './errors.js';
 import { type Connection, Link } from './link.js';
 import { type Elicitation, type Permission, Questions } from './questions.js';
 import { remembered } from './remembered.js';
 import { ScratchFiles } from './scratch-files.js';
 import { SessionList } from './session-list.js';
 import { Session } from './session.js';
+
+const GONE = 'The agent no longer has this session.';
+const CANT_LOAD = 'This session ended with its connection: the agent can’t load sessions.';
 
 /** The page's state, and what the user can do with it. */
 export class AgentConsole {
@@ -20,11 +23,14 @@ export class AgentConsole {
   );
   readonly link = new Link(this.client(), () => void this.enter());
   readonly current = signal<Session | undefined>(undefined);
+  /** What the agent said when it asked who is there. */
+  readonly signInReason = signal<string | undefined>(undefined);
   /** A failure that belongs to no conversation. */
   readonly alert = signal('');
   /** The address of the session that was open last, where a new tab starts. */
   private readonly last = remembered(localStorage, 'last');
-  private readonly needsSignIn = signal(false);
+  /** The session that was on screen before the token changed. The next user may not have it. */
+  private formerId: string | undefined;
   private readonly restoring = new WeakMap<Session, Connection>();
 
   get agentName(): string {
@@ -33,7 +39,7 @@ export class AgentConsole {
   }
 
   get isSigningIn(): boolean {
-    return this.needsSignIn.value || this.link.problem.value?.reason === 'token';
+    return this.signInReason.value !== undefined || this.link.problem.value?.reason === 'token';
   }
 
   start(): void {
@@ -45,10 +51,9 @@ export class AgentConsole {
     this.link.connect(this.token.value);
   }
 
-  /** Another token may be another user's, so nothing of the one before stays on screen. */
   useToken(typed: string): void {
     this.token.value = typed.trim().replace(/^Bearer\s+/i, '');
-    this.forgetSessions();
+    this.forgetUser();
     this.reconnect();
   }
 
@@ -62,7 +67,7 @@ export class AgentConsole {
   async signOut(): Promise<void> {
     await this.attempt(async ({ agent }) => {
       await agent.request('logout', {});
-      this.forgetSessions();
+      this.forgetUser();
       await this.enter();
     });
   }
@@ -117,18 +122,18 @@ export class AgentConsole {
   /** Opens the session that the address names, on a new connection or at a new address. */
   private async enter(): Promise<void> {
     const connection = this.link.connection.value;
-    this.needsSignIn.value = false;
+    this.signInReason.value = undefined;
     this.alert.value = '';
     await this.listSessions();
-    if (!connection || connection.signal.aborted || this.needsSignIn.value) return;
+    if (!connection || connection.signal.aborted || this.isSigningIn) return;
     for (const session of this.sessions.all) if (session.turn.value) void this.restore(session);
 
     const address = new URLSearchParams(location.hash.slice(1) || this.last.value);
     const id = address.get('session') ?? '';
-    const known = this.sessions.get(id);
-    if (known) return this.open(known);
-    if (!id || !canRestore(connection)) return this.newSession();
-    await this.open(this.sessions.add(id, address.get('cwd') ?? this.cwd.value));
+    if (!id) return this.newSession();
+    await this.open(
+      this.sessions.get(id) ?? this.sessions.add(id, address.get('cwd') ?? this.cwd.value),
+    );
   }
 
   private show(session: Session): void {
@@ -140,19 +145,13 @@ export class AgentConsole {
   private restore(session: Session): Promise<void> {
     return this.attempt(async (connection) => {
       if (session.connection.value || this.restoring.get(session) === connection) return;
-      if (!canRestore(connection)) {
-        return this.end(
-          session,
-          'This session ended with its connection: the agent can’t load sessions.',
-        );
-      }
+      if (!canRestore(connection)) return this.end(session, CANT_LOAD);
       this.restoring.set(session, connection);
       try {
         await session.restore(connection);
       } catch (error) {
         if (connection.signal.aborted || hasCode(error, AUTH_REQUIRED)) throw error;
-        if (hasCode(error, NOT_FOUND))
-          await this.end(session, 'The agent no longer has this session.');
+        if (hasCode(error, NOT_FOUND)) await this.end(session, GONE);
         else session.end(`The session can’t be loaded: ${describe(error)}`);
       } finally {
         if (this.restoring.get(session) === connection) this.restoring.delete(session);
@@ -163,9 +162,13 @@ export class AgentConsole {
   /** A session that is gone stays on screen only if there is something in it to read. */
   private async end(session: Session, reason: string): Promise<void> {
     if (session.transcript.value.entries.length > 0) return session.end(reason);
+    const isExpected = this.current.value !== session || this.formerId === session.id;
     const draft = session.draft.value;
     await this.drop(session);
-    if (this.current.value) this.current.value.draft.value ||= draft;
+    if (isExpected || !this.current.value) return;
+    this.current.value.draft.value ||= draft;
+    if (reason === GONE)
+      this.alert.value = 'The agent doesn’t have that session, so this is a new one.';
   }
 
   private async drop(session: Session): Promise<void> {
@@ -178,14 +181,19 @@ export class AgentConsole {
 
   private afterTurn(sessionId: string, error: unknown): void {
     this.questions.cancel(sessionId);
-    if (hasCode(error, AUTH_REQUIRED)) this.needsSignIn.value = true;
+    if (hasCode(error, AUTH_REQUIRED)) this.signInReason.value = error.message;
     else void this.listSessions();
+    // It was closed or deleted elsewhere. Choosing it in the list tries to load it again.
+    if (isSessionGone(error)) this.sessions.get(sessionId)?.end(GONE);
   }
 
-  private forgetSessions(): void {
+  /** Whoever comes next may be another user, so nothing of the one before stays on screen. */
+  private forgetUser(): void {
+    this.formerId = this.current.value?.id ?? this.formerId;
     this.current.value = undefined;
-    this.needsSignIn.value = false;
+    this.signInReason.value = undefined;
     this.sessions.clear();
+    this.link.log.clear();
   }
 
   private async attempt(work: (connection: Connection) => Promise<void>): Promise<void> {
@@ -195,8 +203,7 @@ export class AgentConsole {
       await work(connection);
     } catch (error) {
       if (connection.signal.aborted) return;
-      const isSignIn = hasCode(error, AUTH_REQUIRED) && !this.needsSignIn.value;
-      if (isSignIn) this.needsSignIn.value = true;
+      if (hasCode(error, AUTH_REQUIRED)) this.signInReason.value = error.message;
       else this.alert.value = describe(error);
     }
   }

@@ -1,7 +1,7 @@
 import type * as acp from '@agentclientprotocol/sdk';
 import { type Signal, signal } from '@preact/signals';
 import { RECONNECT } from '../../../acp/src/protocol/extensions.js';
-import { describe, hasCode, NOT_FOUND } from './errors.js';
+import { describe, isPromptLost } from './errors.js';
 import type { Connection } from './link.js';
 import type { Questions } from './questions.js';
 import { remembered } from './remembered.js';
@@ -14,6 +14,8 @@ const STOP_NOTICES: Record<string, string> = {
   max_turn_requests: 'The agent reached its limit of model requests for one turn.',
   refusal: 'The agent refused to go on.',
 };
+
+const NO_REPLAY = 'The session goes on, but this agent doesn’t show earlier messages again.';
 
 interface Turn {
   id: string;
@@ -71,6 +73,7 @@ export class Session {
         connection,
         await agent.request<acp.ResumeSessionResponse>('session/resume', params),
       );
+      if (this.isBlank) this.transcript.value.addNotice('info', NO_REPLAY);
       return this.carryOn(connection, undefined);
     }
     const replay = (this.replay = new Transcript());
@@ -226,8 +229,7 @@ export class Session {
 
   /** Gives a failed prompt back to its writer, unless they have started on another. */
   private report(error: unknown, { prompt = [] }: Turn): void {
-    const isLost = hasCode(error, NOT_FOUND) && 'turn' in Object(error.data);
-    const text = isLost ? 'The message didn’t reach the agent.' : describe(error);
+    const text = isPromptLost(error) ? 'The message didn’t reach the agent.' : describe(error);
     this.transcript.value.addNotice('error', text);
     if (this.draft.value || this.attachments.value.length > 0) return;
     this.draft.value = prompt.find((block) => block.type === 'text')?.text ?? '';

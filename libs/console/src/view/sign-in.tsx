@@ -33,7 +33,7 @@ export function SignIn({ app }: { app: AgentConsole }): VNode {
     <div class="sign-in">
       <Icon name="lock" />
       <h2>Sign in</h2>
-      <p role="alert">{problem?.message ?? 'The agent wants to know who you are.'}</p>
+      <p role="alert">{problem?.message ?? app.signInReason.value}</p>
       {methods.map(({ id, name, description }) => (
         <button
           type="button"

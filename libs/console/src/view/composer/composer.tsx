@@ -5,7 +5,7 @@ import type { AgentConsole } from '../../model/agent-console.js';
 import { attachmentOf } from '../../model/attachments.js';
 import { describe } from '../../model/errors.js';
 import type { Session } from '../../model/session.js';
-import { focusComposer } from '../controls.js';
+import { focusComposer, isRepeat, isTouchScreen } from '../controls.js';
 import { Icon, IconButton } from '../icon.js';
 import { dataUrl, nameOf } from '../text/block.js';
 import { useCommandMenu } from './command-menu.js';
@@ -23,11 +23,6 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
   const hint = commands.value.find(({ name }) => draft.value.startsWith(`/${name} `));
 
   useLayoutEffect(focusComposer, []);
-  useLayoutEffect(() => {
-    const { style } = field.current!;
-    style.height = '0';
-    style.height = `${field.current!.scrollHeight}px`;
-  }, [draft.value]);
 
   const attach = (event: Event, files: FileList | null | undefined): void => {
     if (!files?.length) return;
@@ -42,7 +37,7 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.isComposing) return;
     if (!menu.takesKey(event)) {
-      if (event.key === 'Enter' && !event.shiftKey) session.send();
+      if (event.key === 'Enter' && !event.shiftKey && !isTouchScreen()) session.send();
       else if (event.key === 'ArrowUp' && !draft.value)
         draft.value = session.transcript.value.lastPrompt;
       else return;
@@ -60,22 +55,24 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
     >
       {menu.view}
       <Attachments session={session} />
-      <textarea
-        id="prompt"
-        ref={field}
-        rows={1}
-        aria-label="Message"
-        aria-controls={menu.view && 'commands'}
-        aria-activedescendant={menu.activeId}
-        enterkeyhint="send"
-        placeholder={
-          commands.value.length > 0 ? 'Write a message, or / for commands' : 'Write a message'
-        }
-        value={draft.value}
-        onInput={({ currentTarget }) => (draft.value = currentTarget.value)}
-        onKeyDown={onKeyDown}
-        onPaste={(event) => takesFiles && attach(event, event.clipboardData?.files)}
-      />
+      <div class="growing" data-text={draft.value.slice(0, 5000)}>
+        <textarea
+          id="prompt"
+          ref={field}
+          rows={1}
+          aria-label="Message"
+          aria-controls={menu.view && 'commands'}
+          aria-activedescendant={menu.activeId}
+
+          placeholder={
+            commands.value.length > 0 ? 'Write a message, or / for commands' : 'Write a message'
+          }
+          value={draft.value}
+          onInput={({ currentTarget }) => (draft.value = currentTarget.value)}
+          onKeyDown={onKeyDown}
+          onPaste={(event) => takesFiles && attach(event, event.clipboardData?.files)}
+        />
+      </div>
       {hint && (
         <p class="hint">
           <code>
@@ -109,7 +106,8 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
           aria-label={isRunning ? 'Stop' : 'Send'}
           title={isRunning ? 'Stop (Esc)' : 'Send (Enter)'}
           disabled={!session.connection.value || (isEmpty && !isRunning)}
-          onClick={() => {
+          onClick={(event) => {
+            if (isRepeat(event)) return;
             if (isRunning) session.stop();
             else session.send();
             focusComposer();

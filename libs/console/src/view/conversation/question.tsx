@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Permission, Question } from '../../model/questions.js';
 import type { Session } from '../../model/session.js';
-import { focusComposer } from '../controls.js';
+import { focusComposer, isRepeat } from '../controls.js';
 import { Icon } from '../icon.js';
 import { ElicitationForm } from './elicitation.js';
 import { ToolDetails } from './tool-call.js';
@@ -54,7 +54,9 @@ function PermissionForm({ question, session }: { question: Permission; session: 
           <button
             type="button"
             class={kind === 'allow_once' && !isChoice ? 'button primary' : 'button'}
-            onClick={() => question.answer({ outcome: { outcome: 'selected', optionId } })}
+            onClick={(event) =>
+              isRepeat(event) || question.answer({ outcome: { outcome: 'selected', optionId } })
+            }
           >
             {name}
           </button>
