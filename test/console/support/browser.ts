@@ -25,7 +25,7 @@ export async function serve(agent, acp = {}, rest = {}) {
   const helper = (typeof agent === 'function' ? agentWith(agent) : agent).build();
   const started = await startApp({
     platform: 'express',
-    acp: { console: true, agents: { helper }, ...acp },
+    acp: { console: true, shutdownTimeout: 0, agents: { helper }, ...acp },
     ...rest,
   });
   return { ...started, url: `http://${started.address}/acp` };
