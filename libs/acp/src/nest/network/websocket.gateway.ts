@@ -17,7 +17,7 @@ export class WebSocketGateway {
   static async create(doorman: Doorman, limits: AcpLimits): Promise<WebSocketGateway> {
     const { WsAdapter } = await loadPeer(
       'The `websocket` option',
-      '@nestjs/platform-ws @nestjs/websockets',
+      '@nestjs/platform-ws @nestjs/websockets (on Nest 11, add @11 to each)',
       () => import('@nestjs/platform-ws'),
     );
     // A private adapter on a dummy server: a global one would replace the application's socket.io.
