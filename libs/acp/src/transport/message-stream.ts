@@ -7,6 +7,7 @@ import { decode, Unreadable } from './decode.js';
 import { Inbox } from './inbox.js';
 import type { CloseReason, Link } from './link.js';
 import { MOST_BUFFERS, Outbox } from './outbox.js';
+import { printWire, wireDebug } from './wire-debug.js';
 
 export type StreamLimits = Pick<AcpLimits, 'messageBytes' | 'depth' | 'bufferedBytes' | 'stall'>;
 
@@ -56,6 +57,9 @@ export class MessageStream {
     this.outbox = new Outbox(link, limits, () =>
       this.abort(`the peer read nothing for ${nameLimit(limits, 'stall')}`),
     );
+    if (wireDebug.enabled) {
+      printWire(this, link, () => (this.listener?.answersGarbage ? 'agent' : 'client'));
+    }
   }
 
   /** Resolves when the link has been closed. */

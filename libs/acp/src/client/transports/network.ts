@@ -7,7 +7,7 @@ import type { UrlTransport } from '../options.js';
 import type { ClientSettings } from '../settings.js';
 import type { Channel, Dialer } from './channel.js';
 import type { Endpoint } from './endpoint.js';
-import { masker } from './secrets.js';
+import { masker } from '../../protocol/secrets.js';
 
 const KINDS: Record<string, 'websocket' | 'http' | undefined> = {
   'ws:': 'websocket',

@@ -9,7 +9,7 @@ import { ProcessTree } from '../local/process-tree.js';
 import type { SubprocessTransport } from '../options.js';
 import type { ClientSettings } from '../settings.js';
 import { type Channel, type Dialer, endStream } from './channel.js';
-import { looksSecret, masker } from './secrets.js';
+import { looksSecret, masker } from '../../protocol/secrets.js';
 
 const STDERR_TAIL = 4096;
 const LONGEST_LABEL = 300;

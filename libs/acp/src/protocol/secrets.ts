@@ -1,4 +1,4 @@
-const SECRET_NAME = /key|token|secret|passw|credential|auth|cookie/i;
+export const SECRET_NAME = /key|token|secret|passw|credential|auth|cookie/i;
 
 export function looksSecret(name: string): boolean {
   return SECRET_NAME.test(name);
