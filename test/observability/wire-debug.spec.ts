@@ -23,7 +23,7 @@ const request = (method, params) => ({ jsonrpc: '2.0', id: method, method, param
 const initialize = request('initialize', { protocolVersion: 1 });
 
 it.each(['memory', 'ws', 'http'])('prints both sides of a connection over %s', async (over) => {
-  const { exited, output } = startProcess([built('fixtures/wire-debug.js'), over], { env });
+  const { exited, output } = startProcess([built('fixtures/agent-and-client.js'), over], { env });
   expect(await exited).toMatchObject({ code: 0 });
   const sent = printed(output.stderr, 'client', '->');
   const answered = printed(output.stderr, 'agent', '->');

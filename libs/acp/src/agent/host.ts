@@ -1,4 +1,5 @@
 import type { Log } from '../protocol/log.js';
+import { countConnection } from '../protocol/telemetry/connections.js';
 import type { MessageStream } from '../transport/message-stream.js';
 import { Connection } from './connection/connection.js';
 import type { Caller } from './connection/identity.js';
@@ -41,6 +42,7 @@ export class AgentHost {
   connect(agent: AgentDefinition, stream: MessageStream, caller: Caller): Connection {
     const connection = new Connection(this, agent, stream, caller);
     this.connections.add(connection);
+    countConnection({ 'acp.side': 'agent', 'gen_ai.agent.name': agent.name }, stream);
     if (this.closing) void connection.drain(SHUTDOWN);
     return connection;
   }

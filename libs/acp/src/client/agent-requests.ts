@@ -7,12 +7,13 @@ import type { AcpSessionContext, ExtensionHandlers } from './handlers.js';
 import { masked } from './masked.js';
 import { answerQuestions } from './questions.js';
 import type { SessionState } from './session-state.js';
+import { tracingRequests } from './tracing.js';
 
 /** The SDK app that answers one connection's requests. It serves only what was advertised. */
 export function appFor(core: ClientCore, connection: AgentConnection): Acp.ClientApp {
   const { files, terminals, extRequests } = core.settings;
   const { fs, terminal } = connection.capabilities;
-  const app = clientApp();
+  const app = tracingRequests(core, clientApp());
 
   const inSession =
     <Request extends { sessionId: string }, Response>(

@@ -2,6 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { BehaviorSubject } from 'rxjs';
 import { after, handled, noop, untilAborted } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
+import { countConnection } from '../protocol/telemetry/connections.js';
+import { telemetry } from '../protocol/telemetry/telemetry.js';
 import type { Authenticator } from './authenticator.js';
 import { AgentConnection, type ConnectionHost } from './connection.js';
 import { AcpConnectionError, ConnectionDropped } from './errors.js';
@@ -143,6 +145,7 @@ export class Supervisor {
       const message = connection?.mask(messageOf(cause)) ?? messageOf(cause);
       const error = cause instanceof AcpConnectionError ? cause : new AcpConnectionError(message);
       if (connection) this.retire(connection, error);
+      if (!this.stopped.signal.aborted) telemetry()?.connectFailures.add(1, labelsOf(dialer));
       return error;
     }
   }
@@ -150,6 +153,7 @@ export class Supervisor {
   private adopt(connection: AgentConnection): AgentConnection {
     const since = performance.now();
     this.latest = connection;
+    countConnection(labelsOf(connection.dialer), connection.stream);
     void connection.lost.then((error) => {
       this.retire(connection, error);
       if (this.stopped.signal.aborted) return;
@@ -177,6 +181,10 @@ export class Supervisor {
     this.closing.add(closed);
     void closed.then(() => this.closing.delete(closed));
   }
+}
+
+function labelsOf({ kind }: Dialer): Record<string, string> {
+  return { 'acp.side': 'client', 'acp.transport': kind };
 }
 
 function noTransportWorked(

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { TurnTrace } from '../protocol/telemetry/turn-trace.js';
 import type { AcpUpdate } from './handlers.js';
 
 /** A tool call with all its updates applied. */
@@ -22,6 +23,8 @@ const BATCH = 1024;
 
 /** Adds up a turn's updates. */
 export class TurnRecord {
+  /** @internal Its type is of an optional peer. */
+  trace: TurnTrace | undefined;
   private text = '';
   private chunks: string[] = [];
   private readonly toolCalls = new Map<string, Acp.ToolCall>();
@@ -36,6 +39,7 @@ export class TurnRecord {
       case 'tool_call':
       case 'tool_call_update':
         this.addToolCall(update);
+        this.trace?.toolUpdate(update);
         break;
       case 'plan':
         this.plan = update;

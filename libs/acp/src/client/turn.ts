@@ -12,6 +12,7 @@ import type { AcpUpdate } from './handlers.js';
 import type { AcpPromptOptions } from './options.js';
 import { ensureAttached } from './session-restore.js';
 import { KEPT_UPDATES, type SessionState } from './session-state.js';
+import { traceTurn } from './tracing.js';
 import { type AcpTurnResult, TurnRecord } from './turn-record.js';
 
 /** A running turn. Await it for the result, iterate it for its updates, or cancel it. */
@@ -47,7 +48,9 @@ export class Turn {
     readonly options: AcpPromptOptions,
   ) {
     this.id = session.turnPrefix + ++session.turns;
-    void this.run();
+    const trace = traceTurn(core, { sessionId: session.id, prompt, _meta: options._meta });
+    this.record.trace = trace;
+    void (trace ? trace.operation.run(() => this.run()) : this.run());
   }
 
   get handle(): AcpTurn {
@@ -205,10 +208,14 @@ export class Turn {
 
   private resolve(response: Acp.PromptResponse): void {
     if (!this.isRunning) clearTimeout(this.graceTimer);
-    if (!this.source.isSettled) this.source.resolve(this.record.toResult(response));
+    if (this.source.isSettled) return;
+    const result = this.record.toResult(response);
+    this.record.trace?.end(result, result.text);
+    this.source.resolve(result);
   }
 
   private reject(error: unknown): void {
+    this.record.trace?.fail(error);
     this.source.reject(error, this.core.wasHandled(error));
   }
 }

@@ -12,6 +12,8 @@ export interface UnknownUpdate {
 export interface DelegationOptions {
   /** Aborts when the turn is cancelled. The target then resolves as `cancelled`. */
   signal: AbortSignal;
+  /** The W3C trace context that the turn's own prompt came with, if any. */
+  _meta?: Record<string, unknown>;
   /** Takes each update in order. Await it, so that the reader's pace reaches the source. */
   onUpdate(this: void, update: Acp.SessionUpdate | UnknownUpdate): MaybePromise<void>;
   /** Puts a permission request to the turn's own client. */

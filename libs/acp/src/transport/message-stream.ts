@@ -1,4 +1,10 @@
-import type { AnyMessage, AnyResponse, JsonRpcId, Stream } from '@agentclientprotocol/sdk';
+import type {
+  AnyMessage,
+  AnyResponse,
+  ErrorResponse,
+  JsonRpcId,
+  Stream,
+} from '@agentclientprotocol/sdk';
 import { deferred, DONE, noop } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
 import { type AcpLimits, nameLimit } from '../protocol/limits.js';
@@ -20,7 +26,7 @@ export interface StreamListener {
   /** Input could not be read. A request has been answered, and a call that it answered has failed. */
   unreadable(input: Unreadable): void;
   /** The SDK's answer to a request is in the outbox, so whatever is sent now follows it. */
-  answered?(id: JsonRpcId): void;
+  answered?(id: JsonRpcId, error?: ErrorResponse): void;
   /** An answer is not JSON, such as one with a BigInt. Gives the error to send in its place. */
   unsendable(error: unknown): RequestError;
   /** Everything that the peer sent has been dispatched. Output works until `close()`, if not `lost`. */
@@ -226,7 +232,7 @@ export class MessageStream {
     } catch (error) {
       this.refuse(answer.id, this.listener!.unsendable(error));
     }
-    this.listener?.answered?.(answer.id);
+    this.listener?.answered?.(answer.id, 'error' in answer ? answer.error : undefined);
   }
 
   /** Answers can't wait for room, so a peer that asks without reading has to wait instead. */

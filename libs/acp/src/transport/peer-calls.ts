@@ -1,6 +1,8 @@
 import type { SendRequestOptions } from '@agentclientprotocol/sdk';
 import { after, handled, untilAborted } from '../protocol/async.js';
 import { RequestError } from '../protocol/sdk.js';
+import { traceSending } from '../protocol/telemetry/requests.js';
+import { telemetry } from '../protocol/telemetry/telemetry.js';
 import type { MessageStream } from './message-stream.js';
 
 /** Options for one call to the peer. */
@@ -33,10 +35,26 @@ export class PeerCalls {
     private readonly stream: MessageStream,
     private readonly sdk: Requester,
     private readonly requestTimeout: number,
+    /** The name of the agent that sends them; nothing for a client. */
+    private readonly agent?: string,
   ) {}
 
   /** `onLate` gets an answer that arrives after the call was given up. */
-  async request<T>(
+  request<T>(
+    method: string,
+    params: unknown,
+    options?: CallOptions & { onLate?: (result: T) => void },
+  ): Promise<T> {
+    const otel = telemetry();
+    if (!otel) return this.send(method, params, options);
+    const { agent } = this;
+    const side = agent === undefined ? 'client' : 'agent';
+    return traceSending(otel, { side, agent, method, params }, (sent) =>
+      this.send(method, sent, options),
+    );
+  }
+
+  private async send<T>(
     method: string,
     params: unknown,
     { signal, timeout, onLate }: CallOptions & { onLate?: (result: T) => void } = {},

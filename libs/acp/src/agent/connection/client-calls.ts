@@ -26,7 +26,8 @@ export class ClientCalls implements ClientPort {
     private readonly connection: Connection,
     sdk: Acp.AgentContext,
   ) {
-    this.peer = new PeerCalls(connection.stream, sdk, connection.host.settings.requestTimeout);
+    const { stream, host, agent } = connection;
+    this.peer = new PeerCalls(stream, sdk, host.settings.requestTimeout, agent.name);
     this.gauge = new OutputGauge(connection.stream.limits);
   }
 

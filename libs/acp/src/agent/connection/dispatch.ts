@@ -10,6 +10,7 @@ import { HANDLER_NAMES, servingKey } from '../definition/handlers.js';
 import { overLimit, toRequestError } from '../failures.js';
 import { runMethod } from '../methods/method.js';
 import type { Session } from '../session/session.js';
+import { traced, traceRefusal } from './call-trace.js';
 import { Call } from './call.js';
 import type { Connection } from './connection.js';
 
@@ -48,13 +49,17 @@ export function connectSdk(connection: Connection): Acp.AgentConnection {
 function onRequest({ client, params, requestId }: Incoming): Promise<unknown> {
   const call = connections.get(connectionKey(client))!.calls.get(requestId as Acp.JsonRpcId)!;
   call.params = params;
-  return runMethod(call);
+  return runTraced(call);
+}
+
+function runTraced(call: Call): Promise<unknown> {
+  return traced(call, runMethod);
 }
 
 function onNotification({ client, method, params }: Incoming): void {
   const connection = connections.get(connectionKey(client))!;
   const { calls, stream, host } = connection;
-  void notify(new Call(connection, method), params);
+  void notify(new Call(connection, method), params, runTraced);
   // Notifications can't be refused, so a flood of them has to wait.
   if (calls.notifications >= host.settings.limits.requests) stream.hold(calls.changed());
 }
@@ -72,12 +77,12 @@ export function runInternally(
   return notify(call, params);
 }
 
-async function notify(call: Call, params: unknown): Promise<void> {
+async function notify(call: Call, params: unknown, run = runMethod): Promise<void> {
   const { calls, host } = call.connection;
   call.params = params;
   calls.add(call);
   try {
-    await runMethod(call);
+    await run(call);
   } catch (error) {
     // An unexpected error has been logged. The message of another may quote the client.
     const { code, data } = error as RequestError;
@@ -99,14 +104,21 @@ class Gate implements StreamListener {
     if (!('id' in message)) return this.takeNotification(message);
     const { calls, stream } = this.connection;
     const refusal = this.refusalOf(message);
-    if (refusal) stream.refuse(message.id, refusal);
-    else calls.add(new Call(this.connection, message.method, message.id));
+    if (refusal) {
+      stream.refuse(message.id, refusal);
+      traceRefusal(this.connection, message, refusal);
+    } else calls.add(new Call(this.connection, message.method, message.id));
     return refusal !== undefined;
   }
 
-  answered(id: Acp.JsonRpcId): void {
+  answered(id: Acp.JsonRpcId, error?: Acp.ErrorResponse): void {
     const call = this.connection.calls.get(id);
-    if (call) this.connection.calls.remove(call);
+    if (!call) return;
+    if (error && !call.failed) {
+      // The SDK refused it, so it never ran.
+      traceRefusal(this.connection, call, new RequestError(error.code, error.message));
+    }
+    this.connection.calls.remove(call);
   }
 
   unreadable({ envelope, error }: Unreadable): void {

@@ -3,6 +3,8 @@ import type { MaybePromise } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
 import { invalidParams } from '../../protocol/errors.js';
 import { nameLimit } from '../../protocol/limits.js';
+import { telemetry } from '../../protocol/telemetry/telemetry.js';
+import { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
 import type { Call } from '../connection/call.js';
 import type { Invoke } from '../definition/definition.js';
 import { overLimit } from '../failures.js';
@@ -37,7 +39,7 @@ export const prompt: Method<Acp.PromptRequest> = {
       count(turn);
       const beginning = turn.session.beginTurn(turn);
       const earlier = beginning && (await beginning);
-      return earlier ? answerOf(earlier) : await work(turn, handler!);
+      return earlier ? answerOf(earlier) : await tracedWork(turn, handler!);
     } catch (error) {
       // Here, so that interceptors and filters don't see these as failures.
       if (turn.isCancelled) return { stopReason: 'cancelled' };
@@ -80,6 +82,15 @@ function count(turn: Turn): void {
     throw overLimit(`Too many running turns: the limit is ${nameLimit(settings.limits, 'turns')}`);
   }
   turns.add((turn.countedFor = owner));
+}
+
+function tracedWork(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
+  const otel = telemetry();
+  if (!otel || turn.hasEnded) return work(turn, handler);
+  const { connection, params } = turn.call;
+  // An interceptor may run the handler again.
+  turn.trace ??= new TurnTrace(otel, 'agent', connection.agent.name, params);
+  return turn.trace.operation.run(() => work(turn, handler));
 }
 
 async function work(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {

@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
-import type { Settings } from '../session/settings.js';
+import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
 import { isToolUpdate } from '../session/updates.js';
 import { pickOption } from './questions.js';
 import type { Turn } from './turn.js';
@@ -14,8 +14,9 @@ export async function delegate(
   turn.checkRunning();
   const { stopReason } = await target.prompt(prompt, {
     signal: turn.call.signal,
+    _meta: traceKeysOf(turn.call.params._meta),
     onUpdate: (update) => {
-      const passed = passable(update, turn.session.settings);
+      const passed = passable(update, turn);
       return passed && turn.send(passed);
     },
     onPermission: async ({ toolCall, options }) => {
@@ -34,8 +35,9 @@ export async function delegate(
 /** What our client can take of the target's update. Its modes and options count if we offered them. */
 function passable(
   update: Acp.SessionUpdate | UnknownUpdate,
-  settings: Settings,
+  turn: Turn,
 ): Acp.SessionUpdate | undefined {
+  const { settings } = turn.session;
   switch (update.sessionUpdate) {
     case 'unknown':
     case 'user_message_chunk': // Our client has shown the prompt.
@@ -52,8 +54,12 @@ function passable(
         ? update
         : { ...update, configOptions: ours.map((option) => theirs.get(option.id) ?? option) };
     }
-    default:
-      return isToolUpdate(update) ? withoutTerminals(update) : update;
+    default: {
+      if (!isToolUpdate(update)) return update;
+      const passed = withoutTerminals(update);
+      turn.trace?.forwards(passed);
+      return passed;
+    }
   }
 }
 

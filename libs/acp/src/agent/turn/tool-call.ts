@@ -39,19 +39,24 @@ export async function runTool<T>(
     { sessionUpdate: 'tool_call', ...described, title, status } as Acp.SessionUpdate,
     true,
   );
+  const tools = turn.trace?.tools;
+  const span = tools?.get(call.id);
+  const inSpan = <R>(step: () => R): R => (span ? span.run(step) : step());
   try {
     if (permission) {
       const remember = permission === true ? undefined : permission.remember;
-      const allowed = await askPermission(turn, { ...described, status }, remember);
+      const allowed = await inSpan(() => askPermission(turn, { ...described, status }, remember));
       turn.checkRunning();
       if (!allowed) throw new AcpPermissionError(title);
       await call.send({ status: 'in_progress' });
     }
     turn.checkRunning();
-    const result = await work(call);
+    const result = await inSpan(() => work(call));
     await call.end('completed');
     return result;
   } catch (error) {
+    if (turn.isCancelled) tools?.end(call.id, 'cancelled');
+    else if (error instanceof AcpPermissionError) tools?.end(call.id, 'denied');
     await call.end('failed', turn.call.aborted ? undefined : shownCause(error));
     throw error;
   }

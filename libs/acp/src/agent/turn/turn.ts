@@ -10,6 +10,7 @@ import {
 import { messageOf } from '../../protocol/errors.js';
 import { RECONNECT } from '../../protocol/extensions.js';
 import { RequestError } from '../../protocol/sdk.js';
+import type { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
 import type { Call } from '../connection/call.js';
 import { Overrun } from '../session/output-gauge.js';
 import type { Outcome, Session } from '../session/session.js';
@@ -34,6 +35,8 @@ export class Turn {
   countedFor: unknown;
   /** Whether the agent's handler is running. */
   isWorking = false;
+  /** @internal Its type is of an optional peer. */
+  trace: TurnTrace | undefined;
   private isOver = false;
   private hasLeft = false;
   private ownId: string | undefined;
@@ -134,6 +137,8 @@ export class Turn {
       if (broke || isOwn) this.session.failTool(toolCallId);
     }
     this.session.quiet = this.call.aborted !== undefined;
+    if ('error' in outcome) this.trace?.fail(outcome.error);
+    else this.trace?.end(outcome.result);
     return this.session.endTurn(this, outcome);
   }
 
@@ -152,6 +157,7 @@ export class Turn {
 
   private track(update: Acp.ToolCallUpdate & { sessionUpdate: string }, isOwn: boolean): void {
     const { toolCallId, status } = update;
+    this.trace?.toolUpdate(update, isOwn);
     if (status === 'completed' || status === 'failed') this.openTools?.delete(toolCallId);
     else if (update.sessionUpdate === 'tool_call')
       (this.openTools ??= new Map()).set(toolCallId, isOwn);
