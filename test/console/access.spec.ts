@@ -108,7 +108,7 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     const peer = await connect();
     const ui = await visit(url);
     await ui.has(ui.page.getByRole('alert'), expect.stringContaining('too many connections'));
-    await peer.close();
+    peer.close();
     await ui.is('Connected');
   });
 });

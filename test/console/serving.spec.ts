@@ -15,7 +15,7 @@ const check = (url, headers = {}) =>
 describe.each(PLATFORMS)('serving the console on %s', (platform) => {
   it('gives the page without `identify`, under a policy that allows only its own code', async () => {
     let asked = 0;
-    const { url } = await serve(echo, { identify: () => void asked++ }, { platform });
+    const { url } = await serve(echo, { identify: () => ({ id: ++asked }) }, { platform });
     const response = await get(url);
     const html = await response.text();
     const hashOf = (tag) =>

@@ -53,7 +53,7 @@ export function startSdk({ tracing = true } = {}) {
     /** A span and all below it, indented. */
     tree: (root) => outline(span(root)),
     /** A metric's series: their attributes, and the value or a histogram's count. */
-    async series(name): Promise<any[]> {
+    series: async (name): Promise<any[]> => {
       const { scopeMetrics } = (await reader.collect()).resourceMetrics;
       const metric = scopeMetrics
         .flatMap((it) => it.metrics)
