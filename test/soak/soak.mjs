@@ -10,7 +10,7 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { AcpAgentBuilder, AcpModule } from 'nestjs-acp';
-import { AgentServer } from '../../dist/libs/acp/nest/agent-server.js';
+import { AgentServer } from '#internal';
 
 const CYCLES = Number(process.argv[2] ?? 10_000);
 const WARM_UP = 1000;

@@ -17,6 +17,7 @@ export { connected } from './client/builder.js';
 export { ClientCore } from './client/core.js';
 export { LinePicker } from './client/local/lines.js';
 export { OutputBuffer } from './client/local/output-buffer.js';
+export { AgentServer } from './nest/agent-server.js';
 export { acpClients } from './nest/clients/acp-clients.js';
 export { ClientLifecycle } from './nest/clients/client-lifecycle.js';
 export { ownAgents } from './nest/clients/own-agents.js';

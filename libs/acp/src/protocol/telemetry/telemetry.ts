@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module';
 import type * as Otel from '@opentelemetry/api';
+import { loadOtelApi } from '#otel-api';
 import { messageOf } from '../errors.js';
 import { stderrLog } from '../log.js';
 import { Vocabulary } from './vocabulary.js';
@@ -98,7 +98,7 @@ export function telemetry(): Telemetry | undefined {
 
 function load(): Telemetry | undefined {
   try {
-    return new Telemetry(createRequire(import.meta.url)('@opentelemetry/api') as typeof Otel);
+    return new Telemetry(loadOtelApi());
   } catch (error) {
     // An SDK that was injected into the process brings its own copy, out of our reach.
     const cause = messageOf(error).split('\n')[0];

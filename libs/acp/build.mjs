@@ -1,0 +1,28 @@
+// Bundles the main entry. Node takes a fifth longer to start an agent from its separate modules.
+// The typings come from tsc.
+import { readdirSync, rmSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'rolldown';
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const dir = here('../../dist/libs/acp');
+
+const { output } = await build({
+  input: [here('src/index.ts'), here('src/internal.ts')],
+  tsconfig: here('tsconfig.lib.json'),
+  platform: 'node',
+  // Every package, but for the bundler's own helpers for decorators.
+  external: (id) => !/^(\.|@oxc-project\/)/.test(id) && !isAbsolute(id),
+  output: {
+    dir,
+    chunkFileNames: ({ moduleIds }) =>
+      moduleIds.includes(here('src/protocol/errors.ts')) ? 'core.js' : '[name].js',
+    minifyInternalExports: false,
+  },
+});
+
+const written = output.map(({ fileName }) => join(fileName));
+for (const file of readdirSync(dir, { recursive: true })) {
+  if (file.endsWith('.js') && !written.includes(file)) rmSync(join(dir, file));
+}

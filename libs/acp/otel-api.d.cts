@@ -1,0 +1,3 @@
+import type * as Otel from '@opentelemetry/api';
+
+export function loadOtelApi(): typeof Otel;
