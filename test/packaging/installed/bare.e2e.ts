@@ -1,6 +1,14 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { entries, optionalPeers } from '../manifest.js';
-import { compileTypings, expectEcho, install, runsTheFirstAgent, scratch, tarball, TYPESCRIPT } from './checks.js';
+import {
+  compileTypings,
+  expectEcho,
+  install,
+  runsTheFirstAgent,
+  scratch,
+  tarball,
+  TYPESCRIPT,
+} from './checks.js';
 
 const app = scratch('bare');
 
@@ -66,7 +74,10 @@ describe('the tarball with no optional peer', () => {
   });
 
   it('leads to a working gRPC transport, one install line at a time', async () => {
-    for (const line of ['npm install @a2a-js/sdk', 'npm install @grpc/grpc-js @bufbuild/protobuf']) {
+    for (const line of [
+      'npm install @a2a-js/sdk',
+      'npm install @grpc/grpc-js @bufbuild/protobuf',
+    ]) {
       expect(await lineFor('grpc')).toBe(line);
       await app.npm(...line.split(' ').slice(1));
     }

@@ -28,7 +28,9 @@ describe.each([
   });
 
   it.runIf(major === '11')('has the typings with "module": "commonjs" too', async () => {
-    expect(await compileTypings(app, 'typings.ts', { module: 'commonjs', esModuleInterop: true })).toBe('');
+    expect(
+      await compileTypings(app, 'typings.ts', { module: 'commonjs', esModuleInterop: true }),
+    ).toBe('');
   });
 
   describe('with an agent', () => {
@@ -46,14 +48,20 @@ describe.each([
       app.copy('test/packaging/apps/echo-spec.ts', 'src/echo.spec.ts');
       app.copy('test/packaging/apps/builder.cjs', 'builder.cjs');
       if (runner === 'jest') {
-        const jest = { ...manifest().jest, ...readJson(root, 'test/examples/installing-jest.json') };
+        const jest = {
+          ...manifest().jest,
+          ...readJson(root, 'test/examples/installing-jest.json'),
+        };
         // The test is shared with the ESM app, whose imports need the extension.
         jest.moduleNameMapper = { '^(\\./server/echo\\.module)\\.js$': '$1' };
         app.write('package.json', { ...manifest(), jest });
       }
       const json = runner === 'jest' ? '--json' : '--reporter=json';
       await app.npm('test', '--', json, '--outputFile=results.json');
-      expect(readJson(app.path, 'results.json')).toMatchObject({ success: true, numPassedTests: 7 });
+      expect(readJson(app.path, 'results.json')).toMatchObject({
+        success: true,
+        numPassedTests: 7,
+      });
     });
   });
 });

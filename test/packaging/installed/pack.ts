@@ -13,7 +13,8 @@ export default async function pack({ provide }) {
     if (file && existsSync(join(root, file))) repository.copy(file, file);
   }
   const settings = ['user.name=test', 'user.email=test@example.com', 'commit.gpgsign=false'];
-  const git = (...args) => repository.run('git', [...settings.flatMap((it) => ['-c', it]), ...args]);
+  const git = (...args) =>
+    repository.run('git', [...settings.flatMap((it) => ['-c', it]), ...args]);
   await git('init');
   await git('add', '.');
   await git('commit', '-m', 'The working tree');
