@@ -4,6 +4,7 @@ const MASK = '***';
 const LONGEST_TEXT = 2000;
 const DEEPEST = 32;
 const MOST_REMEMBERED = 200;
+const PARSE_ERROR = -32700;
 
 /** Keys of the protocol that only look secret. */
 const HARMLESS_KEY = /^(?:auth|authMethods)$/;
@@ -26,7 +27,7 @@ export class WireMask {
   private readonly signIns = new Set<unknown>();
 
   apply(message: unknown): unknown {
-    const { id, method, params, result } = Object(message) as Record<string, unknown>;
+    const { id, method, params, result, error } = Object(message) as Record<string, unknown>;
     const hidden: Record<string, unknown> = {};
     if (method === 'authenticate') {
       const { methodId, ...rest } = Object(params) as Record<string, unknown>;
@@ -34,6 +35,9 @@ export class WireMask {
       hidden.params = { methodId: this.walk(methodId, 1), ...(this.hide(rest, 1, true) as object) };
     } else if (result !== undefined && this.signIns.delete(id)) {
       hidden.result = this.hide(result, 1, true);
+    } else if ((Object(error) as Record<string, unknown>).code === PARSE_ERROR) {
+      // A parser quotes the text that it refused, which has no keys to tell secrets by.
+      hidden.error = { code: PARSE_ERROR, message: MASK };
     }
     const shown = this.walk(message, 0);
     return Object.keys(hidden).length > 0 ? { ...(shown as object), ...hidden } : shown;
