@@ -44,7 +44,7 @@ export function App({ app }: { app: AgentConsole }): VNode {
             aria-expanded={showsSessions}
             onClick={() => layout.showSessions(true)}
           />
-          <h2 class="title">{session && (session.title.value || 'New session')}</h2>
+          <h2 class="title">{session ? session.title.value || 'New session' : 'Console'}</h2>
           <Status app={app} />
           <IconButton
             icon="theme"
