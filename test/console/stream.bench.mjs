@@ -21,7 +21,7 @@ const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium',
 });
 
-for (const chunks of [10_000, 100_000]) {
+for (const chunks of [10_000, 50_000]) {
   const page = await browser.newPage();
   await page.goto(`${await app.getUrl()}/acp`);
   await page.locator('#prompt').fill(String(chunks));

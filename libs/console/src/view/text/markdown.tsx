@@ -19,11 +19,15 @@ export function Markdown({ text }: { text: string }): VNode {
   }, [text]);
 }
 
-/** Preact skips an element that it has drawn before, and the browser one that is off screen. */
+/** Preact skips a component whose element it has drawn before; it would walk a plain `div` again. */
 function runOf(tokens: Token[]): VNode {
-  const run = drawn.get(tokens) ?? <div class="run">{elements(tokens, 0)}</div>;
+  const run = drawn.get(tokens) ?? <Run tokens={tokens} />;
   drawn.set(tokens, run);
   return run;
+}
+
+function Run({ tokens }: { tokens: Token[] }): VNode {
+  return <div class="run">{elements(tokens, 0)}</div>;
 }
 
 function elements(tokens: Token[], depth: number): ComponentChildren {
