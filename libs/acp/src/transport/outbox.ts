@@ -11,6 +11,13 @@ const SLICE_MS = 5;
 interface Batch {
   messages: string[];
   bytes: number;
+  /** Holds the messages while the batch waits. */
+  lines?: string;
+}
+
+/** One flat string costs the garbage collector far less than hundreds that are joined from pieces. */
+function pack(batch: Batch): void {
+  if (batch.messages.length > 1) batch.lines = batch.messages.splice(0).join('\n');
 }
 
 /**
@@ -67,7 +74,9 @@ export class Outbox {
       this.room ??= deferred();
       this.stallTimer ??= after(this.limits.stall, this.onStall);
     }
-    if (batch.bytes >= BATCH_BYTES) this.write();
+    if (batch.bytes < BATCH_BYTES) return;
+    if (this.writing) pack(batch);
+    else this.write();
   }
 
   /** Resolves when a sender may go on: there is room, and other connections have had their turn. */
@@ -106,7 +115,7 @@ export class Outbox {
     if (!batch) return;
     this.writing = true;
     if (this.link.isBuffered) this.stallTimer ??= after(this.limits.stall, this.onStall);
-    this.link.write(batch.messages, () => {
+    this.link.write(batch.lines?.split('\n') ?? batch.messages, () => {
       if (this.discarded) return;
       this.writing = false;
       this.unsent -= batch.bytes;
