@@ -6,6 +6,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { getHeapCodeStatistics } from 'node:v8';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
@@ -15,7 +16,7 @@ import { AgentServer } from '#internal';
 const CYCLES = Number(process.argv[2] ?? 10_000);
 const WARM_UP = 1000;
 const ROUNDS = 5;
-/** Compiled code settles slowly, so a little growth is allowed. */
+/** V8's own tables settle slowly, so a little growth is allowed: about 100 bytes a cycle. */
 const HEAP_SLACK = 1024 * 1024;
 
 // Node lists only the timers that keep the process alive.
@@ -38,6 +39,13 @@ const agent = new AcpAgentBuilder()
     counts.disconnects++;
   })
   .build();
+
+/** The heap without compiled code, which grows for as long as V8 finds functions to optimize. */
+function dataBytes() {
+  const { heapUsed } = process.memoryUsage();
+  const code = getHeapCodeStatistics();
+  return heapUsed - code.code_and_metadata_size - code.bytecode_and_metadata_size;
+}
 
 async function soak(platform) {
   class AppModule {}
@@ -70,7 +78,7 @@ async function soak(platform) {
       sockets: await promisify(server.getConnections.bind(server))(),
       timers: timers.size,
       listeners: listenersOf(server) + listenersOf(process),
-      heap: process.memoryUsage().heapUsed,
+      heap: dataBytes(),
     };
   }
 
