@@ -1,4 +1,4 @@
-// Bundles the main entry. Node takes a fifth longer to start an agent from its separate modules.
+// Bundles the main entry. Loading its separate modules would slow an agent's start.
 // The typings come from tsc.
 import { readdirSync, rmSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';

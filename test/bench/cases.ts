@@ -212,6 +212,7 @@ export const CASES = [
     unit: 'ms',
     sides: { '32 MB': () => loadTime(1e6), '3.2 MB': () => loadTime(1e5) },
     targets: { '3.2 MB': 12 },
+    rounds: 9,
   },
   {
     name: 'sqlite-list',
