@@ -15,7 +15,7 @@ import type { ClientSettings } from './settings.js';
 import { type Channel, type Dialer, isNetwork } from './transports/channel.js';
 import type { Backpressure } from './update-queue.js';
 
-export const CLIENT_INFO: Acp.Implementation = { name: 'nestjs-acp', version: '0.1.0' };
+const CLIENT_INFO: Acp.Implementation = { name: 'nestjs-acp', version: '0.1.0' };
 
 /** Calls that are answered behind their updates. */
 const STREAMING = new Set(['session/prompt', 'session/load', RECONNECT.turnResult, PING]);

@@ -3,7 +3,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 /** Text, one content block, or several of either. */
 export type Content = string | Acp.ContentBlock | readonly (string | Acp.ContentBlock)[];
 
-export function toBlock(content: string | Acp.ContentBlock): Acp.ContentBlock {
+function toBlock(content: string | Acp.ContentBlock): Acp.ContentBlock {
   return typeof content === 'string' ? { type: 'text', text: content } : content;
 }
 
