@@ -28,13 +28,19 @@ export class Answer {
     return this.delta({ tool_calls: [{ index, function: { arguments: json.slice(5) } }] });
   }
 
-  end(reason = 'stop') {
-    this.response.end(`${event({}, reason)}data: [DONE]\n\n`);
+  end(reason = 'stop', usage?) {
+    const counts = usage ? `data: ${JSON.stringify({ id: 'c', choices: [], usage })}\n\n` : '';
+    this.response.end(`${event({}, reason)}${counts}data: [DONE]\n\n`);
+  }
+
+  /** A whole body in place of a stream. */
+  send(status, body, type = 'application/json') {
+    this.response.writeHead(status, { 'content-type': type, 'retry-after-ms': '1' });
+    this.response.end(typeof body === 'string' ? body : JSON.stringify(body));
   }
 
   refuse(status, message) {
-    this.response.writeHead(status, { 'content-type': 'application/json', 'retry-after-ms': '1' });
-    this.response.end(JSON.stringify({ error: { message } }));
+    this.send(status, { error: { message } });
   }
 }
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
@@ -178,7 +179,108 @@ describe('the agent service with a model', () => {
 
   it('says so when the endpoint hangs up without an answer', async () => {
     const { peer, sessionId } = await converse([({ response }) => response.destroy()]);
-    await expect(peer.prompt(sessionId, 'Go')).rejects.toThrow("The model can't be reached.");
+    await expect(peer.prompt(sessionId, 'Go')).rejects.toThrow("The model can't be reached");
+  });
+
+  it('names a refused connection, and leaves the address to the log', async () => {
+    const closed = createServer().listen(0, '127.0.0.1');
+    await once(closed, 'listening');
+    const address = `127.0.0.1:${(closed.address() as AddressInfo).port}`;
+    const { service, peer, sessionId } = await converse([], {
+      env: { MODEL_URL: `http://${address}/v1` },
+    });
+    closed.close();
+    await expect(peer.prompt(sessionId, 'Go')).rejects.toMatchObject({
+      message: "The model can't be reached at MODEL_URL (ECONNREFUSED).",
+    });
+    await expect.poll(service.log).toContain(`ECONNREFUSED ${address}`);
+  });
+
+  it("gives the endpoint's reason in whatever shape it comes, bounded and without the key", async () => {
+    let step;
+    const { service, peer, sessionId } = await converse([(answer) => step(answer)]);
+    const failureOf = (...reply) => {
+      step = (answer) => answer.send(...reply);
+      return peer.prompt(sessionId, 'Go').catch(({ message }) => message);
+    };
+    for (const body of [
+      [{ error: { code: 400, message: 'No tools' } }],
+      { error: 'No tools' },
+      { object: 'error', message: 'No tools' },
+      { error: 'Bad Request', message: 'No tools' },
+      { detail: 'No tools' },
+      'No tools',
+      '<html><title>No tools</title></html>',
+    ]) {
+      expect(await failureOf(400, body)).toBe('The model refused the request (HTTP 400). No tools');
+    }
+    const detail = [{ loc: ['body', 'tools'], msg: 'Not permitted' }];
+    expect(await failureOf(422, { detail })).toMatch(/422\)\. body\.tools: Not permitted$/);
+    expect(await failureOf(403, { error: 'Not sk-very…key, here' })).toMatch(
+      /Not \[the key] here$/,
+    );
+    expect(await failureOf(400, `${'x'.repeat(490)}${KEY}`.repeat(99))).toMatch(/^.{500,560}$/);
+    expect(await failureOf(200, '<title>Sign in</title>', 'text/html')).toMatch(
+      /no event stream \(text\/html\): check MODEL_URL.* Sign in$/,
+    );
+    expect(await failureOf(200, { choices: [] })).toContain('no event stream (application/json)');
+    expect(await failureOf(200, { error: 'No route' })).toMatch(/No route$/);
+    expect(await failureOf(200, 'data: {"error":"Busy"}\n\n', 'text/event-stream')).toBe(
+      'The model failed. Busy',
+    );
+    await failureOf(400, { fault: 'of its own' });
+    await failureOf(401, { error: `Expired: ${KEY}` });
+    await expect.poll(service.log).toMatch(/of its own.*Expired: \[the key]/s);
+    expect(JSON.stringify(peer.wire) + service.log()).not.toContain('sk-very');
+  });
+
+  it('says that a key is missing, if none is set', async () => {
+    const { peer, sessionId } = await converse([(answer) => answer.refuse(401, 'No')], {
+      env: { MODEL_API_KEY: undefined },
+    });
+    await expect(peer.prompt(sessionId, 'Go')).rejects.toThrow('MODEL_API_KEY is not set');
+  });
+
+  it('streams an answer that has the wrong content type', async () => {
+    const seen = gate();
+    const { peer, sessionId } = await converse([
+      async (answer) => {
+        answer.response.writeHead(200, { 'content-type': 'text/plain' });
+        answer.say('Hel');
+        await seen;
+        answer.say('lo.').end();
+      },
+    ]);
+    const turn = peer.ask(sessionId, 'Hi');
+    await expect.poll(() => peer.text()).toBe('Hel');
+    seen.open();
+    expect(await turn).toBe('Hello.');
+  });
+
+  it("reports the tokens of all of a turn's calls", async () => {
+    const usage = { prompt_tokens: 10, completion_tokens: 2 };
+    const { model, peer, sessionId } = await converse([
+      (answer) => answer.call('read_file', { path: 'a' }).end('tool_calls', usage),
+      (answer) => answer.say('Done.').end('stop', usage),
+    ]);
+    await peer.prompt(sessionId, 'Go');
+    expect(model.requests[0].stream_options).toEqual({ include_usage: true });
+    expect(JSON.stringify(peer.wire)).toContain(
+      '"usage":{"inputTokens":20,"outputTokens":4,"totalTokens":24}',
+    );
+  });
+
+  it('stops asking for token counts when the endpoint refuses that', async () => {
+    const { model, peer, sessionId } = await converse([
+      (answer) => answer.refuse(422, 'stream_options: Extra inputs are not permitted'),
+      (answer) => answer.say('Fine.').end(),
+    ]);
+    for (const prompt of ['One', 'Two']) expect(await peer.ask(sessionId, prompt)).toBe('Fine.');
+    expect(model.requests.map((request) => 'stream_options' in request)).toEqual([
+      true,
+      false,
+      false,
+    ]);
   });
 
   it('stops at the limits of tokens and of steps', async () => {

@@ -1,29 +1,76 @@
-import { APICallError, RetryError } from 'ai';
+import { APICallError, RetryError, TypeValidationError } from 'ai';
+import { quotable, reasonIn } from './endpoint-reason.js';
+import { NoStreamError } from './endpoint.js';
+import type { ModelSettings } from './model.settings.js';
 
-const LONGEST_DETAIL = 500;
+/** Why a call of the model failed. */
+export interface Explanation {
+  /** For the user. It holds neither the key nor the address. */
+  message: string;
+  /** What only the log gets. It doesn't hold the key. */
+  detail: string;
+}
 
-/** Why a call of the model failed, for the user. It holds neither the key nor the address. */
-export function explain(failure: unknown, apiKey: string | undefined): string {
+interface Finding {
+  summary: string;
+  reason?: string;
+  detail?: string;
+}
+
+const BROKE_OFF = "The model's answer broke off before its end.";
+
+export function explain(failure: unknown, settings: ModelSettings): Explanation {
   const error = RetryError.isInstance(failure) ? failure.lastError : failure;
-  const { message } = Object(error) as { message?: unknown };
-  const said = typeof message === 'string' ? message : '';
-  const detail = (apiKey ? said.replaceAll(apiKey, '[the key]') : said).slice(0, LONGEST_DETAIL);
+  const { summary, reason = '', detail = '' } = examine(error, settings);
+  return {
+    message: `${summary} ${quotable(reason, settings)}`.trim(),
+    detail: quotable(detail, settings),
+  };
+}
 
-  if (!APICallError.isInstance(error)) {
-    // The endpoint's own report inside a stream is a plain object. Errors are those of reading it.
-    if (error instanceof Error) return "The model's answer broke off before its end.";
-    return `The model failed. ${detail}`;
+function examine(error: unknown, settings: ModelSettings): Finding {
+  if (error instanceof NoStreamError) {
+    const summary = `The model's answer is no event stream (${error.contentType}): check MODEL_URL, and that the endpoint can stream.`;
+    return { summary, reason: reasonIn(error.body), detail: error.body };
   }
-  const status = error.statusCode;
-  if (status === undefined) return "The model can't be reached.";
-  if (status < 300) return "The model's answer broke off before its end.";
-  // What an endpoint says here often quotes a part of the key.
-  if (status === 401 || status === 403) {
-    return `The model refused this service's MODEL_API_KEY (HTTP ${status}).`;
+  if (APICallError.isInstance(error)) return examineCall(error, settings);
+  // The endpoint's own report inside a stream is a plain value, or a chunk of an unknown shape.
+  const report = TypeValidationError.isInstance(error) ? error.value : error;
+  if (report instanceof Error) return { summary: BROKE_OFF, detail: report.message };
+  const reason = reasonIn(report);
+  return { summary: 'The model failed.', reason, detail: reason ? '' : JSON.stringify(report) };
+}
+
+function examineCall(error: APICallError, { apiKey }: ModelSettings): Finding {
+  const { statusCode: status, responseBody = '' } = error;
+  if (status === undefined) {
+    const code = codeOf(error);
+    const summary = `The model can't be reached at MODEL_URL${code ? ` (${code})` : ''}.`;
+    return { summary, detail: error.message };
   }
-  if (status === 429)
-    return `The model is over its rate limit (HTTP 429). Try again soon. ${detail}`;
-  if (status === 404)
-    return `The model was not found (HTTP 404): check MODEL_URL and MODEL. ${detail}`;
-  return `The model ${status < 500 ? 'refused the request' : 'failed'} (HTTP ${status}). ${detail}`;
+  if (status < 300) return { summary: BROKE_OFF, detail: codeOf(error) ?? error.message };
+  const reason = reasonIn(responseBody);
+  const summary = summaryOf(status, apiKey !== undefined);
+  // What an endpoint says here is about the key, which is the operator's business.
+  if (status === 401) return { summary, detail: reason || responseBody };
+  return { summary, reason, detail: reason ? '' : responseBody };
+}
+
+function summaryOf(status: number, hasKey: boolean): string {
+  const http = `(HTTP ${status})`;
+  if (status === 401 && hasKey) return `The model refused this service's MODEL_API_KEY ${http}.`;
+  if (status === 401) return `The model wants a key ${http}, and MODEL_API_KEY is not set.`;
+  if (status === 403) {
+    return `The model refused access ${http}${hasKey ? '' : ', and MODEL_API_KEY is not set'}.`;
+  }
+  if (status === 404) return `The model was not found ${http}: check MODEL_URL and MODEL.`;
+  if (status === 429) return `The model is over its rate limit ${http}. Try again soon.`;
+  return `The model ${status < 500 ? 'refused the request' : 'failed'} ${http}.`;
+}
+
+/** The system's name for a network fault, such as ECONNREFUSED. */
+function codeOf(error: unknown): string | undefined {
+  if (!(error instanceof Error)) return undefined;
+  const { code } = error as NodeJS.ErrnoException;
+  return typeof code === 'string' ? code : codeOf(error.cause);
 }

@@ -1,8 +1,8 @@
-import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { Injectable, Logger } from '@nestjs/common';
 import {
   type FinishReason,
   type LanguageModel,
+  type LanguageModelUsage,
   type ModelMessage,
   streamText,
   type TextStreamPart,
@@ -11,9 +11,11 @@ import {
 } from 'ai';
 import { type PromptContext, type PromptResponse, RequestError, type StopReason } from 'nestjs-acp';
 import { recall } from './conversation.js';
+import { modelAt } from './endpoint.js';
 import { explain } from './model-error.js';
 import { ModelSettings } from './model.settings.js';
 import { ToolsService } from './tools.service.js';
+import { addUsage, type Usage } from './usage.js';
 
 /** How often one turn may call the model. */
 const MOST_STEPS = 50;
@@ -27,6 +29,7 @@ const STOP_REASONS: Partial<Record<FinishReason, StopReason>> = {
 /** What one call of the model gave. */
 interface Step {
   finishReason: FinishReason;
+  usage: LanguageModelUsage;
   /** Its message, and the errors of the tool calls that it got wrong. */
   messages: ModelMessage[];
   calls: { toolCallId: string; toolName: string; input: unknown; invalid?: boolean }[];
@@ -42,22 +45,19 @@ export class ModelService {
     private readonly settings: ModelSettings,
     private readonly tools: ToolsService,
   ) {
-    const { url, name, apiKey } = settings;
-    this.model = createOpenAICompatible({
-      name: 'model',
-      baseURL: url.origin + url.pathname.replace(/\/chat\/completions\/?$/, ''),
-      queryParams: Object.fromEntries(url.searchParams),
-      apiKey,
-    })(name);
+    this.model = modelAt(settings);
   }
 
   /** Tools run here and one by one, so that the user sees text, questions and edits in order. */
-  async answer(turn: PromptContext): Promise<PromptResponse> {
+  async answer(turn: PromptContext): Promise<PromptResponse & { usage?: Usage }> {
     const messages = await recall(turn.session.history(), this.settings.memory);
+    let usage: Usage | undefined;
     for (let count = 0; count < MOST_STEPS; count++) {
       const step = await this.step(turn, messages);
+      usage = addUsage(usage, step.usage);
       const stopReason = STOP_REASONS[step.finishReason];
-      if (stopReason || step.calls.length === 0) return { stopReason: stopReason ?? 'end_turn' };
+      if (stopReason || step.calls.length === 0)
+        return { stopReason: stopReason ?? 'end_turn', usage };
 
       const results: ToolResultPart[] = [];
       for (const { toolCallId, toolName, input, invalid } of step.calls) {
@@ -67,7 +67,7 @@ export class ModelService {
       }
       messages.push(...step.messages, { role: 'tool', content: results });
     }
-    return { stopReason: 'max_turn_requests' };
+    return { stopReason: 'max_turn_requests', usage };
   }
 
   private async step(turn: PromptContext, messages: ModelMessage[]): Promise<Step> {
@@ -89,6 +89,7 @@ export class ModelService {
       turn.signal.throwIfAborted();
       return {
         finishReason: await result.finishReason,
+        usage: await result.usage,
         messages: (await result.response).messages,
         calls: await result.toolCalls,
       };
@@ -110,8 +111,8 @@ export class ModelService {
       }
     } catch (error) {
       signal.throwIfAborted();
-      const message = explain(error, this.settings.apiKey);
-      this.logger.warn(JSON.stringify(message));
+      const { message, detail } = explain(error, this.settings);
+      this.logger.warn(JSON.stringify(`${message} ${detail}`.trim()));
       throw new RequestError(INTERNAL_ERROR, message);
     }
   }
