@@ -1,3 +1,3 @@
 import type * as Otel from '@opentelemetry/api';
 
-export function loadOtelApi(): typeof Otel;
+export function loadOtelApi(onFailure: (error: unknown) => void): typeof Otel | undefined;

@@ -97,12 +97,10 @@ export function telemetry(): Telemetry | undefined {
 }
 
 function load(): Telemetry | undefined {
-  try {
-    return new Telemetry(loadOtelApi());
-  } catch (error) {
+  const api = loadOtelApi((error) => {
     // An SDK that was injected into the process brings its own copy, out of our reach.
     const cause = messageOf(error).split('\n')[0];
     stderrLog.warn(`No telemetry is recorded (${cause}). Run: npm install @opentelemetry/api`);
-    return undefined;
-  }
+  });
+  return api && new Telemetry(api);
 }
