@@ -8,7 +8,10 @@ import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 
 const connect = (transport, protocolBinding) => {
   const url = 'http://127.0.0.1:1';
-  const card = { supportedInterfaces: [{ url, protocolBinding, protocolVersion: '1.0' }] };
+  const card = {
+    name: 'remote',
+    supportedInterfaces: [{ url, protocolBinding, protocolVersion: '1.0' }],
+  };
   return new A2aClient({ card, transports: [transport] }).connect();
 };
 

@@ -10,6 +10,8 @@ it('passes the tests that depend on Nest with Nest 11, in a fresh clone', async 
   await clone.run('git', ['clone', repository, '.']);
   const packages = NEST.map((name) => `@nestjs/${name}@11`);
   await clone.npm('install', '--ignore-scripts', '--legacy-peer-deps', ...packages);
+  // It was not compiled, which takes minutes.
+  clone.copy('node_modules/better-sqlite3', 'node_modules/better-sqlite3');
   expect(clone.versionOf('@nestjs/core')).toMatch(/^11\./);
 
   const folders = ['test/nest', 'test/agent', 'test/testing', 'test/network'];

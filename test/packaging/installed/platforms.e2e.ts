@@ -4,6 +4,8 @@ import { compile, install, scratch, servesOnTheNetwork, tarball, TYPESCRIPT } fr
 
 const oldest = (name) => `${name}@${/[\d.]+/.exec(manifest.peerDependencies[name])[0]}`;
 const WEBSOCKET = ['@nestjs/platform-ws', '@nestjs/websockets'];
+// Not every registry has the first patches of platform-ws.
+const OLDEST_WEBSOCKET = ['@nestjs/platform-ws@~11.0.0', oldest('@nestjs/websockets')];
 
 describe.each([
   {
@@ -16,7 +18,11 @@ describe.each([
     title: 'the oldest peers, with Express only',
     platform: 'express',
     absent: 'fastify',
-    packages: ['@nestjs/platform-express@11.0.0', ...[...requiredPeers, ...WEBSOCKET].map(oldest)],
+    packages: [
+      '@nestjs/platform-express@11.0.0',
+      ...requiredPeers.map(oldest),
+      ...OLDEST_WEBSOCKET,
+    ],
   },
 ])('$title', ({ platform, absent, packages }) => {
   const app = scratch(platform);

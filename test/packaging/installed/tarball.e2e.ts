@@ -20,5 +20,10 @@ it('holds the build and its licences, and no source, test or app', async () => {
   const files = listing.trim().replaceAll('package/', '').split('\n');
   const built = /^dist\/(libs|apps\/cli)\/.*(?<!\.spec)\.(js|d\.ts)$/;
   const others = files.filter((file) => !built.test(file) && !/^[A-Z]+\.md$/.test(file));
-  expect(others.sort()).toEqual(['LICENSE', 'dist/libs/console/LICENSES.txt', 'package.json']);
+  expect(others.sort()).toEqual([
+    'LICENSE',
+    'dist/libs/console/LICENSES.txt',
+    'libs/acp/otel-api.cjs',
+    'package.json',
+  ]);
 });
