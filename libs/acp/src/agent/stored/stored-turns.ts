@@ -151,6 +151,8 @@ export class StoredTurns {
     const chunks = prompt.map((content): Acp.SessionUpdate => ({
       sessionUpdate: 'user_message_chunk',
       content,
+      // Keeps two prompts apart when the first got no answer.
+      messageId: turn.id,
     }));
     const texts = chunks.map((chunk) => JSON.stringify(chunk));
     session.journalWithRoom(texts.reduce((sum, json) => sum + Buffer.byteLength(json), 0));
