@@ -31,6 +31,33 @@ describe.each(STORES)('sessions in %s', (kind) => {
     return { ...server, store, peer, restart, sessionId: await peer.newSession() };
   }
 
+  it.each(['session/load', 'session/resume'])(
+    'shows guards the directory of a %s',
+    async (method) => {
+      const canActivate = (context) => context.getContext().session?.cwd !== '/etc';
+      const { peer, sessionId } = await start({
+        providers: [KeeperAgent, { provide: APP_GUARD, useValue: { canActivate } }],
+      });
+      await expect(
+        peer.request(method, { ...where, sessionId, cwd: '/etc' }),
+      ).rejects.toMatchObject({ code: 403 });
+      expect((await peer.request('session/list')).sessions).toMatchObject([{ cwd: '/work' }]);
+      await peer.request(method, { ...where, sessionId });
+    },
+  );
+
+  it('keeps prompts apart that got no answer', async () => {
+    const store = (await emptyStore(kind, postgres))();
+    const agents = { silent: agentOf({ onPrompt: () => {} }) };
+    const peer = await (await startApp({ acp: { agents, sessions: { store } } })).connect();
+    const sessionId = await peer.newSession();
+    await peer.prompt(sessionId, [chunk('a').content, chunk('b').content]);
+    await peer.prompt(sessionId, 'c');
+    await peer.load(sessionId);
+    const [a, b, c] = peer.updates('user_message_chunk').map(({ messageId }) => messageId);
+    expect([a, b, c]).toEqual([expect.any(String), a, expect.not.stringContaining(a)]);
+  });
+
   it('replays the conversation after a restart, before the answer, with state, mode and config', async () => {
     const { peer, sessionId, restart, agent } = await start();
     const odd = "NUL \0, lone \ud83d, ');DROP TABLE --";

@@ -36,7 +36,7 @@ export class CallContext implements AcpContext {
   }
 
   get session(): AgentSession | undefined {
-    const { session, preview } = this.#call;
+    const { claimed, session = claimed, preview } = this.#call;
     return session && preview ? new SessionView(session, preview) : session?.view;
   }
 }

@@ -19,6 +19,8 @@ ENDED.resolve();
 export class Call<Params = unknown> {
   params!: Params;
   session: Session | undefined;
+  /** What guards see of a stored session that is opened only after them. */
+  claimed: Session | undefined;
   turn: Turn | undefined;
   /** Why it was aborted. */
   aborted: RequestError | undefined;

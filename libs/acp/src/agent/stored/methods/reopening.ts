@@ -13,6 +13,7 @@ import {
   type OpenResult,
   openResult,
 } from '../../methods/opening.js';
+import { LocalSession } from '../../session/local-session.js';
 import type { Workspace } from '../../session/session.js';
 import type { Attachment } from '../attachment.js';
 import type { StoredSession } from '../stored-session.js';
@@ -31,6 +32,10 @@ export function reopenMethod(
     prepare(call) {
       checkOpenRequest(call);
       seenPosition(call);
+      const claimed = new LocalSession(call.connection, call.params.sessionId);
+      claimed.moveTo(call.params);
+      claimed.abandon();
+      call.claimed = claimed;
     },
 
     async run(call, handler) {
