@@ -108,6 +108,12 @@ describe.each(GATEWAYS)('identity over %s on %s', (over, platform) => {
     expect(await knockWith({})).toBe('accepted');
   });
 
+  it('takes a bare `true` for no id, which would make everybody one owner', async () => {
+    const { knockWith, logs } = await start({ identify: () => true });
+    expect(await knockWith({})).toBe(500);
+    expect(logs.join()).toContain('the user has no id');
+  });
+
   it("gives nothing for another user's session id, and ignores a cancel that names it", async () => {
     const agent = agentOf((turn) => turn.askPermission({ title: 'Go on?' }).then(() => 'private'));
     const { as } = await start({ identify: byToken }, { providers: [agent] });

@@ -19,7 +19,8 @@ export function ownerOf(
 ): string {
   const id: unknown = settings.ownerOf(user, request);
   // Ids such as Mongo's are objects that print as themselves; others would all print alike.
-  const owner = id == null ? '' : String(id as string);
+  // A verdict, such as the `true` of an `identify` that only checks, would make everybody one owner.
+  const owner = id == null || typeof id === 'boolean' ? '' : String(id as string);
   if (owner !== '' && owner !== 'NaN' && !owner.startsWith('[object ')) return owner;
   throw new Fault(
     'the user has no id. Give it an `id`, `sub` or `userId`, or set the option `ownerOf`.',
