@@ -19,7 +19,14 @@ import {
   UsePipes,
   ValidationPipe,
 } from '@nestjs/common';
-import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, REQUEST } from '@nestjs/core';
+import {
+  APP_FILTER,
+  APP_GUARD,
+  APP_INTERCEPTOR,
+  APP_PIPE,
+  BaseExceptionFilter,
+  REQUEST,
+} from '@nestjs/core';
 import { IsInt } from 'class-validator';
 import {
   AcpAgent,
@@ -278,6 +285,27 @@ describe('guards', () => {
 });
 
 describe('errors and filters', () => {
+  it.each([undefined, 'express', 'fastify'])(
+    "keep their error through Nest's base filter on %s",
+    async (platform) => {
+      @Catch()
+      class Reporting extends BaseExceptionFilter {}
+      @AcpAgent()
+      @UseFilters(Reporting)
+      class Agent {
+        @Prompt()
+        prompt() {
+          throw new BadRequestException('Bad');
+        }
+      }
+      const { peer, sessionId } = await converse(Agent, { platform });
+      await expect(peer.prompt(sessionId, 'hi')).rejects.toMatchObject({
+        code: -32602,
+        message: 'Bad',
+      });
+    },
+  );
+
   it.each([
     [new BadRequestException('Bad'), -32602, 'Bad'],
     [new UnprocessableEntityException(['a', 'b']), -32602, 'a; b'],

@@ -115,6 +115,7 @@ describe('wiring errors', () => {
       { sessions: { store: memoryStore() } },
       'explicit name',
     ],
+    ['sessions with no store', [], { sessions: { anonymous: true } }, 'sessions.store'],
     ['a store that was not made', [], { sessions: { store: memoryStore } }, 'sessions.store'],
     [
       'a builder that was not built',

@@ -87,7 +87,8 @@ export function servingSettings(options: ServingOptions): ServingSettings {
     maxTurnDuration: options.maxTurnDuration ?? Infinity,
     shutdownTimeout: options.shutdownTimeout ?? 10_000,
     requestTimeout: options.requestTimeout ?? DEFAULT_REQUEST_TIMEOUT,
-    sessions: options.sessions && { ...SESSION_DEFAULTS, ...given(options.sessions) },
+    // A missing store is reported with the other wiring problems.
+    sessions: options.sessions?.store && { ...SESSION_DEFAULTS, ...given(options.sessions) },
     limits: { ...DEFAULT_LIMITS, ...given(options.limits ?? {}) },
   };
 }

@@ -6,6 +6,7 @@ import {
   type Type,
 } from '@nestjs/common';
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import { BaseExceptionFilter } from '@nestjs/core';
 import { defer, isObservable, lastValueFrom, mergeAll, type Observable } from 'rxjs';
 import type { Call } from '../../agent/connection/call.js';
 import type { Core, Invoke } from '../../agent/definition/definition.js';
@@ -103,6 +104,8 @@ async function filter(
   try {
     result = await lastOf(await chosen?.catch(error, context));
   } catch (thrown) {
+    // Nest's default filter only writes the error to an HTTP response, which a call doesn't have.
+    if (thrown instanceof TypeError && chosen instanceof BaseExceptionFilter) throw error;
     // A filter that was written for HTTP breaks with a TypeError, which must not hide the real error.
     if (thrown instanceof TypeError && thrown !== error) thrown.cause ??= error;
     throw thrown;
