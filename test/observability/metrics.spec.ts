@@ -23,7 +23,8 @@ it.each(['memory', 'ws', 'http'])('counts connections and turns over %s', async 
   await client.close();
   await expect.poll(async () => values(await series('acp.connection.active'))).toEqual([0, 0]);
   expect(values(await series('acp.turn.active'))).toEqual([0, 0]);
-  expect(values(await series('acp.connection.duration'))).toEqual([1, 1]);
+  const closed = { value: 1, 'acp.close.reason': 'normal' };
+  expect(await series('acp.connection.duration')).toMatchObject([closed, closed]);
   expect(values(await series('gen_ai.execute_tool.duration'))).toEqual([1, 1]);
   const labels = {
     'acp.stop_reason': 'end_turn',

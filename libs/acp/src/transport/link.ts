@@ -3,6 +3,8 @@ export interface CloseReason {
   /** `lost` ends the link at once; the others let it write what it was given first. */
   kind: 'normal' | 'shutdown' | 'refused' | 'lost';
   message: string;
+  /** Why the peer ended a link that is `lost` to this side, if it said goodbye. */
+  peerKind?: CloseReason['kind'];
 }
 
 /** A larger message is written in pieces, so that a slow reader's progress shows. */

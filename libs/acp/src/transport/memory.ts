@@ -42,7 +42,7 @@ class MemoryLink implements Link {
     this.blockedWrite = undefined;
   }
 
-  close({ message }: CloseReason): void {
-    queueMicrotask(() => this.peer.stream.abort(message));
+  close({ kind, message }: CloseReason): void {
+    queueMicrotask(() => this.peer.stream.abort(message, kind));
   }
 }

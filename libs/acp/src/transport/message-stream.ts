@@ -120,8 +120,8 @@ export class MessageStream {
   }
 
   /** Drops the link at once, with whatever is unsent. What was received is still dispatched. */
-  abort(message: string): void {
-    const reason: CloseReason = { kind: 'lost', message };
+  abort(message: string, peerKind?: CloseReason['kind']): void {
+    const reason: CloseReason = { kind: 'lost', message, peerKind };
     this.endReason = reason;
     this.shut(reason);
     this.dispatch();

@@ -46,6 +46,7 @@ export function fromWebStream(
       await resumed?.promise;
     }
   };
-  readAll().then(() => stream.abort('the connection was closed'), lose);
+  // A server's input ends only with the client's DELETE.
+  readAll().then(() => stream.abort('the connection was closed', server && 'normal'), lose);
   return stream;
 }

@@ -8,6 +8,13 @@ import { MessageStream, type StreamLimits } from './message-stream.js';
 type SocketLimits = StreamLimits & Pick<AcpLimits, 'ping'>;
 
 const CLOSE_CODES = { normal: 1000, shutdown: 1001, refused: 1008 } as const;
+/** A browser says 1001 when its page is closed, and 1005 stands for a close frame with no code. */
+const GOODBYES: Partial<Record<number, CloseReason['kind']>> = {
+  1000: 'normal',
+  1001: 'normal',
+  1005: 'normal',
+  1008: 'refused',
+};
 const TOO_LARGE = 1009;
 const LONGEST_CLOSE_REASON = 123;
 /** How long a peer has to answer our close frame. */
@@ -41,7 +48,10 @@ class WebSocketLink implements Link {
     ws.on('message', (data: Buffer, isBinary) => isBinary || this.stream.receive(data));
     ws.on('error', (error) => this.stream.abort(this.describe(error)));
     ws.on('close', (code, reason) =>
-      this.stream.abort(`the socket closed with ${code} ${reason.toString()}`.trim()),
+      this.stream.abort(
+        `the socket closed with ${code} ${reason.toString()}`.trim(),
+        GOODBYES[code],
+      ),
     );
     // ws closes on an oversized message by itself, and gives the peer no reason.
     const close = ws.close.bind(ws);
