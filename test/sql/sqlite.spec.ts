@@ -21,6 +21,14 @@ describe('sqliteStore', () => {
     expect(modes).toEqual([0o700, 0o700, 0o600, 0o600, 0o600]);
   });
 
+  it.runIf(posix)('takes ~ for the home folder', async () => {
+    const home = tempDir();
+    vi.stubEnv('HOME', home);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await opened(sqliteStore('~/s.db'));
+    expect(readdirSync(home)).toContain('s.db');
+  });
+
   it('keeps :memory: off the disk', async () => {
     const store = await opened(sqliteStore(':memory:'));
     expect(await store.create(session)).toBe(true);

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import type { SessionStore } from 'nestjs-acp';
 import { loadPeer } from '#internal';
@@ -13,7 +14,8 @@ export function sqliteStore(path: string): Required<SessionStore> {
   if (!name || /^[a-z][a-z\d+]+:\/\//i.test(name)) {
     throw new TypeError("sqliteStore() needs a file's path, such as 'data/sessions.db'.");
   }
-  const file = name === ':memory:' ? undefined : resolve(name);
+  // No shell has expanded a `~` that comes from an env file or an editor's settings.
+  const file = name === ':memory:' ? undefined : resolve(name.replace(/^~(?=[/\\])/, homedir));
   return new SqlStore(`the SQLite session store at ${file ?? name}`, async () => {
     const { openSqlite } = await loadPeer(
       'sqliteStore()',
