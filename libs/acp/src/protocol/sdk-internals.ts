@@ -3,22 +3,59 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { clientApp } from './sdk.js';
 
-interface Schema<T> {
+export interface Issue {
+  code?: string;
+  path: PropertyKey[];
+  message: string;
+  /** Of a union: each branch's issues. */
+  errors?: Issue[][];
+}
+
+export interface Schema<T> {
   safeParse(
     value: unknown,
-  ):
-    | { success: true; data: T }
-    | { success: false; error: { issues: { path: PropertyKey[]; message: string }[] } };
+  ): { success: true; data: T } | { success: false; error: { issues: Issue[] } };
 }
 
-function captureSchema<T>(method: 'session/update'): Schema<T> {
-  const probe = clientApp();
-  Object.assign(probe, { notification: (spec: { params: Schema<T> }) => spec.params });
-  return probe.onNotification(method, () => undefined) as unknown as Schema<T>;
-}
+/** A client whose `onRequest` and `onNotification` give the method's validator. */
+const probe = clientApp();
+Object.assign(probe, {
+  request: (spec: { params: unknown }) => spec.params,
+  notification: (spec: { params: unknown }) => spec.params,
+});
+const unused = (): never => undefined as never;
 
 /** The SDK's own validator for `session/update`, which it doesn't export. */
-export const sessionNotificationSchema = captureSchema<Acp.SessionNotification>('session/update');
+export const sessionNotificationSchema = probe.onNotification(
+  'session/update',
+  unused,
+) as unknown as Schema<Acp.SessionNotification>;
+
+type Parse = (value: unknown) => unknown;
+
+function schemaOf(parse: Parse): Schema<unknown> {
+  return {
+    safeParse(value) {
+      try {
+        return { success: true, data: parse(value) };
+      } catch (error) {
+        return { success: false, error: error as { issues: Issue[] } };
+      }
+    },
+  };
+}
+
+/** Its validators for the requests that take an agent's own arguments. */
+export const clientRequestSchemas = new Map<string, Schema<unknown>>(
+  (
+    [
+      'fs/read_text_file',
+      'fs/write_text_file',
+      'terminal/create',
+      'session/request_permission',
+    ] as const
+  ).map((method) => [method, schemaOf(probe.onRequest(method, unused) as unknown as Parse)]),
+);
 
 /** An object that is the same for every call on one connection, so that one app serves them all. */
 export function connectionKey(context: Acp.AgentContext | Acp.ClientContext): object {

@@ -1,8 +1,10 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../protocol/async.js';
 import { resolvePath } from '../../protocol/paths.js';
+import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
 import { type CallOptions, PeerCalls } from '../../transport/peer-calls.js';
 import { capabilityFor, missingCapability } from '../capabilities.js';
+import { conforming } from '../conformance.js';
 import { OutputGauge } from '../session/output-gauge.js';
 import type { Connection } from './connection.js';
 
@@ -33,6 +35,8 @@ export class ClientCalls implements ClientPort {
 
   async request<T>(method: string, given: unknown, options?: CallOptions): Promise<T> {
     this.check(method, given);
+    const schema = clientRequestSchemas.get(method);
+    if (schema) conforming(schema, given, `the ${method} request`);
     const params = this.withAbsolutePath(method, given as Params);
     if (method === 'terminal/create') return (await this.createTerminal(params, options)) as T;
     if (method === 'terminal/release') {

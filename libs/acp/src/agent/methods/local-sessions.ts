@@ -1,6 +1,7 @@
 // The session methods without a store, where what exists is for the agent's handlers to say.
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { isAbsolutePath } from '../../protocol/paths.js';
 import type { Call } from '../connection/call.js';
 import { Fault } from '../failures.js';
 import { LocalSession } from '../session/local-session.js';
@@ -115,6 +116,11 @@ export const resumeSession: Method<NamedRequest> = {
   },
 };
 
+function isListable(session: Partial<Acp.SessionInfo> | undefined): boolean {
+  const { sessionId, cwd } = session ?? {};
+  return typeof sessionId === 'string' && typeof cwd === 'string' && isAbsolutePath(cwd);
+}
+
 export const listSessions: Method<Acp.ListSessionsRequest> = {
   isServed: ifHandled,
 
@@ -127,6 +133,9 @@ export const listSessions: Method<Acp.ListSessionsRequest> = {
   finish({ params: { cwd } }, result) {
     const page = pick<Acp.ListSessionsResponse>(result, 'sessions', 'nextCursor');
     if (!Array.isArray(page.sessions)) throw new Fault('the list handler must return `sessions`');
+    if (!page.sessions.every(isListable)) {
+      throw new Fault('each listed session must have a `sessionId` and an absolute `cwd`');
+    }
     const sessions = page.sessions
       .filter((session) => cwd == null || session.cwd === cwd)
       .map((it) =>

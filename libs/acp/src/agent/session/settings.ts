@@ -1,5 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
+import { sessionNotificationSchema } from '../../protocol/sdk-internals.js';
+import { conforming } from '../conformance.js';
 import { Fault } from '../failures.js';
 
 /** The modes and config options in an answer. */
@@ -124,12 +126,19 @@ function notAmong(what: string, value: unknown, offered: unknown[]): string {
 }
 
 function checkModes({ currentModeId, availableModes }: Acp.SessionModeState): void {
+  const isNamed = (mode?: Acp.SessionMode): boolean =>
+    typeof mode?.id === 'string' && typeof mode.name === 'string';
+  if (!Array.isArray(availableModes) || !availableModes.every(isNamed)) {
+    throw new Fault('`modes` must be `{ currentModeId, availableModes: [{ id, name }] }`');
+  }
   const ids = availableModes.map(({ id }) => id);
   if (!ids.includes(currentModeId))
     throw new Fault(`the current mode ${notAmong('mode', currentModeId, ids)}`);
 }
 
 function checkOptions(options: readonly Acp.SessionConfigOption[]): void {
+  const update = { sessionUpdate: 'config_option_update', configOptions: options };
+  conforming(sessionNotificationSchema, { sessionId: '', update }, '`configOptions`');
   const ids = new Set<string>();
   for (const option of options) {
     const { id, currentValue } = option;

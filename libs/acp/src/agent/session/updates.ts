@@ -1,9 +1,8 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { describeIssues } from '../../protocol/errors.js';
 import { resolvePath } from '../../protocol/paths.js';
 import { sessionNotificationSchema } from '../../protocol/sdk-internals.js';
 import type { Capability, NegotiatedCapabilities } from '../capabilities.js';
-import { Fault } from '../failures.js';
+import { conforming } from '../conformance.js';
 
 export type ChunkKind = 'user_message_chunk' | 'agent_message_chunk' | 'agent_thought_chunk';
 
@@ -57,14 +56,9 @@ export function updateMessage(
 
 /** A copy that fits the schema, with absolute paths. */
 export function validUpdate(given: Acp.SessionUpdate, cwd: string): Acp.SessionUpdate {
-  const parsed = sessionNotificationSchema.safeParse({ sessionId: '', update: given });
-  if (!parsed.success) {
-    const kind = String((given as Partial<Acp.SessionUpdate> | undefined)?.sessionUpdate);
-    throw new Fault(
-      `the "${kind}" update does not fit the protocol: ${describeIssues(parsed.error.issues)}`,
-    );
-  }
-  const { update } = parsed.data;
+  const kind = String((given as Partial<Acp.SessionUpdate> | undefined)?.sessionUpdate);
+  const params = { sessionId: '', update: given };
+  const { update } = conforming(sessionNotificationSchema, params, `the "${kind}" update`);
   if (!isToolUpdate(update)) return update;
   const diffs = update.content?.filter((item) => item.type === 'diff') ?? [];
   for (const item of [...diffs, ...(update.locations ?? [])])

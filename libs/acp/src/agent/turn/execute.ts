@@ -26,7 +26,9 @@ export async function execute(
       command,
       args,
       cwd: cwd === '.' ? session.cwd : resolvePath(session.cwd, cwd),
-      env: Object.entries(env).map(([name, value]) => ({ name, value })),
+      env: Object.entries(env).flatMap(([name, value]) =>
+        value === undefined ? [] : { name, value },
+      ),
       outputByteLimit: outputByteLimit === Infinity ? undefined : outputByteLimit,
     },
     { signal },

@@ -140,7 +140,8 @@ export interface ElicitationResult {
 export interface ExecuteOptions {
   /** Default: the session's. */
   cwd?: string;
-  env?: Readonly<Record<string, string>>;
+  /** One that is `undefined` is left out. */
+  env?: Readonly<Record<string, string | undefined>>;
   /** How many bytes of output to keep, from the end. Default: 1 MiB. */
   outputByteLimit?: number;
   /** Milliseconds after which the command is killed. Default: none. */

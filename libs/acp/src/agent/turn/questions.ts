@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { Fault } from '../failures.js';
 import type { Elicitation, ElicitationResult } from './prompt-context.js';
 import type { Turn } from './turn.js';
 
@@ -31,7 +32,8 @@ export async function pickOption(
     turn.checkRunning();
     if (outcome.outcome !== 'selected') return undefined;
     return options.find(({ optionId }) => optionId === outcome.optionId);
-  } catch {
+  } catch (error) {
+    if (error instanceof Fault) session.host.log.warn(`A question was not asked: ${error.message}`);
     return undefined;
   }
 }
