@@ -7,6 +7,8 @@ export default defineConfig({
     globalSetup: ['test/packaging/installed/pack.ts'],
     testTimeout: 900_000,
     hookTimeout: 900_000,
+    // Deleting the installed apps takes a while.
+    teardownTimeout: 120_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 10 } },
     maxWorkers: 2,
   },
