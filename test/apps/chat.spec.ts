@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { ask, fixture, isRunning, script } from '../client/support.js';
@@ -34,6 +34,9 @@ describe('nestjs-acp', () => {
     [['chat', 'ws://127.0.0.1:1'], 'prompt on stdin is empty'],
     [['connect', '--yes', 'ws://127.0.0.1:1'], '--yes is an option of chat'],
     [['connect', '--reconnect-timeout', 'long', 'ws://127.0.0.1:1'], '--reconnect-timeout'],
+    [['connect', '--reconnect-timeout', '0', 'ws://127.0.0.1:1'], 'above 0'],
+    [['chat', '--cwd', 'nosuch', '--', 'agent'], '--cwd: there is no directory'],
+    [['chat', '--cwd', 'package.json', '--', 'agent'], '--cwd: there is no directory'],
   ])('exits with 2 on %j', async (args, named) => {
     expect(await runCli(args)).toEqual({
       code: 2,
@@ -92,6 +95,68 @@ describe('nestjs-acp chat with a piped prompt', () => {
     expect(await codeOf('hi', scripted({ needsAuth: true }))).toBe(4);
     expect(await codeOf('hi', ['--auth', 'key', ...scripted({ needsAuth: true })])).toBe(0);
     expect(await codeOf('hi', ['--mode', 'none', ...scripted()])).toBe(2);
+  });
+
+  it.each([['Disk full'], [{ message: 'Disk full' }], [{ error: { details: 'Disk full' } }]])(
+    "gives the cause in an error's data %j",
+    async (data) => {
+      const agent = `
+        import { agent, ndJsonStream, RequestError } from '@agentclientprotocol/sdk';
+        import { Readable, Writable } from 'node:stream';
+        agent()
+          .onRequest('initialize', () => ({ protocolVersion: 1 }))
+          .onRequest('session/new', () => {
+            throw new RequestError(-32603, 'Internal error', ${JSON.stringify(data)});
+          })
+          .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));`;
+      const args = ['chat', '--', process.execPath, '--input-type=module', '-e', agent];
+      expect(await runCli(args, { input: 'hi' })).toMatchObject({
+        code: 1,
+        stderr: 'nestjs-acp: Internal error (Disk full)\n',
+      });
+    },
+  );
+
+  it('says what to do about a missing session, a sign-in, a port without TLS and a quoted command', async () => {
+    const { address, url } = await startService('agent');
+    const errorOf = async (...args) => (await runCli(['chat', ...args], { input: 'hi' })).stderr;
+    expect(await errorOf(url, '--session', 'nosuch')).toContain('has no session "nosuch"');
+    expect(await errorOf(...scripted({ needsAuth: true }))).toContain(
+      'Pass --auth with one of its methods: key (API key).',
+    );
+    for (const scheme of ['wss', 'https']) {
+      const error = await errorOf(`${scheme}://${address}/acp`);
+      expect(error).toContain('does not speak TLS');
+      expect(error).not.toMatch(/SSL|EPROTO/);
+    }
+    expect(await errorOf('--', 'node agent.js')).toContain('put no quotes around');
+  });
+
+  it.each([
+    ['a\r\nb\r\n', 'a\nb\n', 'The line ends change from CRLF to LF.\n'],
+    ['a\nb\n', 'a\r\nc\r\n', 'The line ends change from LF to CRLF.\n  - b\n  + c\n'],
+    ['a\r\nb\n', 'a\nb\r\n', 'Only line ends change.\n'],
+    ['a\n', 'a', 'The newline at the end is removed.\n'],
+    ['a', 'a', 'No changes.\n'],
+  ])('shows what changes from %j to %j', async (oldText, newText, shown) => {
+    const input = script(
+      ask({ title: 'Edit', content: [{ type: 'diff', path: '/a', oldText, newText }] }),
+    );
+    expect((await runCli(['chat', ...scripted()], { input })).stderr).toContain(`/a\n  ${shown}`);
+  });
+
+  it('shows what a write replaces, or that it is too large to show', async () => {
+    const { url } = await startService('agent');
+    const cwd = scratchFolder();
+    writeFileSync(join(cwd, 'small'), 'old');
+    writeFileSync(join(cwd, 'large'), Buffer.alloc(17 * 2 ** 20, 'a'));
+    const shown = async (name, mode) =>
+      (await runCli(['chat', url, '--mode', mode], { input: `/write ${name} new`, cwd })).stderr;
+    expect(await shown('large', 'ask')).toMatch(/replaces whatever the file holds.*larger than/);
+    expect(await shown('missing', 'ask')).not.toContain('replaces');
+    // In this mode the agent shows its call, and then chat asks with a preview of its own.
+    expect((await shown('small', 'auto')).match(/- old\n {2}\+ new/g)).toHaveLength(2);
+    expect((await shown('large', 'auto')).match(/replaces whatever/g)).toHaveLength(2);
   });
 
   it("gives a command the shell's variables but not the token, and ends it", async () => {
@@ -192,6 +257,44 @@ describe.skipIf(!hasScript)("nestjs-acp chat in a terminal (needs util-linux's s
     await sees('/sleep MS: Wait', '/exit', '> ');
     type('half a line\x03\x04');
     expect(await exited).toBe(0);
+  });
+
+  it('takes a paste as one prompt, on Enter, and drops it on Ctrl-C', async () => {
+    const { sees, type, exited } = inTerminal(HOSTED);
+    const pasted = (text) => `\x1b[200~${text}\x1b[201~`;
+    await sees('\x1b[?2004h', 'Talking to Hosted', '> ');
+    type(`${pasted('not\rthis\r')}\x03See: \x1b[200~one\r\r\t`);
+    await sees('one');
+    type('two\r\nthree\x1b[201~!\r');
+    await sees(`"heard":${JSON.stringify(['See: one\n\n\ttwo\nthree!'])}`, '> ');
+    type('\x04');
+    await sees('\x1b[?2004l');
+    expect(await exited).toBe(0);
+  });
+
+  it.each([
+    ['hang', 'hanging'],
+    ['ask', 'y or n: '],
+  ])('ends on Ctrl-D during the turn %j', async (prompt, shown) => {
+    const { sees, type, exited } = inTerminal(HOSTED);
+    await sees('Talking to Hosted', '> ');
+    type(`${prompt}\rhang\r`);
+    await sees(shown);
+    type('\x04');
+    expect(await exited).toBe(0);
+  });
+
+  it('says what to type when no option allows only once', async () => {
+    const { sees, type } = inTerminal(scripted());
+    const options = [{ optionId: 'ever', name: 'Always', kind: 'allow_always' }];
+    const request = { toolCall: { toolCallId: 'a', title: 'Tidy' }, options };
+    await sees('Talking to', '> ');
+    type(`${script(['call', 'session/request_permission', request], ['report'])}\r`);
+    await sees('Choose 1-1 or n: ');
+    type('y\r');
+    await sees("No option allows this only once. Type an option's number", 'or n: ');
+    type('1\r');
+    await sees('"optionId":"ever"');
   });
 
   it('takes no line that was typed ahead for an answer, and ends on Ctrl-C when idle', async () => {

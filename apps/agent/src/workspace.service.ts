@@ -1,6 +1,9 @@
 import { Injectable } from '@nestjs/common';
-import type { ExecuteResult, PromptContext } from 'nestjs-acp';
+import { type ExecuteResult, type PromptContext, RequestError, type ToolDetails } from 'nestjs-acp';
+import { codeBlock } from './commands/text.js';
 import { asksPermission } from './session-options.js';
+
+const NOT_FOUND = -32_002;
 
 /** What to keep of a result in its tool call, from where the model later remembers it. */
 type Summary<Result> = (result: Result) => string;
@@ -26,14 +29,13 @@ export class WorkspaceService {
 
   async write(turn: PromptContext, input: { path: string; content: string }): Promise<void> {
     const { path, content: newText } = input;
-    const oldText = await turn.readFile(path).catch(() => undefined);
     await turn.tool(
       {
         title: `Write ${path}`,
         kind: 'edit',
         locations: [path],
         rawInput: input,
-        diff: { path, oldText, newText },
+        ...(await previewOf(turn, path, newText)),
         permission: asksPermission(turn),
       },
       () => turn.writeFile(path, newText),
@@ -60,6 +62,28 @@ export class WorkspaceService {
       },
     );
   }
+}
+
+/** A diff with no old text says that the file is new, so a file that can't be read gets none. */
+async function previewOf(
+  turn: PromptContext,
+  path: string,
+  newText: string,
+): Promise<Pick<ToolDetails, 'diff' | 'content'>> {
+  try {
+    return { diff: { path, oldText: await turn.readFile(path), newText } };
+  } catch (error) {
+    turn.signal.throwIfAborted();
+    if (isMissing(error)) return { diff: { path, newText } };
+    const note = `This replaces whatever the file holds, which can't be shown. ${(error as Error).message}`;
+    return { content: [note, codeBlock(newText)] };
+  }
+}
+
+/** Some clients pass on the system's error in place of the protocol's. */
+function isMissing(error: unknown): boolean {
+  if (!(error instanceof RequestError)) return false;
+  return error.code === NOT_FOUND || /\bENOENT\b/.test(JSON.stringify([error.message, error.data]));
 }
 
 /** Whoever allows a command has to see where each argument ends. */

@@ -1,3 +1,4 @@
+import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { AcpTransport } from 'nestjs-acp';
@@ -75,7 +76,9 @@ export function readArguments(
   }
   const reconnectTimeout = Number(seconds) * 1000;
   if (!(reconnectTimeout > 0)) {
-    throw new UsageError(`--reconnect-timeout must be a number of seconds, and is "${seconds}".`);
+    throw new UsageError(
+      `--reconnect-timeout must be a number of seconds above 0, and is "${seconds}".`,
+    );
   }
 
   if (command === 'connect') {
@@ -89,7 +92,13 @@ export function readArguments(
   const transport = program
     ? { command: program, args, inheritEnv: true, env: { ACP_TOKEN: undefined } }
     : remote(url!, env);
-  return { ...ofChat, command, transport, reconnectTimeout, cwd: resolve(ofChat.cwd ?? '.') };
+  return { ...ofChat, command, transport, reconnectTimeout, cwd: directory(ofChat.cwd) };
+}
+
+function directory(given = '.'): string {
+  const path = resolve(given);
+  if (existsSync(path) && statSync(path).isDirectory()) return path;
+  throw new UsageError(`--cwd: there is no directory ${path}.`);
 }
 
 function parse(

@@ -15,9 +15,22 @@ export const Exit = {
   cancelled: 130,
 } as const;
 
-const AUTH_REQUIRED = -32_000;
+export const AUTH_REQUIRED = -32_000;
+const NOT_FOUND = -32_002;
+const LONGEST_CAUSE = 2000;
 
 export class UsageError extends Error {}
+
+/** An error, its `cause`, with a line on what to do about it. */
+export class AdvisedError extends Error {
+  constructor(cause: unknown, advice: string) {
+    super(advice, { cause });
+  }
+}
+
+export function isNotFound(error: unknown): boolean {
+  return (Object(error) as { code?: unknown }).code === NOT_FOUND;
+}
 
 /** An error's message with what to do about it, and the exit code that stands for it. */
 export function diagnose(error: unknown): { message: string; code: number } {
@@ -26,16 +39,40 @@ export function diagnose(error: unknown): { message: string; code: number } {
   if (error instanceof UsageError) {
     return { message: `${text}\nSee nestjs-acp --help.`, code: Exit.usage };
   }
+  if (error instanceof AdvisedError) {
+    const cause = diagnose(error.cause);
+    return { ...cause, message: `${cause.message}\n${text}` };
+  }
   if (status === 401 || status === 403) {
     const advice = process.env.ACP_TOKEN?.trim() ? 'Check ACP_TOKEN.' : 'Put a token in ACP_TOKEN.';
     return { message: `${text}\n${advice}`, code: Exit.refused };
   }
-  if (name === 'AcpConnectionError') return { message: text, code: Exit.unreachable };
-  if (code === AUTH_REQUIRED) return { message: text, code: Exit.refused };
-  // Many agents say "Internal error", and put the cause here.
-  const { details, errorId } = Object(data) as Record<string, unknown>;
-  const more = [details, errorId].find((part) => typeof part === 'string');
-  return { message: more ? `${text} (${more})` : text, code: Exit.failed };
+  if (name === 'AcpConnectionError') return { message: inOurTerms(text), code: Exit.unreachable };
+  // Many agents say "Internal error", and put the cause into `data`.
+  const causes = new Set(causesIn(data).filter((cause) => !text.includes(cause)));
+  const more = [...causes].join('; ').slice(0, LONGEST_CAUSE);
+  return {
+    message: more ? `${text} (${more})` : text,
+    code: code === AUTH_REQUIRED ? Exit.refused : Exit.failed,
+  };
+}
+
+function causesIn(data: unknown): string[] {
+  if (typeof data === 'string') return [data];
+  if (Array.isArray(data)) return data.flatMap(causesIn);
+  if (typeof data !== 'object' || data === null) return [];
+  const { message, details, detail, reason, error, errorId } = data as Record<string, unknown>;
+  return causesIn([message, details, detail, reason, error, errorId]);
+}
+
+/** OpenSSL and the library speak to programmers. */
+function inOurTerms(message: string): string {
+  return message
+    .replace(
+      /(\w+ EPROTO )?\w+:error:.*(wrong version number|packet length too long).*\n?/g,
+      'that port does not speak TLS. Try ws:// or http://.',
+    )
+    .replace('arguments go into `args`', 'put no quotes around the command with its arguments');
 }
 
 /** Prints an error, and gives its exit code. */

@@ -2,6 +2,7 @@ import { text as readAll } from 'node:stream/consumers';
 import type { AcpClient, AcpSession, AcpTurn, AcpUpdate, StopReason } from 'nestjs-acp';
 import type { ChatArguments } from '../arguments.js';
 import { diagnose, Exit, report, UsageError } from '../exit.js';
+import { withSessionAdvice, withSignInAdvice } from './advice.js';
 import { clientFor } from './client.js';
 import { Consent } from './consent.js';
 import { Keyboard } from './keyboard.js';
@@ -25,6 +26,8 @@ export async function chat(given: ChatArguments): Promise<number> {
   const client = await clientFor(given, consent);
   try {
     return await new Chat(given, client, screen, consent).run(piped?.replaceAll('\r\n', '\n'));
+  } catch (error) {
+    throw withSignInAdvice(error, client, given);
   } finally {
     screen.endLine();
     consent.keyboard?.close();
@@ -67,10 +70,11 @@ class Chat {
 
   private async converse(): Promise<number> {
     const { screen } = this;
-    const keyboard = new Keyboard(
-      () => ['help', 'mode', 'exit', ...this.commands].map((name) => `/${name}`),
-      () => this.interrupt(),
-    );
+    const keyboard = new Keyboard({
+      completions: () => ['help', 'mode', 'exit', ...this.commands].map((name) => `/${name}`),
+      onInterrupt: () => this.interrupt(),
+      onEnd: () => this.cancel(),
+    });
     this.consent.keyboard = keyboard;
     await this.open({ showsHistory: true });
     const { title, name = 'the agent' } = this.client.agent?.agentInfo ?? {};
@@ -88,7 +92,7 @@ class Chat {
         else if (line) await this.send(line);
       } catch (error) {
         if (diagnose(error).code === Exit.unreachable && !this.isStored) throw error;
-        report(error);
+        report(withSignInAdvice(error, this.client, this.given));
       }
     }
     return Exit.ok;
@@ -110,9 +114,16 @@ class Chat {
     const options = { cwd, onUpdate: (update: AcpUpdate) => isShown && screen.show(update) };
     const { loadSession, sessionCapabilities } = (await client.connect()).agentCapabilities ?? {};
     if (sessionId === undefined) this.session = await client.newSession(options);
-    else if (sessionCapabilities?.resume && !(showsHistory && loadSession)) {
-      this.session = await client.resumeSession({ ...options, sessionId });
-    } else this.session = await client.loadSession({ ...options, sessionId });
+    else {
+      const resumes = sessionCapabilities?.resume && !(showsHistory && loadSession);
+      const restoring = client[resumes ? 'resumeSession' : 'loadSession']({
+        ...options,
+        sessionId,
+      });
+      this.session = await restoring.catch((error: unknown) => {
+        throw withSessionAdvice(error, sessionId);
+      });
+    }
     if (mode !== undefined) await this.switchMode(mode);
     isShown = true;
     if (this.isStored && sessionId === undefined) {
@@ -135,12 +146,14 @@ class Chat {
 
   /** Ctrl-C cancels the turn, or else drops the typed line, or else ends the chat. */
   private interrupt(): void {
-    if (this.turn && !this.isCancelling) {
-      this.isCancelling = true;
-      this.turn.cancel();
-    } else if (this.turn || !this.consent.keyboard?.clearLine()) {
-      this.quit(Exit.cancelled);
-    }
+    if (this.turn && !this.isCancelling) this.cancel();
+    else if (this.turn || !this.consent.keyboard?.clearLine()) this.quit(Exit.cancelled);
+  }
+
+  private cancel(): void {
+    if (!this.turn || this.isCancelling) return;
+    this.isCancelling = true;
+    this.turn.cancel();
   }
 
   private async switchMode(id: string | undefined): Promise<void> {

@@ -2,6 +2,7 @@ import { AcpClient, localFiles, localTerminals } from 'nestjs-acp';
 import type { ChatArguments } from '../arguments.js';
 import { logger } from '../exit.js';
 import type { Consent } from './consent.js';
+import { previewOf } from './preview.js';
 
 /** A client that serves files and terminals in the session's directory, as an editor does. */
 export function clientFor(given: ChatArguments, consent: Consent): Promise<AcpClient> {
@@ -31,8 +32,10 @@ export function clientFor(given: ChatArguments, consent: Consent): Promise<AcpCl
     .files({
       readTextFile: files.readTextFile,
       async writeTextFile(request, context) {
-        const { path, content: newText } = request;
-        const content = [{ type: 'diff' as const, path, newText }];
+        const { sessionId, path, content: newText } = request;
+        const content = await previewOf(path, newText, async () => {
+          return (await files.readTextFile!({ sessionId, path }, context)).content;
+        });
         await consent.require({ title: `Write ${path}`, content }, context.signal);
         return files.writeTextFile!(request, context);
       },

@@ -76,14 +76,18 @@ export class Consent {
       }
       screen.line(`Allow ${title}?`, 'yellow');
       for (const [index, { name }] of options.entries()) screen.line(`  ${index + 1}. ${name}`);
+      // A `y` must not grant more than this one action.
+      const once = options.find(({ kind }) => kind === 'allow_once');
+      const choices = `1-${options.length}${once ? ', y' : ''} or n`;
       for (;;) {
-        const typed = await keyboard.ask(`Choose 1-${options.length}, y or n: `, signal);
+        const typed = await keyboard.ask(`Choose ${choices}: `, signal);
         const word = typed?.trim().toLowerCase();
         if (word === undefined || word === 'n' || word === 'no') return undefined;
-        const option = /^y(es)?$/.test(word)
-          ? options.find(({ kind }) => kind === 'allow_once')
-          : options[Number(word) - 1];
+        const isYes = /^y(es)?$/.test(word);
+        const option = isYes ? once : options[Number(word) - 1];
         if (option) return option;
+        const fault = isYes ? 'No option allows this only once. ' : '';
+        screen.line(`${fault}Type an option's number, or n to reject.`, 'yellow');
       }
     });
     this.queue = choice.catch(() => {});
