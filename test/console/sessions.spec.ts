@@ -199,6 +199,8 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.say('Hi');
     await ui.shows('Hi', 'Echo: Hi');
     await ui.has(ui.sessions, 'Hi');
+    await ui.button('New session').click();
+    await ui.page.getByRole('alert').waitFor({ state: 'detached' });
   });
 });
 

@@ -27,6 +27,19 @@ describe.skipIf(skipBrowser)("an agent's text in the console", () => {
     );
   });
 
+  it('says when a diff changes the line ends', async () => {
+    const { ui, page } = await openConsole(async (_, turn) => {
+      for (const newText of ['a\nb\n', 'a\nc\n']) {
+        const diff = { path: 'a.txt', oldText: 'a\r\nb\r\n', newText };
+        await turn.tool({ title: 'Edit', kind: 'edit', diff }, () => {});
+      }
+    });
+    await ui.say('Go');
+    await expect
+      .poll(() => page.locator('.diff .gap').allTextContents())
+      .toEqual(['Only the line ends change', 'The line ends change from CRLF to LF']);
+  });
+
   it('stays text wherever it is shown, and loads nothing', async () => {
     const agent = agentWith(
       async (_, turn) => {

@@ -9,6 +9,7 @@ import { SessionList } from './session-list.js';
 import { Session } from './session.js';
 
 const GONE = 'The agent no longer has this session.';
+const REPLACED = 'The agent doesn’t have that session, so this is a new one.';
 const CANT_LOAD = 'This session ended with its connection: the agent can’t load sessions.';
 
 /** The page's state, and what the user can do with it. */
@@ -137,6 +138,7 @@ export class AgentConsole {
   }
 
   private show(session: Session): void {
+    if (this.alert.value === REPLACED) this.alert.value = '';
     this.current.value = session;
     this.last.value = String(new URLSearchParams({ session: session.id, cwd: session.cwd }));
     history.replaceState(null, '', `#${this.last.value}`);
@@ -167,8 +169,7 @@ export class AgentConsole {
     await this.drop(session);
     if (isExpected || !this.current.value) return;
     this.current.value.draft.value ||= draft;
-    if (reason === GONE)
-      this.alert.value = 'The agent doesn’t have that session, so this is a new one.';
+    if (reason === GONE) this.alert.value = REPLACED;
   }
 
   private async drop(session: Session): Promise<void> {

@@ -58,7 +58,7 @@ function rowsOf(before: string, after: string): Row[] {
   if (patch.hunks.length === 0) {
     return [{ kind: 'gap', text: before === after ? 'No changes' : 'Only the line ends change' }];
   }
-  return patch.hunks.flatMap(({ oldStart, newStart, lines }, index) => {
+  const changes = patch.hunks.flatMap(({ oldStart, newStart, lines }, index) => {
     const rows = lines.flatMap((line): Row | Row[] => {
       const text = line.slice(1);
       if (line[0] === '\\') return before ? { kind: 'gap', text: text.trim() } : [];
@@ -68,6 +68,15 @@ function rowsOf(before: string, after: string): Row[] {
     });
     return index === 0 ? rows : [{ kind: 'gap' as const, text: '⋯' }, ...rows];
   });
+  // The comparison ignores them, so that they don't mark every line as changed.
+  const [from, to] = [lineEndsOf(before), lineEndsOf(after)];
+  if (!from || !to || from === to) return changes;
+  return [{ kind: 'gap', text: `The line ends change from ${from} to ${to}` }, ...changes];
+}
+
+function lineEndsOf(text: string): string {
+  const kinds = [text.includes('\r\n') && 'CRLF', /(?<!\r)\n/.test(text) && 'LF'];
+  return kinds.filter(Boolean).join(' and ');
 }
 
 function wholly(kind: Row['kind'], text: string): Row[] {
