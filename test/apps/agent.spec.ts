@@ -112,11 +112,23 @@ describe("the agent service's settings", () => {
     [{ ACP_STORE: 'mysql://me:secret@127.0.0.1/db' }, 'ACP_STORE must be'],
     [{ ACP_STORE: import.meta.dirname }, 'ACP_STORE: '],
     [{ ACP_ORIGINS: 'example.com' }, 'ACP_ORIGINS'],
+    [{ ACP_ORIGINS: 'http://a:port' }, 'ACP_ORIGINS'],
+    [{ ACP_ORIGINS: 'wss://example.com' }, 'ACP_ORIGINS'],
+    [{ ACP_STORE: 'sqlite:a.db' }, 'with no prefix'],
+    [{ ACP_STORE: 'Memory' }, 'ACP_STORE must be'],
+    [{ ACP_TOKENS: 'alice:secreté' }, 'the token of entry 1 has'],
+    [{ ACP_TOKENS: 'alice:secret;bob:b' }, 'Commas go between'],
   ])('stops on %j', async (env, named) => {
     const { exited, output } = runApp('agent', [], env);
     expect(await exited).toEqual({ code: 1, signal: null });
     expect(output.stderr).toContain(named);
     expect(output.stderr).not.toContain('secret');
+  });
+
+  it('warns of a key with no model', async () => {
+    const service = runApp('agent', [], { MODEL_API_KEY: 'secret' });
+    await service.address();
+    await expect.poll(() => service.output.stderr).toContain('MODEL_API_KEY is set, but MODEL_URL');
   });
 
   it('takes only its tokens, and answers running turns on SIGTERM', async () => {

@@ -1,5 +1,6 @@
-import { readdirSync, rmSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
 import { startAgent } from '../a2a/support/server.js';
 import { fixture, isRunning } from '../client/support.js';
@@ -299,6 +300,27 @@ describe('the gateway', () => {
     await ended(pid);
   });
 
+  it("makes the paths among the agent's arguments absolute, but for the dot", async () => {
+    const cwd = realpathSync(scratchFolder());
+    const [pkg, seen] = [join(cwd, 'pkg'), join(cwd, 'seen')];
+    mkdirSync(pkg);
+    writeFileSync(
+      join(pkg, 'index.js'),
+      `require('fs').writeFileSync(${JSON.stringify(seen)}, process.argv.slice(2).join(' '));
+      import(${JSON.stringify(pathToFileURL(AGENT))});`,
+    );
+    const command = [process.execPath, './pkg', '--from=./pkg', 'pkg', '.', './missing'];
+    await startService('gateway', ['--workspace', 'w', '--', ...command], {}, cwd);
+    expect(readFileSync(seen, 'utf8')).toBe(`--from=${pkg} pkg . ./missing`);
+  });
+
+  it('stops on an A2A_TOKEN that it could not send', async () => {
+    const { exited, output } = runApp('gateway', ['--a2a', 'http://127.0.0.1:1'], {
+      A2A_TOKEN: 'a b',
+    });
+    expect([(await exited).code, output.stderr]).toEqual([1, expect.stringMatching(/^A2A_TOKEN/)]);
+  });
+
   it('hosts an A2A agent, with stored sessions', async () => {
     const { url, calls } = await startAgent();
     const gateway = await startService('gateway', ['--a2a', url], { A2A_TOKEN: 'theirs' });
@@ -316,6 +338,8 @@ describe('the gateway', () => {
     [[], 'Name the agent to host'],
     [['--', 'agent'], '--workspace DIR is missing'],
     [['--workspace', 'w', 'agent'], 'goes after --'],
+    [['--workspace', 'w', 'agent', '--acp'], "'--acp'. The agent's command goes after --"],
+    [['--workspace', 'w', '--', 'node agent.js'], 'put no quotes around'],
     [['--workspace', 'w', '--env', 'NOT_SET', '--', 'agent'], '--env NOT_SET'],
     [['--workspace', 'w', '--env', 'KEY=secret', '--', 'agent'], "a variable's name"],
     [['--workspace', 'w', '--max-processes', '0', '--', 'agent'], '--max-processes'],

@@ -37,6 +37,12 @@ describe('operating a service', () => {
     expect(again.text()).toBe('Echo: and me');
   });
 
+  it.each(['agent', 'gateway'])('prints the usage of the %s, whatever is set', async (name) => {
+    const { exited, output, keepStdout } = runApp(name, ['--help'], { PORT: 'wrong' });
+    keepStdout();
+    expect([(await exited).code, output.stdout]).toEqual([0, expect.stringContaining('Usage:')]);
+  });
+
   it('prints the address of its console, and names a port that is taken', async () => {
     const { address, log } = await startService('agent');
     await expect.poll(log).toContain(`The console is at http://${address}/acp`);

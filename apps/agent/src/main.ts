@@ -1,10 +1,11 @@
-import { parseArgs } from 'node:util';
 import { launch, readSettings, serve } from '#service';
 import { AppModule } from './app.module.js';
+import { readArguments, USAGE } from './arguments.js';
 import { readModelSettings } from './model/model.settings.js';
 
-await launch(() => {
-  const { values } = parseArgs({ options: { stdio: { type: 'boolean', default: false } } });
-  const settings = readSettings('agent', process.env, values.stdio);
-  return serve(AppModule.register(settings, readModelSettings(process.env)), settings);
+await launch(async () => {
+  const { stdio, help } = readArguments(process.argv.slice(2));
+  if (help) return console.log(USAGE);
+  const settings = readSettings('agent', process.env, stdio);
+  await serve(AppModule.register(settings, readModelSettings(process.env)), settings);
 });

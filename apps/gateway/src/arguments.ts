@@ -1,7 +1,7 @@
-import { statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { SettingError } from '#service';
+import { checkToken, SettingError } from '#service';
 import type { HostingSettings } from './hosting/hosting.settings.js';
 
 export const USAGE = `Hosts an agent on WebSocket and HTTP, with tokens and durable sessions.
@@ -40,6 +40,8 @@ const OPTIONS = {
   help: { type: 'boolean', short: 'h' },
 } as const;
 
+const AFTER_DASHES = "The agent's command goes after --, with its flags. See --help.";
+
 /** `setTimeout` can't wait longer. */
 const MOST_SECONDS = 2_147_483;
 
@@ -49,22 +51,20 @@ export function readArguments(
   env: NodeJS.ProcessEnv,
 ): { stdio: boolean; target: Target } | undefined {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
-  const { values, positionals } = parseArgs({
-    args: argv.slice(0, end),
-    options: OPTIONS,
-    allowPositionals: true,
-  });
+  const { values, positionals } = parse(argv.slice(0, end));
   const { help, stdio = false, a2a, ...hosting } = values;
   const [command, ...args] = argv.slice(end + 1);
   if (help) return undefined;
-  if (positionals.length > 0) throw new SettingError("The agent's command goes after --.");
+  if (positionals.length > 0) throw new SettingError(AFTER_DASHES);
 
   if (a2a !== undefined) {
     const [option] = Object.keys(hosting);
     if (command) throw new SettingError('Give --a2a or a command, not both.');
     if (option)
       throw new SettingError(`--${option} is for a command, and does nothing with --a2a.`);
-    return { stdio, target: { url: readUrl(a2a), token: env.A2A_TOKEN?.trim() || undefined } };
+    const token = env.A2A_TOKEN?.trim() || undefined;
+    checkToken('A2A_TOKEN', token);
+    return { stdio, target: { url: readUrl(a2a), token } };
   }
   if (!command)
     throw new SettingError(`Name the agent to host: -- COMMAND or --a2a URL.\n\n${USAGE}`);
@@ -83,13 +83,26 @@ export function readArguments(
   return { stdio, target };
 }
 
-/** The agent starts in a user's folder, where `agent.js` would be missing, or the user's own. */
-function anchored(argument: string): string {
+function parse(
+  args: string[],
+): ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>> {
   try {
-    return /[./\\]/.test(argument) && statSync(argument).isFile() ? resolve(argument) : argument;
-  } catch {
-    return argument;
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    // Node would have only the flag moved behind `--`, and not its command.
+    const { message } = error as Error;
+    throw new SettingError(message.replace(/To specify a positional.*/s, AFTER_DASHES));
   }
+}
+
+/**
+ * The agent starts in a user's folder, where `agent.js` would be missing, or the user's own. A bare
+ * word may be no path, and `.` is how one names that folder.
+ */
+function anchored(argument: string): string {
+  const [, flag = '', path = ''] = /^(--[\w-]+=)?(.*)$/s.exec(argument)!;
+  const isPath = /[./\\]/.test(path) && !/^\.[/\\]?$/.test(path) && existsSync(path);
+  return isPath ? flag + resolve(path) : argument;
 }
 
 function readUrl(text: string): URL {

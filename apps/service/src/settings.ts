@@ -17,6 +17,9 @@ export interface Settings {
 /** A setting that can't be used. Its message names the setting, and quotes no secret. */
 export class SettingError extends Error {}
 
+/** A scheme, or a kind of store by name, would become a file's name. One letter is a drive. */
+const NO_PATH = /^([a-z][\w+.-]+:|(memory|sqlite3?|postgres(ql)?)$)/i;
+
 /** Reads what every service has. `name` is that of its default SQLite file. */
 export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolean): Settings {
   const host = env.HOST?.trim() || '127.0.0.1';
@@ -39,12 +42,20 @@ export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolea
 function readStore(name: string, given = ''): string {
   const store = given.trim();
   if (!store) return join(envPaths('nestjs-acp', { suffix: '' }).data, `${name}.db`);
-  if (isPostgres(store) || !/^[a-z][\w+.-]+:\/\//i.test(store)) return store;
-  throw new SettingError("ACP_STORE must be memory, a SQLite file's path or a postgres:// URL.");
+  if (store === 'memory' || isPostgres(store) || !NO_PATH.test(store)) return store;
+  throw new SettingError(
+    "ACP_STORE must be memory, a SQLite file's path with no prefix, or a postgres:// URL.",
+  );
 }
 
 export function isPostgres(store: string): boolean {
   return /^postgres(ql)?:\/\//i.test(store);
+}
+
+/** Throws unless `token` can be sent as a bearer token. */
+export function checkToken(name: string, token: string | undefined): void {
+  if (!token || /^[!-~]+$/.test(token)) return;
+  throw new SettingError(`${name} has a space or a character that no header can hold.`);
 }
 
 function items(list = ''): string[] {
@@ -67,6 +78,11 @@ function readTokens(list: string | undefined): Map<string, string> {
     // The entry isn't quoted, since it may be a secret.
     if (!user || !token)
       throw new SettingError(`ACP_TOKENS: entry ${index + 1} must look like user:token.`);
+    if (item.includes(';'))
+      throw new SettingError(
+        `ACP_TOKENS: entry ${index + 1} has a semicolon. Commas go between entries.`,
+      );
+    checkToken(`ACP_TOKENS: the token of entry ${index + 1}`, token);
     if (tokens.has(token))
       throw new SettingError(`ACP_TOKENS: entry ${index + 1} repeats a token.`);
     tokens.set(token, user);
@@ -78,7 +94,10 @@ function readTokens(list: string | undefined): Map<string, string> {
 
 function readOrigins(list: string | undefined): string[] {
   return items(list).map((origin) => {
-    if (origin === '*' || /^[a-z][\w+.-]*:\/\/[^/?#*\s]+\/?$/i.test(origin)) return origin;
+    if (origin === '*') return origin;
+    const url = /^[a-z][\w+.-]*:\/\/[^/?#*@;\s]+\/?$/i.test(origin) ? URL.parse(origin) : null;
+    // No page comes from a WebSocket address. Extensions have schemes with no `origin`.
+    if (url && !/^wss?:$/.test(url.protocol)) return url.origin === 'null' ? origin : url.origin;
     throw new SettingError(
       `ACP_ORIGINS: "${origin}" is no origin, such as https://agent.example.com.`,
     );

@@ -1,4 +1,4 @@
-import { SettingError } from '#service';
+import { checkToken, SettingError } from '#service';
 
 /** An OpenAI-compatible endpoint. */
 export abstract class ModelSettings {
@@ -18,18 +18,27 @@ export function readModelSettings(env: NodeJS.ProcessEnv): ModelSettings | undef
     env.MODEL_API_KEY,
     env.MODEL_MEMORY,
   ].map((value) => value?.trim() || undefined);
-  if (!address && !name) return undefined;
+  if (!address && !name) {
+    const unused = ['MODEL_API_KEY', 'MODEL_MEMORY'].find((variable) => env[variable]?.trim());
+    // No error, since the shell may hold it for another program. Stdout may carry the protocol.
+    if (unused)
+      console.warn(`${unused} is set, but MODEL_URL and MODEL are not: prompts are echoed.`);
+    return undefined;
+  }
+  if (!address) {
+    throw new SettingError(
+      'MODEL is set, so MODEL_URL must be its endpoint, such as https://api.openai.com/v1.',
+    );
+  }
   if (!name) throw new SettingError("MODEL_URL is set, so MODEL must be the model's name.");
-  const url = URL.parse(address ?? '');
+  const url = URL.parse(address);
   if (!url || !/^https?:$/.test(url.protocol)) {
     throw new SettingError('MODEL_URL must be an address, such as https://api.openai.com/v1.');
   }
   if (url.username || url.password) {
     throw new SettingError('MODEL_URL must hold no password. Put the key in MODEL_API_KEY.');
   }
-  if (apiKey && !/^[!-~]+$/.test(apiKey)) {
-    throw new SettingError('MODEL_API_KEY has a space or a character that no header can hold.');
-  }
+  checkToken('MODEL_API_KEY', apiKey);
   if (!/^[1-9]\d*$/.test(memory)) {
     throw new SettingError(`MODEL_MEMORY must be a number of characters, and is "${memory}".`);
   }
