@@ -183,6 +183,18 @@ describe('the gateway', () => {
     expect(await hanging).toEqual({ stopReason: 'cancelled' });
   });
 
+  it('recaps a prompt that got no answer as withdrawn and abridged', async () => {
+    const { peer, sessionId, report } = await (await startGateway({ agent: ['none'] })).user();
+    await peer.prompt(sessionId, 'hello');
+    const blocks = ['x'.repeat(300_000), 'crash'].map((text) => ({ type: 'text', text }));
+    await expect(peer.prompt(sessionId, blocks)).rejects.toThrow('The hosted agent stopped');
+    expect((await report()).heard).toEqual([
+      expect.stringMatching(
+        /Assistant: Hi\.\nUser: x{2000}\n.*\n.*It is withdrawn.*\n<\/conversation>\n\|report$/,
+      ),
+    ]);
+  });
+
   it('bounds its processes: an idle one makes way, and with none the caller is told', async () => {
     const gateway = await startGateway({ options: ['--max-processes', '1'] });
     const alice = await gateway.user('a');

@@ -294,6 +294,45 @@ describe('the agent service with a model', () => {
     expect(model.requests).toHaveLength(51);
   });
 
+  it('keeps a prompt that got no answer apart from the next, as withdrawn and abridged', async () => {
+    const { model, peer, sessionId } = await converse([
+      (answer) => answer.say('Hello.').end(),
+      () => {},
+      (answer) => answer.refuse(400, 'Too long'),
+      (answer) => answer.say('Fine.').end(),
+    ]);
+    await peer.prompt(sessionId, 'Hi');
+    const cancelled = peer.prompt(sessionId, 'Delete the build folder');
+    await expect.poll(() => model.requests).toHaveLength(2);
+    await peer.cancel(sessionId);
+    await cancelled;
+    await expect(peer.prompt(sessionId, 'x'.repeat(300_000))).rejects.toThrow('Too long');
+    await peer.prompt(
+      sessionId,
+      ['One', 'two'].map((text) => ({ type: 'text', text })),
+    );
+    const withdrawn = expect.stringMatching(/^assistant: .*It is withdrawn/);
+    expect(said(model.requests[3])).toEqual([
+      'user: Hi',
+      'assistant: Hello.',
+      'user: Delete the build folder',
+      withdrawn,
+      `user: ${'x'.repeat(2000)}\n[The rest is left out.]`,
+      withdrawn,
+      'user: One\ntwo',
+    ]);
+  });
+
+  it('counts a prompt that got no answer against MODEL_MEMORY', async () => {
+    const { model, peer, sessionId } = await converse(
+      [(answer) => answer.refuse(400, 'No'), (answer) => answer.say('ok').end()],
+      { env: { MODEL_MEMORY: '12' } },
+    );
+    await expect(peer.prompt(sessionId, 'a refused prompt')).rejects.toThrow('No');
+    await peer.prompt(sessionId, 'next');
+    expect(said(model.requests[1])).toEqual(['user: next']);
+  });
+
   it('leaves out the oldest exchanges past MODEL_MEMORY, and never the prompt', async () => {
     const { model, peer, sessionId } = await converse([(answer) => answer.say('ok').end()], {
       env: { MODEL_MEMORY: '12' },

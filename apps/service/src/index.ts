@@ -5,3 +5,4 @@ export { checkToken, readSettings, SettingError, type Settings } from './setting
 export { servingOptions } from './serving-options.js';
 export { SESSION_STORE } from './session-store.js';
 export type { User } from './tokens.js';
+export { abridged, NO_ANSWER } from './unanswered.js';

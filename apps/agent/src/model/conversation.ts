@@ -1,12 +1,12 @@
 import type { ModelMessage, ToolResultPart } from 'ai';
 import type { Acp, ContentBlock, SessionUpdate } from 'nestjs-acp';
+import { abridged, NO_ANSWER } from '#service';
 import { TOOL_OF_KIND } from './tools.service.js';
 
 /** A prompt, and what the agent said and did about it. */
 interface Exchange {
   prompt: string[];
   steps: (string | Acp.ToolCallUpdate)[];
-  size: number;
 }
 
 /**
@@ -17,46 +17,61 @@ export async function recall(
   history: AsyncIterable<SessionUpdate>,
   memory: number,
 ): Promise<ModelMessage[]> {
-  const kept = new Set<Exchange>();
-  const calls = new Map<string, Acp.ToolCallUpdate>();
-  let last: Exchange | undefined;
+  const kept = new Map<Exchange, number>();
   let size = 0;
-
-  const grow = (exchange: Exchange, characters: number): void => {
-    exchange.size += characters;
-    size += characters;
-    for (const oldest of kept) {
+  for await (const exchange of exchangesIn(history)) {
+    kept.set(exchange, sizeOf(exchange));
+    size += kept.get(exchange)!;
+    for (const [oldest, itsSize] of kept) {
       if (size <= memory || oldest === exchange) break;
       kept.delete(oldest);
-      size -= oldest.size;
+      size -= itsSize;
     }
-  };
+  }
+  return [...kept.keys()].flatMap(messagesOf);
+}
 
-  let wasPrompt = false;
+async function* exchangesIn(history: AsyncIterable<SessionUpdate>): AsyncIterable<Exchange> {
+  const calls = new Map<string, Acp.ToolCallUpdate>();
+  let last: Exchange | undefined;
+  let promptId: unknown;
   for await (const update of history) {
     if (update.sessionUpdate === 'user_message_chunk') {
-      if (!last || !wasPrompt) {
-        kept.add((last = { prompt: [], steps: [], size: 0 }));
+      if (!last || last.steps.length > 0 || update.messageId !== promptId) {
+        if (last) yield closed(last);
+        last = { prompt: [], steps: [] };
+        promptId = update.messageId;
         calls.clear();
       }
-      const text = textOf(update.content);
-      last.prompt.push(text);
-      grow(last, text.length);
+      last.prompt.push(textOf(update.content));
     } else if (last && update.sessionUpdate === 'agent_message_chunk') {
-      const text = textOf(update.content);
       const before = typeof last.steps.at(-1) === 'string' ? (last.steps.pop() as string) : '';
-      last.steps.push(before + text);
-      grow(last, text.length);
+      const text = before + textOf(update.content);
+      if (text) last.steps.push(text);
     } else if (last && 'toolCallId' in update) {
       const { toolCallId } = update;
       const call = calls.get(toolCallId) ?? { toolCallId };
       if (!calls.has(toolCallId)) last.steps.push(call);
-      calls.set(toolCallId, Object.assign(call, update));
-      grow(last, JSON.stringify([update.rawInput, update.rawOutput]).length);
+      // What a call starts with is a preview for the user, and no result.
+      const preview = update.sessionUpdate === 'tool_call' && { content: undefined };
+      calls.set(toolCallId, Object.assign(call, update, preview));
     }
-    wasPrompt = update.sessionUpdate === 'user_message_chunk';
   }
-  return [...kept].flatMap(messagesOf);
+  if (last) yield last;
+}
+
+/** An exchange that another follows. */
+function closed(exchange: Exchange): Exchange {
+  if (exchange.steps.length > 0) return exchange;
+  return { prompt: [abridged(exchange.prompt.join('\n'))], steps: [NO_ANSWER] };
+}
+
+function sizeOf({ prompt, steps }: Exchange): number {
+  return [...prompt, ...steps]
+    .map((part) =>
+      typeof part === 'string' ? part : JSON.stringify([part.rawInput, part.rawOutput]),
+    )
+    .reduce((sum, { length }) => sum + length, 0);
 }
 
 function messagesOf({ prompt, steps }: Exchange): ModelMessage[] {
@@ -90,8 +105,9 @@ function outputOf({ status, rawOutput, content }: Acp.ToolCallUpdate): ToolResul
   if (status === 'completed') {
     return { type: 'text', value: typeof rawOutput === 'string' ? rawOutput : 'Done.' };
   }
-  const causes = content?.flatMap((item) => (item.type === 'content' ? textOf(item.content) : []));
-  return { type: 'error-text', value: causes?.join('\n') || 'It was interrupted.' };
+  // The cause of a failure is added at the end.
+  const cause = content?.findLast((item) => item.type === 'content');
+  return { type: 'error-text', value: cause ? textOf(cause.content) : 'It was interrupted.' };
 }
 
 function textOf(block: ContentBlock): string {
