@@ -88,6 +88,19 @@ describe("the agent service's commands", () => {
     expect(statuses).toEqual(['ppp', 'ipp', 'cip', 'cci', 'ccc']);
   });
 
+  it.each([
+    ['fails to read', { handlers: { 'fs/read_text_file': () => Promise.reject(new Error('no')) } }],
+    ["can't read", { capabilities: { fs: { writeTextFile: true } } }],
+  ])('shows a diff with no old text, and a warning, when the client %s', async (_, options) => {
+    const { peer, sessionId } = await connect('stdio', options);
+    await peer.prompt(sessionId, '/write a new');
+    expect(peer.calls('session/request_permission')[0].toolCall.content).toEqual([
+      { type: 'diff', path: '/work/a', newText: 'new' },
+      { type: 'content', content: { type: 'text', text: expect.stringContaining('replaces') } },
+    ]);
+    expect(peer.files.get('/work/a')).toBe('new');
+  });
+
   it('explains a wrong command, a missing file and a missing capability', async () => {
     const { peer, sessionId } = await connect('stdio', {
       capabilities: { fs: { readTextFile: true } },

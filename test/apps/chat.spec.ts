@@ -129,7 +129,7 @@ describe('nestjs-acp chat with a piped prompt', () => {
       expect(error).toContain('does not speak TLS');
       expect(error).not.toMatch(/SSL|EPROTO/);
     }
-    expect(await errorOf('--', 'node agent.js')).toContain('put no quotes around');
+    expect(await errorOf('--', 'node agent.js')).toContain('give its arguments separately');
   });
 
   it.each([

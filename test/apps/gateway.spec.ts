@@ -351,7 +351,7 @@ describe('the gateway', () => {
     [['--', 'agent'], '--workspace DIR is missing'],
     [['--workspace', 'w', 'agent'], 'goes after --'],
     [['--workspace', 'w', 'agent', '--acp'], "'--acp'. The agent's command goes after --"],
-    [['--workspace', 'w', '--', 'node agent.js'], 'put no quotes around'],
+    [['--workspace', 'w', '--', 'node agent.js'], 'give its arguments separately'],
     [['--workspace', 'w', '--env', 'NOT_SET', '--', 'agent'], '--env NOT_SET'],
     [['--workspace', 'w', '--env', 'KEY=secret', '--', 'agent'], "a variable's name"],
     [['--workspace', 'w', '--max-processes', '0', '--', 'agent'], '--max-processes'],

@@ -57,7 +57,7 @@ describe('transports', () => {
   });
 
   it.each([
-    [{ command: 'gemini --acp' }, 'arguments go into `args`'],
+    [{ command: 'gemini --acp' }, 'give its arguments separately'],
     [{ command: process.execPath, cwd: '/no/such/directory' }, '/no/such/directory does not exist'],
     [{ command: `${cwd}/package.json` }, "can't be run (EACCES)"],
     [{ url: 'example.com/acp' }, 'must begin with ws://'],

@@ -1,6 +1,5 @@
 import { Injectable } from '@nestjs/common';
 import { type ExecuteResult, type PromptContext, RequestError, type ToolDetails } from 'nestjs-acp';
-import { codeBlock } from './commands/text.js';
 import { asksPermission } from './session-options.js';
 
 const NOT_FOUND = -32_002;
@@ -64,7 +63,7 @@ export class WorkspaceService {
   }
 }
 
-/** A diff with no old text says that the file is new, so a file that can't be read gets none. */
+/** A diff with no old text says that the file is new, so a file that can't be read gets a warning. */
 async function previewOf(
   turn: PromptContext,
   path: string,
@@ -76,7 +75,7 @@ async function previewOf(
     turn.signal.throwIfAborted();
     if (isMissing(error)) return { diff: { path, newText } };
     const note = `This replaces whatever the file holds, which can't be shown. ${(error as Error).message}`;
-    return { content: [note, codeBlock(newText)] };
+    return { diff: { path, newText }, content: note };
   }
 }
 

@@ -65,14 +65,12 @@ function causesIn(data: unknown): string[] {
   return causesIn([message, details, detail, reason, error, errorId]);
 }
 
-/** OpenSSL and the library speak to programmers. */
+/** OpenSSL speaks to programmers. */
 function inOurTerms(message: string): string {
-  return message
-    .replace(
-      /(\w+ EPROTO )?\w+:error:.*(wrong version number|packet length too long).*\n?/g,
-      'that port does not speak TLS. Try ws:// or http://.',
-    )
-    .replace('arguments go into `args`', 'put no quotes around the command with its arguments');
+  return message.replace(
+    /(\w+ EPROTO )?\w+:error:.*(wrong version number|packet length too long).*\n?/g,
+    'that port does not speak TLS. Try ws:// or http://.',
+  );
 }
 
 /** Prints an error, and gives its exit code. */

@@ -25,12 +25,9 @@ export class Launcher implements OnModuleInit {
       throw new SettingError(`--workspace: ${error.message}`);
     });
     const client = await this.start('trial', workspace).catch((error: Error) => {
-      // The library's advice names an option that the command line doesn't have.
-      const reason = error.message.replace(
-        'arguments go into `args`',
-        'put no quotes around the command with its arguments',
+      throw new SettingError(
+        `The command after -- did not start as an ACP agent. ${error.message}`,
       );
-      throw new SettingError(`The command after -- did not start as an ACP agent. ${reason}`);
     });
     this.greeting = client.agent!;
     await client.close();

@@ -77,7 +77,7 @@ export class ProcessTree {
       const { code } = error as NodeJS.ErrnoException;
       if (cwd && !existsSync(cwd)) throw new Error(`the directory ${cwd} does not exist`);
       if (code !== 'ENOENT') throw new Error(`the command "${command}" can't be run (${code})`);
-      const hint = /\s/.test(command) ? '; arguments go into `args`' : '';
+      const hint = /\s/.test(command) ? '; give its arguments separately' : '';
       throw new Error(`the command "${command}" was not found (ENOENT)${hint}`);
     }
     return new ProcessTree(child, mark);
