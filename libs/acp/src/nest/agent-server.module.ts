@@ -50,7 +50,7 @@ export class AgentServerModule
     if (options.stdio || options.websocket || options.http || isUsedInMemory) return;
     if (agents.names.length === 0 || isUnderTest(this.modules)) return;
     log.warn(
-      `Nothing can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`.`,
+      `Nothing outside the application can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`.`,
     );
   }
 
