@@ -58,14 +58,20 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
     const entries = [{ position: 1, data: '1' }];
     const write = () => store.write(session, { holder: 'one', epoch: 1 }, { entries, leaseMs: 1 });
 
-    await transaction(url, 'lock table acp_history');
+    // Not a lock, whose holder the shutdown might end first.
+    await query(
+      url,
+      `create function stall() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+        create trigger stall before insert on acp_history execute function stall()`,
+    );
     const cut = write().catch((error) => error.message);
-    await expect.poll(() => backends(url, "wait_event_type = 'Lock'")).toHaveLength(1);
+    await expect.poll(() => backends(url, "wait_event = 'PgSleep'")).toHaveLength(1);
     await store.get(session);
     await server.stop(mode);
     expect(await cut).toMatch(/^The session store failed: /);
     await expect(store.get(session)).rejects.toThrow(/^The session store failed: /);
     await server.start();
+    await query(url, 'drop function stall cascade');
 
     await expect.poll(() => heard).toEqual([undefined]);
     expect(await write()).toBe(true);
