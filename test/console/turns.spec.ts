@@ -164,6 +164,8 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await page.getByLabel('Brief').click();
     await ui.say('Now?');
     await ui.shows('Now?', 'auto large true');
+    // With slow frames, the refusal comes before the choice has been drawn.
+    await page.evaluate('window.requestAnimationFrame = (draw) => setTimeout(draw, 300); 0');
     await select('Model').selectOption('huge');
     await ui.shows('Now?', 'auto large true', 'Not in your plan (402)');
     await expect.poll(() => select('Model').inputValue()).toBe('large');

@@ -38,11 +38,13 @@ interface SettingProps {
 
 function Setting({ option, disabled, set }: SettingProps): VNode {
   // Shown until the agent has answered. If it refuses, its own value comes back.
-  const [asked, setAsked] = useState<Value>();
-  const value = asked ?? option.currentValue;
+  // A new object each time, so that a refusal within one frame is still a change to draw.
+  const [asked, setAsked] = useState<{ value?: Value }>({});
+  const value = asked.value ?? option.currentValue;
   const choose = (chosen: Value): void => {
-    setAsked(chosen);
-    void set(chosen).then(() => setAsked(undefined));
+    const choice = { value: chosen };
+    setAsked(choice);
+    void set(chosen).then(() => setAsked((latest) => (latest === choice ? {} : latest)));
   };
   return (
     <label class="setting" title={option.description ?? undefined}>
