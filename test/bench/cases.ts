@@ -197,6 +197,7 @@ export const CASES = [
     unit: 'ms',
     sides: ofEach(['ours', 'empty-nest'], startTime),
     targets: { 'empty-nest': 1.15 },
+    rounds: 21,
   },
   {
     name: 'sqlite-chunk',
