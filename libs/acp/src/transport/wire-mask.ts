@@ -1,10 +1,10 @@
+import { ErrorCode } from '../protocol/errors.js';
 import { looksSecret, masker, SECRET_NAME } from '../protocol/secrets.js';
 
 const MASK = '***';
 const LONGEST_TEXT = 2000;
 const DEEPEST = 32;
 const MOST_REMEMBERED = 200;
-const PARSE_ERROR = -32700;
 
 /** Keys of the protocol that only look secret. */
 const HARMLESS_KEY = /^(?:auth|authMethods)$/;
@@ -35,9 +35,9 @@ export class WireMask {
       hidden.params = { methodId: this.walk(methodId, 1), ...(this.hide(rest, 1, true) as object) };
     } else if (result !== undefined && this.signIns.delete(id)) {
       hidden.result = this.hide(result, 1, true);
-    } else if ((Object(error) as Record<string, unknown>).code === PARSE_ERROR) {
+    } else if ((Object(error) as Record<string, unknown>).code === ErrorCode.parse) {
       // A parser quotes the text that it refused, which has no keys to tell secrets by.
-      hidden.error = { code: PARSE_ERROR, message: MASK };
+      hidden.error = { code: ErrorCode.parse, message: MASK };
     }
     const shown = this.walk(message, 0);
     return Object.keys(hidden).length > 0 ? { ...(shown as object), ...hidden } : shown;
