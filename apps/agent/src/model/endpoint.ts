@@ -22,14 +22,13 @@ export function modelAt({ url, name, apiKey }: ModelSettings): LanguageModel {
     apiKey,
     // Some endpoints count tokens only if asked to, and others refuse a field that they don't know.
     async fetch(address, init) {
-      const request = JSON.parse(init?.body as string) as object;
-      const send = (more?: object): Promise<Response> =>
-        fetch(address, { ...init, body: JSON.stringify({ ...request, ...more }) });
       if (asksForUsage) {
-        const response = await send({ stream_options: { include_usage: true } });
+        const request = JSON.parse(init?.body as string) as object;
+        const body = JSON.stringify({ ...request, stream_options: { include_usage: true } });
+        const response = await fetch(address, { ...init, body });
         if (!(await refusesUsage(response))) return streamed(response);
       }
-      const response = await send();
+      const response = await fetch(address, init);
       if (response.ok) asksForUsage = false;
       return streamed(response);
     },
