@@ -69,13 +69,14 @@ async function previewOf(
   path: string,
   newText: string,
 ): Promise<Pick<ToolDetails, 'diff' | 'content'>> {
+  const diff = { path, newText };
   try {
-    return { diff: { path, oldText: await turn.readFile(path), newText } };
+    return { diff: { ...diff, oldText: await turn.readFile(path) } };
   } catch (error) {
     turn.signal.throwIfAborted();
-    if (isMissing(error)) return { diff: { path, newText } };
+    if (isMissing(error)) return { diff };
     const note = `This replaces whatever the file holds, which can't be shown. ${(error as Error).message}`;
-    return { diff: { path, newText }, content: note };
+    return { diff, content: note };
   }
 }
 
