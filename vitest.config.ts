@@ -9,6 +9,7 @@ export default defineConfig({
       { find: /^nestjs-acp$/, replacement: `${libs}/acp/src/index.ts` },
       { find: /^nestjs-acp\/(\w+)$/, replacement: `${libs}/$1/src/index.ts` },
       { find: /^nestjs-acp\/a2a\/grpc$/, replacement: `${libs}/a2a/src/grpc/index.ts` },
+      { find: /^#mcp$/, replacement: `${libs}/mcp/src/index.ts` },
       { find: /^#internal$/, replacement: `${libs}/acp/src/internal.ts` },
     ],
   },

@@ -28,21 +28,11 @@ export { AcpCapabilityError } from './protocol/errors.js';
 export type { AcpLimits } from './protocol/limits.js';
 export type { DelegationOptions, PromptTarget, UnknownUpdate } from './protocol/prompt-target.js';
 export { type ForkSessionRequest, type ForkSessionResponse, RequestError } from './protocol/sdk.js';
+export * from './protocol/transcript/index.js';
 
 // Stored sessions
 export { memoryStore } from './sessions/memory-store.js';
-export type {
-  HistoryEntry,
-  LeasedSession,
-  SessionChange,
-  SessionKey,
-  SessionLease,
-  SessionQuery,
-  SessionRecord,
-  SessionRelay,
-  SessionStore,
-  SessionSummary,
-} from './sessions/session-store.js';
+export type * from './sessions/session-store.js';
 
 // Agents
 export { AcpAgentBuilder } from './agent/builder.js';
@@ -99,35 +89,7 @@ export {
 export { AcpExecutionContext } from './nest/pipeline/acp-execution-context.js';
 
 // Clients
-export type { AcpClientBuilder } from './client/builder.js';
-export { AcpClient } from './client/client.js';
-export { AcpConnectionError } from './client/errors.js';
-export type {
-  AcpConsumer,
-  AcpHandlerContext,
-  AcpNotification,
-  AcpSessionContext,
-  AcpUpdate,
-  ElicitationHandler,
-  FileHandlers,
-  PermissionContext,
-  PermissionHandler,
-  TerminalHandlers,
-} from './client/handlers.js';
-export { localFiles, type LocalFilesOptions } from './client/local/files.js';
-export { localTerminals, type LocalTerminalsOptions } from './client/local/terminals.js';
-export type {
-  AcpClientOptions,
-  AcpExistingSessionOptions,
-  AcpPromptOptions,
-  AcpSessionOptions,
-  AcpTransport,
-} from './client/options.js';
-export { allowAll, allowKinds, rejectAll } from './client/permissions.js';
-export type { AcpSession } from './client/session.js';
-export type { AcpClientState } from './client/supervisor.js';
-export type { AcpToolCall, AcpTurnResult } from './client/turn-record.js';
-export type { AcpTurn } from './client/turn.js';
+export * from './client/index.js';
 export {
   type AcpClientModuleAsyncOptions,
   type AcpClientModuleOptions,

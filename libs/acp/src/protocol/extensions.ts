@@ -60,3 +60,29 @@ export const RECONNECT = {
  * the session that it names, behind whatever was sent there before.
  */
 export const PING = '_nestjs-acp/ping';
+
+/**
+ * A follow-up for the running turn, as the Claude and Codex adapters take it. An agent that serves
+ * it has `_meta: { steering: { supported: true } }` in its answer to `initialize`.
+ */
+export const STEERING = '_session/steering';
+
+/** Tells a client how turns end and what sessions are doing. docs/sessions.md describes it. */
+export const ACTIVITY = {
+  /** The key in both sides' capabilities' `_meta`. An agent names it only to a client that did. */
+  capability: 'nestjs-acp/activity',
+  /**
+   * A notification with `{ sessionId, turn }` and either `stopReason` or `error`. It is part of the
+   * history: it follows the turn's updates, live and in a replay, and has a position as they do.
+   */
+  turnEnd: '_nestjs-acp/turn_end',
+  /** In the `_meta` of a listed session: `idle`, `running` or `waiting`. */
+  status: 'nestjs-acp/status',
+} as const;
+
+/**
+ * In the `_meta` of an answer to a permission request or an elicitation, with the value `true`: the
+ * client has nobody to ask. The answer then counts only if that client prompted the turn and no
+ * other one can answer.
+ */
+export const ABSTAIN = 'nestjs-acp/abstain';

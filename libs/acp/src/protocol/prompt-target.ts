@@ -14,6 +14,16 @@ export interface DelegationOptions {
   signal: AbortSignal;
   /** The W3C trace context that the turn's own prompt came with, if any. */
   _meta?: Record<string, unknown>;
+  /** `false`: only the stop reason is wanted, so the target need not keep the turn's output. */
+  collect?: boolean;
+  /**
+   * A target that can steer calls this once its turn runs. `inject` offers that turn a follow-up,
+   * and resolves to whether the turn took it. When it did not, nothing was consumed.
+   */
+  onSteerable?(
+    this: void,
+    inject: (content: readonly Acp.ContentBlock[]) => Promise<boolean>,
+  ): void;
   /** Takes each update in order. Await it, so that the reader's pace reaches the source. */
   onUpdate(this: void, update: Acp.SessionUpdate | UnknownUpdate): MaybePromise<void>;
   /** Puts a permission request to the turn's own client. */

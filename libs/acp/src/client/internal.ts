@@ -1,0 +1,7 @@
+// What the other libs use of the client.
+export * from './call-handle.js';
+export * from './consumers.js';
+export { connected } from './builder.js';
+export { ClientCore } from './core.js';
+export { LinePicker } from './local/lines.js';
+export { OutputBuffer } from './local/output-buffer.js';
