@@ -18,3 +18,4 @@ export { ownAgents } from './nest/clients/own-agents.js';
 export { memoryStreams } from './transport/memory.js';
 export type { MessageStream } from './transport/message-stream.js';
 export * from './client/internal.js';
+export * from './nest/network/internal.js';
