@@ -1,8 +1,16 @@
 import { once } from 'node:events';
-import { Inject, Injectable, Module, Scope, UnauthorizedException } from '@nestjs/common';
+import {
+  BadGatewayException,
+  Inject,
+  Injectable,
+  Module,
+  Scope,
+  ServiceUnavailableException,
+  UnauthorizedException,
+} from '@nestjs/common';
 import { REQUEST } from '@nestjs/core';
-import { AcpAgent, Authenticate, Logout, Prompt } from 'nestjs-acp';
-import { describe, expect, it } from 'vitest';
+import { AcpAgent, AcpClient, Authenticate, Logout, Prompt } from 'nestjs-acp';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { PLATFORMS, startApp } from '../support/app.js';
 import {
   agentOf,
@@ -97,6 +105,39 @@ describe.each(GATEWAYS)('identity over %s on %s', (over, platform) => {
     await close();
     expect(logs).toEqual([expect.stringContaining('`identify` threw TypeError')]);
     expect(everythingLogged.join()).not.toContain('SECRET');
+  });
+
+  it('answers with the 5xx that identify or a factory throws, and not with its message', async () => {
+    const identify = (request) => {
+      if (byToken(request).id === 'down') throw new ServiceUnavailableException('SECRET');
+      return byToken(request);
+    };
+    const agents = { echo: () => Promise.reject(new BadGatewayException('SECRET')) };
+    const { address, logs } = await start({ identify, agents }, { providers: [] });
+    const ask = (token) => (over === 'ws' ? handshake : call)(address, { headers: bearer(token) });
+    const answers = [await ask('down'), await ask('down'), await ask('alice')];
+    expect(answers.map(({ status }) => status)).toEqual([503, 503, 502]);
+    expect(answers.map(({ text }) => text).join()).not.toContain('SECRET');
+    expect(logs.filter((line) => line.includes('which is a 503'))).toHaveLength(1);
+  });
+
+  it('lets our client redial through an outage of identify', async () => {
+    let failures = 0;
+    const identify = () => {
+      if (failures-- > 0) throw new ServiceUnavailableException();
+      return { id: 'alice' };
+    };
+    const { address, app } = await start({ identify });
+    const sockets = new Set<any>();
+    app.getHttpServer().on('connection', (socket) => sockets.add(socket));
+    const client = await AcpClient.builder()
+      .withTransport({ url: `${over}://${address}/acp` })
+      .build();
+    onTestFinished(() => client.close());
+    failures = 2;
+    for (const socket of sockets) socket.destroy();
+    await expect.poll(() => client.newSession({ cwd: '/work' }).catch(() => {})).toBeDefined();
+    expect(failures).toBeLessThan(0);
   });
 
   it('names `ownerOf` when a user has no id, and uses it where it is set', async () => {

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { CONSOLE_CHECK } from '../../protocol/console.js';
-import type { Doorman } from '../network/doorman.js';
+import type { ConnectionAdmitter } from '../network/connection-admitter.js';
 import type { Exchange } from '../network/exchange.js';
 import type { originCheck } from '../network/origins.js';
 import { decodeToken } from './encoded-token.js';
@@ -20,7 +20,7 @@ export class ConsoleGateway {
   private page: Promise<Page> | undefined;
 
   constructor(
-    private readonly doorman: Doorman,
+    private readonly admitter: ConnectionAdmitter,
     private readonly checkOrigin: ReturnType<typeof originCheck>,
   ) {}
 
@@ -34,8 +34,8 @@ export class ConsoleGateway {
 
   private async check(exchange: Exchange): Promise<void> {
     this.checkOrigin(exchange.raw.headers);
-    this.doorman.checkRoom();
-    await this.doorman.userOf(exchange);
+    this.admitter.checkRoom();
+    await this.admitter.userOf(exchange);
     exchange.response.writeHead(204).end();
   }
 

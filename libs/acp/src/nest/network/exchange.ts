@@ -1,4 +1,9 @@
-import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import {
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+  type ServerResponse,
+  STATUS_CODES,
+} from 'node:http';
 import type { Http2Stream } from 'node:http2';
 import type { ConnectionRequest } from '../../agent/options.js';
 
@@ -39,4 +44,17 @@ export class Refusal extends Error {
 
 export function unauthorized(message = 'Unauthorized'): Refusal {
   return new Refusal(401, message, { 'www-authenticate': 'Bearer' });
+}
+
+/** The status of an `HttpException`, from whichever copy of Nest. */
+export function statusOf(error: unknown): number | undefined {
+  return (error as { getStatus?(): number } | null)?.getStatus?.();
+}
+
+/** The answer to a 5xx `HttpException`. Its own message may name our hosts, and stays behind. */
+export function outageOf(error: unknown, text?: string): Refusal | undefined {
+  const status = statusOf(error) ?? 0;
+  if (status < 500 || status > 599) return undefined;
+  const headers = status === 503 ? { 'retry-after': '1' } : {};
+  return new Refusal(status, text ?? STATUS_CODES[status] ?? 'Server Error', headers);
 }

@@ -6,7 +6,7 @@ import type { ConnectionRequest } from '../../agent/options.js';
 import { after, deferred, DONE, noop, within } from '../../protocol/async.js';
 import { type AcpLimits, nameLimit } from '../../protocol/limits.js';
 import { fromWebStream } from '../../transport/web-stream.js';
-import type { Entry } from './doorman.js';
+import type { Entry } from './connection-admitter.js';
 import { CONNECTION_ID, type Exchange, Refusal } from './exchange.js';
 import { type Body, readMessage } from './http-body.js';
 import { endEvents, isGone, sendEvents, sendText } from './http-response.js';

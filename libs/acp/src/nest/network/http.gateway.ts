@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { Http2Session } from 'node:http2';
 import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
 import type { AcpLimits } from '../../protocol/limits.js';
-import type { Doorman } from './doorman.js';
+import type { ConnectionAdmitter } from './connection-admitter.js';
 import { CONNECTION_ID, type Exchange, Refusal, unauthorized } from './exchange.js';
 import { type Body, readMessage } from './http-body.js';
 import { HttpConnection } from './http-connection.js';
@@ -16,13 +16,13 @@ export class HttpGateway {
 
   private constructor(
     private readonly Server: typeof AcpServer,
-    private readonly doorman: Doorman,
+    private readonly admitter: ConnectionAdmitter,
     private readonly limits: AcpLimits,
   ) {}
 
-  static async create(doorman: Doorman, limits: AcpLimits): Promise<HttpGateway> {
+  static async create(admitter: ConnectionAdmitter, limits: AcpLimits): Promise<HttpGateway> {
     const { AcpServer } = await import('@agentclientprotocol/sdk/experimental/server');
-    return new HttpGateway(AcpServer, doorman, limits);
+    return new HttpGateway(AcpServer, admitter, limits);
   }
 
   async serve(exchange: Exchange): Promise<void> {
@@ -32,7 +32,7 @@ export class HttpGateway {
     if (!METHODS.includes(raw.method!))
       throw new Refusal(405, 'Method Not Allowed', { allow: METHODS.join(', ') });
     if (!id && raw.method === 'POST') return this.open(exchange);
-    const user = await this.doorman.userOf(exchange);
+    const user = await this.admitter.userOf(exchange);
     if (raw.method === 'GET' && !raw.headers.accept?.toLowerCase().includes('text/event-stream')) {
       throw new Refusal(406, 'This is an ACP endpoint. A GET must accept text/event-stream.');
     }
@@ -56,7 +56,7 @@ export class HttpGateway {
     const { response, request, agent } = exchange;
     let body!: Body;
     // The upload already takes a place, or `limits.connections` would not bound what is held.
-    const entry = await this.doorman.enter(exchange, async () => {
+    const entry = await this.admitter.enter(exchange, async () => {
       body = await readMessage(exchange, this.limits);
       if (!('method' in body.message) || body.message.method !== 'initialize') throw missingId();
     });
@@ -75,7 +75,7 @@ export class HttpGateway {
     const unknown = (): Refusal => new Refusal(404, 'Unknown Acp-Connection-Id');
     const found = this.connections.get(id);
     if (!found?.connection || found.opening.agent !== agent) throw unknown();
-    if (user && this.doorman.ownerOf(user, request) !== found.connection.owner) throw unknown();
+    if (user && this.admitter.ownerOf(user, request) !== found.connection.owner) throw unknown();
     if (user) return found;
     // Nobody was identified, so all there is to go by is the opening request's header.
     if (

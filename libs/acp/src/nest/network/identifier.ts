@@ -9,9 +9,12 @@ import { resolveScoped } from '../pipeline/agent-pipeline.js';
 import { instanceOrScoped, Scoped } from '../pipeline/enhancer-loader.js';
 import { INERT_RESPONSE } from '../pipeline/request-view.js';
 import { isAllowed } from '../pipeline/run-route.js';
-import { unauthorized } from './exchange.js';
+import { outageOf, unauthorized } from './exchange.js';
 
-/** Gives a request's user, or throws a 401. A guard may let a request pass with no user. */
+/**
+ * Gives a request's user, or throws a 401, or the 5xx that says that it can't tell at the moment.
+ * A guard may let a request pass with no user.
+ */
 export type Identifier = (request: ConnectionRequest) => Promise<unknown>;
 
 interface Container {
@@ -37,19 +40,21 @@ export async function createIdentifier(
       // A bug must show, but the message of a verifier may quote the token.
       // Once for each kind, or anybody could fill the log with bad tokens.
       const { name } = Object(error) as Partial<Error>;
-      if (!(error instanceof HttpException) && error !== NO_USER && !reported.has(name)) {
+      const outage = outageOf(error);
+      const isRefusal = error === NO_USER || (error instanceof HttpException && !outage);
+      if (!isRefusal && !reported.has(name)) {
         reported.add(name);
         const frames = stackOf(error)
           .split('\n')
           .filter((line) => /^\s+at /.test(line));
         container.log.warn(
           [
-            `\`identify\` threw ${name}, which is a 401. More of this kind are not logged.`,
+            `\`identify\` threw ${name}, which is a ${outage?.status ?? 401}. More of this kind are not logged.`,
             ...frames.slice(0, 3),
           ].join('\n'),
         );
       }
-      throw unauthorized();
+      throw outage ?? unauthorized();
     }
   };
 }

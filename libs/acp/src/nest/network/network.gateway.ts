@@ -7,8 +7,8 @@ import { AgentServer } from '../agent-server.js';
 import { ConsoleGateway } from '../console/console.gateway.js';
 import { isUnderTest } from '../nest-internals.js';
 import { AgentPaths, excludeNamedPaths } from './agent-paths.js';
-import { Doorman } from './doorman.js';
-import { type Exchange, Refusal, unauthorized } from './exchange.js';
+import { ConnectionAdmitter } from './connection-admitter.js';
+import { type Exchange, outageOf, Refusal, statusOf, unauthorized } from './exchange.js';
 import { ExpressMount } from './express.module.js';
 import { addFastifyRoutes, type Fastify } from './fastify-routes.js';
 import { HttpGateway } from './http.gateway.js';
@@ -29,7 +29,7 @@ export class NetworkGateway {
   private paths: AgentPaths | undefined;
   private identify: Identifier | undefined;
   private checkOrigin = originCheck();
-  private doorman: Doorman | undefined;
+  private admitter: ConnectionAdmitter | undefined;
   private websocket: WebSocketGateway | undefined;
   private http: HttpGateway | undefined;
   private spareSockets: SpareSockets | undefined;
@@ -78,11 +78,11 @@ export class NetworkGateway {
       );
     }
     const { limits } = host.settings;
-    const doorman = (this.doorman = new Doorman(this.server, this.identify));
-    if (options.websocket) this.websocket = await WebSocketGateway.create(doorman, limits);
-    if (options.http) this.http = await HttpGateway.create(doorman, limits);
+    const admitter = (this.admitter = new ConnectionAdmitter(this.server, this.identify));
+    if (options.websocket) this.websocket = await WebSocketGateway.create(admitter, limits);
+    if (options.http) this.http = await HttpGateway.create(admitter, limits);
     this.checkOrigin = originCheck(options.allowedOrigins);
-    if (options.console) this.console = new ConsoleGateway(doorman, this.checkOrigin);
+    if (options.console) this.console = new ConsoleGateway(admitter, this.checkOrigin);
 
     const paths = (this.paths = new AgentPaths(
       this.path,
@@ -109,7 +109,7 @@ export class NetworkGateway {
 
   /** Runs once the host has closed every connection. */
   async drain(): Promise<void> {
-    this.doorman?.stop();
+    this.admitter?.stop();
     await this.http?.stop();
     this.spareSockets?.sweep();
   }
@@ -161,11 +161,12 @@ export class NetworkGateway {
   /** An agent's factory may refuse a caller with an `HttpException`. */
   private refusalOf(error: unknown): Refusal {
     if (error instanceof Refusal) return error;
-    const status = (error as { getStatus?(): number } | null)?.getStatus?.();
+    const status = statusOf(error);
     const known = publicError(error);
     if (status === 401 && known) return unauthorized(known.message);
     if (status && known) return new Refusal(status, known.message);
     const { message, data } = toRequestError(error, 'Accepting a connection', this.server.log);
-    return new Refusal(500, `${message} ${JSON.stringify(data ?? {})}`);
+    const text = `${message} ${JSON.stringify(data ?? {})}`;
+    return outageOf(error, text) ?? new Refusal(500, text);
   }
 }

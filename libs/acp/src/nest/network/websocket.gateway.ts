@@ -3,18 +3,18 @@ import type { WebSocketServer } from 'ws';
 import type { AcpLimits } from '../../protocol/limits.js';
 import { loadPeer } from '../../protocol/optional-peer.js';
 import { webSocketStream } from '../../transport/websocket.js';
-import type { Doorman } from './doorman.js';
+import type { ConnectionAdmitter } from './connection-admitter.js';
 import type { Exchange } from './exchange.js';
 
 /** Turns the upgrades at our paths into connections. */
 export class WebSocketGateway {
   private constructor(
     private readonly server: WebSocketServer,
-    private readonly doorman: Doorman,
+    private readonly admitter: ConnectionAdmitter,
     private readonly limits: AcpLimits,
   ) {}
 
-  static async create(doorman: Doorman, limits: AcpLimits): Promise<WebSocketGateway> {
+  static async create(admitter: ConnectionAdmitter, limits: AcpLimits): Promise<WebSocketGateway> {
     const { WsAdapter } = await loadPeer(
       'The `websocket` option',
       '@nestjs/platform-ws @nestjs/websockets (on Nest 11, add @11 to each)',
@@ -27,13 +27,13 @@ export class WebSocketGateway {
       maxPayload: limits.messageBytes < 2 ** 31 ? limits.messageBytes : 0,
       handleProtocols: (offered: Set<string>) => offered.has('acp') && 'acp',
     }) as WebSocketServer;
-    return new WebSocketGateway(server, doorman, limits);
+    return new WebSocketGateway(server, admitter, limits);
   }
 
   async accept(exchange: Exchange, head: Buffer): Promise<void> {
     const { raw, response } = exchange;
     const { socket } = raw;
-    const entry = await this.doorman.enter(exchange);
+    const entry = await this.admitter.enter(exchange);
     const addHeaders = (headers: string[]): void => {
       // Session middleware sets its cookie only now.
       const cookies = [response.writeHead(101).getHeader('set-cookie') ?? []].flat();

@@ -19,7 +19,7 @@ export interface Entry {
 }
 
 /** Decides who may open a network connection, and ends those that may no longer stay. */
-export class Doorman {
+export class ConnectionAdmitter {
   /** One token for each connection, and for each that is being opened. */
   private readonly places = new Set<object>();
   private readonly waits = new Set<AbortController>();
