@@ -1,1 +1,11 @@
-export {};
+export type {
+  TranscriptEntry,
+  TranscriptMessage,
+  TranscriptPlan,
+  TranscriptTerminal,
+  TranscriptThought,
+  TranscriptToolCall,
+  TranscriptTurnEnd,
+  TranscriptUpdate,
+} from './entries.js';
+export { Transcript } from './transcript.js';

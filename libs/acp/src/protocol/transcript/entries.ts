@@ -1,0 +1,73 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+
+/** The `update` of a `session/update`, in either version of the protocol. */
+export type TranscriptUpdate =
+  | Acp.SessionUpdate
+  | { sessionUpdate: string }
+  | { sessionUpdate: string; [field: string]: unknown };
+
+/** One item of a conversation. */
+export type TranscriptEntry =
+  TranscriptMessage | TranscriptThought | TranscriptToolCall | TranscriptPlan | TranscriptTurnEnd;
+
+/** What the user or the agent said. */
+export interface TranscriptMessage {
+  type: 'message';
+  role: 'user' | 'agent';
+  messageId?: string;
+  /** The agent's text chunks are joined into one block. The user's blocks stay as they were sent. */
+  content: Acp.ContentBlock[];
+}
+
+/** The agent's reasoning. */
+export interface TranscriptThought {
+  type: 'thought';
+  messageId?: string;
+  content: Acp.ContentBlock[];
+}
+
+/** A tool call with all its updates applied. */
+export interface TranscriptToolCall extends Omit<Acp.ToolCall, 'status' | 'content'> {
+  type: 'tool_call';
+  /** A call that a stopped or failed turn left unfinished is `cancelled`. */
+  status: Acp.ToolCallStatus | 'paused' | 'cancelled';
+  content?: (Acp.ToolCallContent | PatchContent)[];
+  /** The commands that the agent ran itself for this call, with their output. */
+  terminals?: TranscriptTerminal[];
+}
+
+/** A diff in version 2, which has a patch in place of the old and the new text. */
+interface PatchContent {
+  type: 'diff';
+  changes: { operation: string; path?: string; oldPath?: string }[];
+  patch?: { format: string; text: string } | null;
+}
+
+/** A command that the agent ran on its own side. */
+export interface TranscriptTerminal {
+  terminalId: string;
+  command?: string;
+  output: string;
+  /** The start of `output` was dropped. At least its last 4 Mi characters are kept. */
+  truncated?: boolean;
+  /** Present once the command has ended. */
+  exitStatus?: { exitCode?: number | null; signal?: string | null };
+}
+
+/** A plan as it last stood in its turn. A later turn's version is a new entry. */
+export interface TranscriptPlan {
+  type: 'plan';
+  planId?: string;
+  /** Empty if the plan was removed or is not a list. */
+  entries: Acp.PlanEntry[];
+  /** The text of a plan that is written in Markdown. */
+  markdown?: string;
+}
+
+/** How a turn ended. */
+export interface TranscriptTurnEnd {
+  type: 'turn_end';
+  /** `error` if the turn failed. Absent if the agent gave no reason. */
+  stopReason?: Acp.StopReason | 'error' | (string & {});
+  error?: { code?: number; message: string; data?: unknown };
+}
