@@ -171,6 +171,11 @@ export class MessageStream {
     return this.outbox.ready();
   }
 
+  /** See {@link Outbox.delivered}. */
+  delivered(): Promise<void> | undefined {
+    return this.outbox.delivered();
+  }
+
   private shut(reason: CloseReason): void {
     if (this.isShut) return;
     this.isShut = true;

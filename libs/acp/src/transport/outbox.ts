@@ -13,6 +13,8 @@ interface Batch {
   bytes: number;
   /** Holds the messages while the batch waits. */
   lines?: string;
+  /** For those who wait until this batch has left. */
+  written?: Deferred;
 }
 
 /** One flat string costs the garbage collector far less than hundreds that are joined from pieces. */
@@ -27,7 +29,9 @@ function pack(batch: Batch): void {
 export class Outbox {
   private readonly batches: Batch[] = [];
   private unsent = 0;
-  private writing = false;
+  private writing: Batch | undefined;
+  /** How many batches somebody waits for. */
+  private awaited = 0;
   private discarded = false;
   private sliceStart: number | undefined;
   private sliceBytes = 0;
@@ -95,10 +99,22 @@ export class Outbox {
     return (this.emptied ??= deferred()).promise;
   }
 
+  /**
+   * Resolves when what was pushed so far has been written, or discarded. Gives nothing while less
+   * than one batch is unsent. A reader that takes nothing for `limits.stall` meanwhile is dropped.
+   */
+  delivered(): Promise<void> | undefined {
+    const last = this.batches.at(-1) ?? this.writing;
+    if (!last || this.unsent < BATCH_BYTES) return undefined;
+    if (!last.written) this.awaited++;
+    this.stallTimer ??= after(this.limits.stall, this.onStall);
+    return (last.written ??= deferred()).promise;
+  }
+
   discard(): void {
     this.discarded = true;
-    this.batches.length = 0;
-    this.unsent = 0;
+    for (const batch of [this.writing, ...this.batches.splice(0)]) batch?.written?.resolve();
+    this.unsent = this.awaited = 0;
     this.release();
   }
 
@@ -113,11 +129,13 @@ export class Outbox {
   private write(): void {
     const batch = this.writing ? undefined : this.batches.shift();
     if (!batch) return;
-    this.writing = true;
+    this.writing = batch;
     if (this.link.isBuffered) this.stallTimer ??= after(this.limits.stall, this.onStall);
     this.link.write(batch.lines?.split('\n') ?? batch.messages, () => {
       if (this.discarded) return;
-      this.writing = false;
+      this.writing = undefined;
+      if (batch.written) this.awaited--;
+      batch.written?.resolve();
       this.unsent -= batch.bytes;
       this.progressed();
       this.release();
@@ -134,7 +152,7 @@ export class Outbox {
       this.emptied?.resolve();
       this.emptied = undefined;
     }
-    if (!this.room && !this.emptied) {
+    if (!this.room && !this.emptied && this.awaited === 0) {
       clearTimeout(this.stallTimer);
       this.stallTimer = undefined;
     }
