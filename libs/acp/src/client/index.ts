@@ -27,4 +27,4 @@ export { allowAll, allowKinds, rejectAll } from './permissions.js';
 export type { AcpSession } from './session.js';
 export type { AcpClientState } from './supervisor.js';
 export type { AcpToolCall, AcpTurnResult } from './turn-record.js';
-export type { AcpTurn } from './turn.js';
+export type { AcpTurn } from './turn-source.js';

@@ -5,3 +5,5 @@ export { connected } from './builder.js';
 export { ClientCore } from './core.js';
 export { LinePicker } from './local/lines.js';
 export { OutputBuffer } from './local/output-buffer.js';
+export { toPermissionResponse } from './permissions.js';
+export { TurnSource } from './turn-source.js';

@@ -10,7 +10,8 @@ import type { AcpPromptOptions } from './options.js';
 import { closeSession } from './session-close.js';
 import { ensureAttached, setOption } from './session-restore.js';
 import type { SessionState } from './session-state.js';
-import { type AcpTurn, Turn } from './turn.js';
+import type { AcpTurn } from './turn-source.js';
+import { Turn } from './turn.js';
 
 /**
  * A conversation with an agent. After a lost connection or a restart, its next use restores it where

@@ -3,7 +3,6 @@ import { after, deferred, within } from '../protocol/async.js';
 import { ErrorCode, hasCode } from '../protocol/errors.js';
 import { RECONNECT } from '../protocol/extensions.js';
 import { RequestError } from '../protocol/sdk.js';
-import { type CallHandle, CallSource } from './call-handle.js';
 import { demandForPrompt } from './capabilities.js';
 import type { AgentConnection } from './connection.js';
 import type { ClientCore } from './core.js';
@@ -11,25 +10,19 @@ import { AcpConnectionError, ConnectionDropped } from './errors.js';
 import type { AcpUpdate } from './handlers.js';
 import type { AcpPromptOptions } from './options.js';
 import { ensureAttached } from './session-restore.js';
-import { KEPT_UPDATES, type SessionState } from './session-state.js';
+import type { SessionState } from './session-state.js';
 import { traceTurn } from './tracing.js';
-import { type AcpTurnResult, TurnRecord } from './turn-record.js';
-
-/** A running turn. Await it for the result, iterate it for its updates, or cancel it. */
-export type AcpTurn = CallHandle<AcpUpdate, AcpTurnResult>;
+import { type AcpTurn, TurnSource } from './turn-source.js';
 
 const CANCELLED: Acp.PromptResponse = { stopReason: 'cancelled' };
 
 /** One prompt, from before it is sent until the agent is done with it, over any connections. */
 export class Turn {
-  readonly record = new TurnRecord();
   isCancelled = false;
   /** Whether the agent may still be working on it. */
   isRunning = true;
-  private readonly source = new CallSource<AcpUpdate, AcpTurnResult>(
-    () => this.cancel(),
-    KEPT_UPDATES,
-  );
+  private readonly source = new TurnSource(() => this.cancel());
+  readonly record = this.source.record;
   private readonly ended = deferred();
   private readonly id: string;
   /** The connection on which the agent is running it. */
@@ -208,10 +201,7 @@ export class Turn {
 
   private resolve(response: Acp.PromptResponse): void {
     if (!this.isRunning) clearTimeout(this.graceTimer);
-    if (this.source.isSettled) return;
-    const result = this.record.toResult(response);
-    this.record.trace?.end(result, result.text);
-    this.source.resolve(result);
+    this.source.finish(response);
   }
 
   private reject(error: unknown): void {
