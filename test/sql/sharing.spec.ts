@@ -81,9 +81,9 @@ function behavesAlike(
     const target = await newTarget();
     const store = await opened(storeAt(target));
     await store.close();
-    await runSql(target, 'insert into acp_format values (2)');
-    await expect(store.open()).rejects.toThrow(/newer release .* format 2.* Upgrade nestjs-acp/);
-    await runSql(target, 'delete from acp_format where version = 2');
+    await runSql(target, 'insert into acp_format values (3)');
+    await expect(store.open()).rejects.toThrow(/newer release .* format 3.* Upgrade nestjs-acp/);
+    await runSql(target, 'delete from acp_format where version = 3');
     await store.open();
     expect(await store.create(session)).toBe(true);
   });

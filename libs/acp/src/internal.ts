@@ -1,5 +1,6 @@
 // What the other libs share with this one. Users can't import it.
 export * from './protocol/async.js';
+export * from './protocol/canonical-path.js';
 export * from './protocol/content.js';
 export * from './protocol/errors.js';
 export * from './protocol/log.js';

@@ -16,7 +16,7 @@ export type WakeListener = (topic?: string) => void;
 
 /** A database that is open and migrated. */
 export interface Connection {
-  sessions: Omit<SessionStore, 'open' | 'close' | 'relay'>;
+  sessions: Omit<Required<SessionStore>, 'open' | 'close' | 'relay'>;
   mail: Pick<SessionRelay, 'send' | 'receive'>;
   wake(topic: string): Promise<void>;
   close(): Promise<void>;
@@ -82,6 +82,14 @@ export class SqlStore implements Required<SessionStore> {
     return this.use(({ sessions }) => sessions.delete(key));
   }
 
+  deleteOwned(key: SessionKey, owner: string): Promise<void> {
+    return this.use(({ sessions }) => sessions.deleteOwned(key, owner));
+  }
+
+  usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
+    return this.use(({ sessions }) => sessions.usage(agent, owner));
+  }
+
   prune(agent: string, time: number): Promise<void> {
     return this.use(({ sessions }) => sessions.prune(agent, time));
   }
@@ -96,6 +104,10 @@ export class SqlStore implements Required<SessionStore> {
 
   read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
     return this.use(({ sessions }) => sessions.read(key, position));
+  }
+
+  readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]> {
+    return this.use(({ sessions }) => sessions.readBack(key, position, limit));
   }
 
   private async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {

@@ -1,3 +1,4 @@
+import { canonicalPath } from '../protocol/canonical-path.js';
 import type {
   HistoryEntry,
   LeasedSession,
@@ -15,6 +16,10 @@ const PAGE_BYTES = 1024 * 1024;
 
 interface Slot {
   record: SessionRecord;
+  /** The canonical spelling of the record's `cwd`. */
+  directory: string;
+  /** The size of the record's `data` and `info`. */
+  textBytes: number;
   history: HistoryEntry[];
   epoch: number;
   lease: LeasedSession['lease'];
@@ -32,7 +37,14 @@ class MemoryStore implements SessionStore {
 
   async create(session: SessionRecord): Promise<boolean> {
     if (this.slots.has(keyOf(session))) return false;
-    const slot: Slot = { record: { ...session }, history: [], epoch: 0, lease: null };
+    const slot: Slot = {
+      record: { ...session },
+      directory: canonicalPath(session.cwd),
+      textBytes: textBytesOf(session),
+      history: [],
+      epoch: 0,
+      lease: null,
+    };
     this.slots.set(keyOf(session), slot);
     const owned = this.byOwner.get(ownerKeyOf(session)) ?? new Set();
     this.byOwner.set(ownerKeyOf(session), owned.add(slot));
@@ -46,18 +58,30 @@ class MemoryStore implements SessionStore {
 
   async list(query: SessionQuery): Promise<SessionSummary[]> {
     const { cwd, after, limit } = query;
+    const directory = query.directory === undefined ? undefined : canonicalPath(query.directory);
     return [...(this.byOwner.get(ownerKeyOf(query)) ?? [])]
-      .map((slot) => slot.record)
-      .filter((record) => cwd === undefined || record.cwd === cwd)
-      .filter((record) => !after || latestFirst(after, record) < 0)
-      .sort(latestFirst)
+      .filter((slot) => directory === undefined || slot.directory === directory)
+      .filter(({ record }) => cwd === undefined || record.cwd === cwd)
+      .filter(({ record }) => !after || latestFirst(after, record) < 0)
+      .sort((a, b) => latestFirst(a.record, b.record))
       .slice(0, limit)
-      .map(({ data: _data, position: _position, bytes: _bytes, ...summary }) => summary);
+      .map(summaryOf);
   }
 
   async delete(key: SessionKey): Promise<void> {
     const slot = this.slots.get(keyOf(key));
     if (slot) this.remove(slot);
+  }
+
+  async deleteOwned(key: SessionKey, owner: string): Promise<void> {
+    const slot = this.slots.get(keyOf(key));
+    if (slot?.record.owner === owner) this.remove(slot);
+  }
+
+  async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
+    const owned = [...(this.byOwner.get(ownerKeyOf({ agent, owner })) ?? [])];
+    const bytes = owned.reduce((sum, slot) => sum + slot.record.bytes + slot.textBytes, 0);
+    return { sessions: owned.length, bytes };
   }
 
   async prune(agent: string, time: number): Promise<void> {
@@ -82,19 +106,20 @@ class MemoryStore implements SessionStore {
     for (const entry of entries) slot.history.push(entry);
     const given = Object.entries(fields).filter(([, value]) => value !== undefined);
     Object.assign(slot.record, Object.fromEntries(given));
+    if (change.cwd !== undefined) slot.directory = canonicalPath(change.cwd);
+    if ((change.data ?? change.info) !== undefined) slot.textBytes = textBytesOf(slot.record);
     slot.lease = leaseMs > 0 ? { holder: lease.holder, expiresAt: Date.now() + leaseMs } : null;
     return true;
   }
 
   async read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
     const history = this.slots.get(keyOf(key))?.history ?? [];
-    const start = firstPast(history, position);
-    let end = start;
-    for (let bytes = 0; end < history.length; end++) {
-      bytes += history[end]!.data.length;
-      if (bytes > PAGE_BYTES && end > start) break;
-    }
-    return history.slice(start, end);
+    return pageOf(history, firstPast(history, position), 1, Infinity);
+  }
+
+  async readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]> {
+    const history = this.slots.get(keyOf(key))?.history ?? [];
+    return pageOf(history, firstPast(history, position) - 1, -1, limit);
   }
 
   private remove(slot: Slot): void {
@@ -141,6 +166,15 @@ function liveLease({ lease }: Slot): LeasedSession['lease'] {
   return lease && lease.expiresAt > Date.now() ? lease : null;
 }
 
+function textBytesOf({ data, info }: SessionRecord): number {
+  return Buffer.byteLength(data) + Buffer.byteLength(info);
+}
+
+function summaryOf(slot: Slot): SessionSummary {
+  const { agent, id, owner, cwd, updatedAt, info } = slot.record;
+  return { agent, id, owner, cwd, updatedAt, info, isLeased: liveLease(slot) !== null };
+}
+
 function snapshot(slot: Slot): LeasedSession {
   return { ...slot.record, epoch: slot.epoch, lease: liveLease(slot) };
 }
@@ -157,4 +191,19 @@ function firstPast(history: readonly HistoryEntry[], position: number): number {
     else low = middle + 1;
   }
   return low;
+}
+
+function pageOf(
+  history: HistoryEntry[],
+  start: number,
+  step: 1 | -1,
+  limit: number,
+): HistoryEntry[] {
+  const page: HistoryEntry[] = [];
+  for (let index = start, bytes = 0; history[index] && page.length < limit; index += step) {
+    bytes += history[index]!.data.length;
+    if (bytes > PAGE_BYTES && page.length > 0) break;
+    page.push(history[index]!);
+  }
+  return page;
 }

@@ -12,10 +12,12 @@ export interface SessionSummary extends SessionKey {
   updatedAt: number;
   /** A short JSON text, with the title. */
   info: string;
+  /** Whether it has a lease that has not expired. A store gives it for every session or for none. */
+  isLeased?: boolean;
 }
 
 /** A session without its history. */
-export interface SessionRecord extends SessionSummary {
+export interface SessionRecord extends Omit<SessionSummary, 'isLeased'> {
   /** A JSON text, with the state, the mode and the config. */
   data: string;
   /** Where the history ends. Positions are whole numbers up to 2^53, with gaps. */
@@ -62,6 +64,11 @@ export interface SessionQuery {
   owner: string;
   /** Only the sessions with exactly this `cwd`. */
   cwd?: string;
+  /**
+   * A hint that a store may ignore: it may leave out the sessions whose `cwd` is not this directory
+   * under any spelling, such as `/srv/shop/.` for `/srv/shop`, or `c:/Code` for `C:\code`.
+   */
+  directory?: string;
   /** The last session of the page before. */
   after?: Pick<SessionSummary, 'updatedAt' | 'id'>;
   limit: number;
@@ -95,6 +102,13 @@ export interface SessionStore {
   list(query: SessionQuery): Promise<SessionSummary[]>;
   /** Removes a session with its history, leased or not. A missing one is no error. */
   delete(key: SessionKey): Promise<void>;
+  /** Like `delete`, but only if the session is `owner`'s at that moment. */
+  deleteOwned?(key: SessionKey, owner: string): Promise<void>;
+  /**
+   * What one owner keeps, for quotas: how many sessions, and the sum of their `bytes` and of the
+   * sizes of their `data` and `info` in UTF-8.
+   */
+  usage?(agent: string, owner: string): Promise<{ sessions: number; bytes: number }>;
   /** Removes an agent's sessions whose `updatedAt` is before `time` and that nobody has leased. */
   prune(agent: string, time: number): Promise<void>;
   /**
@@ -112,6 +126,11 @@ export interface SessionStore {
    * hold in memory (about a megabyte, unless the first is larger).
    */
   read(key: SessionKey, position: number): Promise<HistoryEntry[]>;
+  /**
+   * Like `read`, from the other end: the entries up to and including `position`, the latest first,
+   * and at most `limit` of them. Without it, a history's end is found by reading all of it.
+   */
+  readBack?(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]>;
   /** Without it, a running turn can be followed from another process, but not answered or cancelled. */
   readonly relay?: SessionRelay;
 }

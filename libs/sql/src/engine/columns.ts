@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { canonicalPath } from '#internal';
 
 /** Any string as a JSON string: neither database keeps a lone surrogate, and one refuses NUL. */
 export function escaped(text: string): string {
@@ -12,6 +13,11 @@ export function unescaped(column: string): string {
 /** A short stand-in for strings of any length, since PostgreSQL can't index past 2.7 kB. */
 export function hashed(...parts: string[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+}
+
+/** The same for every spelling of a directory. */
+export function hashedDirectory(path: string): string {
+  return hashed(canonicalPath(path));
 }
 
 /** A time or a duration as a `bigint` column takes it: whole and finite. */

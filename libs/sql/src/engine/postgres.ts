@@ -6,7 +6,7 @@ import type { Connection, WakeListener } from '../sql-store.js';
 import type { Db, Engine, FencedUpdate, NewEntry } from './engine.js';
 import { Mail } from './mail.js';
 import { CHANNEL, PostgresListener } from './postgres-listener.js';
-import { isCurrent, migrate } from './schema.js';
+import { isCurrent, migrate } from './migrations.js';
 import { Sessions } from './sessions.js';
 
 /** Without the timeouts, a database that vanishes without a word would hold calls for minutes. */

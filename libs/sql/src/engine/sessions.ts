@@ -11,14 +11,15 @@ import type {
   SessionStore,
   SessionSummary,
 } from 'nestjs-acp';
-import { escaped, hashed, unescaped, whole } from './columns.js';
+import { escaped, hashed, hashedDirectory, unescaped, whole } from './columns.js';
 import type { Db, Engine, FencedUpdate } from './engine.js';
+import { BACKWARD, FORWARD, readPage } from './history.js';
 import type { Tables } from './schema.js';
 
-const PAGE_BYTES = 1024 * 1024;
-const PAGE_ENTRIES = 500;
 const PRUNE_BATCH = 100;
 const SUMMARY = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
+
+type Row = Selectable<Tables['acp_sessions']> & { now: number };
 
 /** The queries on sessions and their history, the same for both databases. */
 export class Sessions implements SessionStore {
@@ -32,7 +33,7 @@ export class Sessions implements SessionStore {
         .values({
           key_hash: hashed(agent, id),
           owner_hash: hashed(agent, owner),
-          cwd_hash: hashed(agent, owner) + hashed(cwd),
+          directory_hash: hashed(agent, owner) + hashedDirectory(cwd),
           updated_at: whole(session.updatedAt),
           position,
           bytes,
@@ -52,49 +53,58 @@ export class Sessions implements SessionStore {
     return created !== undefined;
   }
 
-  async get({ agent, id }: SessionKey): Promise<LeasedSession | undefined> {
-    const row = await this.engine.run((db) =>
-      db
-        .selectFrom('acp_sessions')
-        .selectAll()
-        .select(this.engine.now().as('now'))
-        .where('key_hash', '=', hashed(agent, id))
-        .executeTakeFirst(),
-    );
-    if (!row) return undefined;
-    const { holder } = row;
-    const expiresAt = Number(row.expires_at);
-    return {
-      ...summaryOf(row),
-      data: row.data,
-      position: Number(row.position),
-      bytes: Number(row.bytes),
-      epoch: Number(row.epoch),
-      lease:
-        holder && expiresAt > Number(row.now) ? { holder: unescaped(holder), expiresAt } : null,
-    };
+  async get(key: SessionKey): Promise<LeasedSession | undefined> {
+    const row = await this.find(key);
+    return row && sessionOf(row);
   }
 
-  async list({ agent, owner, cwd, after, limit }: SessionQuery): Promise<SessionSummary[]> {
+  async list(request: SessionQuery): Promise<SessionSummary[]> {
+    const { agent, owner, cwd, directory = cwd, after, limit } = request;
     const rows = await this.engine.run((db) => {
-      let query = db.selectFrom('acp_sessions').select(SUMMARY);
+      let query = db
+        .selectFrom('acp_sessions')
+        .select([...SUMMARY, 'expires_at', this.engine.now().as('now')]);
       query =
-        cwd === undefined
+        directory === undefined
           ? query.where('owner_hash', '=', hashed(agent, owner))
-          : query.where('cwd_hash', '=', hashed(agent, owner) + hashed(cwd));
+          : query.where('directory_hash', '=', hashed(agent, owner) + hashedDirectory(directory));
+      if (cwd !== undefined) query = query.where('cwd', '=', escaped(cwd));
       if (after) {
         const [time, key] = [whole(after.updatedAt), hashed(agent, after.id)];
         query = query.where(sql<boolean>`(updated_at, key_hash) < (${time}, ${key})`);
       }
       return query.orderBy('updated_at', 'desc').orderBy('key_hash', 'desc').limit(limit).execute();
     });
-    return rows.map(summaryOf);
+    return rows.map((row) => ({ ...summaryOf(row), isLeased: isLeased(row) }));
   }
 
   async delete({ agent, id }: SessionKey): Promise<void> {
     await this.engine.run((db) =>
       db.deleteFrom('acp_sessions').where('key_hash', '=', hashed(agent, id)).execute(),
     );
+  }
+
+  async deleteOwned({ agent, id }: SessionKey, owner: string): Promise<void> {
+    await this.engine.run((db) =>
+      db
+        .deleteFrom('acp_sessions')
+        .where('key_hash', '=', hashed(agent, id))
+        .where('owner_hash', '=', hashed(agent, owner))
+        .execute(),
+    );
+  }
+
+  /** Both databases know a text's `octet_length` without reading the text. */
+  async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
+    const row = await this.engine.run((db) =>
+      db
+        .selectFrom('acp_sessions')
+        .select(db.fn.countAll().as('sessions'))
+        .select(sql`sum(bytes + octet_length(data) + octet_length(info))`.as('bytes'))
+        .where('owner_hash', '=', hashed(agent, owner))
+        .executeTakeFirstOrThrow(),
+    );
+    return { sessions: Number(row.sessions), bytes: Number(row.bytes) };
   }
 
   /** In batches, so that turns keep streaming while a large backlog goes. */
@@ -117,18 +127,22 @@ export class Sessions implements SessionStore {
     const taken = await this.engine.run((db) =>
       db
         .updateTable('acp_sessions')
-        .set({ epoch: sql`epoch + 1`, holder: escaped(holder), expires_at: this.expiry(ms) })
+        .set({ epoch: sql`epoch + 1`, lease_holder: escaped(holder), expires_at: this.expiry(ms) })
         .where('key_hash', '=', hashed(key.agent, key.id))
-        .where(sql<boolean>`(holder = ${escaped(holder)} or expires_at <= ${this.engine.now()})`)
+        .where(
+          sql<boolean>`(lease_holder = ${escaped(holder)} or expires_at <= ${this.engine.now()})`,
+        )
         .returning(['epoch', 'expires_at'])
         .executeTakeFirst(),
     );
     if (!taken) return undefined;
     // Read apart: PostgreSQL keeps the row locked until it has sent the result, and a paused
     // process never takes a large one.
-    const session = await this.get(key);
+    const row = await this.find(key);
+    // In between, the session may have been taken over, or deleted and its id given to another.
+    if (row?.lease_holder !== escaped(holder)) return undefined;
     const lease = { holder, expiresAt: Number(taken.expires_at) };
-    return session && { ...session, epoch: Number(taken.epoch), lease };
+    return { ...sessionOf(row), epoch: Number(taken.epoch), lease };
   }
 
   async write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
@@ -145,12 +159,14 @@ export class Sessions implements SessionStore {
           ...(updatedAt !== undefined && { updated_at: whole(updatedAt) }),
           ...(cwd !== undefined && {
             cwd: escaped(cwd),
-            cwd_hash: sql<string>`owner_hash || ${hashed(cwd)}`,
+            directory_hash: sql<string>`owner_hash || ${hashedDirectory(cwd)}`,
           }),
-          ...(leaseMs > 0 ? { expires_at: this.expiry(leaseMs) } : { holder: null, expires_at: 0 }),
+          ...(leaseMs > 0
+            ? { expires_at: this.expiry(leaseMs) }
+            : { lease_holder: null, expires_at: 0 }),
         })
         .where('key_hash', '=', hashed(key.agent, key.id))
-        .where('holder', '=', escaped(lease.holder))
+        .where('lease_holder', '=', escaped(lease.holder))
         .where('epoch', '=', lease.epoch)
         .returning('ref');
     if (entries.length > 0) {
@@ -160,28 +176,23 @@ export class Sessions implements SessionStore {
     return (await this.engine.run((db) => update(db).executeTakeFirst())) !== undefined;
   }
 
-  /**
-   * Adds up sizes entry by entry to find where the page ends, so no text past it is read. With a
-   * plain `limit`, PostgreSQL sorts all the rest of a history that its statistics don't know yet.
-   */
-  async read({ agent, id }: SessionKey, position: number): Promise<HistoryEntry[]> {
-    const history = sql`from acp_history as h where h.session = (select ref from target)`;
-    const next = sql`${history} and h.position > page.reached order by h.position limit 1`;
-    const { rows } = await this.engine.run((db) =>
-      sql<HistoryEntry>`
-        with recursive target as (
-          select ref from acp_sessions where key_hash = ${hashed(agent, id)}
-        ), page (entries, reached, total) as (
-          select 0, cast(${position} as bigint), 0
-          union all
-          select entries + 1, (select position ${next}), total + (select size ${next}) from page
-          where total <= ${sql.lit(PAGE_BYTES)} and entries < ${sql.lit(PAGE_ENTRIES)}
-        )
-        select position, data ${history} and position > ${position} and position <= (
-          select max(reached) from page where total <= ${sql.lit(PAGE_BYTES)} or entries = 1
-        ) order by position`.execute(db),
+  read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
+    return readPage(this.engine, key, position, FORWARD);
+  }
+
+  readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]> {
+    return readPage(this.engine, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
+  }
+
+  private find({ agent, id }: SessionKey): Promise<Row | undefined> {
+    return this.engine.run((db) =>
+      db
+        .selectFrom('acp_sessions')
+        .selectAll()
+        .select(this.engine.now().as('now'))
+        .where('key_hash', '=', hashed(agent, id))
+        .executeTakeFirst(),
     );
-    return rows.map((row) => ({ position: Number(row.position), data: row.data }));
   }
 
   private expiry(ms: number): RawBuilder<number> {
@@ -189,9 +200,23 @@ export class Sessions implements SessionStore {
   }
 }
 
-function summaryOf(
-  row: Pick<Selectable<Tables['acp_sessions']>, (typeof SUMMARY)[number]>,
-): SessionSummary {
+function isLeased(row: Pick<Row, 'expires_at' | 'now'>): boolean {
+  return Number(row.expires_at) > Number(row.now);
+}
+
+function sessionOf(row: Row): LeasedSession {
+  const holder = isLeased(row) && row.lease_holder;
+  return {
+    ...summaryOf(row),
+    data: row.data,
+    position: Number(row.position),
+    bytes: Number(row.bytes),
+    epoch: Number(row.epoch),
+    lease: holder ? { holder: unescaped(holder), expiresAt: Number(row.expires_at) } : null,
+  };
+}
+
+function summaryOf(row: Pick<Row, (typeof SUMMARY)[number]>): SessionSummary {
   return {
     agent: unescaped(row.agent),
     id: unescaped(row.id),

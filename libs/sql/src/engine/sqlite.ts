@@ -7,7 +7,7 @@ import { DONE, noop } from '#internal';
 import type { Connection } from '../sql-store.js';
 import type { Db, Engine, FencedUpdate, NewEntry } from './engine.js';
 import { Mail } from './mail.js';
-import { isCurrent, migrate } from './schema.js';
+import { isCurrent, migrate } from './migrations.js';
 import { Sessions } from './sessions.js';
 
 /** SQLite's own wait for a lock stops the event loop, so it is short, and repeated from outside. */

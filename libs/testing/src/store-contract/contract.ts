@@ -1,6 +1,7 @@
 import type { SessionStore } from 'nestjs-acp';
 import { historyChecks } from './history-checks.js';
 import { leaseChecks } from './lease-checks.js';
+import { optionalChecks } from './optional-checks.js';
 import { recordChecks } from './record-checks.js';
 import { relayChecks } from './relay-checks.js';
 import { Subject } from './subject.js';
@@ -23,7 +24,13 @@ export interface SessionStoreCheck {
 export function sessionStoreContract(
   createStore: () => SessionStore | Promise<SessionStore>,
 ): SessionStoreCheck[] {
-  const checks = { ...recordChecks, ...leaseChecks, ...historyChecks, ...relayChecks };
+  const checks = {
+    ...recordChecks,
+    ...leaseChecks,
+    ...historyChecks,
+    ...optionalChecks,
+    ...relayChecks,
+  };
   return Object.entries(checks).map(([name, check]) => ({
     name,
     async run(): Promise<void> {

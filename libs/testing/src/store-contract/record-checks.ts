@@ -68,9 +68,11 @@ export const recordChecks: Checks = {
     await t.add({ owner: 'bob' });
     same(await t.listed(), ['new', 'middle', 'old']);
     same(await t.listed({ cwd: '/work' }), ['new', 'middle']);
-    same(await t.store.list({ agent, owner, limit: 1 }), [
-      { agent, id, owner, cwd, updatedAt, info },
-    ]);
+    const page = await t.store.list({ agent, owner, limit: 1 });
+    same(
+      page.map(({ isLeased: _isLeased, ...summary }) => summary),
+      [{ agent, id, owner, cwd, updatedAt, info }],
+    );
   },
 
   async 'pages through ties, even when the last session of a page is deleted'(t) {

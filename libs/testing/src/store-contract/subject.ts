@@ -106,6 +106,17 @@ export class Subject {
     }
   }
 
+  async pagesBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[][]> {
+    const pages: HistoryEntry[][] = [];
+    for (;;) {
+      const page = await this.store.readBack!(key, position, limit);
+      if (page.length === 0) return pages;
+      assert.ok(page.at(-1)!.position <= position, 'readBack() gave an entry past the position');
+      pages.push(page);
+      position = page.at(-1)!.position - 1;
+    }
+  }
+
   async history(key: SessionKey, position = 0): Promise<HistoryEntry[]> {
     return (await this.pages(key, position)).flat();
   }

@@ -1,0 +1,98 @@
+import assert from 'node:assert/strict';
+import { AWKWARD, type Checks, LONG, same } from './subject.js';
+
+const SPELLINGS = [
+  ['/srv/shop', '/srv/shop/', '/srv//shop/.', '/srv/shop/src/..'],
+  ['C:\\code', 'c:\\code\\', 'C:/Code', '\\\\?\\C:\\code'],
+];
+
+/** A store that lacks one of these features passes its check. */
+export const optionalChecks: Checks = {
+  async 'leaves out no spelling of the directory that a listing asks for'(t) {
+    for (const [index, cwd] of SPELLINGS.flat().entries()) {
+      const session = await t.add({ id: cwd, cwd: index % 2 ? cwd : '/elsewhere' });
+      await t.store.write(session, await t.lease(session), { cwd, updatedAt: -index, leaseMs: 0 });
+      await t.add({ owner: 'bob', cwd });
+    }
+    for (const spellings of SPELLINGS) {
+      for (const directory of spellings) {
+        const listed = await t.listed({ directory });
+        const others = SPELLINGS.find((it) => it !== spellings)!;
+        same(
+          listed.filter((id) => !others.includes(id)),
+          spellings,
+        );
+        same(await t.listed({ cwd: directory }), [directory]);
+      }
+    }
+  },
+
+  async 'says in a listing which sessions are leased, or says it of none'(t) {
+    await t.lease(await t.add({ updatedAt: 4 }));
+    await t.expiredLease(await t.add({ updatedAt: 3 }));
+    await t.append(await t.add({ updatedAt: 2 }), []);
+    await t.add({ updatedAt: 1 });
+    const page = await t.store.list({ agent: t.agent, owner: 'alice', limit: 4 });
+    const flags = page.map((session) => session.isLeased);
+    if (flags.some((flag) => flag !== undefined)) same(flags, [true, false, false, false]);
+  },
+
+  async 'reads a history back from any position, the latest entry first'(t) {
+    if (!t.store.readBack) return;
+    const session = await t.add();
+    const entries = [2, 9, 10, 2 ** 40].map((position) => ({ position, data: `${position}` }));
+    await t.append(session, entries);
+    for (const from of [0, 2, 5, 10, Number.MAX_SAFE_INTEGER]) {
+      const expected = entries.filter((entry) => entry.position <= from).reverse();
+      for (const limit of [1, 2, 100]) {
+        const pages = await t.pagesBack(session, from, limit);
+        same(pages.flat(), expected);
+        assert.ok(
+          pages.every((page) => page.length <= limit),
+          'readBack() gave more than its limit',
+        );
+      }
+    }
+    same(await t.store.readBack(t.record(), 10, 10), []);
+  },
+
+  async "adds up an owner's sessions as they are now"(t) {
+    if (!t.store.usage) return;
+    same(await t.store.usage(t.agent, 'alice'), { sessions: 0, bytes: 0 });
+    const first = await t.add({ bytes: 2 ** 40, data: '"é😀"', info: '{}' });
+    const second = await t.add({ bytes: 1, data: '1', info: '1' });
+    await t.add({ owner: 'bob' });
+    await t.add({ agent: `${t.agent}x` });
+    same(await t.store.usage(t.agent, 'alice'), { sessions: 2, bytes: 2 ** 40 + 13 });
+    const change = { bytes: 100, data: '"abc"', info: '"é"', leaseMs: LONG };
+    await t.store.write(second, await t.lease(second), change);
+    await t.store.delete(first);
+    same(await t.store.usage(t.agent, 'alice'), { sessions: 1, bytes: 109 });
+  },
+
+  async 'deletes a session for its owner, and for nobody else'(t) {
+    if (!t.store.deleteOwned) return;
+    const session = await t.add({ owner: 'a' });
+    const entries = [{ position: 1, data: '1' }];
+    await t.append(session, entries);
+    await t.lease(session);
+    for (const owner of AWKWARD) if (owner !== 'a') await t.store.deleteOwned(session, owner);
+    same(await t.history(session), entries);
+    await t.store.deleteOwned(session, 'a');
+    same(await t.store.get(session), undefined);
+    await t.store.deleteOwned(session, 'a');
+    same(await t.history(await t.add(session)), []);
+  },
+
+  async "spares another owner's session that takes the id during a deletion"(t) {
+    if (!t.store.deleteOwned) return;
+    for (let round = 0; round < 10; round++) {
+      const session = await t.add();
+      const deleting = t.store.delete(session);
+      const late = t.store.deleteOwned(session, 'alice');
+      const creating = deleting.then(() => t.add({ id: session.id, owner: 'bob' }));
+      await Promise.all([late, creating]);
+      same((await t.store.get(session))?.owner, 'bob');
+    }
+  },
+};
