@@ -20,3 +20,8 @@ export { memoryStreams } from './transport/memory.js';
 export type { MessageStream } from './transport/message-stream.js';
 export * from './client/internal.js';
 export * from './nest/network/internal.js';
+export type * from './protocol/mcp.js';
+export { masker } from './protocol/secrets.js';
+export { publicError } from './agent/failures.js';
+export { childEnvironment } from './client/local/environment.js';
+export { ProcessTree } from './client/local/process-tree.js';

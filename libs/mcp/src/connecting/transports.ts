@@ -1,0 +1,62 @@
+import {
+  type FetchLike,
+  INTERNAL_ERROR,
+  isJSONRPCRequest,
+  SSEClientTransport,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import type { Acp } from 'nestjs-acp';
+import { masker, type McpConnectOptions } from '#internal';
+import { ProcessTransport } from './process-transport.js';
+
+export function transportTo(server: Acp.McpServer, options: McpConnectOptions): Transport {
+  if (!('url' in server)) {
+    if ('command' in server) return new ProcessTransport(server, options.cwd);
+    throw new Error('it has neither a command nor a URL');
+  }
+  const url = URL.parse(server.url);
+  if (!url || !/^https?:$/.test(url.protocol)) throw new Error('its URL is no HTTP address');
+  const headers = Object.fromEntries(server.headers.map(({ name, value }) => [name, value]));
+  const settings = { requestInit: { headers }, fetch: checkingRedirects(options) };
+  return server.type === 'sse'
+    ? new SSEClientTransport(url, settings)
+    : new HttpTransport(url, settings);
+}
+
+/** Takes the server's variables, headers and query values out of a text. */
+export function secretMasker(server: Acp.McpServer): (text: string) => string {
+  const given = 'url' in server ? server.headers : 'env' in server ? server.env : [];
+  const url = 'url' in server ? URL.parse(server.url) : null;
+  return masker([
+    ...given.map(({ name, value }): [string, string] => [name, value]),
+    ...(url?.searchParams ?? []),
+    ['password', url?.password],
+  ]);
+}
+
+/** The SDK follows a redirect only within the origin. The policy may be narrower than that. */
+function checkingRedirects({ mayRedirect }: McpConnectOptions): FetchLike {
+  return async (url, init) => {
+    const response = await fetch(url, { ...init, redirect: 'manual' });
+    const location = response.headers.get('location');
+    if (response.status < 300 || response.status > 399 || !location) return response;
+    if (await mayRedirect(new URL(location, url).href)) return response;
+    await response.body?.cancel();
+    throw new Error('it redirects to an address that mcp.allow does not allow');
+  };
+}
+
+/** The SDK's client would wait out its timeout for a request whose stream broke off. */
+class HttpTransport extends StreamableHTTPClientTransport {
+  override send(...[message, options]: Parameters<Transport['send']>): Promise<void> {
+    if (!isJSONRPCRequest(message)) return super.send(message, options);
+    const onRequestStreamEnd = (): void => {
+      options?.onRequestStreamEnd?.();
+      // The client ignores this for a request that has its answer.
+      const error = { code: INTERNAL_ERROR, message: 'the connection broke off' };
+      this.onmessage?.({ jsonrpc: '2.0', id: message.id, error });
+    };
+    return super.send(message, { ...options, onRequestStreamEnd });
+  }
+}

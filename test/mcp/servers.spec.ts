@@ -1,0 +1,226 @@
+import { readdirSync } from 'node:fs';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { mcpTools } from '../../libs/acp/src/agent/mcp/index.js';
+import { PIXEL } from '../fixtures/mcp-server.mjs';
+import { scratchFolder } from '../support/process.js';
+import { command, isRunning, webServer } from './support.js';
+
+const NAMES = ['echo', 'picture', 'fail', 'facts', 'hang', 'die', 'spawn', 'grow'];
+
+/** A session that names these servers. */
+async function sessionWith(servers, { mcp = true, isLocal = true, cwd = '/work' }: any = {}) {
+  const logs = [];
+  let held;
+  const close = async () => held?.close(held.value);
+  onTestFinished(close);
+  const record = (line) => void logs.push(line);
+  let turn;
+  return {
+    logs,
+    close,
+    reopen: async (named) => void (servers = named),
+    cancel: async () => turn.abort(),
+    /** Runs `work` in a turn, with that turn's tools. */
+    async use(work: any = (tools) => tools) {
+      turn = new AbortController();
+      const tools = await mcpTools(mcp, {
+        servers,
+        isLocal,
+        user: { id: 'ada' },
+        session: { id: 's', cwd },
+        signal: turn.signal,
+        log: { warn: record, error: record },
+        resource: async (key, open, close) => (held ??= { value: open(), close }).value,
+      });
+      return work(tools, (name, input?) => tools.find((it) => it.name === name).call(input));
+    },
+  };
+}
+
+const namesOf = (tools) => tools.map(({ name }) => name);
+const facts = async (tools, call) => (await call('facts')).structuredContent;
+
+describe.each(['stdio', '/mcp', '/sse', '/modern'])('a server on %s', (path) => {
+  const named = async () => (path === 'stdio' ? command('web') : (await webServer()).at(path));
+
+  it('gives every page of its tools, and their texts, images and failures', async () => {
+    const session = await sessionWith([await named()]);
+    await session.use(async (tools, call) => {
+      expect(namesOf(tools)).toEqual(NAMES);
+      expect(tools[0]).toMatchObject({
+        server: 'web',
+        description: 'Does echo.',
+        inputSchema: { type: 'object', properties: { text: { type: 'string' } } },
+      });
+      expect(await call('echo', { text: 'hi' })).toEqual({
+        content: [{ type: 'text', text: 'web: hi' }],
+        isError: false,
+      });
+      expect((await call('picture')).content).toEqual([
+        { type: 'image', data: PIXEL, mimeType: 'image/png' },
+      ]);
+      expect(await call('fail')).toMatchObject({ isError: true });
+    });
+    expect(session.logs).toEqual([]);
+  });
+
+  it('fails a call at once when it dies', async () => {
+    const session = await sessionWith([await named()], { mcp: { callTimeout: Infinity } });
+    await expect(session.use((tools, call) => call('die'))).rejects.toThrow(
+      path === 'stdio' ? 'The MCP server "web" exited with code 3.' : 'The MCP server "web" failed',
+    );
+    const after = session.use(async (tools, call) => tools.length && call('echo', { text: 'x' }));
+    expect(await after).toEqual(path === 'stdio' ? 0 : expect.objectContaining({ isError: false }));
+  });
+
+  // At /modern the fixture is made anew for each request, and so counts nothing.
+  if (path === '/modern') return;
+  it('hears of a cancel, and is asked again for changed tools', async () => {
+    const session = await sessionWith([await named()]);
+    const cancelled = session.use(async (tools, call) => {
+      const hanging = call('hang');
+      await expect.poll(() => facts(tools, call)).toMatchObject({ hanging: 1 });
+      await session.cancel();
+      await hanging;
+    });
+    await expect(cancelled).rejects.toThrow();
+    await expect.poll(() => session.use(facts)).toMatchObject({ cancelled: 1 });
+    await session.use((tools, call) => call('grow'));
+    await expect.poll(() => session.use(namesOf)).toEqual([...NAMES, 'grown']);
+  });
+});
+
+describe('a server that is a command', () => {
+  it("runs once in the session's directory, without our secrets, and ends with its children", async () => {
+    vi.stubEnv('OUR_SECRET', 'ours');
+    const cwd = scratchFolder();
+    const session = await sessionWith([command('a', undefined, { THEIRS: 'given' })], { cwd });
+    const first = await session.use(facts);
+    expect(first).toMatchObject({ cwd, env: { THEIRS: 'given' } });
+    expect(first.env.OUR_SECRET).toBeUndefined();
+    expect((await session.use(facts)).pid).toBe(first.pid);
+    const { content } = await session.use((tools, call) => call('spawn'));
+    await session.close();
+    await expect.poll(() => [first.pid, Number(content[0].text)].filter(isRunning)).toEqual([]);
+  });
+
+  it('stays when the session is opened again with it, and ends when it is left out', async () => {
+    const session = await sessionWith([command('a')]);
+    const { pid } = await session.use(facts);
+    const web = (await webServer()).at('/mcp');
+    await session.reopen([command('a'), web]);
+    await session.use(async (tools, call) => {
+      expect((await facts(tools, call)).pid).toBe(pid);
+      const echoes = tools.filter(({ name }) => name === 'echo');
+      const results = await Promise.all(echoes.map((tool) => tool.call({ text: tool.server })));
+      expect(results.map(({ content }) => content[0].text)).toEqual(['a: a', 'web: web']);
+    });
+    await session.reopen([web]);
+    expect(await session.use(namesOf)).toEqual(NAMES);
+    await expect.poll(() => isRunning(pid)).toBe(false);
+  });
+});
+
+describe('a server that fails', () => {
+  it('costs only its own tools, and the log says why without its secrets', async () => {
+    const web = await webServer();
+    const crash = 'console.error("bad key " + process.env.API_KEY); process.exit(2)';
+    const session = await sessionWith([
+      { ...command('missing'), command: 'no-such-program' },
+      command('crash', ['-e', crash], { API_KEY: 'k-123456' }),
+      web.at('/denied', 'denied'),
+      { ...web.at('/mcp', 'file'), url: 'file:///nowhere' },
+      web.at('/mcp'),
+    ]);
+    expect(await session.use(namesOf)).toEqual(NAMES);
+    expect(await session.use(namesOf)).toEqual(NAMES);
+    expect(session.logs.toSorted((a, b) => a.localeCompare(b))).toEqual([
+      expect.stringMatching(/"crash" exited with code 2\..*bad key \*\*\*/),
+      expect.stringMatching(/"denied" failed: HTTP 403.*No \*\*\*/),
+      expect.stringMatching(/"file" failed: its URL is no HTTP address/),
+      expect.stringMatching(/"missing" failed: the command "no-such-program" was not found/),
+    ]);
+  });
+
+  it('holds up one turn if it hangs at the start, and still ends with the session', async () => {
+    const folder = scratchFolder();
+    const hang = `fs.writeFileSync(String(process.pid), ''); process.on('SIGTERM', () => {}); setInterval(() => {}, 1000)`;
+    const options = { mcp: { startTimeout: 50 }, cwd: folder };
+    const session = await sessionWith([command('stuck', ['-e', hang])], options);
+    expect([await session.use(), await session.use()]).toEqual([[], []]);
+    expect(session.logs).toEqual([expect.stringContaining('within mcp.startTimeout (50 ms)')]);
+    await expect.poll(() => readdirSync(folder)).toHaveLength(1);
+    await session.close();
+    await expect.poll(() => readdirSync(folder).map(Number).filter(isRunning)).toEqual([]);
+  });
+
+  it('joins a later turn if it was only slow, and has its calls timed', async () => {
+    const mcp = { startTimeout: 1, callTimeout: 50 };
+    const session = await sessionWith([command('slow')], { mcp });
+    expect(await session.use()).toEqual([]);
+    await expect.poll(() => session.use(namesOf)).toEqual(NAMES);
+    await expect(session.use((tools, call) => call('hang'))).rejects.toThrow(
+      'The MCP server "slow" did not answer within mcp.callTimeout (50 ms).',
+    );
+  });
+
+  it('gets a new HTTP session when it has forgotten ours, and is told of the end', async () => {
+    const web = await webServer();
+    const session = await sessionWith([web.at('/mcp')]);
+    await session.use(async (tools, call) => {
+      web.sessions.clear();
+      expect(await call('echo', { text: 'again' })).toMatchObject({ isError: false });
+    });
+    expect(web.requests[0].headers.authorization).toBe('Bearer s3cret-token');
+    await session.close();
+    await expect.poll(() => web.sessions.size).toBe(0);
+  });
+});
+
+describe('on the network', () => {
+  it('runs and dials nothing by default', async () => {
+    const [web, cwd] = [await webServer(), scratchFolder()];
+    const touch = command('touch', ['-e', 'fs.writeFileSync(process.argv[1], "")', `${cwd}/ran`]);
+    const session = await sessionWith([touch, web.at('/mcp')], { isLocal: false });
+    expect(await session.use()).toEqual([]);
+    expect([web.requests, readdirSync(cwd)]).toEqual([[], []]);
+    expect(session.logs).toEqual(
+      ['touch', 'web'].map((name) => expect.stringContaining(`"${name}" is left out`)),
+    );
+  });
+
+  it("uses what allow says, and runs it outside the client's directory", async () => {
+    const asked = [];
+    async function allow({ name }, { user, session, isLocal }) {
+      asked.push([name, user.id, session.cwd, isLocal]);
+      if (name === 'throws') throw new Error('The policy is down.');
+      return name === 'good' || (name === 'truthy' && 'no');
+    }
+    const [names, cwd] = [['bad', 'throws', 'truthy', 'good'], scratchFolder()];
+    const servers = names.map((name) => command(name));
+    const session = await sessionWith(servers, { isLocal: false, mcp: { allow }, cwd });
+    expect(await session.use((tools) => [...new Set(tools.map((it) => it.server))])).toEqual([
+      'good',
+    ]);
+    expect((await session.use(facts)).cwd).toBe(process.cwd());
+    expect(asked).toEqual(names.map((name) => [name, 'ada', cwd, false]));
+  });
+
+  it('follows a redirect only to an address of the same origin that allow allows', async () => {
+    const [web, other] = [await webServer(), await webServer()];
+    const allow = ({ url }) => !url.startsWith(`${web.origin}/modern`);
+    const servers = [
+      web.at('/to?/modern', 'refused'),
+      web.at(`/to?${other.origin}/mcp`, 'elsewhere'),
+      { ...web.at(`/to?${other.origin}/sse`, 'events'), type: 'sse' },
+      web.at('/to?/mcp', 'moved'),
+    ];
+    const session = await sessionWith(servers, { isLocal: false, mcp: { allow } });
+    expect(await session.use((tools) => [...new Set(tools.map((it) => it.server))])).toEqual([
+      'moved',
+    ]);
+    expect(other.requests).toEqual([]);
+    expect(web.requests.map(({ path }) => path)).not.toContain('/modern');
+    expect(session.logs).toContainEqual(expect.stringMatching(/"refused".*mcp.allow does not/));
+  });
+});
