@@ -86,3 +86,15 @@ export const ACTIVITY = {
  * other one can answer.
  */
 export const ABSTAIN = 'nestjs-acp/abstain';
+
+/**
+ * Lets a version 1 client tell its own turn from those that other participants run before it. An
+ * agent names the key `capability` in its capabilities' `_meta` only to a client that did.
+ */
+export const TURN_ORDER = {
+  capability: 'nestjs-acp/turnOrder',
+  /** A notification with `{ sessionId }`, to the client that prompted, before its turn's updates. */
+  started: '_nestjs-acp/turn_start',
+  /** In the `_meta` of `session/prompt`, with the value `true`: wait where it would be refused. */
+  queue: 'nestjs-acp/queue',
+} as const;
