@@ -209,6 +209,22 @@ describe.each(GATEWAYS)('identity over %s on %s', (over, platform) => {
     await expect.poll(() => logs.join()).toContain('limits.reidentify (20)');
   });
 
+  it('keeps a connection while identify has an outage', async () => {
+    let checks = 0;
+    let isDown = false;
+    const identify = () => {
+      if (isDown && ++checks) throw new ServiceUnavailableException();
+      return 'alice';
+    };
+    const { as } = await start({ identify, limits: { reidentify: 10 } });
+    const peer = await as('token');
+    await userOn(peer);
+    isDown = true;
+    await expect.poll(() => checks).toBeGreaterThan(3);
+    isDown = false;
+    expect(await userOn(peer)).toBe('alice');
+  });
+
   it('does not sign a user in again after a logout', async () => {
     let checks = 0;
     const { as } = await start(

@@ -64,6 +64,9 @@ export class AgentServerModule
 
   async onApplicationShutdown(): Promise<void> {
     this.network.stop();
+    const agents = Object.values(this.server.options.agents ?? {});
+    // An agent may own processes, whose last updates still go to the store.
+    await Promise.all(agents.filter((it) => typeof it !== 'function').map((it) => it.close?.()));
     await this.server.options.sessions?.store.close?.();
   }
 }

@@ -153,7 +153,9 @@ export class ConnectionAdmitter {
         throw new Error('Another owner');
       // Roles may have changed. After a logout, though, the connection stays signed out.
       if (user && connection.user) connection.setUser(user, undefined, request);
-    } catch {
+    } catch (error) {
+      // An outage of the identity provider says nothing about this user.
+      if (error instanceof Refusal && error.status >= 500) return;
       const limit = nameLimit(this.server.host.settings.limits, 'reidentify');
       connection.refuse(`the credentials were no longer accepted after ${limit}`);
     }
