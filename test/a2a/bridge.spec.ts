@@ -112,6 +112,26 @@ it("introduces itself by the card, or by what it's told", async () => {
   expect(named.editor.hello.agentInfo).toEqual({ name: 'trips', title: 'Trips', version: '3' });
 });
 
+it("sends each user's own credentials, with every request of the turn", async () => {
+  const agent = await startAgent();
+  const client = await build(agent.builder('JSONRPC', { headers: { authorization: 'app' } }));
+  const users = ['ann', 'bob'];
+  const headers = async (user) => ({ authorization: `Bearer ${user.id}` });
+  const { app, editor } = await bridge(
+    client,
+    { identify: () => ({ id: users.shift() }) },
+    { headers },
+  );
+  const [ann, bob] = [await editor.open(), await (await startEditor(app.dial())).open()];
+  await ann.prompt('book');
+  await bob.prompt('x');
+  await ann.prompt('Oslo');
+
+  expect(agent.calls.map((call) => call.headers.authorization)).toEqual(
+    ['ann', 'bob', 'ann', 'ann', 'ann'].map((name) => `Bearer ${name}`),
+  );
+});
+
 it("sends a file's name without its folders", async () => {
   const { agent, session } = await setup();
   const resource = { uri: 'file:///home/ann/my%20notes%.md#L1:2', text: 'a' };
@@ -196,14 +216,56 @@ describe('a waiting task that has gone by the next prompt', () => {
 });
 
 describe('failures', () => {
-  it('tells the editor of a cut connection, and logs the cause', async () => {
+  it.each(MATRIX)(
+    'picks a task up again after each cut, and repeats nothing: %o',
+    async (served) => {
+      const { agent, editor, session } = await setup(served);
+      const turn = session.prompt('slow');
+      await expect.poll(() => editor.updates).toHaveLength(2);
+      for (const count of [1, 2]) {
+        agent.cut();
+        await expect.poll(() => agent.callsTo('resubscribe')).toHaveLength(count);
+      }
+      agent.executor.release();
+
+      expect(await turn).toMatchObject({
+        text: 'one two',
+        thoughts: 'Thinking',
+        stopReason: 'end_turn',
+      });
+      expect(sent(agent)).toHaveLength(1);
+    },
+  );
+
+  it('cancels a task that it lost in an outage, once the agent is back', async () => {
+    const agent = await startAgent();
+    let isDown = false;
+    const flaky = (url, init) =>
+      isDown ? Promise.reject(new TypeError('down')) : fetch(url, init);
+    const client = await build(agent.cardBuilder('JSONRPC', { fetch: flaky }).requestTimeout(1000));
+    const { editor } = await bridge(client);
+    const session = await editor.open();
+    const turn = session.prompt('slow');
+    await expect.poll(() => editor.updates).toHaveLength(2);
+    isDown = true;
+    agent.cut();
+    await expect(turn).rejects.toThrow('ended before its task did');
+    isDown = false;
+
+    expect((await session.prompt('x')).text).toBe('Echo: x');
+    expect(agent.executor.cancelled).toEqual([sent(agent)[0].taskId]);
+  });
+
+  it('tells the editor of a task that it cannot find again, cancels it, and logs the cause', async () => {
     const { agent, app, editor, session } = await setup();
     const turn = session.prompt('slow');
     await expect.poll(() => editor.updates).toHaveLength(2);
+    agent.handler.getTask = () => Promise.reject(new Error('Down'));
     agent.cut();
 
     await expect(turn).rejects.toThrow('The connection to the A2A agent ended before its task did');
     expect(String(app.logger.error.mock.calls)).toContain('Lost track of task');
+    await expect.poll(() => agent.executor.cancelled).toHaveLength(1);
     expect((await session.prompt('x')).text).toBe('Echo: x');
   });
 

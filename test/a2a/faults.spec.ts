@@ -59,6 +59,24 @@ describe('cancelling', () => {
     call.cancel();
 
     expect((await call).state).toBe('cancelled');
+    await expect.poll(() => agent.executor.cancelled).toHaveLength(1);
+  });
+
+  it("cancels a blocking send's task when its answer names it, where tasks can't be listed", async () => {
+    const agent = await startAgent({ version: '0.3' });
+    const client = await build(agent.builder());
+    agent.executor.scripts.late = async (job) => {
+      job.start();
+      await job.hold();
+      job.status('INPUT_REQUIRED', 'Sure?');
+    };
+    const call = client.sendMessage('late', MODES.blocking);
+    await expect.poll(() => agent.executor.jobs).toHaveLength(1);
+    call.cancel();
+
+    expect((await call).state).toBe('cancelled');
+    agent.executor.release();
+    await expect.poll(() => agent.callsTo('cancelTask')).toHaveLength(1);
   });
 
   it('cancels a task that was about to be continued or resubscribed to', async () => {

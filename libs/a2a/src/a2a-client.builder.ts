@@ -1,11 +1,12 @@
 import type { A2aClient } from './a2a-client.js';
-import type { A2aTransport } from './connection/transport.js';
+import type { A2aTransport } from './transport/transport.js';
 import {
   type A2aClientConfig,
   type A2aClientOptions,
   type A2aConsumer,
   overlay,
 } from './options.js';
+import { checkKeys } from './option-keys.js';
 
 /** Collects a client's options. Get one from `A2aClient.builder()`. */
 export class A2aClientBuilder {
@@ -62,9 +63,10 @@ export class A2aClientBuilder {
    * Reads the card and picks the transport, or with `lazy` leaves that to the first use.
    * Rejects with `A2aCardError` or `A2aNegotiationError`.
    */
-  async build({ lazy }: { lazy?: boolean } = {}): Promise<A2aClient> {
+  async build(options: { lazy?: boolean } = {}): Promise<A2aClient> {
+    checkKeys('build()', options, ['lazy']);
     const client = this.#create(this.#options);
-    if (!lazy) await client.connect();
+    if (!options.lazy) await client.connect();
     return client;
   }
 

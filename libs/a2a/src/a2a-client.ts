@@ -8,9 +8,9 @@ import type {
 } from './sdk-types.js';
 import { CallSource, ConsumerRunner, noop, stderrLog, untilAborted } from '#internal';
 import { A2aClientBuilder } from './a2a-client.builder.js';
-import { Connection } from './connection/connection.js';
+import { type CallOptions, Connection } from './connection/connection.js';
 import { closedError, Requests } from './connection/requests.js';
-import type { A2aTransportName } from './connection/transport.js';
+import type { A2aTransportName } from './transport/transport.js';
 import type { A2aCall, A2aEvent, A2aResult } from './events.js';
 import { type A2aContent, hasSecret, toPushConfig, toSendRequest } from './message.js';
 import {
@@ -20,12 +20,18 @@ import {
   type A2aRequestOptions,
   type A2aSendOptions,
   type A2aTaskQuery,
+  CALL_OPTIONS,
   checkOptions,
   overlay,
   requireId,
 } from './options.js';
+import { unknownKey } from './option-keys.js';
 import { toTaskState } from './tasks/states.js';
 import { type CallHost, TaskCall } from './tasks/task-call.js';
+import { traceRequest } from './tracing.js';
+
+/** An agent chooses part of a warning's text, so only this many are kept and logged. */
+const MOST_WARNINGS = 100;
 
 /** A client of one A2A agent. Any number of calls may run on it at once. */
 export class A2aClient implements AsyncDisposable {
@@ -34,6 +40,7 @@ export class A2aClient implements AsyncDisposable {
   readonly #requests: Requests;
   readonly #calls = new Set<TaskCall>();
   readonly #lifetime = new AbortController();
+  readonly #warnings = new Set<string>();
   #connecting: Promise<Connection> | undefined;
   #connection: Connection | undefined;
   #closing: Promise<void> | undefined;
@@ -101,8 +108,10 @@ export class A2aClient implements AsyncDisposable {
     taskId: string,
     options: A2aRequestOptions & { historyLength?: number } = {},
   ): Promise<Task> {
-    const config = overlay(this.#options.clientConfig, options);
-    return (await this.#open(options)).getTask(requireId('taskId', taskId), config);
+    const { historyLength } = overlay(this.#options.clientConfig, options);
+    return this.#request('GetTask', options, (connection, call) =>
+      connection.getTask(requireId('taskId', taskId), { ...call, historyLength }),
+    );
   }
 
   /** Gets one page of tasks. A2A 0.3 has no such call. */
@@ -117,16 +126,19 @@ export class A2aClient implements AsyncDisposable {
       historyLength: overlay(this.#options.clientConfig, query).historyLength,
       includeArtifacts: query.includeArtifacts,
     };
-    const connection = await this.#open(query);
-    if (connection.route.offer.protocolVersion === '0.3') {
-      throw new connection.sdk.UnsupportedOperationError("An A2A 0.3 agent can't list tasks.");
-    }
-    return connection.request((c, o) => c.listTasks(params, o), query);
+    return this.#request('ListTasks', query, (connection, call) => {
+      if (connection.version === '0.3') {
+        throw new connection.sdk.UnsupportedOperationError("An A2A 0.3 agent can't list tasks.");
+      }
+      return connection.request((c, o) => c.listTasks(params, o), call);
+    });
   }
 
   /** Cancels a task, and gives it as it then stands. */
   async cancelTask(taskId: string, options: A2aRequestOptions = {}): Promise<Task> {
-    return (await this.#open(options)).cancelTask(requireId('taskId', taskId), options);
+    return this.#request('CancelTask', options, (connection, call) =>
+      connection.cancelTask(requireId('taskId', taskId), call),
+    );
   }
 
   /** Has the agent post a task's updates to a webhook. A config without an `id` gets a new one. */
@@ -137,9 +149,10 @@ export class A2aClient implements AsyncDisposable {
   ): Promise<TaskPushNotificationConfig> {
     const params = toPushConfig(requireId('taskId', taskId), config);
     params.id ||= randomUUID();
-    const connection = await this.#open(options);
-    if (hasSecret(config)) connection.requireTrust();
-    return connection.request((c, o) => c.createTaskPushNotificationConfig(params, o), options);
+    return this.#request('CreateTaskPushNotificationConfig', options, (connection, call) => {
+      if (hasSecret(config)) connection.requireTrust();
+      return connection.request((c, o) => c.createTaskPushNotificationConfig(params, o), call);
+    });
   }
 
   /** Gets one of a task's push notification configs. */
@@ -149,8 +162,9 @@ export class A2aClient implements AsyncDisposable {
     options: A2aRequestOptions = {},
   ): Promise<TaskPushNotificationConfig> {
     const params = { tenant: '', taskId: requireId('taskId', taskId), id: requireId('id', id) };
-    const connection = await this.#open(options);
-    return connection.request((c, o) => c.getTaskPushNotificationConfig(params, o), options);
+    return this.#request('GetTaskPushNotificationConfig', options, (connection, call) =>
+      connection.request((c, o) => c.getTaskPushNotificationConfig(params, o), call),
+    );
   }
 
   /** Gets all of a task's push notification configs. */
@@ -158,7 +172,9 @@ export class A2aClient implements AsyncDisposable {
     taskId: string,
     options: A2aRequestOptions = {},
   ): Promise<TaskPushNotificationConfig[]> {
-    return (await this.#open(options)).listPushConfigs(requireId('taskId', taskId), options);
+    return this.#request('ListTaskPushNotificationConfigs', options, (connection, call) =>
+      connection.listPushConfigs(requireId('taskId', taskId), call),
+    );
   }
 
   /** Removes one of a task's push notification configs. */
@@ -168,17 +184,19 @@ export class A2aClient implements AsyncDisposable {
     options: A2aRequestOptions = {},
   ): Promise<void> {
     const params = { tenant: '', taskId: requireId('taskId', taskId), id: requireId('id', id) };
-    const connection = await this.#open(options);
-    await connection.request((c, o) => c.deleteTaskPushNotificationConfig(params, o), options);
+    await this.#request('DeleteTaskPushNotificationConfig', options, (connection, call) =>
+      connection.request((c, o) => c.deleteTaskPushNotificationConfig(params, o), call),
+    );
   }
 
   /** Gets the card that the agent shows to a signed-in client. `card` stays the public one. */
   async getExtendedCard(options: A2aRequestOptions = {}): Promise<AgentCard> {
-    const connection = await this.#open(options);
-    if (!connection.card.capabilities?.extendedAgentCard) {
-      throw new connection.sdk.UnsupportedOperationError('The agent has no extended card.');
-    }
-    return connection.request((c, o) => c.getAgentCard(o), options);
+    return this.#request('GetExtendedAgentCard', options, (connection, call) => {
+      if (!connection.card.capabilities?.extendedAgentCard) {
+        throw new connection.sdk.UnsupportedOperationError('The agent has no extended card.');
+      }
+      return connection.request((c, o) => c.getAgentCard(o), call);
+    });
   }
 
   /**
@@ -205,7 +223,12 @@ export class A2aClient implements AsyncDisposable {
 
   async #open({ signal }: A2aRequestOptions = {}): Promise<Connection> {
     if (this.#closing) throw closedError();
-    this.#connecting ??= Connection.open(this.#options, this.#requests, this.#lifetime.signal).then(
+    this.#connecting ??= Connection.open(
+      this.#options,
+      this.#requests,
+      this.#warn,
+      this.#lifetime.signal,
+    ).then(
       (connection) => (this.#connection = connection),
       (error: unknown) => {
         // The next call tries again.
@@ -216,11 +239,34 @@ export class A2aClient implements AsyncDisposable {
     return this.#connection ?? untilAborted(this.#connecting, signal);
   }
 
+  #request<T>(
+    method: string,
+    options: A2aRequestOptions,
+    send: (connection: Connection, call: CallOptions) => Promise<T>,
+  ): Promise<T> {
+    this.#warn(
+      unknownKey(method, options, CALL_OPTIONS[method === 'ListTasks' ? 'list' : 'request']),
+    );
+    const { signal, headers } = options;
+    return traceRequest(method, async (trace) =>
+      send(await this.#open(options), { signal, headers, trace }),
+    );
+  }
+
+  /** Logs each text once. */
+  readonly #warn = (message: string | undefined): void => {
+    if (!message || this.#warnings.has(message) || this.#warnings.size >= MOST_WARNINGS) return;
+    this.#warnings.add(message);
+    (this.#options.logger ?? stderrLog).warn(message.replaceAll(/\p{Cc}/gu, ' '));
+  };
+
   #start(
     options: A2aSendOptions,
     target: (config: A2aSendOptions) => SendMessageRequest | string,
   ): A2aCall {
     try {
+      // Only a warning, since a caller may pass a whole result for its ids.
+      this.#warn(unknownKey('A call', options, CALL_OPTIONS.send));
       const config = overlay(this.#options.clientConfig, options);
       const call = new TaskCall(this.#host, target(config), config);
       this.#calls.add(call);

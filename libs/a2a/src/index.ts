@@ -9,8 +9,8 @@ export {
   InjectA2aClient,
 } from './a2a.module.js';
 export { a2aAgent, type A2aAgentOptions } from './bridge/a2a-agent.js';
-export { type A2aHttpOptions, jsonRpc, rest } from './connection/http.js';
-export type { A2aInterceptor, A2aTransport, A2aTransportName } from './connection/transport.js';
+export { type A2aHttpOptions, jsonRpc, rest } from './transport/http.js';
+export type { A2aInterceptor, A2aTransport, A2aTransportName } from './transport/transport.js';
 export { A2aCardError, A2aNegotiationError, A2aStreamError } from './errors.js';
 export type { A2aCall, A2aEvent, A2aResult, A2aState } from './events.js';
 export type { A2aContent, A2aPart } from './message.js';

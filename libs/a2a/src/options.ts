@@ -1,7 +1,8 @@
 import type { AgentCard } from './sdk-types.js';
 import type { Log } from '#internal';
-import type { A2aTransport } from './connection/transport.js';
+import type { A2aTransport } from './transport/transport.js';
 import type { A2aEvent, A2aState } from './events.js';
+import { checkKeys } from './option-keys.js';
 
 /** Takes each event of every call. If it returns a promise, that call's next event waits for it. */
 export type A2aConsumer = (event: A2aEvent, card: AgentCard) => unknown;
@@ -26,6 +27,8 @@ export interface A2aSendConfig {
   polling?: boolean;
   /** The longest pause between polls, in milliseconds; the first ones come sooner. Default: 1 s. */
   pollInterval?: number;
+  /** Picks a task up again when its stream breaks, in place of failing. Default: `false`. */
+  reconnect?: boolean;
   /** The media types that the answer may have. Default: any. */
   acceptedOutputModes?: readonly string[];
   /** How many of a task's latest messages the agent returns. Default: the agent's choice. */
@@ -77,7 +80,9 @@ export interface A2aRequestOptions {
 
 /** The options of `resubscribe`. */
 export interface A2aFollowOptions
-  extends A2aRequestOptions, Pick<A2aSendConfig, 'streaming' | 'pollInterval' | 'historyLength'> {
+  extends
+    A2aRequestOptions,
+    Pick<A2aSendConfig, 'streaming' | 'reconnect' | 'pollInterval' | 'historyLength'> {
   /** Cancels the task, as `cancel()` does. */
   signal?: AbortSignal;
   /** Takes each of this call's events after the consumers, and is awaited as they are. */
@@ -127,7 +132,66 @@ export function overlay<T extends A2aSendConfig>(base: A2aSendConfig | undefined
   return config as T;
 }
 
-export function checkOptions({ url, card, transports, clientConfig }: A2aClientOptions): void {
+const SEND_CONFIG = [
+  'streaming',
+  'polling',
+  'pollInterval',
+  'reconnect',
+  'acceptedOutputModes',
+  'historyLength',
+  'metadata',
+  'pushNotificationConfig',
+] satisfies (keyof A2aSendConfig)[];
+const CLIENT_OPTIONS = [
+  'url',
+  'card',
+  'transports',
+  'consumers',
+  'streamingErrorHandler',
+  'clientConfig',
+  'trustedHosts',
+  'requestTimeout',
+  'logger',
+] satisfies (keyof A2aClientOptions)[];
+
+/** The keys of each kind of call's options. */
+export const CALL_OPTIONS = {
+  request: ['signal', 'headers', 'historyLength'],
+  send: [
+    ...SEND_CONFIG,
+    'signal',
+    'headers',
+    'onUpdate',
+    'contextId',
+    'taskId',
+    'returnImmediately',
+  ],
+  list: [
+    'signal',
+    'headers',
+    'contextId',
+    'state',
+    'changedAfter',
+    'pageSize',
+    'pageToken',
+    'historyLength',
+    'includeArtifacts',
+  ],
+};
+
+export function checkOptions(options: A2aClientOptions): void {
+  const { url, card, transports, clientConfig } = options;
+  // A module's options have these two as well.
+  checkKeys('An A2A client', options, [...CLIENT_OPTIONS, 'name', 'lazy']);
+  checkKeys('clientConfig', clientConfig, [...SEND_CONFIG, 'useClientPreference']);
+  checkKeys('pushNotificationConfig', clientConfig?.pushNotificationConfig, [
+    'url',
+    'id',
+    'token',
+    'authentication',
+    'tenant',
+    'taskId',
+  ]);
   if ((url === undefined) === (card === undefined)) {
     throw new TypeError("An A2A client needs either the agent's `url` or its `card`.");
   }

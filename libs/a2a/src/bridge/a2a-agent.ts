@@ -1,14 +1,15 @@
-import { AcpAgentBuilder, type BuiltAgent, RequestError } from 'nestjs-acp';
-import { Fault, invalidParams, PROTOCOL_VERSION } from '#internal';
+import { AcpAgentBuilder, type BuiltAgent, type PromptContext, RequestError } from 'nestjs-acp';
+import { Fault, invalidParams, type MaybePromise, PROTOCOL_VERSION } from '#internal';
 import type { A2aClient } from '../a2a-client.js';
-import { loadSdk } from '../connection/sdk.js';
+import { loadSdk } from '../transport/sdk.js';
 import { A2aStreamError } from '../errors.js';
+import { checkKeys } from '../option-keys.js';
 import { relay } from './relay.js';
 
 /** Cards often list fewer input modes than their agents take, so refusing a file is left to those. */
 const promptCapabilities = { image: true, audio: true, embeddedContext: true };
 
-/** What editors are told about a bridged agent. */
+/** What editors are told about a bridged agent, and whose credentials it uses. */
 export interface A2aAgentOptions {
   /** Default: the card's name. */
   name?: string;
@@ -16,6 +17,9 @@ export interface A2aAgentOptions {
   title?: string;
   /** Default: the card's version. */
   version?: string;
+  /** Headers for one turn's requests, laid over the transport's, such as that user's own token. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
+  headers?: (user: any, turn: PromptContext) => MaybePromise<Record<string, string> | undefined>;
 }
 
 /**
@@ -23,7 +27,9 @@ export interface A2aAgentOptions {
  * Each session is one A2A context. Closing the agent leaves the client open.
  */
 export function a2aAgent(client: A2aClient, options: A2aAgentOptions = {}): BuiltAgent {
-  return new AcpAgentBuilder(options)
+  checkKeys('a2aAgent()', options, ['name', 'title', 'version', 'headers']);
+  const { headers, ...about } = options;
+  return new AcpAgentBuilder(about)
     .onInitialize(async (_, { signal }) => {
       const card = await client.connect({ signal }).catch(explain);
       const { name = card.name, title = card.name, version = card.version || 'unknown' } = options;
@@ -33,7 +39,10 @@ export function a2aAgent(client: A2aClient, options: A2aAgentOptions = {}): Buil
         agentCapabilities: { promptCapabilities },
       };
     })
-    .onPrompt((_, turn) => relay(client, turn).catch(explain), promptCapabilities)
+    .onPrompt(async (_, turn) => {
+      const own = await headers?.(turn.user, turn);
+      return relay(client, turn, own).catch(explain);
+    }, promptCapabilities)
     .build();
 }
 

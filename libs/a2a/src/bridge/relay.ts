@@ -4,14 +4,20 @@ import {
   type PromptResponse,
   RequestError,
 } from 'nestjs-acp';
-import { ErrorCode, invalidParams } from '#internal';
+import { ErrorCode, invalidParams, within } from '#internal';
 import type { A2aClient } from '../a2a-client.js';
-import { loadSdk } from '../connection/sdk.js';
+import { isTransient } from '../transport/failures.js';
+import { loadSdk } from '../transport/sdk.js';
+import { A2aStreamError } from '../errors.js';
 import type { A2aEvent } from '../events.js';
 import { textOf } from '../message.js';
+import type { A2aRequestOptions } from '../options.js';
 import { hasEnded, isWaiting, stateOf } from '../tasks/states.js';
 import { Answer } from './answer.js';
 import { partOfBlock } from './content.js';
+
+/** How long a turn that has lost its task waits for the cancel, which then goes on by itself. */
+const CANCEL_WAIT = 2000;
 
 /** What a session keeps in `state.a2a`. */
 interface Thread {
@@ -20,30 +26,47 @@ interface Thread {
   contextId?: string;
   /** The task that waits for the next prompt. */
   taskId?: string;
+  /** The task of a turn that is running, or that lost track of it. */
+  runningId?: string;
 }
 
 /** Sends a turn's prompt to the A2A agent, and its answer back. */
-export async function relay(client: A2aClient, turn: PromptContext): Promise<PromptResponse> {
+export async function relay(
+  client: A2aClient,
+  turn: PromptContext,
+  headers: A2aRequestOptions['headers'],
+): Promise<PromptResponse> {
   const parts = turn.content.map(partOfBlock);
   if (parts.length === 0) throw invalidParams('The prompt is empty.');
   const thread = threadOf(turn.session);
   const answer = new Answer(turn);
-  await catchUp(client, thread, answer, turn.signal);
+  const request = { signal: turn.signal, headers };
+  await cancelLost(client, thread, request);
+  await catchUp(client, thread, answer, request);
 
-  const result = await client.sendMessage(parts, {
+  const call = client.sendMessage(parts, {
+    ...request,
     contextId: thread.contextId,
     taskId: thread.taskId,
-    signal: turn.signal,
-    // A blocking send's task can't be cancelled.
+    // A blocking send tells its task's id too late to cancel it.
     polling: true,
+    reconnect: true,
     onUpdate(event) {
       remember(thread, event);
       return answer.take(event);
     },
   });
+  const result = await call.then(undefined, async (error: unknown) => {
+    if (error instanceof A2aStreamError)
+      await within(CANCEL_WAIT, cancelLost(client, thread, { headers }));
+    throw error;
+  });
+  thread.runningId = undefined;
   const { state, task } = result;
-  if (state === 'failed') {
-    const message = textOf(task?.status?.message?.parts, '\n') || 'The task failed.';
+  if (state === 'failed' || state === 'unknown') {
+    const fallback =
+      state === 'failed' ? 'The task failed.' : "The A2A agent doesn't know the task's state.";
+    const message = textOf(task?.status?.message?.parts, '\n') || fallback;
     throw new RequestError(ErrorCode.internal, message, { taskId: result.taskId });
   }
   if (state === 'cancelled') thread.taskId = undefined;
@@ -61,7 +84,24 @@ function threadOf({ id, state }: AgentSession): Thread {
 function remember(thread: Thread, event: A2aEvent): void {
   const { contextId } = event.kind === 'message' ? event.message : event.task;
   thread.contextId ||= contextId || undefined;
-  if (event.kind !== 'message') thread.taskId = isWaiting(event.state) ? event.task.id : undefined;
+  if (event.kind === 'message') return;
+  thread.taskId = isWaiting(event.state) ? event.task.id : undefined;
+  thread.runningId = thread.taskId ? undefined : event.task.id;
+}
+
+/** Nobody follows such a task any more. If the agent can't be reached, the next turn tries again. */
+async function cancelLost(
+  client: A2aClient,
+  thread: Thread,
+  request: A2aRequestOptions,
+): Promise<void> {
+  const { runningId } = thread;
+  if (!runningId) return;
+  const isSettled = await client.cancelTask(runningId, request).then(
+    () => true,
+    (error: unknown) => !isTransient(error),
+  );
+  if (isSettled && thread.runningId === runningId) thread.runningId = undefined;
 }
 
 /**
@@ -72,19 +112,21 @@ async function catchUp(
   client: A2aClient,
   thread: Thread,
   answer: Answer,
-  signal: AbortSignal,
+  request: A2aRequestOptions,
 ): Promise<void> {
   const { taskId } = thread;
   if (!taskId) return;
   const { TaskNotFoundError } = await loadSdk();
-  const state = await client.getTask(taskId, { signal, historyLength: 0 }).then(
+  const state = await client.getTask(taskId, { ...request, historyLength: 0 }).then(
     (task) => stateOf(task.status),
     // If another failure matters, the send fails the same way and reports it.
     (error: unknown) => (error instanceof TaskNotFoundError ? 'cancelled' : 'unknown'),
   );
   if (state === 'completed') {
     const onUpdate = (event: A2aEvent): Promise<void> => answer.take(event);
-    await answer.finish(await client.resubscribe(taskId, { signal, streaming: false, onUpdate }));
+    await answer.finish(
+      await client.resubscribe(taskId, { ...request, streaming: false, onUpdate }),
+    );
   }
   if (hasEnded(state)) thread.taskId = undefined;
 }

@@ -1,95 +1,139 @@
 import type { AgentCard, StreamResponse, Task, TaskPushNotificationConfig } from '@a2a-js/sdk';
-import type { CallInterceptor, Client, RequestOptions, Transport } from '@a2a-js/sdk/client';
+import type { Client, RequestOptions } from '@a2a-js/sdk/client';
 import { untilAborted } from '#internal';
+import { besideCard } from '../card/address.js';
+import { cardPlaces, findCard } from '../card/discovery.js';
+import { parseCard } from '../card/parse.js';
 import { A2aCardError } from '../errors.js';
 import type { A2aClientOptions, A2aRequestOptions } from '../options.js';
-import { cardUrlOf, fetchCard, parseCard } from './card.js';
-import { restoreAppend } from './legacy-append.js';
+import { type Dialect, openDialect } from './dialect.js';
+import { isUnknownCall, noteFailure } from '../transport/failures.js';
 import { negotiate, type Route } from './negotiation.js';
 import { closedError, type Requests } from './requests.js';
-import { loadSdk, type Sdk } from './sdk.js';
-import { type A2aInterceptor, headersOf, type OpenTransport } from './transport.js';
-import { distrust, Trust } from './trust.js';
+import { loadSdk, type Sdk } from '../transport/sdk.js';
+import { headersOf } from '../transport/transport.js';
+import { distrust, Trust } from '../transport/trust.js';
 
 type Send<T> = (client: Client, options: RequestOptions) => T;
 
+/** A request's options, with the headers that carry its trace. Those are no credentials. */
+export interface CallOptions extends A2aRequestOptions {
+  trace?: Record<string, string>;
+}
+
 /** The agent, reached by the negotiated transport. */
 export class Connection {
-  private readonly wire: Transport;
-  private readonly interceptors: CallInterceptor[];
+  /** Whether the agent has answered in `dialect`. Until then the card may be wrong about it. */
+  private isConfirmed = false;
+  private other: Promise<Dialect> | undefined;
+  private readonly opened: Dialect[];
   private isClosed = false;
 
   private constructor(
     readonly sdk: Sdk,
     readonly card: AgentCard,
     readonly route: Route,
-    private readonly transport: OpenTransport,
+    private dialect: Dialect,
+    private readonly openVersion: (version: string) => Promise<Dialect>,
     readonly requests: Requests,
+    readonly warn: (message: string) => void,
   ) {
-    const wire = transport.wire as Transport;
-    const { tenant } = route.offer;
-    this.wire = tenant ? new sdk.TenantTransportDecorator(wire, tenant) : wire;
-    const { interceptors = [] } = route.transport.driver;
-    const repairs = route.offer.protocolVersion === '0.3' ? [restoreAppend] : [];
-    this.interceptors = [...interceptors, ...repairs].map(toCallInterceptor);
+    this.opened = [dialect];
   }
 
   static async open(
     options: A2aClientOptions,
     requests: Requests,
+    warn: (message: string) => void,
     signal: AbortSignal,
   ): Promise<Connection> {
     const sdk = await loadSdk();
     const trust = new Trust(options.trustedHosts);
-    const cardUrl = options.url === undefined ? undefined : cardUrlOf(options.url);
-    let card: AgentCard;
+    const properPlace = options.url === undefined ? undefined : cardPlaces(options.url)[0];
+    const given = properPlace && new URL(options.url!);
+    const search = { sdk, transports: options.transports ?? [], trust, warn };
+    let found: { card: AgentCard; url?: URL };
     try {
-      const transports = options.transports ?? [];
-      const raw = cardUrl
-        ? await requests.run((stop) => fetchCard(cardUrl, transports, trust, stop), signal)
-        : options.card;
-      card = parseCard(sdk, raw);
+      found = given
+        ? await requests.run((stop) => findCard(given, search, stop), signal)
+        : { card: parseCard(sdk, options.card, warn) };
     } catch (error) {
       signal.throwIfAborted();
-      throw new A2aCardError(cardUrl?.href, error);
+      throw new A2aCardError(properPlace?.href, error);
     }
+    const { card, url: cardUrl } = found;
     const route = negotiate(card, cardUrl, options, trust);
-    const transport = await route.transport.driver.open(
-      route.url,
-      { ...card, supportedInterfaces: [route.offer] },
-      (url) => trust.allows(url, route.url),
+    const { url, offer } = route;
+    if (
+      URL.canParse(offer.url) &&
+      /^http/i.test(offer.url) &&
+      new URL(offer.url).origin !== url.origin
+    ) {
+      warn(`The agent's card names ${offer.url}, which is taken to mean ${url.href}.`);
+    }
+    // The URL of a card file says nothing about where its agent is.
+    const isElsewhere =
+      cardUrl && url.origin !== cardUrl.origin && !given!.pathname.endsWith('.json');
+    const opening = {
+      trusts: (next: URL) => trust.allows(next, url),
+      fallback: isElsewhere && !trust.lists(url, cardUrl) ? besideCard(url, cardUrl) : undefined,
+      warn,
+    };
+    const open = (version: string): Promise<Dialect> =>
+      openDialect(sdk, card, route, version, opening);
+    return new Connection(
+      sdk,
+      card,
+      route,
+      await open(offer.protocolVersion),
+      open,
+      requests,
+      warn,
     );
-    return new Connection(sdk, card, route, transport, requests);
+  }
+
+  /** The version of the protocol that is spoken. */
+  get version(): string {
+    return this.dialect.version;
   }
 
   /** Makes a call that has one answer. */
-  request<T>(send: Send<Promise<T>>, call: A2aRequestOptions, timeout?: number): Promise<T> {
-    const work = async (signal: AbortSignal): Promise<T> =>
-      send(this.client(), await this.optionsOf(call.headers, signal));
+  request<T>(send: Send<Promise<T>>, call: CallOptions, timeout?: number): Promise<T> {
+    const work = (signal: AbortSignal): Promise<T> => this.attempt(send, { ...call, signal });
     return this.requests.run(work, call.signal, timeout);
   }
 
-  async stream(
-    send: Send<AsyncIterable<StreamResponse>>,
-    { headers, signal }: A2aRequestOptions,
+  /** Resolves once the first event has come, or rejects with the agent's refusal. */
+  stream(
+    send: Send<AsyncGenerator<StreamResponse>>,
+    call: CallOptions,
   ): Promise<AsyncIterable<StreamResponse>> {
-    return send(this.client(), await untilAborted(this.optionsOf(headers, signal), signal));
+    return this.attempt(async (client, options) => {
+      const events = send(client, options);
+      let first: IteratorResult<StreamResponse> | undefined = await events.next();
+      const iterator: AsyncIterator<StreamResponse> = {
+        next() {
+          const next = first ? Promise.resolve(first) : events.next();
+          first = undefined;
+          return next;
+        },
+        return: (value) => events.return(value),
+      };
+      return { [Symbol.asyncIterator]: () => iterator };
+    }, call);
   }
 
-  getTask(id: string, call: A2aRequestOptions & { historyLength?: number }): Promise<Task> {
+  getTask(id: string, call: CallOptions & { historyLength?: number }): Promise<Task> {
     const params = { tenant: '', id, historyLength: call.historyLength };
     return this.request((client, options) => client.getTask(params, options), call);
   }
 
-  cancelTask(id: string, call: A2aRequestOptions): Promise<Task> {
+  cancelTask(id: string, call: CallOptions): Promise<Task> {
     const params = { tenant: '', id, metadata: undefined };
     return this.request((client, options) => client.cancelTask(params, options), call);
   }
 
-  async listPushConfigs(
-    taskId: string,
-    call: A2aRequestOptions,
-  ): Promise<TaskPushNotificationConfig[]> {
+  async listPushConfigs(taskId: string, call: CallOptions): Promise<TaskPushNotificationConfig[]> {
     const configs: TaskPushNotificationConfig[] = [];
     // Iterating a set visits what is added meanwhile, and no page twice.
     const pageTokens = new Set(['']);
@@ -109,21 +153,47 @@ export class Connection {
 
   close(): void {
     this.isClosed = true;
-    this.transport.close?.();
+    for (const dialect of this.opened) dialect.close();
   }
 
-  /** One for each call, since the SDK's keeps an extended card, which is one user's own. */
-  private client(): Client {
-    return new this.sdk.Client(this.wire, this.card, { interceptors: this.interceptors });
+  /** An agent that doesn't know a call has done nothing, so it is safe to ask in the other version. */
+  private async attempt<T>(send: Send<Promise<T>>, call: CallOptions): Promise<T> {
+    const sendIn = async (dialect: Dialect): Promise<T> => {
+      const options = await untilAborted(this.optionsOf(call), call.signal);
+      const result = await send(dialect.client(), options).catch((error: unknown) => {
+        noteFailure(call.signal, error);
+        throw agentErrorOf(this.sdk, error);
+      });
+      if (dialect !== this.dialect && !this.isConfirmed) {
+        this.warn(`The agent speaks A2A ${dialect.version}, although its card doesn't say so.`);
+        this.dialect = dialect;
+      }
+      this.isConfirmed = true;
+      return result;
+    };
+    const { dialect, isConfirmed } = this;
+    try {
+      return await sendIn(dialect);
+    } catch (first) {
+      if (isConfirmed || this.isClosed || !isUnknownCall(this.sdk, first)) throw first;
+      this.other ??= this.openVersion(dialect.version === '1.0' ? '0.3' : '1.0').then((other) => {
+        this.opened.push(other);
+        return other;
+      });
+      return sendIn(await this.other).catch((second: unknown) => {
+        throw isUnknownCall(this.sdk, second) ? first : second;
+      });
+    }
   }
 
-  private async optionsOf(
-    own: Record<string, string> = {},
-    signal: AbortSignal | undefined,
-  ): Promise<RequestOptions> {
+  private async optionsOf({
+    headers: own = {},
+    trace,
+    signal,
+  }: CallOptions): Promise<RequestOptions> {
     const names = new Set(Object.keys(own).map((name) => name.toLowerCase()));
     if (names.size > 0) this.requireTrust();
-    const shared = Object.entries(await headersOf(this.route.transport.driver));
+    const shared = Object.entries({ ...trace, ...(await headersOf(this.route.transport.driver)) });
     const kept = shared.filter(([name]) => !names.has(name.toLowerCase()));
     signal?.throwIfAborted();
     if (this.isClosed) throw closedError();
@@ -131,15 +201,8 @@ export class Connection {
   }
 }
 
-function toCallInterceptor(interceptor: A2aInterceptor): CallInterceptor {
-  type Before = Parameters<NonNullable<A2aInterceptor['before']>>[0];
-  type After = Parameters<NonNullable<A2aInterceptor['after']>>[0];
-  return {
-    async before(call) {
-      await interceptor.before?.(call as Before, ((call.options ??= {}).serviceParameters ??= {}));
-    },
-    async after(call) {
-      await interceptor.after?.(call as After);
-    },
-  };
+/** In a JSON-RPC stream the SDK hides the agent's typed error inside a plain one. */
+export function agentErrorOf(sdk: Sdk, error: unknown): unknown {
+  const { cause } = (error ?? {}) as Error;
+  return cause instanceof sdk.A2AError ? cause : error;
 }

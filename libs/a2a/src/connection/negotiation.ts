@@ -1,9 +1,10 @@
 import type { AgentCard, AgentInterface } from '@a2a-js/sdk';
+import { addressOf } from '../card/address.js';
 import { A2aNegotiationError, describe } from '../errors.js';
 import { hasSecret } from '../message.js';
 import type { A2aClientOptions } from '../options.js';
-import type { A2aTransport } from './transport.js';
-import { distrust, type Trust } from './trust.js';
+import type { A2aTransport } from '../transport/transport.js';
+import { distrust, type Trust } from '../transport/trust.js';
 
 /** The way to the agent that negotiation chose. */
 export interface Route {
@@ -36,7 +37,10 @@ export function negotiate(
       try {
         const protocolVersion = wireVersion(offer);
         if (!protocolVersion) throw new Error(`it speaks A2A ${offer.protocolVersion}.`);
-        const url = driver.locate(offer.url, cardUrl);
+        const url =
+          cardUrl && name !== 'GRPC'
+            ? addressOf(offer.url, cardUrl, trust)
+            : driver.locate(offer.url, cardUrl);
         const isTrusted = !cardUrl || trust.allows(url, cardUrl, name === 'GRPC');
         if (hasCredentials && !isTrusted) throw new Error(`it is another host. ${distrust(url)}`);
         return { transport, offer: { ...offer, protocolVersion }, url, isTrusted };
@@ -61,7 +65,10 @@ function offersOf(card: AgentCard, name: string): AgentInterface[] {
     .sort((a, b) => age(a) - age(b));
 }
 
-/** The SDK would speak 1.0 to an agent that says 0.2, whose calls are those of 0.3. */
+/**
+ * The SDK would speak 1.0 to an agent that says 0.2, whose calls are those of 0.3. Only a 1.0 card
+ * can have an interface with no version.
+ */
 function wireVersion({ protocolVersion }: AgentInterface): string | undefined {
-  return ['0.3', '1.0'][Number.parseInt(protocolVersion || '0', 10)];
+  return ['0.3', '1.0'][Number.parseInt(protocolVersion.replace(/^\s*v/i, '') || '1', 10)];
 }

@@ -2,14 +2,15 @@
 /** @ts-ignore An optional peer, as in sdk-types.ts. */
 import type { ChannelCredentials, ChannelOptions, InterceptingCall, Interceptor } from '@grpc/grpc-js';
 import { loadPeer } from '#internal';
-import { markAppend } from '../connection/legacy-append.js';
-import { isLegacy, legacyCompat } from '../connection/sdk.js';
+import { markAppend } from '../transport/legacy-append.js';
+import { isLegacy, legacyCompat } from '../transport/sdk.js';
 import {
   type A2aTransport,
   type A2aTransportOptions,
   hasCredentials,
-} from '../connection/transport.js';
-import { portOf } from '../connection/trust.js';
+} from '../transport/transport.js';
+import { portOf } from '../transport/trust.js';
+import { checkKeys } from '../option-keys.js';
 import { locate } from './address.js';
 import { replaceClient } from './sdk-internals.js';
 
@@ -32,6 +33,7 @@ export interface A2aGrpcOptions extends A2aTransportOptions {
 
 /** The gRPC transport. It needs `@grpc/grpc-js` and `@bufbuild/protobuf`. */
 export function grpc(options: A2aGrpcOptions = {}): A2aTransport {
+  checkKeys('grpc()', options, ['headers', 'interceptors', 'credentials', 'channelOptions']);
   return {
     name: 'GRPC',
     driver: {

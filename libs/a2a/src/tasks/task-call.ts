@@ -1,11 +1,20 @@
 import type { AgentCard, SendMessageRequest, Task } from '@a2a-js/sdk';
-import { after, CallSource, type ConsumerRunner, deferred, handled, untilAborted } from '#internal';
-import type { Connection } from '../connection/connection.js';
+import {
+  after,
+  CallSource,
+  type ConsumerRunner,
+  deferred,
+  handled,
+  noop,
+  untilAborted,
+} from '#internal';
+import type { CallOptions, Connection } from '../connection/connection.js';
 import { closedError } from '../connection/requests.js';
 import { A2aStreamError } from '../errors.js';
 import type { A2aCall, A2aEvent, A2aResult } from '../events.js';
-import { hasSecret } from '../message.js';
+import { hasSecret, textOf } from '../message.js';
 import type { A2aSendOptions } from '../options.js';
+import { CallTrace } from '../tracing.js';
 import { hasEnded, stateOf } from './states.js';
 import { TaskFollower } from './task-follower.js';
 
@@ -28,6 +37,10 @@ export class TaskCall {
   private readonly abandoned = new AbortController();
   private readonly timers: (NodeJS.Timeout | undefined)[] = [];
   private readonly connected = deferred<Connection>();
+  private readonly trace: CallTrace | undefined;
+  private connection: Connection | undefined;
+  /** The search for the task of a blocking send that was cancelled. */
+  private search: Promise<void> | undefined;
   private follower: TaskFollower | undefined;
   private taskId: string | undefined;
   private isCancelled = false;
@@ -41,6 +54,9 @@ export class TaskCall {
     private readonly options: A2aSendOptions,
   ) {
     this.taskId = (typeof target === 'string' ? target : target.message?.taskId) || undefined;
+    this.trace = CallTrace.start(
+      typeof target === 'string' ? undefined : () => textOf(target.message?.parts, '\n'),
+    );
     void handled(this.connected.promise);
     this.done = this.run();
   }
@@ -53,12 +69,14 @@ export class TaskCall {
   close(): void {
     this.isClosing = true;
     if (!this.isCancelled && !this.follower?.isBlocked) this.abandon();
+    // Nobody waits for this answer, which may take as long as the task.
+    void this.search?.then(() => this.taskId ?? this.stop.abort());
   }
 
   abandon(): void {
     const { follower } = this;
-    if (follower?.hasStopped && !this.isCancelled) this.source.resolve(follower.result!);
-    else this.source.reject(new A2aStreamError(follower?.tracker?.toTask(), closedError()), true);
+    if (follower?.hasStopped && !this.isCancelled) this.resolve(follower.result!);
+    else this.reject(new A2aStreamError(follower?.tracker?.toTask(), closedError()), true);
     this.stop.abort(closedError());
     this.abandoned.abort(closedError());
   }
@@ -74,7 +92,7 @@ export class TaskCall {
         if (!this.cancelling && !this.stop.signal.aborted) throw error;
       });
       await this.finishCancel();
-      this.source.resolve(this.follower?.result ?? this.cancelledResult());
+      this.resolve(this.follower?.result ?? this.cancelledResult());
     } catch (error) {
       this.fail(error);
     } finally {
@@ -86,8 +104,8 @@ export class TaskCall {
 
   private async follow(): Promise<void> {
     this.host.connect().then(this.connected.resolve, this.connected.reject);
-    const connection = await this.connected.promise;
-    const options = { ...this.options, signal: this.stop.signal };
+    const connection = (this.connection = await this.connected.promise);
+    const options = { ...this.options, signal: this.stop.signal, trace: this.trace?.headers };
     this.follower = new TaskFollower(connection, options, (event) => {
       if (event.kind !== 'message') this.taskId = event.task.id;
       if (this.isCancelled) this.cancelTask();
@@ -113,10 +131,15 @@ export class TaskCall {
   private cancel(): void {
     this.isCancelled = true;
     const { follower } = this;
-    if (!follower || (follower.isBlocked && !this.taskId)) this.stop.abort();
+    if (!follower) this.stop.abort();
     if (this.taskId) return this.cancelTask();
-    const resolve = (): void => this.source.resolve(this.cancelledResult());
+    const resolve = (): void => this.resolve(this.cancelledResult());
     if (this.stop.signal.aborted) return resolve();
+    if (follower?.isBlocked) {
+      // The send stays open: if the search fails, its answer names the task.
+      this.search ??= this.findTask().catch(noop);
+      return resolve();
+    }
     // The caller need not wait for a slow first event, but we do: it names the task to cancel.
     const unlessKnown = (action: () => void) => (): void => {
       if (!this.taskId) action();
@@ -128,12 +151,35 @@ export class TaskCall {
     });
   }
 
+  /** Looks for the message among the agent's latest tasks, which only A2A 1.0 can list. */
+  private async findTask(): Promise<void> {
+    const connection = this.connection!;
+    if (connection.version === '0.3') return;
+    const { messageId, contextId } = (this.target as SendMessageRequest).message!;
+    const query = connection.sdk.ListTasksRequest.fromJSON({
+      contextId,
+      pageSize: 20,
+      historyLength: 100,
+    });
+    const { tasks } = await connection.request((c, o) => c.listTasks(query, o), this.sideCall);
+    this.taskId ??= tasks.find(({ history }) =>
+      history.some((message) => message.messageId === messageId),
+    )?.id;
+    this.cancelTask();
+  }
+
+  /** The options of a request that goes on when the following has stopped. */
+  private get sideCall(): CallOptions & { historyLength?: number } {
+    const { headers, historyLength } = this.options;
+    return { headers, historyLength, trace: this.trace?.headers };
+  }
+
   private cancelTask(): void {
     const { taskId } = this;
     if (!taskId || this.cancelling || hasEnded(this.follower?.tracker?.state ?? 'unknown')) return;
     const ask = async (): Promise<Task> => {
       const connection = await this.connected.promise;
-      const call = { headers: this.options.headers, historyLength: this.options.historyLength };
+      const call = this.sideCall;
       try {
         return await connection.cancelTask(taskId, call);
       } catch (error) {
@@ -154,8 +200,18 @@ export class TaskCall {
     await follower!.catchUp(task);
     // The agent took the cancel, though its task may need longer to wind down.
     if (!hasEnded(stateOf(task.status))) {
-      this.source.resolve({ ...follower!.result!, state: 'cancelled' });
+      this.resolve({ ...follower!.result!, state: 'cancelled' });
     }
+  }
+
+  private resolve(result: A2aResult): void {
+    if (!this.source.isSettled) this.trace?.end({ result }, this.connection);
+    this.source.resolve(result);
+  }
+
+  private reject(error: unknown, isHandled: boolean): void {
+    if (!this.source.isSettled) this.trace?.end({ error }, this.connection);
+    this.source.reject(error, isHandled);
   }
 
   private cancelledResult(): A2aResult {
@@ -171,6 +227,6 @@ export class TaskCall {
     // Whoever cancels often walks away, so a cancel's failure must not rely on the handle.
     const isReported = this.isCancelled || (isStreaming && this.host.hasErrorHandler);
     if (isReported) this.host.consumers.report(error);
-    this.source.reject(error, isReported || this.isClosing);
+    this.reject(error, isReported || this.isClosing);
   }
 }

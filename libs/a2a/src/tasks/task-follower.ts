@@ -1,18 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Message, SendMessageRequest, StreamResponse, Task, TaskStatus } from '@a2a-js/sdk';
-import type { Connection } from '../connection/connection.js';
+import { agentErrorOf, type CallOptions, type Connection } from '../connection/connection.js';
 import { EVENT_TOO_LARGE, isEventTooLarge, isTooLargeToEcho } from '../connection/event-limit.js';
+import { isTransient, isUnknownCall } from '../transport/failures.js';
 import { A2aStreamError } from '../errors.js';
 import type { A2aEvent, A2aResult } from '../events.js';
 import { textOf } from '../message.js';
 import type { A2aSendOptions } from '../options.js';
+import { rideOut } from './outage.js';
 import { hasEnded, isWaiting, stateOf } from './states.js';
 import { TaskTracker } from './task-tracker.js';
 
 const FIRST_POLL = 50;
 const DEFAULT_POLL_INTERVAL = 1000;
 const LONGEST_POLL_INTERVAL = 2 ** 31 - 1;
+/** How many polls in a row may find a task's state unknown, as that of a new one can be. */
+const UNKNOWN_POLLS = 3;
 
 /** Sends a message or subscribes to a task, and follows it until it ends or waits for the user. */
 export class TaskFollower {
@@ -21,6 +25,8 @@ export class TaskFollower {
   isBlocked = false;
   tracker: TaskTracker | undefined;
   private message: Message | undefined;
+  private isPolling = false;
+  private unknownPolls = 0;
   private before: Task | undefined;
   /** The waiting status that this call set out from, and so doesn't end at. */
   private stale: TaskStatus | 'first' | undefined;
@@ -28,7 +34,7 @@ export class TaskFollower {
   /** @param options Their `signal` stops the following, and leaves the task alone. */
   constructor(
     private readonly connection: Connection,
-    private readonly options: A2aSendOptions & { signal: AbortSignal },
+    private readonly options: A2aSendOptions & CallOptions & { signal: AbortSignal },
     private readonly deliver: (event: A2aEvent) => Promise<void> | undefined,
   ) {
     const { streaming = true, returnImmediately } = options;
@@ -56,8 +62,25 @@ export class TaskFollower {
     if (message.taskId) await this.recall(message.taskId);
     const isHttp = connection.route.transport.name !== 'GRPC';
     if (this.isStreaming && !(isHttp && isTooLargeToEcho(message))) {
-      const stream = await connection.stream((c, o) => c.sendMessageStream(request, o), options);
-      return this.read(stream, message.taskId);
+      try {
+        const open = connection.stream((c, o) => c.sendMessageStream(request, o), options);
+        return await this.follow(open, message.taskId);
+      } catch (error) {
+        // Many cards claim streaming that their servers lack.
+        const isRefusal =
+          error instanceof connection.sdk.UnsupportedOperationError ||
+          isUnknownCall(connection.sdk, error);
+        if (
+          !isRefusal ||
+          this.tracker ||
+          this.message ||
+          (message.taskId && hasEnded(stateOf(this.before?.status)))
+        )
+          throw error;
+        connection.warn(
+          'The agent refused to stream, although its card says that it can. It is polled.',
+        );
+      }
     }
     const returnImmediately = Boolean(
       this.isStreaming || options.polling || options.returnImmediately,
@@ -83,9 +106,7 @@ export class TaskFollower {
     let task: Task | undefined;
     if (this.isStreaming) {
       try {
-        const params = { tenant: '', id };
-        const stream = await connection.stream((c, o) => c.resubscribeTask(params, o), options);
-        return await this.read(stream, id, start);
+        return await this.follow(this.resubscribe(id), id, start);
       } catch (error) {
         // Agents refuse to stream a task that has ended, which it may have while we were away.
         if (this.tracker) throw error;
@@ -120,16 +141,43 @@ export class TaskFollower {
     if (!this.tracker) return this.message !== undefined;
     const { state, status } = this.tracker;
     const isStale = this.stale === 'first' || isDeepStrictEqual(status, this.stale);
+    if (state === 'unknown') return this.unknownPolls >= UNKNOWN_POLLS;
     return hasEnded(state) || (isWaiting(state) && !isStale);
   }
 
+  private resubscribe(id: string): Promise<AsyncIterable<StreamResponse>> {
+    return this.connection.stream((c, o) => c.resubscribeTask({ tenant: '', id }, o), this.options);
+  }
+
+  /** Reads a stream. With `reconnect`, a task whose stream breaks is picked up again. */
+  private async follow(...stream: Parameters<TaskFollower['read']>): Promise<void> {
+    const { reconnect, signal } = this.options;
+    try {
+      return await this.read(...stream);
+    } catch (error) {
+      if (!reconnect || !this.tracker || signal.aborted || this.isPolling) throw error;
+    }
+    const { id } = this.tracker;
+    for (let pause = FIRST_POLL; ; pause *= 2) {
+      await this.pollOnce(id, pause);
+      if (this.hasStopped) return;
+      try {
+        return await this.read(this.resubscribe(id), id);
+      } catch (error) {
+        if (this.isPolling) throw error;
+        // An agent that refuses the stream may still answer polls.
+        if (!isTransient(error) && !(error instanceof A2aStreamError)) return this.poll(id);
+      }
+    }
+  }
+
   private async read(
-    stream: AsyncIterable<StreamResponse>,
+    stream: Promise<AsyncIterable<StreamResponse>>,
     taskId: string,
     onTask?: (task: Task) => void,
   ): Promise<void> {
     try {
-      for await (const { payload } of stream) {
+      for await (const { payload } of await stream) {
         this.options.signal.throwIfAborted();
         if (payload?.$case === 'task' && !this.tracker) onTask?.(payload.value);
         if (payload?.$case === 'statusUpdate') this.stale = undefined;
@@ -143,21 +191,28 @@ export class TaskFollower {
         if (id) return this.poll(id);
         throw new A2aStreamError(undefined, EVENT_TOO_LARGE);
       }
-      // On JSON-RPC the SDK hides the agent's typed error inside a plain one.
-      const { cause } = (error ?? {}) as Error;
-      throw cause instanceof this.connection.sdk.A2AError ? cause : error;
+      throw agentErrorOf(this.connection.sdk, error);
     }
     if (this.message || (this.tracker && isWaiting(this.tracker.state))) return;
+    // The agent said that it doesn't know the state, and has no more to say.
+    if (this.tracker?.status && this.tracker.state === 'unknown') return;
     throw new A2aStreamError(this.tracker?.toTask(), 'the stream ended before the task did.');
   }
 
   private async poll(id: string): Promise<void> {
-    const { signal, pollInterval = DEFAULT_POLL_INTERVAL } = this.options;
-    for (let pause = FIRST_POLL; !this.hasStopped; pause *= 2) {
-      await sleep(Math.min(pause, pollInterval, LONGEST_POLL_INTERVAL), undefined, { signal });
-      await this.catchUp(await this.connection.getTask(id, this.options));
-      if (this.stale === 'first') this.stale = undefined;
-    }
+    this.isPolling = true;
+    for (let pause = FIRST_POLL; !this.hasStopped; pause *= 2) await this.pollOnce(id, pause);
+  }
+
+  private async pollOnce(id: string, pause: number): Promise<void> {
+    const { connection, options } = this;
+    const { signal, pollInterval = DEFAULT_POLL_INTERVAL } = options;
+    await sleep(Math.min(pause, pollInterval, LONGEST_POLL_INTERVAL), undefined, { signal });
+    const get = (): Promise<Task> => connection.getTask(id, options);
+    const task = await rideOut(get, connection.requests.timeout, signal);
+    this.unknownPolls = stateOf(task.status) === 'unknown' ? this.unknownPolls + 1 : 0;
+    await this.catchUp(task);
+    if (this.stale === 'first') this.stale = undefined;
   }
 
   private async take(payload: StreamResponse['payload']): Promise<void> {

@@ -20,7 +20,12 @@ export class Trust {
   allows(url: URL, home: URL, anyPort = false): boolean {
     const isDowngrade = home.protocol === 'https:' && url.protocol !== 'https:';
     const isHome = url.hostname === home.hostname && (anyPort || url.port === home.port);
-    if (isHome && !isDowngrade) return true;
+    return (isHome && !isDowngrade) || this.lists(url, home);
+  }
+
+  /** Whether `trustedHosts` has the URL's host. */
+  lists(url: URL, home: URL): boolean {
+    const isDowngrade = home.protocol === 'https:' && url.protocol !== 'https:';
     return this.hosts.some(
       ({ hostname, port = portOf(url), plain }) =>
         hostname === url.hostname && port === portOf(url) && (plain || !isDowngrade),
@@ -30,6 +35,15 @@ export class Trust {
 
 export function distrust(url: URL): string {
   return `Credentials don't go to ${url.origin} unless \`trustedHosts\` lists '${url.origin}'.`;
+}
+
+export function isLoopback(hostname: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/i.test(hostname);
+}
+
+/** An address to listen on, which nobody can dial. */
+export function isWildcard(hostname: string): boolean {
+  return hostname === '0.0.0.0' || hostname === '[::]';
 }
 
 export function portOf(url: URL): string {

@@ -37,11 +37,17 @@ export interface Driver extends A2aTransportOptions {
   hasCredentials: boolean;
   /** Where an address on a card leads, as `http:` or `https:`. Throws if it makes no sense. */
   locate(address: string, cardUrl: URL | undefined): URL;
-  /**
-   * @param card Has only the interface to use.
-   * @param trusts Whether a redirect may lead to a URL.
-   */
-  open(url: URL, card: AgentCard, trusts: (url: URL) => boolean): Promise<OpenTransport>;
+  /** @param card Has only the interface to use. */
+  open(url: URL, card: AgentCard, options: OpenOptions): Promise<OpenTransport>;
+}
+
+export interface OpenOptions {
+  /** Whether a redirect may lead to a URL. */
+  trusts(this: void, url: URL): boolean;
+  /** Where to go if nothing listens at the card's address. */
+  fallback: URL | undefined;
+  /** Logs what was made of something odd, once for each text. */
+  warn(this: void, message: string): void;
 }
 
 export interface OpenTransport {

@@ -1,6 +1,7 @@
 // On A2A 0.3's REST and gRPC, the SDK drops an artifact update's `append` flag, so that every chunk
 // would replace the ones before it. It keeps the update's metadata, so the flag crosses in there.
 import type { StreamResponse } from '@a2a-js/sdk';
+import { isEventStream, rewriteEvents } from './rewrite.js';
 import type { Sdk } from './sdk.js';
 import type { A2aInterceptor } from './transport.js';
 
@@ -17,17 +18,14 @@ export function markAppend(update: Update | undefined): void {
 
 /** Marks the updates in the event streams that `get` answers with. */
 export function markingFetch(sdk: Sdk, get: typeof fetch): typeof fetch {
-  async function* marked(response: Response): AsyncGenerator<Uint8Array> {
-    for await (const { type, data } of sdk.parseSseStream(response)) {
-      const event = JSON.parse(data) as Record<string, Update | undefined> | null;
-      markAppend(event?.artifactUpdate ?? event?.artifact_update);
-      yield Buffer.from(`event: ${type}\ndata: ${JSON.stringify(event)}\n\n`);
-    }
-  }
+  const mark = (json: unknown): unknown => {
+    const event = json as Record<string, Update | undefined> | null;
+    markAppend(event?.artifactUpdate ?? event?.artifact_update);
+    return event;
+  };
   return async (input, init) => {
     const response = await get(input, init);
-    const isStream = response.headers.get('content-type')?.startsWith('text/event-stream');
-    return isStream && response.ok ? new Response(marked(response), response) : response;
+    return isEventStream(response) && response.ok ? rewriteEvents(sdk, response, mark) : response;
   };
 }
 
