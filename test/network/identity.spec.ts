@@ -325,3 +325,14 @@ describe.each(PLATFORMS)('credentials on %s', (platform) => {
     await expect.poll(() => checked.slice(-3)).toEqual(Array(3).fill('Bearer 2'));
   });
 });
+
+it('decodes the token of a web page, with the console off', async () => {
+  const identify = ({ headers }) => headers.authorization === 'Bearer a/b%2F=' && 'alice';
+  const { address } = await startApp({
+    platform: 'express',
+    acp: { identify },
+    providers: [whoAmI()],
+  });
+  const protocols = ['acp', 'bearer.a%2Fb%252F%3D', 'percent-encoded'];
+  expect(await knock('ws', address, { protocols })).toBe('accepted');
+});

@@ -6,7 +6,6 @@ import { CONSOLE_CHECK } from '../../protocol/console.js';
 import type { ConnectionAdmitter } from '../network/connection-admitter.js';
 import type { Exchange } from '../network/exchange.js';
 import type { originCheck } from '../network/origins.js';
-import { decodeToken } from './encoded-token.js';
 
 interface Page {
   plain: Buffer;
@@ -27,7 +26,6 @@ export class ConsoleGateway {
   /** Answers the exchange if it is the console's, and otherwise gives `undefined`. */
   serve(exchange: Exchange): Promise<void> | undefined {
     const { raw } = exchange;
-    decodeToken(raw.headers);
     if (raw.method === 'POST' && CONSOLE_CHECK in raw.headers) return this.check(exchange);
     return wantsPage(raw) ? this.sendPage(exchange) : undefined;
   }

@@ -8,6 +8,7 @@ import { ConsoleGateway } from '../console/console.gateway.js';
 import { isUnderTest } from '../nest-internals.js';
 import { AgentPaths, excludeNamedPaths } from './agent-paths.js';
 import { ConnectionAdmitter } from './connection-admitter.js';
+import { decodeToken } from './encoded-token.js';
 import { type Exchange, outageOf, Refusal, statusOf, unauthorized } from './exchange.js';
 import { ExpressMount } from './express.module.js';
 import { addFastifyRoutes, type Fastify } from './fastify-routes.js';
@@ -141,6 +142,7 @@ export class NetworkGateway {
     const head = raw[UPGRADE_HEAD];
     try {
       restoreContentType(raw);
+      decodeToken(raw.headers);
       // A socket that is kept alive would hold the server's close.
       if (this.server.host.isClosing) exchange.response.shouldKeepAlive = false;
       const answered = this.console?.serve(exchange);
