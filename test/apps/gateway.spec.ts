@@ -196,7 +196,9 @@ describe('the gateway', () => {
   });
 
   it('bounds its processes: an idle one makes way, and with none the caller is told', async () => {
-    const gateway = await startGateway({ options: ['--max-processes', '1'] });
+    const gateway = await startGateway({
+      options: ['--max-processes', '1', '--wait-timeout', '0.1'],
+    });
     const alice = await gateway.user('a');
     const { pid } = await alice.report();
     const bob = await gateway.user('b');

@@ -9,6 +9,11 @@ export function isolated(env = {}) {
   const unset = [
     'HOST',
     'ACP_TOKENS',
+    'ACP_TOKENS_FILE',
+    'ACP_JWT_ISSUER',
+    'ACP_JWT_AUDIENCE',
+    'ACP_JWT_USER_CLAIM',
+    'ACP_JWKS_URL',
     'ACP_TOKEN',
     'ACP_ORIGINS',
     'MODEL',

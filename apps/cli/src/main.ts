@@ -22,9 +22,14 @@ async function main(): Promise<number> {
   }
 }
 
-const code = await main().catch(report);
-// Exits by itself, since `connect` leaves a running turn's connection open to the end.
-const flush = (stream: NodeJS.WriteStream): Promise<unknown> =>
-  new Promise((resolve) => stream.on('error', resolve).write('', resolve));
-await Promise.all([flush(process.stdout), flush(process.stderr)]);
-process.exit(code);
+if (process.argv[2] === 'serve') {
+  // The gateway has its own flags, and ends the process itself.
+  await (await import('#service')).runGateway('nestjs-acp serve', process.argv.slice(3));
+} else {
+  const code = await main().catch(report);
+  // Exits by itself, since `connect` leaves a running turn's connection open to the end.
+  const flush = (stream: NodeJS.WriteStream): Promise<unknown> =>
+    new Promise((resolve) => stream.on('error', resolve).write('', resolve));
+  await Promise.all([flush(process.stdout), flush(process.stderr)]);
+  process.exit(code);
+}

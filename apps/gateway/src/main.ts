@@ -1,10 +1,3 @@
-import { launch, readSettings, serve } from '#service';
-import { AppModule } from './app.module.js';
-import { readArguments, USAGE } from './arguments.js';
+import { runGateway } from '#service';
 
-await launch(async () => {
-  const given = readArguments(process.argv.slice(2), process.env);
-  if (!given) return console.log(USAGE);
-  const settings = readSettings('gateway', process.env, given.stdio);
-  await serve(AppModule.register(settings, given.target), settings);
-});
+await runGateway('gateway', process.argv.slice(2));

@@ -1,10 +1,32 @@
-import { Controller, Get, Header, ServiceUnavailableException } from '@nestjs/common';
+import {
+  Controller,
+  Get,
+  Header,
+  Inject,
+  Optional,
+  ServiceUnavailableException,
+} from '@nestjs/common';
 import { AcpHealthIndicator, type AcpHealthResult } from 'nestjs-acp';
+import type { HostedAgent, ProcessCounts } from 'nestjs-acp/gateway';
+
+/** The injection token of the gateway's stdio agents. */
+export const HOSTED_AGENTS = Symbol('HOSTED_AGENTS');
+export type HostedAgents = Record<string, HostedAgent>;
+
+interface Readiness {
+  status: 'ok' | 'error';
+  details: AcpHealthResult;
+  /** For each agent that the gateway hosts. */
+  processes?: Record<string, ProcessCounts>;
+}
 
 /** The routes for a load balancer or an orchestrator. They need no token. */
 @Controller('health')
 export class HealthController {
-  constructor(private readonly acp: AcpHealthIndicator) {}
+  constructor(
+    private readonly acp: AcpHealthIndicator,
+    @Optional() @Inject(HOSTED_AGENTS) private readonly hosted?: HostedAgents,
+  ) {}
 
   @Get('live')
   @Header('Cache-Control', 'no-store')
@@ -14,10 +36,15 @@ export class HealthController {
 
   @Get('ready')
   @Header('Cache-Control', 'no-store')
-  async ready(): Promise<{ status: string; details: AcpHealthResult }> {
+  async ready(): Promise<Readiness> {
     const details = await this.acp.checkServer({ timeout: 2000 });
     const isUp = Object.values(details).every(({ status }) => status === 'up');
-    if (!isUp) throw new ServiceUnavailableException({ status: 'error', details });
-    return { status: 'ok', details };
+    const processes =
+      this.hosted &&
+      Object.fromEntries(
+        Object.entries(this.hosted).map(([name, agent]) => [name, agent.processes()]),
+      );
+    if (!isUp) throw new ServiceUnavailableException({ status: 'error', details, processes });
+    return { status: 'ok', details, processes };
   }
 }

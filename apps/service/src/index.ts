@@ -1,8 +1,11 @@
-// What the agent service and the gateway share.
-export { ServiceModule } from './service.module.js';
+// The gateway, and what the agent service shares with it.
+export { runGateway } from './gateway/run-gateway.js';
 export { launch, serve } from './serve.js';
-export { checkToken, readSettings, SettingError, type Settings } from './settings.js';
+export { ServiceModule } from './service.module.js';
 export { servingOptions } from './serving-options.js';
 export { SESSION_STORE } from './session-store.js';
-export type { User } from './tokens.js';
+export { SettingError } from './setting-error.js';
+export { readSettings, type Settings } from './settings.js';
+export type { User } from './sign-in/sign-in.js';
+export { checkToken } from './sign-in/tokens.js';
 export { abridged, NO_ANSWER } from './unanswered.js';

@@ -1,6 +1,7 @@
 import { ConsoleLogger, type DynamicModule, Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { SettingError, type Settings } from './settings.js';
+import { SettingError } from './setting-error.js';
+import type { Settings } from './settings.js';
 
 /** Leaves a wrong setting to `launch()`, which reports it once and without a stack. */
 class ServiceLogger extends ConsoleLogger {

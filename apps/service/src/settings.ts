@@ -1,21 +1,20 @@
 import { isIP } from 'node:net';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
-import envPaths from 'env-paths';
+import { SettingError } from './setting-error.js';
+import { readSignIn, type SignIn } from './sign-in/sign-in.js';
 
 /** What the environment and the command line say. */
 export interface Settings {
   stdio: boolean;
   host: string;
   port: number;
-  /** The user of each bearer token. With none, anybody who reaches the port may connect. */
-  tokens: ReadonlyMap<string, string>;
+  /** Without it, anybody who reaches the port may connect. */
+  signIn: SignIn | undefined;
   origins: string[];
   /** `memory`, a SQLite file's path or a `postgres://` URL. */
   store: string;
 }
-
-/** A setting that can't be used. Its message names the setting, and quotes no secret. */
-export class SettingError extends Error {}
 
 /** A scheme, or a kind of store by name, would become a file's name. One letter is a drive. */
 const NO_PATH = /^([a-z][\w+.-]+:|(memory|sqlite3?|postgres(ql)?)$)/i;
@@ -23,39 +22,42 @@ const NO_PATH = /^([a-z][\w+.-]+:|(memory|sqlite3?|postgres(ql)?)$)/i;
 /** Reads what every service has. `name` is that of its default SQLite file. */
 export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolean): Settings {
   const host = env.HOST?.trim() || '127.0.0.1';
-  const tokens = readTokens(env.ACP_TOKENS);
-  if (!stdio && tokens.size === 0 && !isLoopback(host)) {
+  const signIn = readSignIn(env);
+  if (!stdio && !signIn && !isLoopback(host)) {
     throw new SettingError(
-      `HOST is ${host}, which other machines can reach. Set ACP_TOKENS, or use 127.0.0.1.`,
+      `HOST is ${host}, which other machines can reach. Set ACP_TOKENS, ACP_TOKENS_FILE or ACP_JWKS_URL, or use 127.0.0.1.`,
     );
   }
   return {
     stdio,
     host,
     port: readPort(env.PORT),
-    tokens,
+    signIn,
     origins: readOrigins(env.ACP_ORIGINS),
-    store: readStore(name, env.ACP_STORE),
+    store: readStore(name, env),
   };
 }
 
-function readStore(name: string, given = ''): string {
-  const store = given.trim();
-  if (!store) return join(envPaths('nestjs-acp', { suffix: '' }).data, `${name}.db`);
-  if (store === 'memory' || isPostgres(store) || !NO_PATH.test(store)) return store;
+function readStore(name: string, env: NodeJS.ProcessEnv): string {
+  const store = env.ACP_STORE?.trim();
+  if (!store) return join(dataFolder(env), `${name}.db`);
+  if (storeKind(store) !== 'sqlite' || !NO_PATH.test(store)) return store;
   throw new SettingError(
     "ACP_STORE must be memory, a SQLite file's path with no prefix, or a postgres:// URL.",
   );
 }
 
-export function isPostgres(store: string): boolean {
-  return /^postgres(ql)?:\/\//i.test(store);
+export function storeKind(store: string): 'memory' | 'sqlite' | 'postgres' {
+  if (store === 'memory') return store;
+  return /^postgres(ql)?:\/\//i.test(store) ? 'postgres' : 'sqlite';
 }
 
-/** Throws unless `token` can be sent as a bearer token. */
-export function checkToken(name: string, token: string | undefined): void {
-  if (!token || /^[!-~]+$/.test(token)) return;
-  throw new SettingError(`${name} has a space or a character that no header can hold.`);
+function dataFolder(env: NodeJS.ProcessEnv): string {
+  if (process.platform === 'darwin')
+    return join(homedir(), 'Library/Application Support/nestjs-acp');
+  if (process.platform === 'win32')
+    return join(env.LOCALAPPDATA || join(homedir(), 'AppData/Local'), 'nestjs-acp/Data');
+  return join(env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'nestjs-acp');
 }
 
 function items(list = ''): string[] {
@@ -69,27 +71,6 @@ function readPort(given = ''): number {
   const text = given.trim() || '3000';
   if (/^\d+$/.test(text) && Number(text) < 65_536) return Number(text);
   throw new SettingError(`PORT must be a number from 0 to 65535, and is "${text}".`);
-}
-
-function readTokens(list: string | undefined): Map<string, string> {
-  const tokens = new Map<string, string>();
-  for (const [index, item] of items(list).entries()) {
-    const [, user, token] = /^([^:]*[^:\s])\s*:\s*(\S+)$/.exec(item) ?? [];
-    // The entry isn't quoted, since it may be a secret.
-    if (!user || !token)
-      throw new SettingError(`ACP_TOKENS: entry ${index + 1} must look like user:token.`);
-    if (item.includes(';'))
-      throw new SettingError(
-        `ACP_TOKENS: entry ${index + 1} has a semicolon. Commas go between entries.`,
-      );
-    checkToken(`ACP_TOKENS: the token of entry ${index + 1}`, token);
-    if (tokens.has(token))
-      throw new SettingError(`ACP_TOKENS: entry ${index + 1} repeats a token.`);
-    tokens.set(token, user);
-  }
-  if (list?.trim() && tokens.size === 0)
-    throw new SettingError('ACP_TOKENS must look like user:token.');
-  return tokens;
 }
 
 function readOrigins(list: string | undefined): string[] {

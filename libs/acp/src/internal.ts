@@ -5,6 +5,7 @@ export * from './protocol/content.js';
 export * from './protocol/errors.js';
 export * from './protocol/log.js';
 export * from './protocol/optional-peer.js';
+export * from './protocol/unanswered.js';
 export { PROTOCOL_VERSION } from './protocol/sdk.js';
 export { Fault } from './agent/failures.js';
 export * from './nest/clients/named-clients.js';

@@ -18,7 +18,7 @@ it('passes @arethetypeswrong/cli in every resolution mode', async () => {
 it('holds the build and its licences, and no source, test or app', async () => {
   const listing = await checkout.run('tar', ['-tzf', tarball]);
   const files = listing.trim().replaceAll('package/', '').split('\n');
-  const built = /^dist\/(libs|apps\/cli)\/.*(?<!\.spec)\.(js|d\.ts)$/;
+  const built = /^dist\/(libs|apps\/(cli|service))\/.*(?<!\.spec)\.(js|d\.ts)$/;
   const others = files.filter((file) => !built.test(file) && !/^[A-Z]+\.md$/.test(file));
   expect(others.sort()).toEqual([
     'LICENSE',

@@ -7,3 +7,5 @@ export { LinePicker } from './local/lines.js';
 export { OutputBuffer } from './local/output-buffer.js';
 export { toPermissionResponse } from './permissions.js';
 export { TurnSource } from './turn-source.js';
+export { TREE_MARK } from './local/environment.js';
+export { attempt, listProcesses, type ProcessEntry } from './local/process-table.js';

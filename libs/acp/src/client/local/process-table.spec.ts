@@ -11,6 +11,6 @@ it.each(process.platform === 'linux' ? [fromProc, fromPs] : [fromPs])(
     await once(child, 'spawn');
     const entry = list().find(({ pid }) => pid === child.pid);
     expect(entry).toMatchObject({ parent: process.pid, group: child.pid });
-    expect([entry.hasVariable('MARK'), entry.hasVariable('OTHER_MARK')]).toEqual([true, false]);
+    expect([entry.variable('MARK'), entry.variable('ARK')]).toEqual(['1', undefined]);
   },
 );

@@ -8,8 +8,8 @@ export interface ProcessEntry {
   group: number;
   /** Tells it from a later process with the same id. */
   identity: string;
-  /** Whether its environment has a variable of this name. */
-  hasVariable(name: string): boolean;
+  /** The value of one of its environment's variables, up to its first space. */
+  variable(name: string): string | undefined;
 }
 
 /** The processes that run now. It is synchronous because it also serves the `exit` event. */
@@ -31,7 +31,7 @@ export function fromProc(): ProcessEntry[] {
       parent: Number(fields[1]),
       group: Number(fields[2]),
       identity: `${pid} ${fields[19]}`,
-      hasVariable: (name) => read('environ').includes(`${name}=`),
+      variable: (name) => valueIn(read('environ'), name),
     };
   });
 }
@@ -54,8 +54,13 @@ export function fromPs(): ProcessEntry[] {
     parent: Number(parent),
     group: Number(group),
     identity: `${pid} ${start}`,
-    hasVariable: (name) => rest!.includes(`${name}=`),
+    variable: (name) => valueIn(rest!, name),
   }));
+}
+
+function valueIn(environment: string, name: string): string | undefined {
+  const entries = environment.replaceAll('\0', ' ').split(' ');
+  return entries.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1);
 }
 
 /** A process may end at any moment, or belong to another user. */

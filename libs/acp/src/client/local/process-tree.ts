@@ -138,7 +138,7 @@ export class ProcessTree {
     return (
       this.known.has(entry.identity) ||
       (this.hasGroup && entry.group === this.child.pid) ||
-      entry.hasVariable(this.mark)
+      entry.variable(this.mark) !== undefined
     );
   }
 

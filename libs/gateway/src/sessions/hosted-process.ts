@@ -13,6 +13,8 @@ const MOST_SESSIONS = 100;
 
 /** One user's running agent, with the counterparts of that user's sessions. */
 export class HostedProcess {
+  /** Resolves when the agent has crashed, or has been given up on. */
+  readonly lost: Promise<void>;
   /** By the id that remote clients know, the longest unused first. */
   private readonly sessions = new Map<string, HostedSession>();
   private readonly opening = new Map<string, Promise<HostedSession>>();
@@ -21,11 +23,9 @@ export class HostedProcess {
     private readonly client: AcpClient,
     private readonly folder: string,
   ) {
-    // After a crash the client starts the agent again at its next use, with no session open.
-    client.state$.subscribe((state) => {
-      if (state === 'disconnected')
-        for (const session of this.sessions.values()) session.isLost = true;
-    });
+    this.lost = new Promise((resolve) =>
+      client.state$.subscribe((state) => state === 'disconnected' && resolve()),
+    );
   }
 
   /** The hosted agent's session for `front`: the open one, the earlier one restored, or a new one. */
@@ -69,9 +69,7 @@ export class HostedProcess {
   private async restore(front: AgentSession): Promise<HostedSession | undefined> {
     const link = linkOf(front);
     // A restarted agent may have given the same id to another conversation.
-    const isTaken = [...this.sessions.values()].some(
-      ({ id, isLost }) => !isLost && id === link?.hostedId,
-    );
+    const isTaken = [...this.sessions.values()].some(({ id }) => id === link?.hostedId);
     if (!link?.turns || isTaken) return undefined;
     const { client } = this;
     if (!this.can('resume') && !client.agent?.agentCapabilities?.loadSession) return undefined;

@@ -29,8 +29,6 @@ const STATE = new Set([
 
 /** A session of the hosted agent, behind the stored session that remote clients see. */
 export class HostedSession {
-  /** Whether the process that had it has ended. */
-  isLost = false;
   private session!: AcpSession;
   /** Where updates go during a turn. */
   private toTurn: DelegationOptions['onUpdate'] | undefined;
@@ -72,7 +70,7 @@ export class HostedSession {
   }
 
   matches(link: Link | undefined): boolean {
-    return !this.isLost && link?.hostedId === this.id && link.turns === this.turns;
+    return link?.hostedId === this.id && link.turns === this.turns;
   }
 
   /** Takes on the mode and options of `front`: a restarted agent is back at its defaults. */

@@ -1,5 +1,5 @@
 import type { ContentBlock, PromptContext, SessionUpdate } from 'nestjs-acp';
-import { abridged, NO_ANSWER } from '#service';
+import { abridged, NO_ANSWER } from '#internal';
 
 /** How many characters of the conversation are passed on, from its end. */
 const LONGEST = 100_000;

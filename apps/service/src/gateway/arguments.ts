@@ -1,0 +1,139 @@
+import { resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { SettingError } from '../setting-error.js';
+import { type HostingFlags, readConfig } from './config-file.js';
+import { MOST_SECONDS, readA2aTarget, readVariables, type Targets } from './targets.js';
+
+export const usageOf = (program: string): string =>
+  `Hosts an agent on WebSocket and HTTP, with sign-in, durable sessions and a browser console.
+
+Usage:
+  ${program} --workspace DIR [OPTIONS] -- COMMAND [ARGS…]   an ACP agent that speaks stdio
+  ${program} --a2a URL                                      an A2A agent; its token is A2A_TOKEN
+  ${program} --config FILE [OPTIONS]                        several agents, from a JSON file
+
+Options:
+  --workspace DIR         where each user gets a folder
+  --env NAME              passes one of this process's variables to the agent; repeatable
+  --auth METHOD           how the agent signs in when it asks to
+  --sandbox               confines each user's agent with bubblewrap
+  --sandbox-read PATH     one more file or folder that it may read; repeatable
+  --sandbox-no-network    takes the network from it too
+  --max-processes N       how many users' agents run at once (16)
+  --idle-timeout SECONDS  when an unused agent is stopped (600)
+  --wait-timeout SECONDS  how long a call waits for a free agent (10)
+  --stdio                 serves stdin and stdout in place of a port
+  -h, --help
+
+Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS.
+For signing in: ACP_TOKENS, ACP_TOKENS_FILE, or ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL
+and ACP_JWT_USER_CLAIM.`;
+
+const OPTIONS = {
+  workspace: { type: 'string' },
+  env: { type: 'string', multiple: true },
+  auth: { type: 'string' },
+  sandbox: { type: 'boolean' },
+  'sandbox-read': { type: 'string', multiple: true },
+  'sandbox-no-network': { type: 'boolean' },
+  'max-processes': { type: 'string' },
+  'idle-timeout': { type: 'string' },
+  'wait-timeout': { type: 'string' },
+  a2a: { type: 'string' },
+  config: { type: 'string' },
+  stdio: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+} as const;
+
+type Parsed = ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>>;
+
+const AFTER_DASHES = "The agent's command goes after --, with its flags. See --help.";
+
+/** What the command line says; nothing if it asks for help. */
+export function readArguments(
+  program: string,
+  argv: string[],
+  env: NodeJS.ProcessEnv,
+): { stdio: boolean; targets: Targets } | undefined {
+  const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
+  const { values, positionals } = parse(argv.slice(0, end));
+  const { help, stdio = false, a2a, config, ...hosting } = values;
+  const [command, ...args] = argv.slice(end + 1);
+  if (help) return undefined;
+  if (positionals.length > 0) throw new SettingError(AFTER_DASHES);
+
+  if (config !== undefined) {
+    if (command || a2a !== undefined)
+      throw new SettingError(`Give --config or ${command ? 'a command' : '--a2a'}, not both.`);
+    return { stdio, targets: readConfig(resolve(config), readFlags(hosting, env), env) };
+  }
+  if (a2a !== undefined) {
+    const [option] = Object.keys(hosting);
+    if (command) throw new SettingError('Give --a2a or a command, not both.');
+    if (option)
+      throw new SettingError(`--${option} is for a command, and does nothing with --a2a.`);
+    return {
+      stdio,
+      targets: { agents: { gateway: readA2aTarget('--a2a', a2a, 'A2A_TOKEN', env) } },
+    };
+  }
+  if (!command) {
+    throw new SettingError(
+      `Name the agent to host: -- COMMAND, --a2a URL or --config FILE.\n\n${usageOf(program)}`,
+    );
+  }
+  const { workspace, ...flags } = readFlags(hosting, env);
+  if (!workspace)
+    throw new SettingError('--workspace DIR is missing. Each user gets a folder there.');
+  return { stdio, targets: { agents: { gateway: { ...flags, workspace, command, args } } } };
+}
+
+function parse(args: string[]): Parsed {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    // Node would have only the flag moved behind `--`, and not its command.
+    const { message } = error as Error;
+    throw new SettingError(message.replace(/To specify a positional.*/s, AFTER_DASHES));
+  }
+}
+
+function readFlags(values: Parsed['values'], env: NodeJS.ProcessEnv): HostingFlags {
+  const { workspace, sandbox, 'sandbox-read': readOnly, 'sandbox-no-network': isOffline } = values;
+  if (!sandbox && (readOnly || isOffline))
+    throw new SettingError(`--sandbox-${readOnly ? 'read' : 'no-network'} needs --sandbox.`);
+  if (readOnly?.some((path) => !path.trim()))
+    throw new SettingError('--sandbox-read needs a path.');
+  return {
+    workspace: workspace?.trim() ? resolve(workspace) : undefined,
+    env: readVariables('--env', values.env, env),
+    auth: values.auth,
+    sandbox: sandbox
+      ? { readOnly: readOnly?.map((path) => resolve(path)), network: isOffline ? false : undefined }
+      : undefined,
+    maxProcesses: readCount(values['max-processes']),
+    idleTimeout: readSeconds('--idle-timeout', values['idle-timeout'], 'above 0'),
+    waitTimeout: readSeconds('--wait-timeout', values['wait-timeout'], 'from 0'),
+  };
+}
+
+function readCount(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^[1-9]\d*$/.test(text.trim())) return Number(text);
+  throw new SettingError(`--max-processes must be a whole number above 0, and is "${text}".`);
+}
+
+/** Gives milliseconds. */
+function readSeconds(
+  flag: string,
+  text: string | undefined,
+  least: 'above 0' | 'from 0',
+): number | undefined {
+  if (text === undefined) return undefined;
+  const seconds = text.trim() ? Number(text) : Number.NaN;
+  if ((least === 'from 0' ? seconds >= 0 : seconds > 0) && seconds <= MOST_SECONDS)
+    return seconds * 1000;
+  throw new SettingError(
+    `${flag} must be a number of seconds ${least} and up to ${MOST_SECONDS}, and is "${text}".`,
+  );
+}

@@ -1,0 +1,41 @@
+import { resolve } from 'node:path';
+import { type HostedAgent, hostedAgent, type HostedAgentOptions } from 'nestjs-acp/gateway';
+import { SettingError } from '../setting-error.js';
+import { type Settings, storeKind } from '../settings.js';
+import type { Targets } from './targets.js';
+
+/** Tries out the stdio agents among the targets, and gives them by name. */
+export async function hostAgents(
+  { agents, config }: Targets,
+  { store, signIn }: Settings,
+): Promise<Record<string, HostedAgent>> {
+  const commands = Object.entries(agents).filter(
+    (entry): entry is [string, HostedAgentOptions] => 'command' in entry[1],
+  );
+  const secrets = [
+    storeKind(store) === 'sqlite' ? resolve(store) : undefined,
+    config,
+    signIn?.file?.path,
+    ...commands.map(([, { workspace }]) => workspace),
+  ].filter((path) => path !== undefined);
+
+  const hosted = commands.map(async ([name, options]): Promise<[string, HostedAgent]> => {
+    const given = options.sandbox === true ? {} : options.sandbox;
+    const sandbox = given && { ...given, hidden: [...(given.hidden ?? []), ...secrets] };
+    try {
+      return [name, await hostedAgent({ ...options, name, sandbox })];
+    } catch (error) {
+      throw inOurTerms(error as Error, config && `${config}: agents.${name}`);
+    }
+  });
+  return Object.fromEntries(await Promise.all(hosted));
+}
+
+/** Names the flag or the config file's key, where `hostedAgent()` names its option. */
+function inOurTerms(error: Error, key: string | undefined): SettingError {
+  const { option, reason } = error as { option?: string; reason?: string };
+  if (!option) return new SettingError(error.message);
+  if (key) return new SettingError(`${key}.${option}: ${reason}`);
+  const subject = option === 'command' ? 'The command after --' : `--${option}:`;
+  return new SettingError(`${subject} ${reason}`);
+}

@@ -1,0 +1,192 @@
+import { Logger } from '@nestjs/common';
+import { AcpConnectionError, type AcpContext, RequestError } from 'nestjs-acp';
+import {
+  after,
+  type Deferred,
+  deferred,
+  ErrorCode,
+  hasCode,
+  noop,
+  untilAborted,
+  within,
+} from '#internal';
+import type { HostingSettings } from '../options.js';
+import type { HostedProcess } from '../sessions/hosted-process.js';
+import type { Launcher } from './launcher.js';
+import { userNameOf } from './user-name.js';
+
+const TOO_MANY = 429;
+/** A process ends within 10 s. Only a lost one, whose last output nobody reads, takes longer. */
+const STOP_MS = 10_000;
+
+/** How a hosted agent's places are used. Each user has at most one. */
+export interface ProcessCounts {
+  /** The processes that are starting, or working on a call. */
+  running: number;
+  /** The processes that have no call, and would make way. */
+  idle: number;
+  /** The users whose calls wait for a place. */
+  waiting: number;
+  /** `maxProcesses`. */
+  limit: number;
+}
+
+/** One user's place in the pool, or in the line for it. */
+interface Slot {
+  readonly name: string;
+  readonly placed: Deferred;
+  readonly starting: Promise<HostedProcess>;
+  /** Resolves when it has left the pool, and its process may be closed. */
+  readonly released: Deferred;
+  /** The calls that are using it, or waiting for it. */
+  calls: number;
+  idleTimer?: NodeJS.Timeout;
+}
+
+/** Keeps one process for each active user, and no more than `maxProcesses`. */
+export class ProcessPool {
+  private readonly logger = new Logger('Gateway');
+  /** By user, the longest unused first. */
+  private readonly slots = new Map<string, Slot>();
+  /** By user, in order of arrival. */
+  private readonly waiting = new Map<string, Slot>();
+  /** The processes that are ending, each with its end. They count until then. */
+  private readonly stopping = new Map<Slot, Promise<void>>();
+  private isClosed = false;
+
+  constructor(
+    private readonly settings: HostingSettings,
+    private readonly launcher: Launcher,
+  ) {}
+
+  counts(): ProcessCounts {
+    const idle = [...this.slots.values()].filter(({ calls }) => calls === 0).length;
+    const running = this.slots.size - idle;
+    return { running, idle, waiting: this.waiting.size, limit: this.settings.maxProcesses };
+  }
+
+  isRunning(context: AcpContext): boolean {
+    return this.slots.has(userNameOf(context));
+  }
+
+  /** Runs `work` with the caller's process, which is started if need be and kept for that long. */
+  async use<T>(context: AcpContext, work: (process: HostedProcess) => Promise<T>): Promise<T> {
+    if (this.isClosed) throw new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
+    const name = userNameOf(context);
+    const slot = this.slots.get(name) ?? this.waiting.get(name) ?? this.enqueue(name, context.user);
+    clearTimeout(slot.idleTimer);
+    slot.calls++;
+    try {
+      this.placeWaiting();
+      if (this.waiting.has(name)) await this.waitForPlace(slot, context.signal);
+      return await work(await untilAborted(slot.starting, context.signal));
+    } catch (error) {
+      throw this.forUser(error);
+    } finally {
+      if (--slot.calls === 0) this.rest(slot);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    const closed = new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
+    for (const { placed } of this.waiting.values()) placed.reject(closed);
+    this.waiting.clear();
+    for (const slot of this.slots.values()) this.stop(slot, 'the gateway is closing');
+    for (const { released } of this.stopping.keys()) released.resolve();
+    await Promise.all(this.stopping.values());
+  }
+
+  private enqueue(name: string, user: unknown): Slot {
+    const placed = deferred();
+    const starting = placed.promise.then(() => this.start(slot, user));
+    const slot: Slot = { name, placed, starting, released: deferred(), calls: 0 };
+    starting.catch(() => this.stop(slot, 'it did not start'));
+    this.waiting.set(name, slot);
+    return slot;
+  }
+
+  /** Gives free places, and then those of idle processes, to the users who have waited longest. */
+  private placeWaiting(): void {
+    for (const slot of this.waiting.values()) {
+      if (this.slots.size >= this.settings.maxProcesses) {
+        const idle = [...this.slots.values()].find(({ calls }) => calls === 0);
+        // That gives its place to this user, and goes on down the line.
+        return idle && this.stop(idle, 'its place is needed');
+      }
+      this.waiting.delete(slot.name);
+      this.slots.set(slot.name, slot);
+      slot.placed.resolve();
+    }
+  }
+
+  private async waitForPlace({ placed }: Slot, signal: AbortSignal): Promise<void> {
+    const { waitTimeout, maxProcesses } = this.settings;
+    if (await within(waitTimeout, untilAborted(placed.promise, signal))) return;
+    throw new RequestError(
+      TOO_MANY,
+      `All of the gateway's agents are busy: the limit is maxProcesses or --max-processes (${maxProcesses}). Try again soon.`,
+    );
+  }
+
+  private async start(slot: Slot, user: unknown): Promise<HostedProcess> {
+    const isFull = this.slots.size + this.stopping.size > this.settings.maxProcesses;
+    // The user's last process may hold a lock or a port that the next one needs.
+    const inTheWay = [...this.stopping].filter(([{ name }]) => isFull || name === slot.name);
+    await within(STOP_MS, Promise.all(inTheWay.map(([, stopped]) => stopped)));
+    const process = await this.launcher.start(slot.name, user);
+    this.logger.log(`Started ${this.label(slot)}`);
+    // The next call starts another, with the user's variables as they are then.
+    void process.lost.then(() => this.stop(slot, 'it was lost'));
+    return process;
+  }
+
+  private rest(slot: Slot): void {
+    if (this.waiting.get(slot.name) === slot) this.waiting.delete(slot.name);
+    if (this.slots.get(slot.name) !== slot) return slot.released.resolve();
+    this.slots.delete(slot.name);
+    this.slots.set(slot.name, slot);
+    slot.idleTimer = after(this.settings.idleTimeout, () =>
+      this.stop(slot, 'it was idle'),
+    )?.unref();
+    this.placeWaiting();
+  }
+
+  private stop(slot: Slot, reason: string): void {
+    if (this.slots.get(slot.name) !== slot) return;
+    this.slots.delete(slot.name);
+    clearTimeout(slot.idleTimer);
+    // Closing a lost process would end its turns as cancelled, where they have to fail.
+    if (slot.calls === 0) slot.released.resolve();
+    const stopped = slot.released.promise
+      .then(() => slot.starting)
+      .then(async (process) => {
+        await process.close();
+        this.logger.log(`Stopped ${this.label(slot)}: ${reason}`);
+      }, noop)
+      .catch((error: unknown) => this.logger.error(error))
+      .finally(() => this.stopping.delete(slot));
+    this.stopping.set(slot, stopped);
+    this.placeWaiting();
+  }
+
+  private label({ name }: Slot): string {
+    const agent = this.settings.name;
+    return agent === 'gateway' ? `the agent of ${name}` : `the agent ${agent} of ${name}`;
+  }
+
+  /** The command line and the agent's stderr are for the log alone. */
+  private forUser(error: unknown): unknown {
+    if (error instanceof AcpConnectionError) {
+      this.logger.error(error.message);
+      const message = 'The hosted agent stopped, or could not start. Try again to restart it.';
+      return new RequestError(ErrorCode.internal, message);
+    }
+    if (!hasCode(error, ErrorCode.authRequired)) return error;
+    // With its own code, the editor would ask its user to sign in to the gateway.
+    this.logger.error(`The hosted agent wants to sign in: ${error.message}`);
+    const message =
+      'The hosted agent is not signed in. The gateway needs --env or --auth for that.';
+    return new RequestError(ErrorCode.internal, message);
+  }
+}

@@ -1,0 +1,162 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { messageOf } from '#internal';
+import {
+  type HostingSettings,
+  OptionError,
+  type SandboxOptions,
+  type Variables,
+} from '../options.js';
+import { readOnlyMounts } from './mounts.js';
+import { agentFiles, findProgram, systemFiles } from './needed-files.js';
+import { follow, isWithin } from './paths.js';
+
+/** These would lead out of the user's `HOME` and `/tmp`, to folders that the sandbox lacks. */
+const HOST_FOLDERS = [
+  'TMP',
+  'TEMP',
+  'XDG_RUNTIME_DIR',
+  'XDG_CONFIG_HOME',
+  'XDG_CACHE_HOME',
+  'XDG_DATA_HOME',
+  'XDG_STATE_HOME',
+];
+
+/** With these, bubblewrap itself would load code, perhaps from the user's folder, while unconfined. */
+const FOR_THE_LOADER = /^(LD_\w+|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|NLSPATH)$/;
+
+/** What one user may write to. */
+export interface UserFolders {
+  folder: string;
+  home: string;
+}
+
+interface Program {
+  command: string;
+  args: readonly string[];
+  env: Variables;
+}
+
+/** Turns the agent's command into one that runs it under bubblewrap. */
+export class Sandbox {
+  private constructor(
+    private readonly bubblewrap: string,
+    private readonly commandLine: readonly string[],
+    private readonly options: Required<SandboxOptions>,
+    private readonly workspace: string,
+  ) {}
+
+  /** Rejects, with the cause, unless a program can be confined here. `workspace` is a real path. */
+  static async create(
+    { command, args, trialEnv }: HostingSettings,
+    options: Required<SandboxOptions>,
+    workspace: string,
+  ): Promise<Sandbox> {
+    const bubblewrap = findBubblewrap();
+    const program = findProgram(command, trialEnv.PATH);
+    if (!program) {
+      const hint = /\s/.test(command) ? '; give its arguments separately' : '';
+      throw new OptionError(
+        'command',
+        `did not start: "${command}" was not found, or can't be run${hint}.`,
+      );
+    }
+    for (const path of options.readOnly) {
+      if (!existsSync(path)) throw new OptionError('sandbox', `there is no ${path} to read.`);
+      if (isPrivate(path))
+        throw new OptionError(
+          'sandbox',
+          `${path} can't be shared: each sandbox has its own /tmp, /dev and /proc.`,
+        );
+    }
+    const needed = agentFiles(program, args).filter((path) => existsSync(path) && !isPrivate(path));
+    const readOnly = [...systemFiles(), ...needed, ...options.readOnly];
+    for (const path of readOnly) checkOutside(workspace, path);
+    const sandbox = new Sandbox(
+      bubblewrap,
+      [program, ...args],
+      { ...options, readOnly },
+      workspace,
+    );
+    await sandbox.check();
+    return sandbox;
+  }
+
+  /** Variables travel in the environment, since anybody on the host can read a command line. */
+  confine(variables: Variables, own?: UserFolders): Program {
+    const env: Record<string, string | undefined> = {
+      ...Object.fromEntries(HOST_FOLDERS.map((name) => [name, undefined])),
+      TMPDIR: '/tmp',
+      HOME: own?.home ?? '/tmp',
+    };
+    const inside: string[] = [];
+    for (const [name, value] of Object.entries(variables)) {
+      if (value !== undefined && FOR_THE_LOADER.test(name)) inside.push('--setenv', name, value);
+      else env[name] = value;
+    }
+    const args = [...this.confinement(own), ...inside, '--', ...this.commandLine];
+    return { command: this.bubblewrap, args, env };
+  }
+
+  /** Without a user, it works in its `/tmp`. */
+  private confinement(own?: UserFolders): string[] {
+    const { readOnly, hidden, network } = this.options;
+    const writable = own ? [own.folder, own.home] : [];
+    for (const folder of writable) {
+      const secret = hidden.find((path) => isWithin(follow(folder).real, follow(path).real));
+      if (secret) throw new Error(`The user's folder ${folder} holds ${secret}, which is hidden.`);
+    }
+    return [
+      ['--unshare-all', ...(network ? ['--share-net'] : []), '--cap-drop', 'ALL'],
+      // When the gateway dies so does the sandbox's first process, and with that all the others.
+      ['--die-with-parent', '--new-session'],
+      ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp'],
+      readOnlyMounts(readOnly, [...hidden, this.workspace]),
+      writable.flatMap((folder) => ['--bind', folder, folder]),
+      ['--remount-ro', '/', '--chdir', own?.folder ?? '/tmp'],
+    ].flat();
+  }
+
+  private async check(): Promise<void> {
+    try {
+      const args = [...this.confinement(), '--', '/bin/sh', '-c', ':'];
+      await promisify(execFile)(this.bubblewrap, args, { env: {}, timeout: 30_000 });
+    } catch (error) {
+      const said = (error as { stderr?: string }).stderr?.trim() || messageOf(error).slice(0, 200);
+      throw new OptionError(
+        'sandbox',
+        `bubblewrap can't confine a program here. ${said}\n` +
+          'It needs user namespaces, which containers and some distributions turn off.',
+      );
+    }
+  }
+}
+
+function findBubblewrap(): string {
+  if (process.platform !== 'linux')
+    throw new OptionError('sandbox', 'it needs Linux, for bubblewrap.');
+  const path = findProgram('bwrap');
+  if (path) return path;
+  throw new OptionError(
+    'sandbox',
+    'it needs bubblewrap, and no bwrap is on the PATH. On Debian or Ubuntu, run: apt-get install bubblewrap',
+  );
+}
+
+/** Whether a mount of `path` would replace what each sandbox has of its own. */
+function isPrivate(path: string): boolean {
+  return [path, follow(path).real].some(
+    (each) => isWithin(each, '/tmp') || isWithin('/dev', each) || isWithin('/proc', each),
+  );
+}
+
+/** Any folder of the workspace may be some user's, who could change what everybody runs. */
+function checkOutside(workspace: string, path: string): void {
+  const { real, links } = follow(path);
+  if (![real, ...links].some((each) => each !== workspace && isWithin(workspace, each))) return;
+  throw new OptionError(
+    'workspace',
+    `${path} is in it, and the sandbox has to share that with every user. Give the workspace a folder of its own.`,
+  );
+}

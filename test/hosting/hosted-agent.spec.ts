@@ -1,0 +1,83 @@
+import { join } from 'node:path';
+import { ForbiddenException } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
+import { AcpAgentBuilder } from 'nestjs-acp';
+import { hostedAgent } from 'nestjs-acp/gateway';
+import { describe, expect, it } from 'vitest';
+import { isRunning } from '../client/support.js';
+import { scratchFolder } from '../support/process.js';
+import { host, HOSTED_AGENT, sessionOf, SHELL_AGENT } from './support.js';
+
+describe('hostedAgent()', () => {
+  it("serves beside the app's own agent, behind its guard, with each user's keys", async () => {
+    const workspace = scratchFolder();
+    const keys = { alice: 'first' };
+    const env = async ({ id }) => {
+      if (!keys[id]) throw new ForbiddenException('Add your key first.');
+      return { API_KEY: keys[id] };
+    };
+    const hosted = await hostedAgent({ ...SHELL_AGENT, workspace, env });
+    const own = new AcpAgentBuilder().onPrompt(() => 'Ours').build();
+    const canActivate = (context) => context.switchToHttp().getRequest().user.id !== 'mallory';
+    const app = await host(
+      hosted,
+      { agents: { hosted, own }, defaultAgent: 'hosted' },
+      { providers: [{ provide: APP_GUARD, useValue: { canActivate } }] },
+    );
+    const ours = await sessionOf(app.connect({ agent: 'own', user: { id: 'alice' } }));
+    expect(await ours.run('hi')).toBe('Ours');
+    const alice = await app.as('alice');
+    expect(await alice.run('echo $API_KEY $PWD')).toBe(`first ${join(workspace, 'alice')}`);
+    await expect(app.as('mallory')).rejects.toThrow('Forbidden');
+    await expect(app.as('bob')).rejects.toMatchObject({
+      code: 403,
+      message: 'Add your key first.',
+    });
+
+    keys.alice = 'second';
+    await expect(alice.run('kill -9 $PPID')).rejects.toThrow('The hosted agent stopped');
+    const [key, pid] = (await alice.run('echo $API_KEY $PPID')).split(' ');
+    expect(key).toBe('second');
+    expect(hosted.processes()).toEqual({ running: 0, idle: 1, waiting: 0, limit: 16 });
+    await app.close();
+    expect(isRunning(pid)).toBe(false);
+  });
+
+  it('gives a free place to who has waited longest, and forgets a wait that was cancelled', async () => {
+    const options = { workspace: scratchFolder(), maxProcesses: 1, waitTimeout: Infinity };
+    const hosted = await hostedAgent({ ...HOSTED_AGENT, ...options });
+    const app = await host(hosted);
+    const bob = await app.as('bob');
+    const alice = await app.as('alice');
+    const hanging = alice.peer.prompt(alice.sessionId, 'hang');
+    await expect.poll(() => alice.peer.text()).toBe('hanging');
+    const waiting = (count) => expect.poll(() => hosted.processes().waiting).toBe(count);
+
+    const given = bob.peer.prompt(bob.sessionId, 'hello');
+    await waiting(1);
+    await bob.peer.cancel(bob.sessionId);
+    expect(await given).toEqual({ stopReason: 'cancelled' });
+    await waiting(0);
+
+    const order = [];
+    const carol = [1, 2].map(() => app.as('carol').then(() => order.push('carol')));
+    await waiting(1);
+    const again = bob.run('hello').then((text) => order.push(text));
+    await waiting(2);
+    expect(hosted.processes()).toEqual({ running: 1, idle: 0, waiting: 2, limit: 1 });
+    await alice.peer.cancel(alice.sessionId);
+    await Promise.all([hanging, ...carol, again]);
+    expect(order).toEqual(['carol', 'carol', 'Hi.']);
+  });
+
+  it.each([
+    [{ workspace: ' ' }, 'workspace: Expected some text'],
+    [{ maxProcesses: 0 }, 'maxProcesses'],
+    [{ sandboxed: true }, '"sandboxed"'],
+    [{ sandbox: { netwrk: false } }, '"netwrk"'],
+    [{ command: './no-such-agent' }, /command: did not start.*no-such-agent/s],
+  ])('rejects %j', async (options: any, cause) => {
+    const usual = { ...SHELL_AGENT, workspace: scratchFolder() };
+    await expect(hostedAgent({ ...usual, ...options })).rejects.toThrow(cause);
+  });
+});

@@ -1,0 +1,192 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { createServer } from 'node:net';
+import { dirname, join, resolve } from 'node:path';
+import { hostedAgent } from 'nestjs-acp/gateway';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { startService } from '../apps/support.js';
+import { AppModule } from '../examples/hosting-module.js';
+import { startApp } from '../support/app.js';
+import { scratchFolder } from '../support/process.js';
+import { skipSandbox } from './bubblewrap.js';
+import { ended, host, sessionOf, SHELL_AGENT } from './support.js';
+
+function write(path, text, mode = 0o644) {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text, { mode });
+}
+
+function descendantsOf(pid) {
+  const children = execFileSync('sh', ['-c', `ps -o pid= --ppid ${pid} || true`]).toString();
+  return (children.match(/\d+/g) ?? []).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+function usePath(path) {
+  vi.stubEnv('PATH', path);
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
+
+describe.skipIf(skipSandbox)('the sandbox', () => {
+  it("keeps Alice's files, the store, the settings and other processes from Bob", async () => {
+    // Everything lies in one folder that the agent may read.
+    const root = scratchFolder();
+    const [config, tokens, store] = ['gateway.json', 'tokens', 'a.db'].map((it) => join(root, it));
+    const userEnv = { alice: { API_KEY: 'SECRET-key' }, bob: { API_KEY: 'bobs' } };
+    const shell = { ...SHELL_AGENT, workspace: 'work', userEnv, sandbox: { readOnly: ['.'] } };
+    write(config, JSON.stringify({ agents: { shell } }));
+    write(tokens, 'alice:SECRET-a\nbob:b\n');
+    write(join(root, 'handbook.txt'), 'for everybody');
+    const env = { ACP_TOKENS_FILE: tokens, ACP_STORE: store, OWN: 'SECRET-gateway' };
+    const gateway = await startService('cli', ['serve', '--config', config], env);
+    const [alice, bob] = await Promise.all(
+      ['SECRET-a', 'b'].map((token) => sessionOf(gateway.open({ token }))),
+    );
+    const [folder, home] = [join(root, 'work/alice'), join(root, 'work/.homes/alice')];
+    const inTmp = `${root}-note`;
+    const notes = `${folder}/note ${home}/note ${inTmp}`;
+    expect(await alice.run(`echo SECRET-note | tee note ~/note >${inTmp}; cat ${notes}`)).toBe(
+      'SECRET-note\nSECRET-note\nSECRET-note',
+    );
+    expect(existsSync(inTmp)).toBe(false);
+    // The file is replaced, as an editor does it, under the running sandboxes.
+    write(`${tokens}.new`, 'alice:SECRET-a\nbob:b\ncarol:SECRET-c\n');
+    renameSync(`${tokens}.new`, tokens);
+
+    expect(await bob.run('readlink /proc/self/ns/pid')).not.toBe(readlinkSync('/proc/self/ns/pid'));
+    const search = (where) => `grep -ras 'SECRE[T]-' ${where}`;
+    expect(await alice.run(`${search('/proc/*/environ')} | wc -l`)).not.toBe('0');
+    expect(await bob.run(search(`${root} ${inTmp} /proc/*/environ /proc/*/cmdline`))).toBe('');
+    expect(await bob.run(`ls -A ${root} ..`)).toBe(
+      `..:\n.homes\nbob\n\n${root}:\nhandbook.txt\nwork`,
+    );
+    expect(await bob.run(`cat ${root}/handbook.txt; echo " $API_KEY"`)).toBe('for everybody bobs');
+
+    const targets = [folder, home, config, tokens, store, `/proc/${gateway.child.pid}/root${root}`];
+    const links = targets.map((target, index) => `ln -s ${target} link${index}`).join('; ');
+    expect(await bob.run(`${links}; grep -Ras 'SECRE[T]-' .`)).toBe('');
+    const before = [config, tokens].map((path) => readFileSync(path, 'utf8'));
+    await bob.run(
+      `for file in link0/note link1/note link2 link3 link4 ${notes} ${root}/handbook.txt; ` +
+        'do echo spoilt >>$file; done; mkdir -p ../alice; echo spoilt >../alice/note',
+    );
+    expect(await alice.run(`cat ${notes}`)).toBe('SECRET-note\nSECRET-note\nSECRET-note');
+    expect([config, tokens].map((path) => readFileSync(path, 'utf8'))).toEqual(before);
+    expect(readFileSync(join(root, 'handbook.txt'), 'utf8')).toBe('for everybody');
+    expect(readFileSync(store, 'latin1')).not.toMatch(/spoilt\n$/);
+    expect(await bob.run('grep CapEff /proc/self/status')).toMatch(/\s0+$/);
+
+    void alice.run('setsid env -i sleep 600 >&- 2>&- & echo working; sleep 600').catch(() => {});
+    await expect.poll(() => alice.peer.text()).toMatch(/working\n$/);
+    const processes = descendantsOf(gateway.child.pid);
+    const lines = processes.map((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8'));
+    expect(lines.filter((line) => line.includes('sleep')).length).toBeGreaterThan(1);
+    expect(lines.join()).not.toContain('SECRET');
+    await gateway.stop('SIGKILL');
+    await ended(processes);
+  });
+
+  it('keeps HOME across a restart but not /tmp, and can take the network away', async () => {
+    const server = createServer((socket) => socket.end('reached')).listen(0, '127.0.0.1');
+    onTestFinished(() => void server.close());
+    await once(server, 'listening');
+    const { port } = server.address() as any;
+    const dial = `bash -c 'cat </dev/tcp/127.0.0.1/${port}'`;
+    const workspace = scratchFolder();
+
+    const first = await host(await hostedAgent({ ...SHELL_AGENT, workspace, sandbox: true }));
+    const online = await first.as('alice');
+    expect(await online.run(`touch ~/kept ${workspace}-gone; ${dial}`)).toBe('reached');
+    await first.close();
+
+    const sandbox = { network: false };
+    const second = await host(await hostedAgent({ ...SHELL_AGENT, workspace, sandbox }));
+    const offline = await second.as('alice');
+    expect(await offline.run(`ls ~; test -e ${workspace}-gone || echo gone`)).toBe('kept\ngone');
+    expect(await offline.run(dial)).toContain('Connection refused');
+  });
+
+  it('runs an installed command through its links, without the rest of its project', async () => {
+    const root = scratchFolder();
+    const installed = join(root, 'node_modules/coder');
+    write(join(installed, 'bin/main.js'), "#!/usr/bin/env node\nimport('../agent.mjs');", 0o755);
+    write(join(installed, 'agent.mjs'), readFileSync(SHELL_AGENT.args[0]));
+    mkdirSync(join(root, 'node_modules/.bin'));
+    symlinkSync('../coder/bin/main.js', join(root, 'node_modules/.bin/coder'));
+    symlinkSync(
+      resolve('node_modules/@agentclientprotocol'),
+      join(root, 'node_modules/@agentclientprotocol'),
+    );
+    write(join(root, '.env'), 'KEY=1');
+    write(join(root, 'rules.md'), 'Be kind');
+    usePath(`${root}/node_modules/.bin:${process.env.PATH}`);
+    const options = {
+      command: 'coder',
+      args: ['--rules=rules.md'],
+      workspace: 'work',
+      baseDirectory: root,
+    };
+
+    // Its SDK is linked from elsewhere.
+    await expect(hostedAgent({ ...options, sandbox: true })).rejects.toThrow(
+      /Cannot find package '@agentclientprotocol.*--sandbox-read/s,
+    );
+    const sandbox = { readOnly: [resolve('node_modules')], hidden: ['work/data/a.db'] };
+    const env = { LD_LIBRARY_PATH: '/opt/lib' };
+    const app = await host(await hostedAgent({ ...options, sandbox, env }));
+    const { run } = await app.as('alice');
+    expect(await run(`ls -A ${root}`)).toBe('node_modules\nrules.md\nwork');
+    expect(await run(`touch ${installed}/agent.mjs`)).toContain('Read-only');
+    // The first process is bubblewrap's own, which began outside.
+    expect(await run('echo $LD_LIBRARY_PATH; grep -c LD_LIB /proc/1/environ')).toBe('/opt/lib\n0');
+    await expect(app.as('data')).rejects.toMatchObject({ code: -32603 });
+    expect(app.logs.join()).toContain('a.db, which is hidden');
+  });
+
+  it("runs the manual's module", async () => {
+    const root = scratchFolder();
+    write(join(root, 'bin/agent.mjs'), readFileSync(SHELL_AGENT.args[0]));
+    write(join(root, 'bin/gemini'), "#!/usr/bin/env node\nimport('./agent.mjs');", 0o755);
+    symlinkSync(resolve('node_modules'), join(root, 'node_modules'));
+    usePath(`${root}/bin:${process.env.PATH}`);
+    const cwd = vi.spyOn(process, 'cwd').mockReturnValue(root);
+    onTestFinished(() => cwd.mockRestore());
+    const app = await startApp({ acp: false, platform: 'express', imports: [AppModule] });
+    const user = { id: 'alice', geminiKey: 'hers' };
+    const { run } = await sessionOf(app.connect({ over: 'memory', user }));
+    expect(await run('echo $GEMINI_API_KEY $HOME')).toBe(`hers ${root}/work/.homes/alice`);
+  });
+
+  it.each([
+    [{ sandbox: { readOnly: ['missing'] } }, /sandbox: there is no .*missing to read/],
+    [{ sandbox: { readOnly: ['/'] } }, "/ can't be shared"],
+    [{ command: 'no-such-agent' }, '"no-such-agent" was not found'],
+    [{ args: ['work/agent.js'] }, /agent\.js is in it.*a folder of its own/],
+  ])('does not start with %j', async (options, cause) => {
+    const baseDirectory = scratchFolder();
+    write(join(baseDirectory, 'work/agent.js'), '');
+    const usual = { ...SHELL_AGENT, workspace: 'work', baseDirectory, sandbox: true };
+    await expect(hostedAgent({ ...usual, ...options })).rejects.toThrow(cause);
+  });
+});
+
+it.runIf(process.platform === 'linux').each([
+  ['is missing', undefined, 'apt-get install bubblewrap'],
+  ["can't work", '#!/bin/sh\necho No permissions >&2; exit 1', /No permissions\n.*user namespaces/],
+])('never runs the agent unconfined when bubblewrap %s', async (_how, bwrap, cause) => {
+  const [bin, workspace] = [scratchFolder(), scratchFolder()];
+  if (bwrap) write(join(bin, 'bwrap'), bwrap, 0o755);
+  usePath(bin);
+  const options = { command: '/bin/sh', args: ['-c', ':>ran'], workspace, sandbox: true };
+  await expect(hostedAgent(options)).rejects.toThrow(cause);
+  expect(readdirSync(workspace)).toEqual([]);
+});
