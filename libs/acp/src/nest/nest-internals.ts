@@ -32,9 +32,13 @@ export async function loadEnhancer(
 ): Promise<InstanceWrapper> {
   const known = module.injectables.get(type);
   if (known) return known;
-  const wrapper = module.addInjectable(type, subtype) as InstanceWrapper;
   const injector = injectorOf(module);
-  injector.loadPrototype(wrapper, module.injectables);
+  injector.loadPrototype(
+    module.addInjectable(type, subtype) as InstanceWrapper,
+    module.injectables,
+  );
+  // Most versions of Nest have just replaced the wrapper with a copy.
+  const wrapper = module.injectables.get(type)!;
   try {
     await injector.loadInjectable(wrapper, module);
   } catch (error) {

@@ -7,6 +7,7 @@ import {
 import type { PromptOptions } from '../../agent/options.js';
 import type { ExtensionName, StandardSchema } from '../../protocol/extensions.js';
 import { type HandlerMetadata, HANDLERS_METADATA, ownHandlersOf } from './metadata.js';
+import { versionsOf, watchDecorators } from './method-versions.js';
 
 /** A decorator for a method that returns `Result`. */
 export type HandlerDecorator<Result> = <Method extends (...args: never[]) => Result>(
@@ -118,10 +119,9 @@ function builtIn(method: MethodName, prompt?: PromptOptions): HandlerDecorator<u
 function record(
   declaration: Omit<HandlerMetadata, 'property' | 'functions'>,
 ): HandlerDecorator<unknown> {
+  watchDecorators();
   return (target, property, descriptor) => {
-    // The prototype keeps the method as it was written until every decorator has run.
-    const written: unknown = Object.getOwnPropertyDescriptor(target, property)?.value;
-    const functions = [written, descriptor?.value].filter((it) => typeof it === 'function');
+    const functions = versionsOf(target, property, descriptor?.value);
     const handlers = [...ownHandlersOf(target), { ...declaration, property, functions }];
     Reflect.defineMetadata(HANDLERS_METADATA, handlers, target);
   };
