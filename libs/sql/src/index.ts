@@ -1,2 +1,2 @@
-export type { PostgresPool } from './postgres-pool.js';
+export type { PostgresPool } from './store/postgres-pool.js';
 export { postgresStore, sqliteStore } from './stores.js';

@@ -2,8 +2,8 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import type { SessionStore } from 'nestjs-acp';
 import { loadPeer } from '#internal';
-import type { PostgresPool } from './postgres-pool.js';
-import { SqlStore } from './sql-store.js';
+import type { PostgresPool } from './store/postgres-pool.js';
+import { SqlStore } from './store/sql-store.js';
 
 /**
  * Keeps sessions in a SQLite file, which several processes on one machine may share. The file and
@@ -20,7 +20,7 @@ export function sqliteStore(path: string): Required<SessionStore> {
     const { openSqlite } = await loadPeer(
       'sqliteStore()',
       'kysely@0.28 better-sqlite3@12',
-      () => import('./engine/sqlite.js'),
+      () => import('./sqlite/open-sqlite.js'),
     );
     return openSqlite(file);
   });
@@ -42,7 +42,7 @@ export function postgresStore(urlOrPool: string | PostgresPool): Required<Sessio
     const { openPostgres } = await loadPeer(
       'postgresStore()',
       'kysely@0.28 pg',
-      () => import('./engine/postgres.js'),
+      () => import('./postgres/open-postgres.js'),
     );
     return openPostgres(target, wake);
   });

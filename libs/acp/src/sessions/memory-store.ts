@@ -13,13 +13,14 @@ import type {
 } from './session-store.js';
 
 const PAGE_BYTES = 1024 * 1024;
+const TEXTS = ['data', 'state', 'info'] as const;
 
 interface Slot {
   record: SessionRecord;
   /** The canonical spelling of the record's `cwd`. */
   directory: string;
-  /** The size of the record's `data` and `info`. */
-  textBytes: number;
+  /** The size of each of the record's JSON texts. */
+  sizes: Record<(typeof TEXTS)[number], number>;
   history: HistoryEntry[];
   epoch: number;
   lease: LeasedSession['lease'];
@@ -31,6 +32,7 @@ export function memoryStore(): SessionStore {
 }
 
 class MemoryStore implements SessionStore {
+  readonly keepsState = true;
   readonly relay = new MemoryRelay();
   private readonly slots = new Map<string, Slot>();
   private readonly byOwner = new Map<string, Set<Slot>>();
@@ -40,11 +42,12 @@ class MemoryStore implements SessionStore {
     const slot: Slot = {
       record: { ...session },
       directory: canonicalPath(session.cwd),
-      textBytes: textBytesOf(session),
+      sizes: { data: 0, state: 0, info: 0 },
       history: [],
       epoch: 0,
       lease: null,
     };
+    measure(slot, session);
     this.slots.set(keyOf(session), slot);
     const owned = this.byOwner.get(ownerKeyOf(session)) ?? new Set();
     this.byOwner.set(ownerKeyOf(session), owned.add(slot));
@@ -80,7 +83,10 @@ class MemoryStore implements SessionStore {
 
   async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
     const owned = [...(this.byOwner.get(ownerKeyOf({ agent, owner })) ?? [])];
-    const bytes = owned.reduce((sum, slot) => sum + slot.record.bytes + slot.textBytes, 0);
+    const bytes = owned.reduce(
+      (sum, { record, sizes }) => sum + record.bytes + sizes.data + sizes.state + sizes.info,
+      0,
+    );
     return { sessions: owned.length, bytes };
   }
 
@@ -107,7 +113,7 @@ class MemoryStore implements SessionStore {
     const given = Object.entries(fields).filter(([, value]) => value !== undefined);
     Object.assign(slot.record, Object.fromEntries(given));
     if (change.cwd !== undefined) slot.directory = canonicalPath(change.cwd);
-    if ((change.data ?? change.info) !== undefined) slot.textBytes = textBytesOf(slot.record);
+    measure(slot, change);
     slot.lease = leaseMs > 0 ? { holder: lease.holder, expiresAt: Date.now() + leaseMs } : null;
     return true;
   }
@@ -166,8 +172,11 @@ function liveLease({ lease }: Slot): LeasedSession['lease'] {
   return lease && lease.expiresAt > Date.now() ? lease : null;
 }
 
-function textBytesOf({ data, info }: SessionRecord): number {
-  return Buffer.byteLength(data) + Buffer.byteLength(info);
+function measure({ sizes }: Slot, changed: Partial<SessionRecord>): void {
+  for (const name of TEXTS) {
+    const text = changed[name];
+    if (text !== undefined) sizes[name] = Buffer.byteLength(text);
+  }
 }
 
 function summaryOf(slot: Slot): SessionSummary {

@@ -18,8 +18,10 @@ export interface SessionSummary extends SessionKey {
 
 /** A session without its history. */
 export interface SessionRecord extends Omit<SessionSummary, 'isLeased'> {
-  /** A JSON text, with the state, the mode and the config. */
+  /** A JSON text, with the mode, the config, and the state unless that is in `state`. */
   data: string;
+  /** A JSON text that may be large and seldom changes. Only a store with `keepsState` gets it. */
+  state?: string;
   /** Where the history ends. Positions are whole numbers up to 2^53, with gaps. */
   position: number;
   /** The history's size. */
@@ -106,7 +108,7 @@ export interface SessionStore {
   deleteOwned?(key: SessionKey, owner: string): Promise<void>;
   /**
    * What one owner keeps, for quotas: how many sessions, and the sum of their `bytes` and of the
-   * sizes of their `data` and `info` in UTF-8.
+   * sizes of their `data`, `state` and `info` in UTF-8.
    */
   usage?(agent: string, owner: string): Promise<{ sessions: number; bytes: number }>;
   /** Removes an agent's sessions whose `updatedAt` is before `time` and that nobody has leased. */
@@ -131,6 +133,11 @@ export interface SessionStore {
    * and at most `limit` of them. Without it, a history's end is found by reading all of it.
    */
   readBack?(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]>;
+  /**
+   * Says that the store keeps a record's `state`. Without it the state is part of `data`, and is
+   * written again with every turn.
+   */
+  readonly keepsState?: true;
   /** Without it, a running turn can be followed from another process, but not answered or cancelled. */
   readonly relay?: SessionRelay;
 }

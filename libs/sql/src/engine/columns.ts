@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { SessionKey } from 'nestjs-acp';
 import { canonicalPath } from '#internal';
 
 /** Any string as a JSON string: neither database keeps a lone surrogate, and one refuses NUL. */
@@ -13,6 +14,18 @@ export function unescaped(column: string): string {
 /** A short stand-in for strings of any length, since PostgreSQL can't index past 2.7 kB. */
 export function hashed(...parts: string[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+}
+
+const keyHashes = new WeakMap<SessionKey, SessionKey & { hash: string }>();
+
+/** `key_hash`. A streaming session gives the same object many times a second. */
+export function hashedKey(key: SessionKey): string {
+  const { agent, id } = key;
+  const known = keyHashes.get(key);
+  if (known?.agent === agent && known.id === id) return known.hash;
+  const hash = hashed(agent, id);
+  keyHashes.set(key, { agent, id, hash });
+  return hash;
 }
 
 /** The same for every spelling of a directory. */

@@ -1,15 +1,34 @@
-import type { Kysely, RawBuilder, UpdateQueryBuilder } from 'kysely';
+import type { InsertQueryBuilder, Kysely, RawBuilder } from 'kysely';
 import type { Ref, Tables } from './schema.js';
 
 export type Db = Kysely<Tables>;
 
-/** An update of one session that matches no row unless the lease is the caller's. */
-export type FencedUpdate = UpdateQueryBuilder<Tables, 'acp_sessions', 'acp_sessions', Ref>;
+/** An insert of one session that gives no row if its key is taken. */
+export type SessionInsert = InsertQueryBuilder<Tables, 'acp_sessions', Ref>;
 
 export interface NewEntry {
   position: number;
   size: number;
   data: string;
+}
+
+/** One session's change, as the columns take it. A field that is `undefined` stays as it is. */
+export interface Write {
+  key_hash: string;
+  lease_holder: string;
+  epoch: number;
+  /** 0 releases the lease. */
+  lease_ms: number;
+  position?: number;
+  bytes?: number;
+  updated_at?: number;
+  info?: string;
+  data?: string;
+  state?: string;
+  cwd?: string;
+  /** What follows `owner_hash` in `directory_hash`. */
+  cwd_hash?: string;
+  entries: NewEntry[];
 }
 
 /** What differs between SQLite and PostgreSQL. */
@@ -20,12 +39,28 @@ export interface Engine {
   readonly skipLocked: RawBuilder<unknown>;
   /** Gives a row if the table `acp_format` exists. */
   readonly findFormat: RawBuilder<unknown>;
+  /** Makes a place for the sessions' states that a write to their other columns doesn't touch. */
+  readonly addStates: RawBuilder<unknown>;
+  /** A session's state, in a query of `acp_sessions`. */
+  readonly state: RawBuilder<string | null>;
+  /** That state's size in bytes, found without reading it. */
+  readonly stateSize: RawBuilder<number | null>;
   /** The clock that all processes share, in milliseconds since 1970. */
   now(): RawBuilder<number>;
   /** Runs `work`, which changes the database at most once: it may be run again after a failure. */
   run<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Runs `work` in a transaction that no other process's migration overlaps. */
   exclusively(work: (db: Db) => Promise<void>): Promise<void>;
-  /** Runs the update and, if it matched, appends the entries, as one atomic change. */
-  append(update: (db: Db) => FencedUpdate, entries: NewEntry[]): Promise<boolean>;
+  /** Adds a session with its state, as one atomic change. `insert` takes columns to add. */
+  create(
+    insert: (db: Db, more: { state?: string }) => SessionInsert,
+    state?: string,
+  ): Promise<boolean>;
+  /**
+   * Applies the writes whose lease is the latest, to different sessions, in one commit. For each it
+   * says whether it did, or gives `undefined` for one that has to be tried alone.
+   */
+  write(writes: Write[]): Promise<(boolean | undefined)[]>;
+  /** Removes the sessions that match, with all that is theirs, and says how many there were. */
+  remove(where: RawBuilder<boolean>): Promise<number>;
 }

@@ -1,6 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { HistoryEntry, SessionKey } from 'nestjs-acp';
-import { hashed } from './columns.js';
+import { hashedKey } from './columns.js';
 import type { Engine } from './engine.js';
 
 const PAGE_BYTES = 1024 * 1024;
@@ -27,7 +27,7 @@ export const BACKWARD: Direction = {
  */
 export async function readPage(
   engine: Engine,
-  { agent, id }: SessionKey,
+  key: SessionKey,
   position: number,
   { past, upTo, order, furthest }: Direction,
   limit = PAGE_ENTRIES,
@@ -37,7 +37,7 @@ export async function readPage(
   const { rows } = await engine.run((db) =>
     sql<HistoryEntry>`
       with recursive target as (
-        select ref from acp_sessions where key_hash = ${hashed(agent, id)}
+        select ref from acp_sessions where key_hash = ${hashedKey(key)}
       ), page (entries, reached, total) as (
         select 0, cast(${position} as bigint), 0
         union all

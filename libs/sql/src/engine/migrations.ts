@@ -3,39 +3,42 @@ import { hashedDirectory, unescaped } from './columns.js';
 import type { Db, Engine } from './engine.js';
 
 /** Step N makes format N + 1. A step that has been released never changes. */
-const MIGRATIONS: ((db: Db, engine: Engine) => Promise<void>)[] = [createTables, indexDirectories];
+const MIGRATIONS: ((db: Db, engine: Engine) => Promise<void>)[] = [createTables, toFormat2];
 
 const REHASH_ROWS = 100;
 
-/** Tells whether the tables are up to date, and refuses newer ones. It only reads. */
-export function isCurrent(engine: Engine): Promise<boolean> {
-  return engine.run(async (db) => {
-    const { rows } = await engine.findFormat.execute(db);
-    return rows.length > 0 && (await knownVersion(db)) === MIGRATIONS.length;
-  });
+export const LATEST_FORMAT = MIGRATIONS.length;
+
+/** The database's format, which is 0 if it has no tables. It refuses a newer one, and only reads. */
+export function formatOf(engine: Engine): Promise<number> {
+  return engine.run((db) => knownVersion(db, engine));
 }
 
 export function migrate(engine: Engine): Promise<void> {
   return engine.exclusively(async (db) => {
-    await sql`create table if not exists acp_format (version integer primary key)`.execute(db);
     // Another process may have migrated while this one waited for its turn.
-    for (let version = await knownVersion(db); version < MIGRATIONS.length; version++) {
+    let version = await knownVersion(db, engine);
+    if (version === 0) {
+      await sql`create table if not exists acp_format (version integer primary key)`.execute(db);
+    }
+    for (; version < LATEST_FORMAT; version++) {
       await MIGRATIONS[version]!(db, engine);
       await sql`insert into acp_format (version) values (${version + 1})`.execute(db);
     }
   });
 }
 
-async function knownVersion(db: Db): Promise<number> {
+async function knownVersion(db: Db, { findFormat }: Engine): Promise<number> {
+  if ((await findFormat.execute(db)).rows.length === 0) return 0;
   const row = await db
     .selectFrom('acp_format')
     .select(db.fn.max('version').as('version'))
     .executeTakeFirstOrThrow();
   const version = Number(row.version);
-  if (version <= MIGRATIONS.length) return version;
+  if (version <= LATEST_FORMAT) return version;
   throw new Error(
     `a newer release of nestjs-acp wrote it, in format ${version}, and this one knows formats ` +
-      `up to ${MIGRATIONS.length}. Upgrade nestjs-acp, or use another database.`,
+      `up to ${LATEST_FORMAT}. Upgrade nestjs-acp, or use another database.`,
   );
 }
 
@@ -82,12 +85,18 @@ async function createTables(db: Db, { serialKey }: Engine): Promise<void> {
 }
 
 /**
- * Indexes each session by its directory's canonical spelling. The new names also stop a replica of
- * format 1 that still runs from creating, leasing or writing: it would drop what it can't read.
+ * The columns' new names also stop a replica of format 1 that still runs from creating, leasing or
+ * writing: it would drop what it can't read.
  */
-async function indexDirectories(db: Db): Promise<void> {
+async function toFormat2(db: Db, { addStates }: Engine): Promise<void> {
   await sql`alter table acp_sessions rename column cwd_hash to directory_hash`.execute(db);
   await sql`alter table acp_sessions rename column holder to lease_holder`.execute(db);
+  await addStates.execute(db);
+  await rehashDirectories(db);
+}
+
+/** Indexes each session by its directory's canonical spelling. */
+async function rehashDirectories(db: Db): Promise<void> {
   for (let after = 0; ;) {
     const rows = await db
       .selectFrom('acp_sessions')

@@ -27,6 +27,8 @@ export interface Tables {
     cwd: string;
     info: string;
     data: string;
+    /** Only in PostgreSQL. SQLite has the table `acp_states`. */
+    state?: string;
   };
   acp_history: { session: number; position: Whole; size: number; data: string };
   acp_mail: { ref: Generated<number>; recipient: string; sent_at: Whole; message: string };

@@ -1,5 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
-import { type RawBuilder, type Selectable, sql } from 'kysely';
+import { type Selectable, sql } from 'kysely';
 import type {
   HistoryEntry,
   LeasedSession,
@@ -11,23 +10,32 @@ import type {
   SessionStore,
   SessionSummary,
 } from 'nestjs-acp';
-import { escaped, hashed, hashedDirectory, unescaped, whole } from './columns.js';
-import type { Db, Engine, FencedUpdate } from './engine.js';
+import { escaped, hashed, hashedDirectory, hashedKey, unescaped, whole } from './columns.js';
+import type { Db, Engine, SessionInsert } from './engine.js';
 import { BACKWARD, FORWARD, readPage } from './history.js';
 import type { Tables } from './schema.js';
+import { WriteBatcher } from './write-batcher.js';
 
 const PRUNE_BATCH = 100;
 const SUMMARY = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
+const REST = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'expires_at'] as const;
 
-type Row = Selectable<Tables['acp_sessions']> & { now: number };
+type Row = Pick<Selectable<Tables['acp_sessions']>, (typeof SUMMARY | typeof REST)[number]> & {
+  state: string | null;
+  now: number;
+};
 
 /** The queries on sessions and their history, the same for both databases. */
 export class Sessions implements SessionStore {
-  constructor(private readonly engine: Engine) {}
+  private readonly writes: WriteBatcher;
 
-  async create(session: SessionRecord): Promise<boolean> {
+  constructor(private readonly engine: Engine) {
+    this.writes = new WriteBatcher(engine);
+  }
+
+  create(session: SessionRecord): Promise<boolean> {
     const { agent, id, owner, cwd, info, data, position, bytes } = session;
-    const created = await this.engine.run((db) =>
+    const insert = (db: Db, more: { state?: string }): SessionInsert =>
       db
         .insertInto('acp_sessions')
         .values({
@@ -45,12 +53,11 @@ export class Sessions implements SessionStore {
           cwd: escaped(cwd),
           info,
           data,
+          ...more,
         })
         .onConflict((conflict) => conflict.column('key_hash').doNothing())
-        .returning('ref')
-        .executeTakeFirst(),
-    );
-    return created !== undefined;
+        .returning('ref');
+    return this.engine.create(insert, session.state);
   }
 
   async get(key: SessionKey): Promise<LeasedSession | undefined> {
@@ -78,29 +85,23 @@ export class Sessions implements SessionStore {
     return rows.map((row) => ({ ...summaryOf(row), isLeased: isLeased(row) }));
   }
 
-  async delete({ agent, id }: SessionKey): Promise<void> {
-    await this.engine.run((db) =>
-      db.deleteFrom('acp_sessions').where('key_hash', '=', hashed(agent, id)).execute(),
-    );
+  async delete(key: SessionKey): Promise<void> {
+    await this.engine.remove(sql`key_hash = ${hashedKey(key)}`);
   }
 
-  async deleteOwned({ agent, id }: SessionKey, owner: string): Promise<void> {
-    await this.engine.run((db) =>
-      db
-        .deleteFrom('acp_sessions')
-        .where('key_hash', '=', hashed(agent, id))
-        .where('owner_hash', '=', hashed(agent, owner))
-        .execute(),
-    );
+  async deleteOwned(key: SessionKey, owner: string): Promise<void> {
+    const ownerHash = hashed(key.agent, owner);
+    await this.engine.remove(sql`key_hash = ${hashedKey(key)} and owner_hash = ${ownerHash}`);
   }
 
   /** Both databases know a text's `octet_length` without reading the text. */
   async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
+    const state = sql`coalesce(${this.engine.stateSize}, 0)`;
     const row = await this.engine.run((db) =>
       db
         .selectFrom('acp_sessions')
         .select(db.fn.countAll().as('sessions'))
-        .select(sql`sum(bytes + octet_length(data) + octet_length(info))`.as('bytes'))
+        .select(sql`sum(bytes + octet_length(data) + octet_length(info) + ${state})`.as('bytes'))
         .where('owner_hash', '=', hashed(agent, owner))
         .executeTakeFirstOrThrow(),
     );
@@ -110,16 +111,13 @@ export class Sessions implements SessionStore {
   /** In batches, so that turns keep streaming while a large backlog goes. */
   async prune(agent: string, time: number): Promise<void> {
     for (;;) {
-      const { numAffectedRows } = await this.engine.run((db) =>
-        sql`delete from acp_sessions where ref in (
-          select ref from acp_sessions
-          where agent = ${escaped(agent)} and updated_at < ${whole(time)}
-            and expires_at <= ${this.engine.now()}
-          order by updated_at limit ${sql.lit(PRUNE_BATCH)} ${this.engine.skipLocked}
-        )`.execute(db),
-      );
-      if (Number(numAffectedRows) < PRUNE_BATCH) return;
-      await setImmediate();
+      const removed = await this.engine.remove(sql`ref in (
+        select ref from acp_sessions
+        where agent = ${escaped(agent)} and updated_at < ${whole(time)}
+          and expires_at <= ${this.engine.now()}
+        limit ${sql.lit(PRUNE_BATCH)} ${this.engine.skipLocked}
+      )`);
+      if (removed < PRUNE_BATCH) return;
     }
   }
 
@@ -127,8 +125,12 @@ export class Sessions implements SessionStore {
     const taken = await this.engine.run((db) =>
       db
         .updateTable('acp_sessions')
-        .set({ epoch: sql`epoch + 1`, lease_holder: escaped(holder), expires_at: this.expiry(ms) })
-        .where('key_hash', '=', hashed(key.agent, key.id))
+        .set({
+          epoch: sql`epoch + 1`,
+          lease_holder: escaped(holder),
+          expires_at: sql`${this.engine.now()} + ${whole(ms)}`,
+        })
+        .where('key_hash', '=', hashedKey(key))
         .where(
           sql<boolean>`(lease_holder = ${escaped(holder)} or expires_at <= ${this.engine.now()})`,
         )
@@ -145,35 +147,27 @@ export class Sessions implements SessionStore {
     return { ...sessionOf(row), epoch: Number(taken.epoch), lease };
   }
 
-  async write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
-    const { entries = [], leaseMs, cwd, updatedAt, info, data, position, bytes } = change;
-    const update = (db: Db): FencedUpdate =>
-      db
-        .updateTable('acp_sessions')
-        // Kysely leaves out the columns that are `undefined`.
-        .set({
-          info,
-          data,
-          position,
-          bytes,
-          ...(updatedAt !== undefined && { updated_at: whole(updatedAt) }),
-          ...(cwd !== undefined && {
-            cwd: escaped(cwd),
-            directory_hash: sql<string>`owner_hash || ${hashedDirectory(cwd)}`,
-          }),
-          ...(leaseMs > 0
-            ? { expires_at: this.expiry(leaseMs) }
-            : { lease_holder: null, expires_at: 0 }),
-        })
-        .where('key_hash', '=', hashed(key.agent, key.id))
-        .where('lease_holder', '=', escaped(lease.holder))
-        .where('epoch', '=', lease.epoch)
-        .returning('ref');
-    if (entries.length > 0) {
-      const sized = entries.map((entry) => ({ ...entry, size: Buffer.byteLength(entry.data) }));
-      return this.engine.append(update, sized);
-    }
-    return (await this.engine.run((db) => update(db).executeTakeFirst())) !== undefined;
+  write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
+    const { entries = [], leaseMs, cwd, updatedAt } = change;
+    return this.writes.write({
+      key_hash: hashedKey(key),
+      lease_holder: escaped(lease.holder),
+      epoch: lease.epoch,
+      lease_ms: leaseMs > 0 ? whole(leaseMs) : 0,
+      position: change.position,
+      bytes: change.bytes,
+      updated_at: updatedAt === undefined ? undefined : whole(updatedAt),
+      info: change.info,
+      data: change.data,
+      state: change.state,
+      cwd: cwd === undefined ? undefined : escaped(cwd),
+      cwd_hash: cwd === undefined ? undefined : hashedDirectory(cwd),
+      entries: entries.map(({ position, data }) => ({
+        position,
+        size: Buffer.byteLength(data),
+        data,
+      })),
+    });
   }
 
   read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
@@ -184,19 +178,14 @@ export class Sessions implements SessionStore {
     return readPage(this.engine, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
   }
 
-  private find({ agent, id }: SessionKey): Promise<Row | undefined> {
+  private find(key: SessionKey): Promise<Row | undefined> {
     return this.engine.run((db) =>
       db
         .selectFrom('acp_sessions')
-        .selectAll()
-        .select(this.engine.now().as('now'))
-        .where('key_hash', '=', hashed(agent, id))
+        .select([...SUMMARY, ...REST, this.engine.state.as('state'), this.engine.now().as('now')])
+        .where('key_hash', '=', hashedKey(key))
         .executeTakeFirst(),
     );
-  }
-
-  private expiry(ms: number): RawBuilder<number> {
-    return sql`${this.engine.now()} + ${whole(ms)}`;
   }
 }
 
@@ -209,6 +198,7 @@ function sessionOf(row: Row): LeasedSession {
   return {
     ...summaryOf(row),
     data: row.data,
+    ...(row.state !== null && { state: row.state }),
     position: Number(row.position),
     bytes: Number(row.bytes),
     epoch: Number(row.epoch),

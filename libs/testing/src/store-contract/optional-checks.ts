@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { AWKWARD, type Checks, LONG, same } from './subject.js';
+import { AWKWARD, type Checks, jsonOf, LONG, same } from './subject.js';
 
 const SPELLINGS = [
   ['/srv/shop', '/srv/shop/', '/srv//shop/.', '/srv/shop/src/..'],
@@ -54,6 +54,24 @@ export const optionalChecks: Checks = {
       }
     }
     same(await t.store.readBack(t.record(), 10, 10), []);
+  },
+
+  async 'keeps a state apart, as it was sent, until a write gives another'(t) {
+    if (!t.store.keepsState) return;
+    const [first, second] = [jsonOf(AWKWARD.join()), jsonOf('x'.repeat(100_000))];
+    for (const session of [await t.add({ state: first }), await t.add()]) {
+      same((await t.store.get(session))?.state, session.state);
+      const lease = await t.lease(session);
+      await t.store.write(session, lease, { state: second, leaseMs: LONG });
+      await t.store.write(session, lease, { state: undefined, data: '1', leaseMs: 0 });
+      await t.store.write(session, lease, { state: '"late"', leaseMs: 0 });
+      same((await t.store.acquire(session, 'two', LONG))?.state, second);
+      await t.store.delete(session);
+      same((await t.store.get(await t.add({ id: session.id })))?.state, undefined);
+    }
+    if (!t.store.usage) return;
+    await t.add({ owner: 'bob', data: '1', info: '1', state: '"é"' });
+    same(await t.store.usage(t.agent, 'bob'), { sessions: 1, bytes: 6 });
   },
 
   async "adds up an owner's sessions as they are now"(t) {

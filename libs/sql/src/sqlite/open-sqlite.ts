@@ -1,0 +1,56 @@
+import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { DONE } from '#internal';
+import { Mail } from '../engine/mail.js';
+import { formatOf, LATEST_FORMAT, migrate } from '../engine/migrations.js';
+import { Sessions } from '../engine/sessions.js';
+import type { Connection } from '../store/sql-store.js';
+import { Eraser } from './eraser.js';
+import { SqliteEngine } from './sqlite-engine.js';
+import { SqliteFile } from './sqlite-file.js';
+
+const WAL_KEPT_BYTES = 16 * 1024 * 1024;
+const SETTINGS = [
+  'journal_mode = wal',
+  'synchronous = normal',
+  'foreign_keys = on',
+  'secure_delete = on',
+  `journal_size_limit = ${WAL_KEPT_BYTES}`,
+];
+
+/** Opens the file, or without one a database in memory. */
+export async function openSqlite(path: string | undefined): Promise<Connection> {
+  if (path) createPrivately(path);
+  const file = new SqliteFile(path);
+  const eraser = new Eraser(file);
+  const engine = new SqliteEngine(file, eraser);
+  const close = async (): Promise<void> => {
+    eraser.stop();
+    file.database.close();
+  };
+  try {
+    const format = await formatOf(engine);
+    await file.run(() => SETTINGS.map((setting) => file.database.pragma(setting)));
+    // Format 1 left deleted and replaced text in the file's free space.
+    if (format === 1) await file.run(() => file.database.exec('vacuum'));
+    if (format < LATEST_FORMAT) await migrate(engine);
+    await eraser.erase();
+    await eraser.emptyWal(1);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { sessions: new Sessions(engine), mail: new Mail(engine), wake: () => DONE, close };
+}
+
+/** SQLite gives its `-wal` and `-shm` files the same mode. */
+function createPrivately(path: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  try {
+    // Never an existing file: closing it would drop the locks that this process has on it.
+    writeFileSync(path, '', { flag: 'wx', mode: 0o600 });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+  }
+  if (statSync(path).isDirectory()) throw new Error('it is a folder. Name a file in it.');
+}

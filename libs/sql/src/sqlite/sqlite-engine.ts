@@ -1,0 +1,104 @@
+import { Kysely, type RawBuilder, sql, SqliteDialect } from 'kysely';
+import { noop } from '#internal';
+import type { Db, Engine, SessionInsert, Write } from '../engine/engine.js';
+import { DELETED, type Eraser } from './eraser.js';
+import { isBusy, type SqliteFile } from './sqlite-file.js';
+
+const SET_STATE = 'insert or replace into acp_states (session, state) values (?, ?)';
+const APPEND = `insert into acp_history (session, position, size, data) values (?, ?, ?, ?)
+  on conflict do nothing`;
+
+/** SQLite updates every index whose column a statement names, so only the given ones are named. */
+const ASSIGNMENTS = Object.entries({
+  position: 'position = ?',
+  bytes: 'bytes = ?',
+  updated_at: 'updated_at = ?',
+  info: 'info = ?',
+  data: 'data = ?',
+  cwd: 'cwd = ?',
+  cwd_hash: 'directory_hash = owner_hash || ?',
+}) as [keyof Write, string][];
+
+export class SqliteEngine implements Engine {
+  readonly serialKey = sql`integer primary key`;
+  readonly skipLocked = sql``;
+  readonly findFormat = sql`select 1 from sqlite_schema where name = 'acp_format'`;
+  // SQLite writes a row whole, whichever of its columns changed.
+  readonly addStates = sql`create table acp_states (
+    session integer primary key references acp_sessions (ref) on delete cascade,
+    state text not null
+  )`;
+  readonly state = sql<string>`(select state from acp_states where session = ref)`;
+  readonly stateSize = sql<number>`(select octet_length(state) from acp_states where session = ref)`;
+  private readonly db: Db;
+
+  constructor(
+    private readonly file: SqliteFile,
+    private readonly eraser: Eraser,
+  ) {
+    const database = { close: noop, prepare: file.prepare.bind(file) };
+    this.db = new Kysely({ dialect: new SqliteDialect({ database }) });
+  }
+
+  now(): RawBuilder<number> {
+    return sql`${Date.now()}`;
+  }
+
+  run<T>(work: (db: Db) => Promise<T>): Promise<T> {
+    return this.file.run(() => work(this.db));
+  }
+
+  exclusively(work: (db: Db) => Promise<void>): Promise<void> {
+    return this.file.transaction(() => work(this.db));
+  }
+
+  create(insert: (db: Db, more: object) => SessionInsert, state?: string): Promise<boolean> {
+    return this.file.transaction(async () => {
+      const row = await insert(this.db, {}).executeTakeFirst();
+      if (row && state !== undefined) this.file.prepare(SET_STATE).run(row.ref, state);
+      return row !== undefined;
+    });
+  }
+
+  async write(writes: Write[]): Promise<(boolean | undefined)[]> {
+    try {
+      return await this.file.transaction(() => writes.map((write) => this.apply(write)));
+    } catch (error) {
+      if (writes.length === 1 || isBusy((error as Error).cause)) throw error;
+      return [];
+    }
+  }
+
+  /** The sessions vanish at once, under a key that no caller can name. Their rows go in steps. */
+  async remove(where: RawBuilder<boolean>): Promise<number> {
+    const { numAffectedRows } = await this.run((db) =>
+      sql`update acp_sessions set key_hash = 'deleted ' || ref, owner_hash = ${DELETED},
+        directory_hash = '', agent = '' where ${where}`.execute(db),
+    );
+    await this.eraser.erase();
+    return Number(numAffectedRows);
+  }
+
+  /** Without Kysely, which takes longer to build a statement than SQLite takes to run it. */
+  private apply(write: Write): boolean {
+    const { file } = this;
+    const { lease_ms, lease_holder, state } = write;
+    let assignments = 'lease_holder = ?, expires_at = ?';
+    const values: unknown[] = lease_ms > 0 ? [lease_holder, Date.now() + lease_ms] : [null, 0];
+    for (const [field, assignment] of ASSIGNMENTS) {
+      if (write[field] === undefined) continue;
+      assignments += `, ${assignment}`;
+      values.push(write[field]);
+    }
+    const ref = file
+      .prepare('select ref from acp_sessions where key_hash = ? and lease_holder = ? and epoch = ?')
+      .pluck()
+      .get(write.key_hash, lease_holder, write.epoch);
+    if (ref === undefined) return false;
+    file.prepare(`update acp_sessions set ${assignments} where ref = ?`).run(values, ref);
+    if (state !== undefined) file.prepare(SET_STATE).run(ref, state);
+    const append = file.prepare(APPEND);
+    for (const { position, size, data } of write.entries) append.run(ref, position, size, data);
+    return true;
+  }
+}
