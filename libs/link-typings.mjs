@@ -10,6 +10,9 @@ for (const file of readdirSync(libs, { recursive: true })) {
   if (!file.endsWith('.d.ts')) continue;
   const typings = readFileSync(join(libs, file), 'utf8');
   const path = `${'../'.repeat(file.split(sep).length - 1)}acp/internal.js`;
-  const linked = typings.replace(/(?<=['"])#internal(?=['"])/g, path);
+  const linked = typings
+    .replace(/(?<=['"])#internal(?=['"])/g, path)
+    // The browser's entry names the sources that it is bundled with.
+    .replace(/(?<=['"])\.\.\/\.\.\/acp\/src\//g, '../acp/');
   if (linked !== typings) writeFileSync(join(libs, file), linked);
 }

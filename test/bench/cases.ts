@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { CHUNK } from './agents/work.js';
+import { browserSize } from './browser-size.js';
 import { connectToChild, startProgram, withAgent } from './driver.js';
 
 const IN_FLIGHT = 64;
@@ -221,5 +222,12 @@ export const CASES = [
     sides: { '100,000': () => listTime(100_000), '1,000': () => listTime(1000) },
     targets: { '1,000': 1.5 },
     rounds: 3,
+  },
+  {
+    name: 'browser-size',
+    unit: 'kB',
+    sides: { ours: browserSize },
+    targets: { value: 20 },
+    rounds: 1,
   },
 ];

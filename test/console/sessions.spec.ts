@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
 import { agentWith, openConsole, serve, skipBrowser, stored, visit } from './support/browser.js';
-import { startProxy } from './support/proxy.js';
+import { startProxy } from '../support/cuttable-proxy.js';
 
 const echo = (_, turn) => `Echo: ${turn.text}`;
 

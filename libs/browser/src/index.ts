@@ -1,1 +1,15 @@
-export {};
+export * from '../../acp/src/protocol/transcript/index.js';
+export type {
+  AgentSnapshot,
+  BrowserAgent,
+  BrowserSession,
+  ListedSession,
+  Notice,
+  Question,
+  QuestionAnswer,
+  SessionSnapshot,
+  UnsentPrompt,
+} from './api.js';
+export { connect } from './connect.js';
+export { AcpConnectionError, RequestError } from './errors.js';
+export type { ConnectOptions } from './options.js';

@@ -11,3 +11,9 @@ export const CONSOLE_CHECK = 'acp-console-check';
  * or as the value of `CONSOLE_CHECK`, this says that the token is percent-encoded.
  */
 export const ENCODED_TOKEN = 'percent-encoded';
+
+/** The token as a subprotocol can hold it. If that differs, `ENCODED_TOKEN` must go with it. */
+export function encodeToken(token: string): string {
+  if (/^[\w!#$%&'*+.^`|~-]*$/.test(token)) return token;
+  return encodeURIComponent(token).replaceAll('(', '%28').replaceAll(')', '%29');
+}

@@ -1,0 +1,211 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { RECONNECT, STEERING, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
+import { isPromptLost } from '../../acp/src/protocol/reconnect.js';
+import type { Transcript } from '../../acp/src/protocol/transcript/index.js';
+import { isInactive } from './codes.js';
+import type { Connection } from './connection.js';
+import type { Conversation } from './conversation.js';
+import { AcpConnectionError } from './errors.js';
+import { isTooLarge, type Outbox } from './outbox.js';
+import type { Prompt } from './prompt.js';
+
+const UNSURE = 'The connection was lost, and the message may not have reached the agent.';
+const CUT = 'The turn ended with its connection.';
+
+export type Outcome = Parameters<Transcript['endTurn']>[0];
+
+export interface TurnsHost {
+  readonly id: string;
+  /** Where the session is open now. */
+  readonly connection: Connection | undefined;
+  readonly conversation: Conversation;
+  turnsChanged(): void;
+  turnEnded(): void;
+  /** The agent says that the session is not open on this connection. */
+  reopen(): void;
+}
+
+/** Sends a session's prompts one at a time, and follows whichever turn is running. */
+export class Turns {
+  /** This page's prompt that has been sent and not answered. */
+  private own: Prompt | undefined;
+  /** The id of the turn that the agent is running, which may be another page's. */
+  private running: string | undefined;
+  /** An end is told by an answer and by a notification, in either order. */
+  private lastEnded: string | undefined;
+  /** The turn that the user stopped. The cancel is repeated if its connection is lost. */
+  private cancelled: string | undefined;
+
+  constructor(
+    private readonly host: TurnsHost,
+    private readonly outbox: Outbox,
+  ) {}
+
+  get isBusy(): boolean {
+    return Boolean(this.own ?? this.running);
+  }
+
+  /** Whether a user message without a turn's id repeats this page's prompt. */
+  get expectsEcho(): boolean {
+    return Boolean(this.own) && (this.running ?? this.own?.id) === this.own?.id;
+  }
+
+  sendNext(): void {
+    const { connection } = this.host;
+    if (!connection) return;
+    for (const prompt of this.outbox.with('queued')) {
+      if (!connection.canSteer || !this.isBusy) prompt.waitForOwnTurn();
+      if (this.isBusy && !prompt.isFollowUp) continue;
+      if (prompt.mayHaveArrived && !connection.keepsTurns) {
+        this.outbox.set(prompt, 'returned', new AcpConnectionError(UNSURE));
+      } else if (prompt.isFollowUp) this.steer(prompt, connection);
+      else this.send(prompt, connection);
+    }
+  }
+
+  cancel(): void {
+    if (this.own) this.own.isCancelled = true;
+    for (const prompt of this.outbox.prompts) {
+      prompt.isCancelled = true;
+      if (prompt.status === 'queued') this.outbox.set(prompt, 'returned');
+    }
+    this.cancelled = this.running ?? this.own?.id;
+    this.host.connection?.notify('session/cancel', { sessionId: this.host.id });
+  }
+
+  /** The history has a prompt or a follow-up with this id. */
+  sawPrompt(id: string, connection: Connection): void {
+    const prompt = this.outbox.find(id);
+    if (prompt) this.outbox.remove(prompt);
+    // Where ends are reported, a message within a turn is a follow-up.
+    const isFollowUp = this.running && connection.reportsTurnEnds;
+    prompt?.steered.resolve(isFollowUp ? 'injected' : 'queued');
+    if (isFollowUp || this.running === id) return;
+    this.running = id;
+    if (this.host.connection && id !== this.own?.id) this.follow(id, connection);
+  }
+
+  /** The agent is at work. Unless that is for another page, it has this page's prompt. */
+  sawWork(): void {
+    if (!this.own || this.running || !this.host.connection) return;
+    if (this.confirm(this.own)) this.running = this.own.id;
+  }
+
+  sawEnd(id: string | undefined, outcome: Outcome): void {
+    if (id !== undefined && id === this.lastEnded) return;
+    this.sawWork();
+    this.record(id, outcome);
+    this.sendNext();
+  }
+
+  /** The session is open again, with this turn running. */
+  carryOn(connection: Connection, runningId: string | undefined): void {
+    const { own } = this;
+    if (runningId || this.running !== own?.id) this.running = runningId;
+    if (runningId && runningId !== own?.id) this.follow(runningId, connection);
+    if (own && connection.keepsTurns) this.follow(own.id, connection);
+    else if (own) this.abandon(new AcpConnectionError(this.running ? CUT : UNSURE));
+    if (runningId && runningId === this.cancelled) {
+      connection.notify('session/cancel', { sessionId: this.host.id });
+    }
+    this.sendNext();
+  }
+
+  /** The running turn can't be followed any further. */
+  abandon(error: Error): void {
+    const { own } = this;
+    this.own = undefined;
+    if (own && this.outbox.find(own.id)) this.outbox.set(own, 'returned', error);
+    else own?.settle(error, undefined as never);
+    if (this.running) this.record(this.running, { error: { message: CUT } });
+  }
+
+  private send(prompt: Prompt, connection: Connection): void {
+    this.own = prompt;
+    this.outbox.set(prompt, 'sending');
+    // Another page's prompt may be on its way too.
+    const params = this.paramsOf(prompt, { [TURN_ORDER.queue]: true });
+    connection.call<Acp.PromptResponse>('session/prompt', params, (error, result) =>
+      this.answered(prompt.id, error, result),
+    );
+  }
+
+  private steer(prompt: Prompt, connection: Connection): void {
+    this.outbox.set(prompt, 'steering');
+    // No request would own a turn that the agent started for it.
+    const params = this.paramsOf(prompt, { steering: { idleBehavior: 'promptRequired' } });
+    connection.call<{ outcome?: string }>(STEERING, params, (error, result) => {
+      if (prompt.status !== 'steering' || !this.outbox.find(prompt.id)) return;
+      if (error instanceof AcpConnectionError) return this.outbox.retry(prompt, error);
+      if (error) return this.outbox.set(prompt, 'returned', error);
+      if (result.outcome === 'promptRequired') {
+        prompt.mayHaveArrived = false;
+        prompt.waitForOwnTurn();
+        this.outbox.retry(prompt);
+        return this.sendNext();
+      }
+      this.sawWork();
+      this.confirm(prompt);
+      prompt.steered.resolve(result.outcome === 'injected' ? 'injected' : 'queued');
+    });
+  }
+
+  private paramsOf({ id, content }: Prompt, meta?: object): Acp.PromptRequest {
+    return { sessionId: this.host.id, prompt: content, _meta: { ...meta, [RECONNECT.turn]: id } };
+  }
+
+  private follow(turn: string, connection: Connection): void {
+    const params = { sessionId: this.host.id, turn };
+    connection.call<Acp.PromptResponse>(RECONNECT.turnResult, params, (error, result) =>
+      this.answered(turn, error, result),
+    );
+  }
+
+  private answered(id: string, error: Error | undefined, response: Acp.PromptResponse): void {
+    const own = this.own?.id === id ? this.own : undefined;
+    const isUnconfirmed = Boolean(own && this.outbox.find(id));
+    // The turn may still be running. The next connection finds out.
+    if (error instanceof AcpConnectionError && !(isUnconfirmed && isTooLarge(error))) return;
+    const hasRun =
+      !error && !(response.stopReason === 'cancelled' && this.host.connection?.marksTurnStarts);
+    if (own && hasRun) {
+      this.sawWork();
+      this.confirm(own);
+    }
+    if (own) this.own = undefined;
+    if (isPromptLost(error)) {
+      if (this.running === id) this.running = undefined;
+      if (own)
+        this.outbox.retry(own, new AcpConnectionError('The message didn’t reach the agent.'));
+    } else if (own && isUnconfirmed && !hasRun) {
+      this.refused(own, error);
+    } else {
+      if (this.running === id) this.record(id, error ? { error } : response);
+      own?.settle(error, response);
+    }
+    this.host.turnsChanged();
+    this.sendNext();
+  }
+
+  /** Without an error, it was cancelled while it waited behind another page's turn. */
+  private refused(prompt: Prompt, error: Error | undefined): void {
+    if (!isInactive(error)) return this.outbox.set(prompt, 'returned', error);
+    prompt.mayHaveArrived = false;
+    this.outbox.retry(prompt, error);
+    this.host.reopen();
+  }
+
+  /** Moves a prompt into the conversation, unless its echo has done that. */
+  private confirm(prompt: Prompt): boolean {
+    const isNew = this.outbox.remove(prompt);
+    if (isNew) this.host.conversation.addOwnPrompt(prompt.id, prompt.content);
+    return isNew;
+  }
+
+  private record(id: string | undefined, outcome: Outcome): void {
+    this.running = undefined;
+    this.lastEnded = id;
+    this.host.conversation.transcript.endTurn(outcome);
+    this.host.turnEnded();
+  }
+}

@@ -1,0 +1,253 @@
+import { setImmediate } from 'node:timers/promises';
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { gate } from '../support/app.js';
+import { startProxy } from '../support/cuttable-proxy.js';
+import {
+  agentWith,
+  asked,
+  chunk,
+  converse,
+  echo,
+  linesOf,
+  open,
+  scriptedAgent,
+  serve,
+  settled,
+  shows,
+  tabStorage,
+  until,
+} from './support.js';
+
+const offline = (session) => until<any>(session, ({ isConnected }) => !isConnected);
+const said = (session) => linesOf(session).filter((line) => line[0] !== '[');
+
+function counting() {
+  const prompts: string[] = [];
+  return { prompts, handler: (_, turn) => (prompts.push(turn.text), echo(_, turn)) };
+}
+
+describe('a cut connection', () => {
+  it('loses and repeats nothing, after whichever messages it comes', async () => {
+    const prompts: string[] = [];
+    let [count, cuts] = [0, [] as number[]];
+    const onMessage = () => cuts.includes(count++) && (proxy.cut(), (proxy.state = 'up'));
+    const { proxy, address } = await converse(async function* (_, turn) {
+      prompts.push(turn.text);
+      for (const word of ['one ', 'two ']) yield await setImmediate(word);
+      yield String(await turn.askPermission('Go on?'));
+    });
+    const property = fc.asyncProperty(
+      fc.uniqueArray(fc.nat(24), { minLength: 1, maxLength: 2 }),
+      async (at) => {
+        cuts = [];
+        const agent = await open(proxy.url, { onMessage });
+        const session = await agent.newSession();
+        [count, cuts, prompts.length] = [0, at, 0];
+        session.subscribe(() =>
+          session.getSnapshot().questions.forEach(({ id }) => session.answer(id, true)),
+        );
+        await Promise.all(['a', 'b'].map(session.prompt));
+        expect(linesOf(session)).toEqual(
+          ['a', 'b'].flatMap((it) => [it, 'one two true', '[end_turn]']),
+        );
+        expect(prompts).toEqual(['a', 'b']);
+        agent.close();
+        expect(said(await (await open(`ws://${address}/acp`)).loadSession(session.id))).toEqual(
+          said(session),
+        );
+      },
+    );
+    await fc.assert(property, {
+      seed: 18,
+      numRuns: Number(process.env.RUNS ?? 12),
+      endOnFailure: true,
+    });
+  });
+
+  it('sends a prompt that never arrived, and one written meanwhile, with a fresh token', async () => {
+    const { prompts, handler } = counting();
+    let valid = 'old';
+    const identify = ({ headers }) => headers.authorization === `Bearer ${valid}` && { id: 'ada' };
+    const { session, agent, proxy } = await converse(
+      handler,
+      { identify },
+      { token: async () => valid },
+    );
+    proxy.state = 'deaf';
+    void session.prompt('Lost');
+    proxy.cut();
+    expect((await offline(session)).status).toBe('running');
+    expect(agent.getSnapshot().status).toBe('reconnecting');
+    const [later, listed] = [session.prompt('Later'), agent.listSessions()];
+    [valid, proxy.state] = ['new', 'up'];
+    await later;
+    expect(said(session)).toEqual(['Lost', 'Echo: Lost', 'Later', 'Echo: Later']);
+    expect([prompts, (await listed).length]).toEqual([['Lost', 'Later'], 1]);
+  });
+
+  it('asks an open question again under its id, and delivers a cancel made meanwhile', async () => {
+    const { session, proxy } = await converse((_, turn) =>
+      turn.askPermission('May I?').then(String),
+    );
+    const ended = session.prompt('Go');
+    const { id } = await asked(session);
+    proxy.cut();
+    await offline(session);
+    proxy.state = 'up';
+    expect((await asked(session)).id).toBe(id);
+    proxy.cut();
+    await offline(session);
+    session.cancel();
+    proxy.state = 'up';
+    expect(await ended).toMatchObject({ stopReason: 'cancelled' });
+  });
+
+  it('is noticed when the socket stays open and silent', async () => {
+    const { session, agent, proxy } = await converse(echo);
+    const watched = await open(proxy.url, { heartbeat: 200, retry: () => true });
+    agent.close();
+    const again = await watched.loadSession(session.id);
+    proxy.state = 'deaf';
+    const ended = again.prompt('Anyone?');
+    const { error } = await until(watched, ({ error }) => error);
+    proxy.state = 'up';
+    await ended;
+    expect([error.message, ...said(again)]).toEqual([
+      'The server stopped answering.',
+      'Anyone?',
+      'Echo: Anyone?',
+    ]);
+  });
+
+  it('returns a prompt that is too large for the server, and goes on', async () => {
+    const { session } = await converse(echo, { limits: { messageBytes: 2000 } });
+    const [large, small] = ['x'.repeat(3000), 'Hi'].map(session.prompt);
+    await expect(large).rejects.toMatchObject({ closeCode: 1009 });
+    await small;
+    expect(said(session)).toEqual(['Hi', 'Echo: Hi']);
+    expect(session.getSnapshot().unsent).toMatchObject([{ status: 'returned' }]);
+  });
+
+  it('ends a session that the agent can’t load, and returns what was not delivered', async () => {
+    const { session, proxy } = await converse(
+      (_, turn) => turn.sendMessage('One.').then(() => new Promise((done) => turn.onCancel(done))),
+      { sessions: undefined },
+    );
+    const results = Promise.allSettled(['Count', 'Next'].map(session.prompt));
+    await shows(session, 'One.');
+    proxy.cut();
+    proxy.state = 'up';
+    expect((await results).map(({ status }) => status)).toEqual(['rejected', 'rejected']);
+    expect(linesOf(session)).toEqual(['Count', 'One.', '[error]']);
+    expect(session.getSnapshot()).toMatchObject({
+      status: 'ended',
+      unsent: [{ status: 'returned', content: [{ text: 'Next' }] }],
+    });
+  });
+
+  it('resumes without repeating history or a prompt, and chooses the mode again', async () => {
+    const calls: string[] = [];
+    const arrived = gate();
+    const modes = { currentModeId: 'auto', availableModes: [{ id: 'auto' }, { id: 'ask' }] };
+    const { url, cut } = await scriptedAgent(
+      {
+        'session/new': () => ({ sessionId: 's', modes }),
+        'session/resume': (_, { update }) => (update(chunk('agent', 'Earlier')), { modes }),
+        'session/set_mode': ({ modeId }) => void calls.push(modeId),
+        'session/prompt': ({ prompt: [{ text }] }) => {
+          calls.push(text);
+          return text === 'Next' ? { stopReason: 'end_turn' } : (arrived.open(), gate());
+        },
+      },
+      { agentCapabilities: { sessionCapabilities: { resume: {} } } },
+    );
+    const session = await (await open(url)).newSession();
+    await session.setMode('ask');
+    const [unsure, next] = ['Unsure', 'Next'].map(session.prompt);
+    await arrived;
+    cut();
+    await expect(unsure).rejects.toThrow('may not have reached');
+    await next;
+    expect(calls).toEqual(['ask', 'Unsure', 'ask', 'Next']);
+    expect(said(session)).toEqual(['Next']);
+  });
+
+  it('waits for a new sign-in where the agent has its own', async () => {
+    const helper = agentWith(
+      echo,
+      {},
+      { authMethods: [{ id: 'ada', name: 'Ada' }], requireAuth: true },
+    );
+    helper.onAuthenticate(({ methodId }, context) => void (context.user = { id: methodId }));
+    const { address } = await serve(helper);
+    const proxy = await startProxy(address);
+    const agent = await open(proxy.url);
+    await expect(agent.newSession()).rejects.toMatchObject({ code: -32000 });
+    await agent.authenticate('ada');
+    const session = await agent.newSession();
+    proxy.cut();
+    await offline(session);
+    const ended = session.prompt('Hi');
+    proxy.state = 'up';
+    await until(agent, ({ authError }) => authError);
+    await agent.authenticate('ada');
+    await ended;
+    expect(said(session)).toEqual(['Hi', 'Echo: Hi']);
+  });
+});
+
+describe('a reload', () => {
+  it('sends what was undelivered, once, and follows the running turn', async () => {
+    const [started, more, prompts] = [gate(), gate(), [] as string[]];
+    const storage = tabStorage();
+    const handler = (_, turn) => (
+      prompts.push(turn.text),
+      started.open(),
+      more.then(() => echo(_, turn))
+    );
+    const { session, agent, proxy } = await converse(handler, {}, { storage });
+    for (const text of ['Arrived', 'Queued']) void session.prompt(text);
+    await started;
+    agent.close();
+    const again = await (await open(proxy.url, { storage })).loadSession(session.id);
+    expect(again.getSnapshot()).toMatchObject({
+      status: 'running',
+      unsent: [{ status: 'queued' }],
+    });
+    more.open();
+    await settled(again);
+    expect(said(again)).toEqual(['Arrived', 'Echo: Arrived', 'Queued', 'Echo: Queued']);
+    expect([prompts, storage.items.size]).toEqual([['Arrived', 'Queued'], 0]);
+  });
+
+  it('returns the text of a prompt whose attachments had no room', async () => {
+    const storage = tabStorage(1000);
+    const { session, agent, proxy } = await converse(echo, {}, { storage });
+    proxy.state = 'deaf';
+    void session.prompt(['See', { type: 'image', mimeType: 'image/png', data: 'A'.repeat(2000) }]);
+    agent.close();
+    proxy.state = 'up';
+    const again = await (await open(proxy.url, { storage })).loadSession(session.id);
+    expect(again.getSnapshot().unsent).toMatchObject([
+      {
+        status: 'returned',
+        content: [{ text: 'See' }],
+        error: { message: expect.stringContaining('attachments') },
+      },
+    ]);
+  });
+
+  it('gives back the prompts of a session that is gone', async () => {
+    const storage = tabStorage();
+    const { session, agent, proxy } = await converse(echo, { sessions: undefined }, { storage });
+    proxy.state = 'deaf';
+    void session.prompt('Kept');
+    agent.close();
+    proxy.state = 'up';
+    const next = await open(proxy.url, { storage });
+    await expect(next.loadSession(session.id)).rejects.toThrow('can’t load sessions');
+    expect(next.takeUnsent(session.id)).toEqual([[{ type: 'text', text: 'Kept' }]]);
+    expect(storage.items.size).toBe(0);
+  });
+});
