@@ -11,7 +11,7 @@ const MOST_ROUNDS = 20;
 /** The variable by which an agent and its children say which gateway started them, and where. */
 export function gatewayMark(workspace: string): Variables {
   const self = processes().find(({ pid }) => pid === process.pid);
-  return self ? { [markName(workspace)]: digest(self.identity) } : {};
+  return self ? { [markName(workspace)]: idOf(self) } : {};
 }
 
 /** Kills the processes of this workspace whose gateway is gone. A running gateway keeps its own. */
@@ -31,7 +31,7 @@ export async function endOrphans(workspace: string): Promise<void> {
 
 function findOrphans(mark: string): ProcessEntry[] {
   const all = processes();
-  const running = new Set(all.map(({ identity }) => digest(identity)));
+  const running = new Set(all.map(idOf));
   const ownGroup = all.find(({ pid }) => pid === process.pid)?.group;
   const others = all.filter(({ group }) => group !== ownGroup);
   const orphans = new Set(
@@ -53,6 +53,11 @@ function findOrphans(mark: string): ProcessEntry[] {
 function markName(workspace: string): string {
   const namespace = attempt(() => readlinkSync('/proc/self/ns/pid'), '');
   return `${TREE_MARK}GATEWAY_${digest(namespace + workspace)}`;
+}
+
+/** Outside Linux, a start time is spelt in the locale of who asks, so a reused id must count as alive. */
+function idOf({ pid, identity }: ProcessEntry): string {
+  return process.platform === 'linux' ? digest(identity) : String(pid);
 }
 
 function processes(): ProcessEntry[] {
