@@ -70,6 +70,42 @@ describe('hostedAgent()', () => {
     expect(order).toEqual(['carol', 'carol', 'Hi.']);
   });
 
+  it('replaces an agent that froze or ignores a cancel, but not under its other turn', async () => {
+    const app = await host(await hostedAgent({ ...HOSTED_AGENT, workspace: scratchFolder() }));
+    async function stuck(user, how) {
+      const session = await app.as(user);
+      const { peer, sessionId } = session;
+      const turn = peer.prompt(sessionId, how);
+      await expect.poll(() => peer.text()).not.toBe('');
+      await peer.cancel(sessionId);
+      expect(await turn).toEqual({ stopReason: 'cancelled' });
+      return { ...session, pid: Number(peer.text()) };
+    }
+    async function goesOn({ run, pid }, how) {
+      expect(JSON.parse(await run('report'))).toMatchObject({
+        how: 'resume',
+        heard: [how, 'report'],
+      });
+      expect(isRunning(pid)).toBe(false);
+    }
+    async function besideAnother() {
+      const other = await app.as('carol');
+      const hanging = other.peer.prompt(other.sessionId, 'hang');
+      await expect.poll(() => other.peer.text()).toBe('hanging');
+      const session = await stuck('carol', 'deaf');
+      expect(await (await app.as('carol')).run('hello')).toBe('Hi.');
+      expect(isRunning(session.pid)).toBe(true);
+      await other.peer.cancel(other.sessionId);
+      expect(await hanging).toEqual({ stopReason: 'cancelled' });
+      await goesOn(session, 'deaf');
+    }
+    await Promise.all([
+      stuck('alice', 'freeze').then((session) => goesOn(session, 'freeze')),
+      stuck('bob', 'deaf').then((session) => goesOn(session, 'deaf')),
+      besideAnother(),
+    ]);
+  });
+
   it.each([
     [{ workspace: ' ' }, 'workspace: Expected some text'],
     [{ maxProcesses: 0 }, 'maxProcesses'],

@@ -11,6 +11,9 @@ import { endOrphans, gatewayMark } from './orphans.js';
 /** The folder of the sandboxed users' homes, in the workspace. No user's name begins with a dot. */
 const HOMES = '.homes';
 
+/** How long an agent has to end a cancelled call, before its process is replaced. */
+export const CANCEL_MS = 6000;
+
 /** Starts the hosted agent. */
 export class Launcher {
   private readonly logger = new Logger('Gateway');
@@ -75,6 +78,8 @@ export class Launcher {
     const builder = AcpClient.builder()
       .withTransport({ ...program, cwd: own?.folder ?? this.workspace })
       .logger(new Logger(`AcpClient(${name})`))
+      // Until then the turn has not ended, which is how the pool finds a frozen agent.
+      .cancelGrace(CANCEL_MS + 500)
       // A crash also fails the call that was waiting, and the pool logs it there.
       .streamingErrorHandler((error) =>
         this.logger.warn(`${name}: ${error.message.split('\n', 1)[0]}`),

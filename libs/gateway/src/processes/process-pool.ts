@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { AcpConnectionError, type AcpContext, RequestError } from 'nestjs-acp';
+import type { AcpContext } from 'nestjs-acp';
 import {
   after,
   type Deferred,
@@ -12,10 +12,10 @@ import {
 } from '#internal';
 import type { HostingSettings } from '../options.js';
 import type { HostedProcess } from '../sessions/hosted-process.js';
-import type { Launcher } from './launcher.js';
+import { CANCEL_MS, type Launcher } from './launcher.js';
+import { allBusy, closed, forUser } from './user-errors.js';
 import { userNameOf } from './user-name.js';
 
-const TOO_MANY = 429;
 /** A process ends within 10 s. Only a lost one, whose last output nobody reads, takes longer. */
 const STOP_MS = 10_000;
 
@@ -40,6 +40,10 @@ interface Slot {
   readonly released: Deferred;
   /** The calls that are using it, or waiting for it. */
   calls: number;
+  /** The ends of those calls that were cancelled. */
+  readonly cancelled: Set<Promise<void>>;
+  /** Whether it has left a call unanswered. It is replaced as soon as that harms no other call. */
+  isStuck?: boolean;
   idleTimer?: NodeJS.Timeout;
 }
 
@@ -71,26 +75,41 @@ export class ProcessPool {
 
   /** Runs `work` with the caller's process, which is started if need be and kept for that long. */
   async use<T>(context: AcpContext, work: (process: HostedProcess) => Promise<T>): Promise<T> {
-    if (this.isClosed) throw new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
+    const { signal } = context;
     const name = userNameOf(context);
+    // How a cancelled call ends decides whether this one gets the same process.
+    const cancelled = this.slots.get(name)?.cancelled;
+    if (cancelled?.size) await untilAborted(Promise.all(cancelled), signal);
+    if (this.isClosed) throw closed();
     const slot = this.slots.get(name) ?? this.waiting.get(name) ?? this.enqueue(name, context.user);
     clearTimeout(slot.idleTimer);
     slot.calls++;
+    const ended = deferred();
     try {
       this.placeWaiting();
-      if (this.waiting.has(name)) await this.waitForPlace(slot, context.signal);
-      return await work(await untilAborted(slot.starting, context.signal));
+      if (this.waiting.has(name)) await this.waitForPlace(slot, signal);
+      const working = work(await untilAborted(slot.starting, signal));
+      await untilAborted(working, signal).catch(noop);
+      if (signal.aborted) {
+        slot.cancelled.add(ended.promise);
+        if (!(await within(CANCEL_MS, working))) slot.isStuck = true;
+        if (slot.isStuck) signal.throwIfAborted();
+      }
+      return await working;
     } catch (error) {
-      throw this.forUser(error);
+      // That is how the client's request timeout shows.
+      if (hasCode(error, ErrorCode.cancelled) && !signal.aborted) slot.isStuck = true;
+      throw forUser(error);
     } finally {
       if (--slot.calls === 0) this.rest(slot);
+      slot.cancelled.delete(ended.promise);
+      ended.resolve();
     }
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
-    const closed = new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
-    for (const { placed } of this.waiting.values()) placed.reject(closed);
+    for (const { placed } of this.waiting.values()) placed.reject(closed());
     this.waiting.clear();
     for (const slot of this.slots.values()) this.stop(slot, 'the gateway is closing');
     for (const { released } of this.stopping.keys()) released.resolve();
@@ -100,7 +119,14 @@ export class ProcessPool {
   private enqueue(name: string, user: unknown): Slot {
     const placed = deferred();
     const starting = placed.promise.then(() => this.start(slot, user));
-    const slot: Slot = { name, placed, starting, released: deferred(), calls: 0 };
+    const slot: Slot = {
+      name,
+      placed,
+      starting,
+      released: deferred(),
+      calls: 0,
+      cancelled: new Set(),
+    };
     starting.catch(() => this.stop(slot, 'it did not start'));
     this.waiting.set(name, slot);
     return slot;
@@ -123,10 +149,7 @@ export class ProcessPool {
   private async waitForPlace({ placed }: Slot, signal: AbortSignal): Promise<void> {
     const { waitTimeout, maxProcesses } = this.settings;
     if (await within(waitTimeout, untilAborted(placed.promise, signal))) return;
-    throw new RequestError(
-      TOO_MANY,
-      `All of the gateway's agents are busy: the limit is maxProcesses or --max-processes (${maxProcesses}). Try again soon.`,
-    );
+    throw allBusy(maxProcesses);
   }
 
   private async start(slot: Slot, user: unknown): Promise<HostedProcess> {
@@ -144,6 +167,7 @@ export class ProcessPool {
   private rest(slot: Slot): void {
     if (this.waiting.get(slot.name) === slot) this.waiting.delete(slot.name);
     if (this.slots.get(slot.name) !== slot) return slot.released.resolve();
+    if (slot.isStuck) return this.stop(slot, 'it did not answer');
     this.slots.delete(slot.name);
     this.slots.set(slot.name, slot);
     slot.idleTimer = after(this.settings.idleTimeout, () =>
@@ -173,20 +197,5 @@ export class ProcessPool {
   private label({ name }: Slot): string {
     const agent = this.settings.name;
     return agent === 'gateway' ? `the agent of ${name}` : `the agent ${agent} of ${name}`;
-  }
-
-  /** The command line and the agent's stderr are for the log alone. */
-  private forUser(error: unknown): unknown {
-    if (error instanceof AcpConnectionError) {
-      this.logger.error(error.message);
-      const message = 'The hosted agent stopped, or could not start. Try again to restart it.';
-      return new RequestError(ErrorCode.internal, message);
-    }
-    if (!hasCode(error, ErrorCode.authRequired)) return error;
-    // With its own code, the editor would ask its user to sign in to the gateway.
-    this.logger.error(`The hosted agent wants to sign in: ${error.message}`);
-    const message =
-      'The hosted agent is not signed in. The gateway needs --env or --auth for that.';
-    return new RequestError(ErrorCode.internal, message);
   }
 }

@@ -116,7 +116,8 @@ export class HostedSession {
         try {
           return await this.session.prompt(content, options);
         } finally {
-          this.toTurn = undefined;
+          // A turn that the agent never ended may be overtaken by the next.
+          if (this.toTurn === onUpdate) this.toTurn = undefined;
         }
       },
     };

@@ -1,0 +1,30 @@
+import { Logger } from '@nestjs/common';
+import { AcpConnectionError, RequestError } from 'nestjs-acp';
+import { ErrorCode, hasCode } from '#internal';
+
+const TOO_MANY = 429;
+
+export function allBusy(maxProcesses: number): RequestError {
+  return new RequestError(
+    TOO_MANY,
+    `All of the gateway's agents are busy: the limit is maxProcesses or --max-processes (${maxProcesses}). Try again soon.`,
+  );
+}
+
+export function closed(): RequestError {
+  return new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
+}
+
+/** What the remote user learns of a failure. The command line and the agent's stderr go to the log. */
+export function forUser(error: unknown): unknown {
+  if (error instanceof AcpConnectionError) {
+    Logger.error(error.message, undefined, 'Gateway');
+    const message = 'The hosted agent stopped, or could not start. Try again to restart it.';
+    return new RequestError(ErrorCode.internal, message);
+  }
+  if (!hasCode(error, ErrorCode.authRequired)) return error;
+  // With its own code, the editor would ask its user to sign in to the gateway.
+  Logger.error(`The hosted agent wants to sign in: ${error.message}`, undefined, 'Gateway');
+  const message = 'The hosted agent is not signed in. The gateway needs --env or --auth for that.';
+  return new RequestError(ErrorCode.internal, message);
+}
