@@ -112,7 +112,7 @@ it("names the cause for what it can't serve", async () => {
   const large = join(root, 'large');
   writeFileSync(large, 'line\n'.repeat(10));
   const results = await run(
-    read('relative.txt'),
+    read('~/notes.txt'),
     read(root),
     read(join(root, 'fifo')),
     read(large),

@@ -1,18 +1,22 @@
-import type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
-import type { AcpClient } from './client.js';
-import type { AcpConsumer, ExtensionHandler } from './handlers.js';
-import type { AcpClientOptions, AcpTransport } from './options.js';
+import type { StandardSchema } from '../protocol/extensions.js';
+import type { AcpConsumer, ExtensionHandler } from './api/handlers.js';
+import type { AcpClientOptions, AcpTransport } from './api/options.js';
 
 type Option<Key extends keyof AcpClientOptions> = NonNullable<AcpClientOptions[Key]>;
 type Handler<Params> = Extract<ExtensionHandler<Params>, (...args: never[]) => unknown>;
 
+interface Connectable {
+  connect(): Promise<unknown>;
+  close(): Promise<unknown>;
+}
+
 /** Makes a client without the Nest container. Each method stands for the option of that name. */
-export class AcpClientBuilder {
+export class ClientBuilder<Client extends Connectable> {
   readonly #options: AcpClientOptions = { transports: [] };
-  readonly #create: (options: AcpClientOptions) => AcpClient;
+  readonly #create: (options: AcpClientOptions) => Client;
 
   /** A builder comes from `AcpClient.builder()`. */
-  constructor(create: (options: AcpClientOptions) => AcpClient) {
+  constructor(create: (options: AcpClientOptions) => Client) {
     this.#create = create;
   }
 
@@ -35,7 +39,7 @@ export class AcpClientBuilder {
 
   /** Answers one of the agent's custom requests, or with `'*'` all others. */
   onExtRequest<Params = unknown>(
-    method: ExtensionName | '*',
+    method: string,
     handler: Handler<Params>,
     schema?: StandardSchema<Params>,
   ): this {
@@ -44,14 +48,14 @@ export class AcpClientBuilder {
 
   /** Takes one of the agent's custom notifications, or with `'*'` all others. */
   onExtNotification<Params = unknown>(
-    method: ExtensionName | '*',
+    method: string,
     handler: Handler<Params>,
     schema?: StandardSchema<Params>,
   ): this {
     return this.#extend('extNotifications', method, schema ? { handler, schema } : handler);
   }
 
-  /** Answers permission requests. Without it they are rejected. */
+  /** Answers permission requests. Without it they are left to other clients, or else rejected. */
   onPermission(handler: Option<'onPermission'>): this {
     return this.#set('onPermission', handler);
   }
@@ -127,7 +131,7 @@ export class AcpClientBuilder {
   }
 
   /** Makes the client and connects it, or with `lazy` leaves that to its first use. */
-  async build({ lazy }: { lazy?: boolean } = {}): Promise<AcpClient> {
+  async build({ lazy }: { lazy?: boolean } = {}): Promise<Client> {
     const client = this.#create({ ...this.#options });
     return lazy ? client : connected(client);
   }
@@ -141,10 +145,10 @@ export class AcpClientBuilder {
 
   #extend(
     key: 'extRequests' | 'extNotifications',
-    method: ExtensionName | '*',
-    handler: unknown,
+    method: string,
+    handler: ExtensionHandler,
   ): this {
-    if (this.#options[key]?.[method])
+    if (Object.hasOwn(this.#options[key] ?? {}, method))
       throw new Error(`${method} already has a handler on this builder.`);
     this.#options[key] = { ...this.#options[key], [method]: handler };
     return this;
@@ -152,7 +156,7 @@ export class AcpClientBuilder {
 }
 
 /** Connects a new client. If that fails, nothing of it is left. */
-export async function connected(client: AcpClient): Promise<AcpClient> {
+export async function connected<Client extends Connectable>(client: Client): Promise<Client> {
   try {
     await client.connect();
     return client;

@@ -1,21 +1,30 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
 import { noop } from '../protocol/async.js';
-import { ErrorCode } from '../protocol/errors.js';
-import { type ExtensionName, PING } from '../protocol/extensions.js';
-import { RequestError } from '../protocol/sdk.js';
+import type { ExtensionName } from '../protocol/extensions.js';
 import type { CallOptions } from '../transport/peer-calls.js';
-import { AcpClientBuilder } from './builder.js';
-import { demand } from './capabilities.js';
-import { ClientCore } from './core.js';
-import type { AcpAuth, AcpExistingSessionOptions, AcpSessionOptions } from './options.js';
-import { closeSession } from './session-close.js';
-import { createSession, reopenSession, toAbsolute } from './session-opener.js';
-import { canRestore, ensureAttached } from './session-restore.js';
-import type { SessionState } from './session-state.js';
-import { AcpSession, callInSession } from './session.js';
-import { checkExtensionName } from './settings.js';
-import type { AcpClientState } from './supervisor.js';
+import { checkCustomMethod } from './api/methods.js';
+import type {
+  AcpAuth,
+  AcpExistingSessionOptions,
+  AcpSessionOptions,
+  NonstandardCallOptions,
+} from './api/options.js';
+import { ClientBuilder } from './builder.js';
+import { ClientCore } from './client-core.js';
+import { canRestore, demand } from './core/capabilities.js';
+import type { AgentConnection } from './core/connection.js';
+import { callAgent, callInSession } from './core/session-calls.js';
+import { closeSession } from './core/session-close.js';
+import { createSession, releaseId, reopenSession, toAbsolute } from './core/session-opener.js';
+import { ensureAttached } from './core/session-restore.js';
+import type { SessionState } from './core/session-state.js';
+import { renameSession } from './core/session-title.js';
+import type { AcpClientState } from './core/supervisor.js';
+import { AcpSession } from './session.js';
+
+/** Makes a client without the Nest container. It comes from `AcpClient.builder()`. */
+export type AcpClientBuilder = ClientBuilder<AcpClient>;
 
 /**
  * Drives one ACP agent. It connects when it is used, and again after the agent has died or the
@@ -32,7 +41,7 @@ export class AcpClient implements AsyncDisposable {
 
   /** Begins a client that needs no Nest container. */
   static builder(): AcpClientBuilder {
-    return new AcpClientBuilder((options) => new AcpClient(new ClientCore(options)));
+    return new ClientBuilder((options) => new AcpClient(new ClientCore(options)));
   }
 
   /** The agent's last answer to `initialize`: its name, capabilities and auth methods. */
@@ -63,12 +72,7 @@ export class AcpClient implements AsyncDisposable {
   /** Connects unless it is connected, and resolves once the agent has answered a request. */
   async ping(options?: CallOptions): Promise<void> {
     const connection = await this.#core.supervisor.connect(options?.signal);
-    try {
-      await connection.request(PING, {}, options);
-    } catch (error) {
-      // No agent knows the method, so a refusal is the answer.
-      if (!(error instanceof RequestError) || error.code === ErrorCode.cancelled) throw error;
-    }
+    await connection.ping(options);
   }
 
   /** Signs in with one of `agent.authMethods`, and does so again on each later connection. */
@@ -81,7 +85,7 @@ export class AcpClient implements AsyncDisposable {
   async logout(options?: CallOptions): Promise<void> {
     const connection = await this.#core.supervisor.connect(options?.signal);
     demand(connection.agent, 'auth.logout');
-    await connection.request('logout', {}, options);
+    await connection.signOut(options);
     this.#core.auth.forget();
     // The agent may have let its sessions go.
     if (!canRestore(connection)) return;
@@ -135,18 +139,30 @@ export class AcpClient implements AsyncDisposable {
     const pages: Acp.SessionInfo[][] = [];
     const cursors = new Set<string>();
     for (let cursor: string | undefined; ;) {
-      const page = await this.#call<Acp.ListSessionsResponse | null>(
-        'session/list',
-        { ...filter, cursor },
-        options,
-        'sessionCapabilities.list',
-      );
-      pages.push(page?.sessions ?? []);
-      if (!page?.nextCursor) return pages.flat();
+      const list = (connection: AgentConnection): Promise<Partial<Acp.ListSessionsResponse>> => {
+        demand(connection.agent, 'sessionCapabilities.list');
+        return connection.listSessions({ ...filter, cursor }, options);
+      };
+      const page = await callAgent(this.#core, list, options);
+      pages.push(page.sessions ?? []);
+      if (!page.nextCursor) return pages.flat();
       cursor = page.nextCursor;
       if (cursors.has(cursor)) throw new Error("The agent's list of sessions goes in a circle.");
       cursors.add(cursor);
     }
+  }
+
+  /**
+   * Gives a stored session a title. It resolves to the title that the agent stored.
+   * @experimental Unstable in the protocol.
+   */
+  renameSession(
+    session: string | { sessionId: string },
+    title: string,
+    options?: CallOptions,
+  ): Promise<string> {
+    const sessionId = typeof session === 'string' ? session : session.sessionId;
+    return renameSession(this.#core, sessionId, title, options);
   }
 
   /** Deletes a stored session. One that is open here is closed first. */
@@ -158,33 +174,55 @@ export class AcpClient implements AsyncDisposable {
     demand(await this.connect(options), 'sessionCapabilities.delete');
     const open = this.#core.sessions.get(sessionId);
     if (open) await closeSession(this.#core, open).catch(noop);
-    await this.#call('session/delete', { sessionId }, options).finally(() =>
-      this.#core.release(sessionId),
-    );
+    await callAgent(
+      this.#core,
+      (agent) => agent.deleteSession(sessionId, options),
+      options,
+    ).finally(() => releaseId(this.#core, sessionId));
   }
 
   /** Calls a custom method. A `sessionId` among its params has that session restored first. */
-  async extRequest<Result = unknown>(
+  extRequest<Result = unknown>(
     method: ExtensionName,
-    params: object = {},
+    params?: object,
     options?: CallOptions,
+  ): Promise<Result>;
+  /** Calls a method that is outside the protocol's schema, and has no leading underscore either. */
+  extRequest<Result = unknown>(
+    method: string,
+    params: object,
+    options: NonstandardCallOptions,
+  ): Promise<Result>;
+  async extRequest<Result>(
+    method: string,
+    params: object = {},
+    options?: Partial<NonstandardCallOptions>,
   ): Promise<Result> {
-    checkExtensionName(method);
+    checkCustomMethod(method, options?.nonstandard);
     const session = this.#sessionNamedBy(params);
-    if (session) return callInSession(this.#core, session, method, params, options);
-    return this.#call(method, params, options);
+    const send = (connection: AgentConnection): Promise<Result> =>
+      connection.extRequest(method, params, options);
+    return session
+      ? callInSession(this.#core, session, send, options)
+      : callAgent(this.#core, send, options);
   }
 
   /** Sends a custom notification. It resolves when there is room for more. */
-  async extNotification(method: ExtensionName, params: object = {}): Promise<void> {
-    checkExtensionName(method);
+  extNotification(method: ExtensionName, params?: object): Promise<void>;
+  /** Sends a notification that is outside the protocol's schema, and has no leading underscore. */
+  extNotification(method: string, params: object, options: { nonstandard: true }): Promise<void>;
+  async extNotification(
+    method: string,
+    params: object = {},
+    options?: { nonstandard: true },
+  ): Promise<void> {
+    checkCustomMethod(method, options?.nonstandard);
     const { supervisor } = this.#core;
     const session = this.#sessionNamedBy(params);
-    const { stream } = session
+    const connection = session
       ? (session.attached ?? (await ensureAttached(this.#core, session)))
       : (supervisor.live ?? (await supervisor.connect()));
-    stream.notify(method, params);
-    await stream.ready();
+    await connection.extNotification(method, params);
   }
 
   /**
@@ -198,18 +236,6 @@ export class AcpClient implements AsyncDisposable {
   /** Closes it at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  async #call<T>(
-    method: string,
-    params: unknown,
-    options?: CallOptions,
-    capability?: string,
-  ): Promise<T> {
-    const { supervisor, auth } = this.#core;
-    const connection = supervisor.live ?? (await supervisor.connect(options?.signal));
-    if (capability) demand(connection.agent, capability);
-    return auth.call(connection, () => connection.request<T>(method, params, options), options);
   }
 
   #sessionNamedBy(params: object): SessionState | undefined {

@@ -1,30 +1,16 @@
 // The client's part of the main entry.
-export type { AcpClientBuilder } from './builder.js';
-export { AcpClient } from './client.js';
-export { AcpConnectionError } from './errors.js';
-export type {
-  AcpConsumer,
-  AcpHandlerContext,
-  AcpNotification,
-  AcpSessionContext,
-  AcpUpdate,
-  ElicitationHandler,
-  FileHandlers,
-  PermissionContext,
-  PermissionHandler,
-  TerminalHandlers,
-} from './handlers.js';
+export type { AcpTool, AcpToolContext, AcpTools } from '../protocol/mcp.js';
+export type { CallHandle } from './api/call-handle.js';
+export type { StreamingErrorHandler } from './api/consumers.js';
+export { AcpConnectionError } from './api/errors.js';
+export type * from './api/handlers.js';
+export type * from './api/options.js';
+export { allowAll, allowKinds, rejectAll } from './api/permissions.js';
+export type * from './api/turn.js';
+export type { ClientBuilder } from './builder.js';
+export { AcpClient, type AcpClientBuilder } from './client.js';
+export type { AcpClientState } from './core/supervisor.js';
+export type { EnvironmentOptions } from './local/environment.js';
 export { localFiles, type LocalFilesOptions } from './local/files.js';
 export { localTerminals, type LocalTerminalsOptions } from './local/terminals.js';
-export type {
-  AcpClientOptions,
-  AcpExistingSessionOptions,
-  AcpPromptOptions,
-  AcpSessionOptions,
-  AcpTransport,
-} from './options.js';
-export { allowAll, allowKinds, rejectAll } from './permissions.js';
 export type { AcpSession } from './session.js';
-export type { AcpClientState } from './supervisor.js';
-export type { AcpToolCall, AcpTurnResult } from './turn-record.js';
-export type { AcpTurn } from './turn-source.js';

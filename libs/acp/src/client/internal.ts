@@ -1,11 +1,11 @@
 // What the other libs use of the client.
-export * from './call-handle.js';
-export * from './consumers.js';
+export * from './api/call-handle.js';
+export * from './api/consumers.js';
 export { connected } from './builder.js';
-export { ClientCore } from './core.js';
+export { ClientCore } from './client-core.js';
 export { LinePicker } from './local/lines.js';
 export { OutputBuffer } from './local/output-buffer.js';
-export { toPermissionResponse } from './permissions.js';
-export { TurnSource } from './turn-source.js';
 export { TREE_MARK } from './local/environment.js';
 export { attempt, listProcesses, type ProcessEntry } from './local/process-table.js';
+export { abstaining, toPermissionResponse } from './api/permissions.js';
+export { TurnSource } from './core/turn-source.js';

@@ -1,17 +1,18 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
-import { untilAborted } from '../protocol/async.js';
 import { type Content, toBlocks } from '../protocol/content.js';
 import type { PromptTarget } from '../protocol/prompt-target.js';
 import type { CallOptions } from '../transport/peer-calls.js';
-import type { ClientCore } from './core.js';
-import type { AcpUpdate } from './handlers.js';
-import type { AcpPromptOptions } from './options.js';
-import { closeSession } from './session-close.js';
-import { ensureAttached, setOption } from './session-restore.js';
-import type { SessionState } from './session-state.js';
-import type { AcpTurn } from './turn-source.js';
-import { Turn } from './turn.js';
+import type { AcpUpdate } from './api/handlers.js';
+import type { AcpPromptOptions, AcpSteerOptions } from './api/options.js';
+import type { AcpTurn } from './api/turn.js';
+import type { ClientCore } from './client-core.js';
+import { callInSession } from './core/session-calls.js';
+import { closeSession } from './core/session-close.js';
+import type { SessionState } from './core/session-state.js';
+import { renameSession } from './core/session-title.js';
+import { steer } from './core/steering.js';
+import { Turn } from './core/turn.js';
 
 /**
  * A conversation with an agent. After a lost connection or a restart, its next use restores it where
@@ -34,7 +35,7 @@ export class AcpSession implements PromptTarget, AsyncDisposable {
 
   /** Its working directory. */
   get cwd(): string {
-    return this.#state.setup.cwd;
+    return this.#state.terms.setup.cwd;
   }
 
   /** The modes on offer and the current one, if the agent has modes. Kept up to date. */
@@ -75,24 +76,34 @@ export class AcpSession implements PromptTarget, AsyncDisposable {
     return new Turn(this.#core, this.#state, toBlocks(content), options).handle;
   }
 
-  /** Cancels the running turn, also one that was started elsewhere. */
+  /**
+   * Offers the running turn a follow-up. Where the agent can't steer, or has just finished, the
+   * content runs as the next turn, and this resolves to `'queued'` without waiting for that.
+   */
+  steer(content: Content, options: AcpSteerOptions = {}): Promise<'injected' | 'queued'> {
+    return steer(this.#core, this.#state, toBlocks(content), options);
+  }
+
+  /** Cancels the running turn, also one that was started elsewhere, and the prompts that wait. */
   cancel(): void {
     const { turn, attached, failure } = this.#state;
-    if (!turn && !failure) attached?.stream.notify('session/cancel', { sessionId: this.id });
+    if (!turn && !failure) attached?.cancel(this.id);
     this.#state.cancelTurns();
   }
 
   /** Switches to one of `modes.availableModes`. */
   async setMode(modeId: string, options?: CallOptions): Promise<void> {
-    await callInSession(
-      this.#core,
-      this.#state,
-      'session/set_mode',
-      { sessionId: this.id, modeId },
-      options,
+    const state = this.#state;
+    state.apply(
+      await callInSession(
+        this.#core,
+        state,
+        (agent) => agent.setMode(this.id, modeId, options),
+        options,
+      ),
     );
-    this.#state.setMode(modeId);
-    this.#state.chosen.mode = true;
+    state.setMode(modeId);
+    state.chosen.mode = true;
   }
 
   /** Sets one of `configOptions`. Gives them all, since one may change others. */
@@ -101,17 +112,25 @@ export class AcpSession implements PromptTarget, AsyncDisposable {
     value: string | boolean,
     options?: CallOptions,
   ): Promise<Acp.SessionConfigOption[]> {
-    const params = setOption(this.id, configId, value);
-    const response = await callInSession<Acp.SetSessionConfigOptionResponse | null>(
-      this.#core,
-      this.#state,
-      'session/set_config_option',
-      params,
-      options,
+    const state = this.#state;
+    state.apply(
+      await callInSession(
+        this.#core,
+        state,
+        (agent) => agent.setConfigOption(this.id, configId, value, options),
+        options,
+      ),
     );
-    this.#state.apply({ configOptions: response?.configOptions });
-    this.#state.chosen.options.add(configId);
+    state.chosen.options.add(configId);
     return this.configOptions;
+  }
+
+  /**
+   * Gives it a title. It resolves to the title that the agent stored.
+   * @experimental Unstable in the protocol.
+   */
+  rename(title: string, options?: CallOptions): Promise<string> {
+    return renameSession(this.#core, this.id, title, options);
   }
 
   /** Cancels its turn, releases its terminals, and tells the agent if that has `session/close`. */
@@ -123,19 +142,4 @@ export class AcpSession implements PromptTarget, AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
-}
-
-/** Makes a request on the connection that the session is active on. */
-export async function callInSession<T>(
-  core: ClientCore,
-  session: SessionState,
-  method: string,
-  params: unknown,
-  options: CallOptions = {},
-): Promise<T> {
-  if (session.failure) throw session.failure;
-  const connection =
-    session.attached ?? (await untilAborted(ensureAttached(core, session), options.signal));
-  const send = (): Promise<T> => connection.request(method, params, options);
-  return core.callSession(session, connection, send, options);
 }

@@ -56,11 +56,11 @@ export interface AcpTool {
   needsApproval?: unknown;
   /** Gets the validated input. Gives a text, any JSON value, or MCP's `{ content }`. Required. */
   // oxlint-disable-next-line typescript/no-explicit-any -- The input's type is the schema's.
-  execute?(input: any, call: AcpToolCall): unknown;
+  execute?(input: any, call: AcpToolContext): unknown;
 }
 
 /** The second argument of a lent tool's `execute`. */
-export interface AcpToolCall {
+export interface AcpToolContext {
   toolCallId: string;
   /** Aborts when the agent gives up the call, the turn is cancelled or the session closes. */
   abortSignal?: AbortSignal;

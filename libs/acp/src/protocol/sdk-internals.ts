@@ -45,17 +45,32 @@ function schemaOf(parse: Parse): Schema<unknown> {
   };
 }
 
-/** Its validators for the requests that take an agent's own arguments. */
+/** Its validators for the requests about files, terminals and permissions. */
 export const clientRequestSchemas = new Map<string, Schema<unknown>>(
   (
     [
       'fs/read_text_file',
       'fs/write_text_file',
       'terminal/create',
+      'terminal/output',
+      'terminal/wait_for_exit',
+      'terminal/kill',
+      'terminal/release',
       'session/request_permission',
     ] as const
   ).map((method) => [method, schemaOf(probe.onRequest(method, unused) as unknown as Parse)]),
 );
+
+/** Its validators for an elicitation and its end. */
+export const elicitationSchemas = {
+  create: schemaOf(
+    probe.onRequest('elicitation/create', unused) as unknown as Parse,
+  ) as Schema<Acp.CreateElicitationRequest>,
+  complete: probe.onNotification(
+    'elicitation/complete',
+    unused,
+  ) as unknown as Schema<Acp.CompleteElicitationNotification>,
+};
 
 /** An object that is the same for every call on one connection, so that one app serves them all. */
 export function connectionKey(context: Acp.AgentContext | Acp.ClientContext): object {

@@ -23,6 +23,10 @@ export interface StreamListener {
   readonly answersGarbage: boolean;
   /** Sees each request and notification, in order, before the SDK. `true` keeps it from the SDK. */
   take(message: Exclude<AnyMessage, AnyResponse>): boolean;
+  /** Sees each answer to one of our requests before the SDK, which gets what this gives. */
+  takeAnswer?(answer: AnyResponse): AnyResponse;
+  /** Gets a second try at text that is no message. Nothing stands for a blank one. */
+  repair?(text: string): AnyMessage | Unreadable | undefined;
   /** Input could not be read. A request has been answered, and a call that it answered has failed. */
   unreadable(input: Unreadable): void;
   /** The SDK's answer to a request is in the outbox, so whatever is sent now follows it. */
@@ -201,11 +205,14 @@ export class MessageStream {
   }
 
   /** What the SDK gets to see of one input. */
-  private admit(message: AnyMessage | Unreadable | undefined): AnyMessage | undefined {
+  private admit(input: AnyMessage | Unreadable | undefined): AnyMessage | undefined {
+    const text = input instanceof Unreadable ? input.text : undefined;
+    const message = text && this.listener?.repair ? this.listener.repair(text) : input;
     if (message === undefined) return undefined;
     if (!(message instanceof Unreadable)) {
       if ('method' in message) return this.listener?.take(message) ? undefined : message;
-      return this.awaited.delete(message.id) ? message : undefined;
+      if (!this.awaited.delete(message.id)) return undefined;
+      return this.listener?.takeAnswer?.(message) ?? message;
     }
     const { id, hasMethod } = message.envelope;
     const failsCall = !hasMethod && id !== undefined && this.awaited.delete(id);

@@ -3,7 +3,8 @@ import { type FileHandle, mkdir, open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { invalidParams, messageOf } from '../../protocol/errors.js';
 import { RequestError } from '../../protocol/sdk.js';
-import type { FileHandlers } from '../handlers.js';
+import type { FileHandlers } from '../api/handlers.js';
+import { checkOptionNames, type OptionNames } from '../api/option-names.js';
 import { LinePicker, type LineRange } from './lines.js';
 import { isMissing, resolveInRoots } from './roots.js';
 
@@ -20,6 +21,8 @@ export interface LocalFilesOptions {
   maxBytes?: number;
 }
 
+const OPTIONS: OptionNames<LocalFilesOptions> = { missing: true, readOnly: true, maxBytes: true };
+
 // The path has been resolved, so a link found now was put there since. A FIFO must not block.
 const SAFELY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
@@ -28,6 +31,7 @@ const SAFELY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
  * directories. It is no sandbox: an agent's own process can reach the disk without asking.
  */
 export function localFiles(options: LocalFilesOptions = {}): FileHandlers {
+  checkOptionNames('localFiles()', options, OPTIONS);
   const { missing, readOnly, maxBytes = 16 * 1024 * 1024 } = options;
 
   const readTextFile: FileHandlers['readTextFile'] = async (request, context) => {
@@ -72,20 +76,24 @@ async function withFile<T>(
 
 async function readLines(file: FileHandle, range: LineRange, maxBytes: number): Promise<string> {
   const lines = new LinePicker(range);
+  // An agent writes back what it has read, so a byte that was replaced here would be lost.
+  const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
   let content = '';
   let bytes = 0;
-  for await (const piece of file.createReadStream({ encoding: 'utf8', autoClose: false })) {
-    const picked = lines.pick(piece as string);
+  for await (const piece of file.createReadStream({ autoClose: false })) {
+    const picked = lines.pick(decoder.decode(piece as Buffer, { stream: true }));
     content += picked;
     bytes += Buffer.byteLength(picked);
     if (bytes > maxBytes) {
       throw new Error(`it is larger than maxBytes (${maxBytes}); ask for fewer lines`);
     }
-    if (lines.isDone) break;
+    if (lines.isDone) return content;
   }
-  return content;
+  return content + decoder.decode();
 }
 
 function failure(action: string, path: string, error: unknown): RequestError {
-  return invalidParams(`can't ${action} ${path}: ${messageOf(error)}`);
+  const isEncoding = (error as NodeJS.ErrnoException).code === 'ERR_ENCODING_INVALID_ENCODED_DATA';
+  const cause = isEncoding ? 'it is not UTF-8 text' : messageOf(error);
+  return invalidParams(`can't ${action} ${path}: ${cause}`);
 }

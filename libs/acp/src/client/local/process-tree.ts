@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { noop, within } from '../../protocol/async.js';
 import { TREE_MARK } from './environment.js';
 import { attempt, listProcesses, type ProcessEntry } from './process-table.js';
+import { findProgram, missingInterpreter } from './programs.js';
 
 const IS_WINDOWS = process.platform === 'win32';
 /** How long processes have to obey SIGTERM, and then to vanish after SIGKILL. */
@@ -18,7 +19,8 @@ interface StartOptions {
   cwd: string | undefined;
   env: NodeJS.ProcessEnv;
   stdin: 'pipe' | 'ignore';
-  shell?: boolean;
+  /** The shell that reads the command, or `true` for the system's. */
+  shell?: boolean | string;
 }
 
 /**
@@ -77,6 +79,8 @@ export class ProcessTree {
       const { code } = error as NodeJS.ErrnoException;
       if (cwd && !existsSync(cwd)) throw new Error(`the directory ${cwd} does not exist`);
       if (code !== 'ENOENT') throw new Error(`the command "${command}" can't be run (${code})`);
+      const program = IS_WINDOWS ? undefined : findProgram(command, env.PATH, cwd);
+      if (program) throw new Error(missingInterpreter(program));
       const hint = /\s/.test(command) ? '; give its arguments separately' : '';
       throw new Error(`the command "${command}" was not found (ENOENT)${hint}`);
     }

@@ -1,25 +1,27 @@
 import { readlink, realpath } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { invalidParams } from '../../protocol/errors.js';
-import type { AcpSessionContext } from '../handlers.js';
+import { isAbsolutePath } from '../../protocol/paths.js';
+import type { AcpSessionContext } from '../api/handlers.js';
 
 /** As many links as Linux follows in one path. */
 const MOST_LINKS = 40;
 
 /**
- * Where `path` really leads, which need not exist yet. It is refused unless that is inside the
- * session's directories.
+ * Where `path` really leads from the session's `cwd`, which need not exist yet. It is refused unless
+ * that is inside the session's directories.
  */
 export async function resolveInRoots(
   path: string,
   { cwd, additionalDirectories }: AcpSessionContext,
 ): Promise<string> {
-  if (!isAbsolute(path) || path.includes('\0')) {
+  // A path of another system, such as one with a drive letter, is not relative.
+  if (path.includes('\0') || (isAbsolutePath(path) && !isAbsolute(path))) {
     throw invalidParams(`${JSON.stringify(path)} is not an absolute path`);
   }
   // What can't be resolved is refused alike, so that an error says nothing about what is outside.
   const [target, ...roots] = await Promise.all(
-    [path, cwd, ...additionalDirectories].map((each) =>
+    [isAbsolute(path) ? path : cwd + sep + path, cwd, ...additionalDirectories].map((each) =>
       follow(each, { links: MOST_LINKS }).catch(() => undefined),
     ),
   );

@@ -5,10 +5,12 @@ import { isAbsolute } from 'node:path';
 import { untilAborted } from '../../protocol/async.js';
 import { invalidParams, messageOf } from '../../protocol/errors.js';
 import { RequestError } from '../../protocol/sdk.js';
-import type { TerminalHandlers } from '../handlers.js';
+import type { TerminalHandlers } from '../api/handlers.js';
+import { checkOptionNames, type OptionNames } from '../api/option-names.js';
 import { childEnvironment, type EnvironmentOptions } from './environment.js';
 import { OutputBuffer } from './output-buffer.js';
 import { ProcessTree } from './process-tree.js';
+import { findProgram } from './programs.js';
 import { resolveInRoots } from './roots.js';
 
 /** Options for {@link localTerminals}. */
@@ -18,6 +20,13 @@ export interface LocalTerminalsOptions extends EnvironmentOptions {
   /** The most terminals that are not yet released. Default: 100. */
   maxTerminals?: number;
 }
+
+const OPTIONS: OptionNames<LocalTerminalsOptions> = {
+  env: true,
+  inheritEnv: true,
+  outputByteLimit: true,
+  maxTerminals: true,
+};
 
 class Terminal {
   readonly exited: Promise<Acp.TerminalExitStatus>;
@@ -50,6 +59,7 @@ class Terminal {
  * variables. It is no sandbox: a command starts in the session's directories, and can go anywhere.
  */
 export function localTerminals(options: LocalTerminalsOptions = {}): TerminalHandlers {
+  checkOptionNames('localTerminals()', options, OPTIONS);
   const { outputByteLimit = 4 * 1024 * 1024, maxTerminals = 100 } = options;
   const terminals = new Map<string, Terminal>();
   let starting = 0;
@@ -91,7 +101,10 @@ async function start(
 ): Promise<ProcessTree> {
   const asked = Object.fromEntries(env.map(({ name, value }) => [name, value]));
   // Agents send a whole shell line as the command. A program's path may have spaces too.
-  const shell = args.length === 0 && !(isAbsolute(command) && existsSync(command));
+  const isLine = args.length === 0 && !(isAbsolute(command) && existsSync(command));
+  // They write it for bash, which `sh` often is not.
+  const bash = process.platform === 'win32' ? undefined : findProgram('bash', process.env.PATH);
+  const shell = isLine && (bash ?? true);
   try {
     const environment = { ...childEnvironment(options), ...asked };
     return await ProcessTree.start(command, args, {

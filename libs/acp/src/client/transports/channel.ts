@@ -1,6 +1,6 @@
 import { within } from '../../protocol/async.js';
 import type { MessageStream } from '../../transport/message-stream.js';
-import { AcpConnectionError } from '../errors.js';
+import { AcpConnectionError } from '../api/errors.js';
 
 /** One open way to an agent. Nothing that it says holds a header's or a variable's value. */
 export interface Channel {
@@ -15,8 +15,11 @@ export interface Channel {
   hold?(gate: Promise<void>): void;
   /** Frees what the channel holds for a session that is not open any more. */
   release?(sessionId: string): void;
-  /** Ends the stream and frees all that is behind it, within five seconds. It never rejects. */
-  close(): Promise<void>;
+  /**
+   * Ends the stream and frees all that is behind it, within five seconds. It never rejects. An agent
+   * that `isStuck` gets no time to exit by itself.
+   */
+  close(isStuck?: boolean): Promise<void>;
 }
 
 /** Opens channels for one of a client's transports. */
@@ -24,6 +27,10 @@ export interface Dialer {
   readonly kind: 'subprocess' | 'websocket' | 'http' | 'memory';
   /** The command line, the URL without its secrets, or the agent's name. */
   readonly label: string;
+  /** Whether the agent is on another machine, as far as its address tells. */
+  readonly isRemote?: boolean;
+  /** Whether a new channel may have a new token. */
+  readonly renewsHeaders?: boolean;
   open(signal: AbortSignal): Promise<Channel>;
 }
 
@@ -31,6 +38,10 @@ const FLUSH_MS = 500;
 
 export function isNetwork({ kind }: Dialer): boolean {
   return kind === 'websocket' || kind === 'http';
+}
+
+export function labelsOf({ kind }: Dialer): Record<string, string> {
+  return { 'acp.side': 'client', 'acp.transport': kind };
 }
 
 /** Ends a stream behind its unsent output, unless the peer has stopped reading. */

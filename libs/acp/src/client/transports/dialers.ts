@@ -1,6 +1,6 @@
 import type { MessageStream } from '../../transport/message-stream.js';
-import type { AcpTransport, InMemoryTransport } from '../options.js';
-import type { ClientSettings } from '../settings.js';
+import type { AcpTransport, InMemoryTransport } from '../api/options.js';
+import type { ClientSettings } from '../api/settings.js';
 import { type Dialer, memoryDialer } from './channel.js';
 import { networkDialer } from './network.js';
 import { subprocessDialer } from './subprocess.js';

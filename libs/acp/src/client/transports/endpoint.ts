@@ -6,6 +6,8 @@ export interface Endpoint {
   label: string;
   headers: Headers;
   cookies: AcpCookieStore;
+  /** Asks the user's function again, where there is one. */
+  renewHeaders?(this: void, signal?: AbortSignal): Promise<Headers>;
   mask(this: void, text: string): string;
 }
 

@@ -6,9 +6,9 @@ import { PING } from '../../protocol/extensions.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import { fromWebStream } from '../../transport/web-stream.js';
-import type { AcpConnectionError } from '../errors.js';
-import type { ClientLimits } from '../options.js';
-import type { ClientSettings } from '../settings.js';
+import type { AcpConnectionError } from '../api/errors.js';
+import type { ClientLimits } from '../api/options.js';
+import type { ClientSettings } from '../api/settings.js';
 import { type Channel, connectionEnded, endStream } from './channel.js';
 import { describeNetworkError, type Endpoint } from './endpoint.js';
 
@@ -45,6 +45,8 @@ class HttpChannel implements Channel {
   private isEstablished = false;
   private status: number | undefined;
   private pings = 0;
+  /** The headers that took the place of the first ones, after their token had expired. */
+  private renewed: Promise<Headers> | undefined;
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -109,10 +111,22 @@ class HttpChannel implements Channel {
     const isDelete = init.method === 'DELETE';
     const signal = isDelete ? this.abandoned.signal : init.signal;
     try {
-      // A redirect would take the headers to whoever it names.
-      const send = (): Promise<Response> =>
-        fetch(this.endpoint.url, { ...init, signal, redirect: 'manual' });
+      let { renewed } = this;
+      const send = async (): Promise<Response> => {
+        const headers = new Headers(init.headers);
+        for (const [name, value] of (await renewed) ?? []) headers.set(name, value);
+        // A redirect would take the headers to whoever it names.
+        return fetch(this.endpoint.url, { ...init, headers, signal, redirect: 'manual' });
+      };
       let response = await send();
+      const { renewHeaders } = this.endpoint;
+      if (response.status === 401 && this.isEstablished && renewHeaders) {
+        await response.body?.cancel();
+        // Requests that are refused together share one new token.
+        if (this.renewed === renewed) this.renewed = renewHeaders(this.abandoned.signal);
+        ({ renewed } = this);
+        response = await send();
+      }
       for (const pause of CONFLICT_PAUSES_MS) {
         if (init.method !== 'GET' || response.status !== 409) break;
         await response.body?.cancel();

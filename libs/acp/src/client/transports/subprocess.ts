@@ -3,11 +3,12 @@ import { within } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import { ndjsonStream } from '../../transport/ndjson.js';
-import { AcpConnectionError } from '../errors.js';
+import { AcpConnectionError } from '../api/errors.js';
 import { childEnvironment } from '../local/environment.js';
 import { ProcessTree } from '../local/process-tree.js';
-import type { SubprocessTransport } from '../options.js';
-import type { ClientSettings } from '../settings.js';
+import { findProgram, lineEndProblem } from '../local/programs.js';
+import type { SubprocessTransport } from '../api/options.js';
+import type { ClientSettings } from '../api/settings.js';
 import { type Channel, type Dialer, endStream } from './channel.js';
 import { looksSecret, masker } from '../../protocol/secrets.js';
 
@@ -15,6 +16,8 @@ const STDERR_TAIL = 4096;
 const LONGEST_LABEL = 300;
 /** How long an agent has to exit by itself, once its stdin or stdout has ended. */
 const EXIT_MS = 2000;
+/** The exit code of `env` in a script's first line, when it finds no such interpreter. */
+const NOT_FOUND = 127;
 
 export function subprocessDialer(transport: SubprocessTransport, settings: ClientSettings): Dialer {
   const { command, args = [], cwd, env = {} } = transport;
@@ -46,7 +49,7 @@ class Subprocess implements Channel {
     private readonly tree: ProcessTree,
     private readonly command: string,
     readonly mask: (text: string) => string,
-    { onStderr }: SubprocessTransport,
+    private readonly transport: SubprocessTransport,
     { limits, logger }: ClientSettings,
   ) {
     const { stdin, stdout, stderr } = tree.child as ChildProcessWithoutNullStreams;
@@ -55,7 +58,7 @@ class Subprocess implements Channel {
       // More is kept than shown, so that a secret at the cut is still masked whole.
       this.stderr = (this.stderr + text).slice(-4 * STDERR_TAIL);
       try {
-        onStderr?.(text);
+        transport.onStderr?.(text);
       } catch (error) {
         logger.error(`onStderr failed: ${messageOf(error)}`);
       }
@@ -71,16 +74,25 @@ class Subprocess implements Channel {
     let fate = `stopped talking (${reason})`;
     if (signal) fate = `was ended by ${signal}`;
     else if (exitCode !== null) fate = `exited with code ${exitCode}`;
+    if (exitCode === NOT_FOUND) fate += this.whyNotFound();
     const tail = stderr && ` Its stderr ends with:\n${stderr}`;
     const details = { command, exitCode, signal, stderr };
     return new AcpConnectionError(`The agent "${command}" ${fate}.${tail}`, details);
   }
 
-  async close(): Promise<void> {
+  private whyNotFound(): string {
+    const { command, cwd } = this.transport;
+    const problem = lineEndProblem(
+      findProgram(command, childEnvironment(this.transport).PATH, cwd),
+    );
+    return problem ? `: ${problem}` : '';
+  }
+
+  async close(isStuck?: boolean): Promise<void> {
     // Once the agent is gone, nothing says whose its children were.
     this.tree.survey();
     await endStream(this.stream);
-    await within(EXIT_MS, this.tree.finished);
+    if (!isStuck) await within(EXIT_MS, this.tree.finished);
     await this.tree.stop();
   }
 }

@@ -2,8 +2,8 @@ import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
 import { noop, untilAborted } from '../../protocol/async.js';
 import { webSocketStream } from '../../transport/websocket.js';
-import { AcpConnectionError } from '../errors.js';
-import type { ClientSettings } from '../settings.js';
+import { AcpConnectionError } from '../api/errors.js';
+import type { ClientSettings } from '../api/settings.js';
 import { type Channel, connectionEnded, endStream } from './channel.js';
 import { describeNetworkError, type Endpoint } from './endpoint.js';
 

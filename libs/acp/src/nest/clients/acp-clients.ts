@@ -1,8 +1,8 @@
 import { Inject } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
 import { AcpClient } from '../../client/client.js';
-import { ClientCore } from '../../client/core.js';
-import type { AcpClientOptions } from '../../client/options.js';
+import { ClientCore } from '../../client/client-core.js';
+import type { AcpClientOptions } from '../../client/api/options.js';
 import type { Log } from '../../protocol/log.js';
 import {
   type AsyncClientRegistration,

@@ -2,7 +2,7 @@ import { Global, Inject, Injectable, Logger, Module } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { connected } from '../../client/builder.js';
 import type { AcpClient } from '../../client/client.js';
-import type { AcpClientOptions } from '../../client/options.js';
+import type { AcpClientOptions } from '../../client/api/options.js';
 import { nestClient } from './acp-clients.js';
 import { ClientLifecycle, ClientLifecycleModule } from './client-lifecycle.js';
 import type { ClientRegistration } from './named-clients.js';

@@ -1,0 +1,85 @@
+import { noop, within } from '../../protocol/async.js';
+import { AgentStuck } from '../api/errors.js';
+import type { Backpressure } from './backpressure.js';
+import { canRestore } from './capabilities.js';
+import type { AgentConnection } from './connection.js';
+import type { SessionState, SessionTurn } from './session-state.js';
+import type { SessionTable } from './session-table.js';
+
+/** How long an agent that ignored a cancel has to show that it is alive. */
+const PING_MS = 3000;
+
+/**
+ * The cancelled turns that the agent has not ended in time. Their handles have resolved, but the
+ * agent may be frozen, or still at work, and nothing in an update says which turn it is from.
+ */
+export class GivenUpTurns {
+  /** Set until it is known whether the agent is frozen. It never rejects. */
+  checking: Promise<void> | undefined;
+  private readonly connections = new Map<SessionState, AgentConnection>();
+
+  constructor(
+    private readonly turns: ReadonlySet<SessionTurn>,
+    private readonly sessions: SessionTable,
+    private readonly backpressure: Backpressure,
+  ) {}
+
+  has(session: SessionState): boolean {
+    return this.connections.get(session)?.isOpen ?? false;
+  }
+
+  add(session: SessionState, connection: AgentConnection): void {
+    this.connections.set(session, connection);
+    this.checking ??= this.dropIfFrozen(connection).finally(() => (this.checking = undefined));
+  }
+
+  /** The agent has ended the turn after all, or its connection has ended. */
+  delete(session: SessionState, connection: AgentConnection): void {
+    if (this.connections.get(session) === connection) this.connections.delete(session);
+  }
+
+  /**
+   * Call before a session's next prompt. It ends the connection if that costs the other sessions
+   * nothing, so that the prompt gets a new one, and else throws if the session can't be prompted.
+   */
+  clearFor(session: SessionState): void {
+    if (this.connections.size === 0) return;
+    const connection = [...this.connections.values()].find(({ isOpen }) => isOpen);
+    if (!connection) return;
+    const isOwn = this.has(session);
+    const isShared = this.sessions
+      .all()
+      .some((other) => other.attached === connection && !(isOwn && other === session));
+    const isFree = this.runningOn(connection).length === 0 && (canRestore(connection) || !isShared);
+    // A process may run one turn at a time for all its sessions.
+    if (isFree && (isOwn || connection.dialer.kind === 'subprocess')) {
+      void connection.close(new AgentStuck('The agent ignored a cancel, so it was disconnected.'));
+    } else if (isOwn) {
+      throw new AgentStuck(
+        `The agent has not ended the cancelled turn of the session ${session.id}, and restarting ` +
+          'it would harm other sessions. Prompt again later, or start a new session.',
+      );
+    }
+  }
+
+  private async dropIfFrozen(connection: AgentConnection): Promise<void> {
+    const waiting = new AbortController();
+    const pong = connection.ping({ signal: waiting.signal, timeout: Infinity }).catch(noop);
+    const activity = (): number =>
+      this.runningOn(connection).reduce((sum, turn) => sum + turn.updates, 0);
+    const before = activity();
+    do {
+      if (await within(PING_MS, pong)) return;
+    } while (this.backpressure.isHolding);
+    // Some agents never answer a method that they don't know.
+    if (activity() !== before || ![...this.connections.values()].includes(connection)) {
+      return waiting.abort();
+    }
+    const cause = `The agent ignored a cancel and then answered nothing for ${PING_MS} ms`;
+    void connection.close(new AgentStuck(`${cause}, so it was disconnected.`));
+  }
+
+  private runningOn(connection: AgentConnection): SessionTurn[] {
+    return [...this.turns].filter((turn) => turn.isRunning && turn.connection === connection);
+  }
+}
