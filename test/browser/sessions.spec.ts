@@ -37,7 +37,7 @@ describe('connect', () => {
     const whoAmI = (_, { user }) => user.id;
     const { session } = await converse(
       whoAmI,
-      { identify, console: true },
+      { identify },
       { token: ` ${token}\n` },
     );
     await session.prompt('Who?');

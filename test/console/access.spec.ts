@@ -50,13 +50,39 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     await ui.say('Private');
     await ui.shows('Private', 'You are ada');
     await ui.prompt.fill('A private draft');
+    await ui.inspect('Agent');
+    await page.getByLabel('Method').fill('session/list');
+    await ui.button('Send request').click();
+    await page.locator('output').getByText('Private').waitFor();
     await ui.useToken('two');
     await ui.has(ui.sessions, 'Untitled');
     await page.locator('.welcome').waitFor();
     expect(await ui.prompt.inputValue()).toBe('');
+    await ui.has(page.locator('output'), '');
+    expect(await page.getByLabel('Method').inputValue()).toBe('');
+    expect(await page.evaluate('JSON.stringify(sessionStorage)')).not.toContain('private');
     await ui.inspect('Messages');
     await page.getByLabel('Filter messages').fill('private');
     await page.getByText('No messages.').waitFor();
+
+    await ui.prompt.fill('Bob’s draft');
+    await ui.button('Sign out').click();
+    await ui.has(page.getByRole('alert'), 'This agent needs a token.');
+    expect(await page.evaluate('JSON.stringify(sessionStorage)')).not.toMatch(/Bob|two/);
+  });
+
+  it('keeps a draft from the next user where the agent has no store', async () => {
+    const { identify } = tokens({ ada: 'one', bob: 'two' });
+    const { ui, page } = await openConsole(whoAmI, { identify });
+    await ui.has(page.getByRole('alert'), 'This agent needs a token.');
+    await ui.useToken('one');
+    await ui.prompt.fill('A private draft');
+    await ui.useToken('wrong');
+    await page.reload();
+    await ui.has(page.getByRole('alert'), 'The token was not accepted.');
+    await ui.useToken('two');
+    await page.locator('.welcome').waitFor();
+    expect(await ui.prompt.inputValue()).toBe('');
   });
 
   it('asks again when the token expires, and then goes back to the session', async () => {

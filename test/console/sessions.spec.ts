@@ -1,7 +1,14 @@
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
-import { agentWith, openConsole, serve, skipBrowser, stored, visit } from './support/browser.js';
-import { startProxy } from '../support/cuttable-proxy.js';
+import {
+  agentWith,
+  openConsole,
+  serve,
+  skipBrowser,
+  stored,
+  throughProxy,
+  visit,
+} from './support/browser.js';
 
 const echo = (_, turn) => `Echo: ${turn.text}`;
 
@@ -18,13 +25,6 @@ function halting() {
     yield 'Three.';
   }
   return { agent, steps, prompts };
-}
-
-async function throughProxy(agent, acp = {}) {
-  const served = await serve(agent, acp);
-  const proxy = await startProxy(served.address);
-  const ui = await visit(proxy.url);
-  return { ...served, proxy, ui, page: ui.page };
 }
 
 describe.skipIf(skipBrowser)('stored sessions in the console', () => {
@@ -161,7 +161,7 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.shows('Go', 'Well', 'The agent refused to go on.');
   });
 
-  it('gives back a prompt that never arrived', async () => {
+  it('sends a prompt again that never arrived', async () => {
     const { ui, proxy } = await throughProxy(echo, stored());
     await ui.prompt.waitFor();
     proxy.state = 'deaf';
@@ -169,24 +169,25 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.shows('Lost');
     proxy.cut();
     proxy.state = 'up';
-    await ui.shows('The message didn’t reach the agent.');
-    await ui.button('Send').click();
-    await ui.shows(expect.any(String), 'Lost', 'Echo: Lost');
+    await ui.shows('Lost', 'Echo: Lost');
   });
 
-  it('offers a new session when another tab has deleted this one', async () => {
+  it('notices, while idle, that another tab has deleted its session and made one', async () => {
     const { ui, page } = await openConsole(echo, stored());
     await ui.say('Doomed');
     await ui.shows('Doomed', 'Echo: Doomed');
+    await ui.prompt.fill('Hello?');
     const other = await visit(page.url(), page.context());
     await other.shows('Doomed', 'Echo: Doomed');
     other.page.once('dialog', (dialog) => void dialog.accept());
     await other.sessions.hover();
     await other.button('Delete Doomed').click();
     await other.has(other.sessions, 'Untitled');
-    await ui.say('Hello?');
+    await other.say('Newer');
     await page.getByText('The agent no longer has this session.').waitFor();
-    await ui.button('Start a new session').waitFor();
+    await ui.has(ui.sessions, 'Newer', 'Doomed');
+    await ui.button('Start a new session').click();
+    await expect.poll(() => ui.prompt.inputValue()).toBe('Hello?');
   });
 
   it('says so if the address names a session that is gone', async () => {
@@ -231,7 +232,7 @@ describe.skipIf(skipBrowser)('the console without a store', () => {
     await ui.has(page.getByRole('alert'), 'The server can’t be reached.');
     proxy.state = 'up';
     await page.getByText('This session ended with its connection').waitFor();
-    await ui.shows('Count', 'One.');
+    await ui.shows('Count', 'One.', 'The turn ended with its connection.');
     await ui.has(page.locator('.tool .status'), 'Not finished');
     await ui.button('Start a new session').click();
     await ui.shows();

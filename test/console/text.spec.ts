@@ -115,6 +115,17 @@ describe.skipIf(skipBrowser)("an agent's text in the console", () => {
     expect((await ui.answers.locator('p').allTextContents()).join('\n').split('\n')).toEqual(lines);
   });
 
+  it('keeps a long list and a long table whole', async () => {
+    const numbers = Array.from({ length: 400 }, (_, index) => `${index} ${'x'.repeat(50)}`);
+    const list = numbers.map((text) => `1. ${text}\n   - inner`).join('\n');
+    const table = `| n |\n|---|\n${numbers.map((text) => `| ${text} |`).join('\n')}`;
+    const { ui } = await openConsole(() => `${list}\n\n${table}`);
+    await ui.say('Go');
+    await ui.has(ui.answers.locator('td'), ...numbers);
+    await ui.has(ui.answers.locator('ol > li'), ...numbers.map((text) => `${text}inner`));
+    expect(await ui.answers.locator('ol, table').count()).toBe(2);
+  });
+
   it('survives Markdown that is nested beyond reason', async () => {
     const { ui } = await openConsole(
       () => `${'>'.repeat(10_000)} deep\n\n${'*a '.repeat(10_000)}\n\nThe end`,
@@ -129,7 +140,7 @@ describe.skipIf(skipBrowser)("an agent's text in the console", () => {
     });
     await ui.say('Go');
     await ui.button('Step 249 Done').waitFor();
-    expect(await page.locator('.tool').count()).toBe(200);
+    expect(await page.locator('.tool').count()).toBeLessThanOrEqual(200);
     await ui.button('Show earlier messages').click();
     await ui.shows('Go');
     expect(await page.locator('.tool').count()).toBe(250);

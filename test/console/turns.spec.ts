@@ -57,12 +57,12 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.has(page.locator('figcaption'), 'a.txt+2−1');
     expect(await page.title()).toMatch(/^● /);
     await ui.button('Reject').click();
-    await ui.has(page.locator('.tool .status'), 'Failed');
+    await ui.has(page.locator('.tool .status'), 'Refused');
     await page.getByText('No files yet.').waitFor();
 
     await ui.say('Again');
     await ui.button('Allow').click();
-    await ui.has(page.locator('.tool .status'), 'Failed', 'Done');
+    await ui.has(page.locator('.tool .status'), 'Refused', 'Done');
     expect(await page.getByLabel('Text of a.txt').inputValue()).toBe('one\n2\nthree\n');
   });
 
@@ -82,6 +82,50 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.has(page.locator('.tool .markdown'), 'Found 3');
     await ui.button('Input').click();
     await ui.has(page.locator('.tool pre'), '{\n  "query": "cats"\n}');
+  });
+
+  it('shows the output of a command that the agent ran itself, as Codex reports it', async () => {
+    const { ui, page } = await openConsole(async (_, turn) => {
+      const send = (sessionUpdate, fields) =>
+        turn.sendUpdate({ sessionUpdate, toolCallId: 'c', ...fields });
+      await send('tool_call', {
+        title: 'ls',
+        kind: 'execute',
+        _meta: { terminal_info: { terminal_id: 'c' } },
+      });
+      for (const data of ['\x1b[32ma.txt\x1b[0m\n', '<b>.txt\n'])
+        await send('tool_call_update', {
+          _meta: { terminal_output_delta: { terminal_id: 'c', data } },
+        });
+      await send('tool_call_update', {
+        status: 'completed',
+        _meta: { terminal_exit: { terminal_id: 'c', exit_code: 0 } },
+      });
+    });
+    await ui.say('List');
+    await ui.has(page.locator('.terminal > *'), 'a.txt\n<b>.txt', 'Exit code 0');
+  });
+
+  it('shows nothing of an earlier turn’s plan, or of its call with the same id', async () => {
+    const { ui, page } = await openConsole(async (_, turn) => {
+      if (turn.text === 'Ask')
+        return String(await turn.askPermission({ toolCallId: 'c', title: 'Delete b' }));
+      await turn.sendPlan(['Never done']);
+      const content = [{ type: 'diff', path: '/a', oldText: 'old', newText: 'new' }];
+      await turn.sendUpdate({
+        sessionUpdate: 'tool_call',
+        toolCallId: 'c',
+        title: 'Edit a',
+        status: 'completed',
+        content,
+      });
+    });
+    await ui.say('Edit');
+    await page.locator('.plan').waitFor();
+    await ui.say('Ask');
+    await ui.has(page.locator('.question h3'), 'Delete b');
+    await ui.has(page.locator('.question .diff, .plan'));
+    await ui.has(page.locator('.tool ins'), 'new');
   });
 
   it('stops a turn, and answers its open question with no', async () => {
@@ -108,15 +152,9 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     const { ui, page } = await openConsole(
       async (_, turn) => `${await turn.askPermission('One?')} ${await turn.askPermission('Two?')}`,
     );
-    const doubleClick = async (name, next) => {
-      await ui.button(name).click();
-      await next.waitFor();
-      await page.mouse.down({ clickCount: 2 });
-      await page.mouse.up({ clickCount: 2 });
-    };
     await ui.prompt.fill('Go');
-    await doubleClick('Send', page.getByText('One?'));
-    await doubleClick('Allow', page.getByText('Two?'));
+    await ui.doubleClick(ui.button('Send'), page.getByText('One?'));
+    await ui.doubleClick(ui.button('Allow'), page.getByText('Two?'));
     await ui.button('Reject').click();
     await ui.shows('Go', 'true false');
   });
@@ -129,7 +167,7 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.say('Long');
     await ui.shows('Long', 'The agent reached its limit of tokens.');
     await ui.say('Fail');
-    await ui.shows('Long', expect.any(String), 'Fail', 'Slow down (429 {"retry":3})');
+    await ui.has(ui.page.locator('.notice.error'), 'Slow down (429 {"retry":3})');
     expect(await ui.prompt.inputValue()).toBe('Fail');
   });
 

@@ -1,8 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { REFUSED } from '../../acp/src/protocol/extensions.js';
 import { Transcript, type TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
 import type { Notice } from './api.js';
-
-const REFUSED = 'nestjs-acp/refused';
 
 /** A session's history as this page has it. */
 export class Conversation {

@@ -1,10 +1,12 @@
-import './no-eval.js';
 import { options, render } from 'preact';
 import { AgentConsole } from './model/agent-console.js';
 import { App } from './view/app.js';
+import { ignoreRepeats } from './view/repeats.js';
 
 // However fast an agent streams, the page is drawn once a frame.
 options.debounceRendering = (draw) => requestAnimationFrame(draw);
+
+ignoreRepeats();
 
 const app = new AgentConsole();
 render(<App app={app} />, document.getElementById('console')!);

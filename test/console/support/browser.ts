@@ -2,6 +2,7 @@ import { AcpAgentBuilder, memoryStore } from 'nestjs-acp';
 import { type Browser, type BrowserContext, chromium, type Page } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
 import { startApp } from '../../support/app.js';
+import { startProxy } from '../../support/cuttable-proxy.js';
 import { executablePath } from './chromium.js';
 
 export { skipBrowser } from './chromium.js';
@@ -66,6 +67,14 @@ export async function openConsole(agent, acp = {}, profile = {}) {
   return { ...served, ui, page: ui.page };
 }
 
+/** The same, behind a network that can be cut. */
+export async function throughProxy(agent, acp = {}) {
+  const served = await serve(agent, acp);
+  const proxy = await startProxy(served.address);
+  const ui = await visit(proxy.url);
+  return { ...served, proxy, ui, page: ui.page };
+}
+
 /** The console as its user sees it. */
 export class ConsolePage {
   constructor(readonly page: Page) {}
@@ -109,6 +118,19 @@ export class ConsolePage {
     if (!(await this.page.getByRole('tablist').isVisible()))
       await this.button('Files and raw messages').click();
     await this.page.getByRole('tab', { name: tab }).click();
+  }
+
+  /** The second click comes once `next` is on screen, and may be pressed. */
+  async doubleClick(target, next) {
+    await target.click();
+    await next.waitFor();
+    await this.page.locator('[data-unseen]').waitFor({ state: 'detached' });
+    await this.page.mouse.down({ clickCount: 2 });
+    await this.page.mouse.up({ clickCount: 2 });
+  }
+
+  async holds(text: string) {
+    await expect.poll(() => this.prompt.inputValue()).toBe(text);
   }
 
   async useToken(token: string) {

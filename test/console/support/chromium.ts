@@ -1,22 +1,22 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
-
-export const executablePath =
-  process.env.CHROMIUM ||
+const onPath = (...names: string[]) =>
   (process.env.PATH ?? '')
     .split(delimiter)
-    .flatMap((folder) => NAMES.map((name) => join(folder, name)))
+    .flatMap((folder) => names.map((name) => join(folder, name)))
     .find((path) => existsSync(path));
+
+export const executablePath =
+  process.env.CHROMIUM || onPath('chromium', 'chromium-browser', 'google-chrome');
+export const firefoxPath = process.env.FIREFOX || onPath('firefox-esr', 'firefox');
 
 /** For `describe.skipIf`. With REQUIRE_CHROMIUM set, as in CI, a missing browser fails the tests. */
 export const skipBrowser = !executablePath && !process.env.REQUIRE_CHROMIUM;
+export const skipFirefox = !firefoxPath && !process.env.REQUIRE_FIREFOX;
 
 /** Vitest's global set-up: says once what the run leaves out. */
 export function setup() {
-  if (!skipBrowser) return;
-  console.warn(
-    "Skipping the console's browser tests: no chromium on PATH, and CHROMIUM is not set.",
-  );
+  if (skipBrowser) console.warn('Skipping the browser tests: no chromium on PATH or in CHROMIUM.');
+  if (skipFirefox) console.warn('Skipping the Firefox test: no firefox on PATH or in FIREFOX.');
 }

@@ -98,3 +98,6 @@ export const TURN_ORDER = {
   /** In the `_meta` of `session/prompt`, with the value `true`: wait where it would be refused. */
   queue: 'nestjs-acp/queue',
 } as const;
+
+/** In the `_meta` of a failed tool call, with the value `true`: permission for it was not given. */
+export const REFUSED = 'nestjs-acp/refused';

@@ -2,8 +2,30 @@ import type { ContentBlock, PromptCapabilities } from '@agentclientprotocol/sdk'
 
 const LARGEST = 10 * 2 ** 20;
 
+export interface Attachment {
+  block: ContentBlock;
+  name: string;
+  /** Its size in a message. */
+  bytes: number;
+}
+
+export function attachmentOf(block: ContentBlock, name = nameOf(block)): Attachment {
+  return { block, name, bytes: new Blob([JSON.stringify(block)]).size };
+}
+
+export function nameOf(block: ContentBlock): string {
+  if (block.type !== 'resource') return block.type;
+  const { uri } = block.resource;
+  const name = uri.split('/').at(-1) || uri;
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
+
 /** A file from the user's disk or clipboard, as the kind of block that the agent takes. */
-export async function attachmentOf(file: File, takes: PromptCapabilities): Promise<ContentBlock> {
+export async function blockOf(file: File, takes: PromptCapabilities): Promise<ContentBlock> {
   if (file.size > LARGEST) throw new Error(`${file.name} is larger than 10 MiB.`);
   const mimeType = file.type;
   if (takes.image && mimeType.startsWith('image/'))

@@ -1,104 +1,126 @@
-import * as acp from '@agentclientprotocol/sdk';
+import type * as acp from '@agentclientprotocol/sdk';
 import { signal } from '@preact/signals';
+import {
+  type AcpConnectionError,
+  type AgentSnapshot,
+  type BrowserAgent,
+  connect,
+} from 'nestjs-acp/browser';
 import { RECONNECT } from '../../../acp/src/protocol/extensions.js';
 import { describe } from './errors.js';
-import { openSocket, Refused, type Socket } from './socket.js';
+import { pageAddress, type Refusal, whyRefused } from './refusal.js';
+import { userStorage } from './remembered.js';
+import type { ScratchFiles } from './scratch-files.js';
 import { WireLog } from './wire-log.js';
 
 /** The package's, which the build fills in. */
 declare const VERSION: string;
 
-const FIRST_RETRY = 250;
-const LONGEST_RETRY = 10_000;
-
-const INITIALIZE: acp.InitializeRequest = {
-  protocolVersion: acp.PROTOCOL_VERSION,
-  clientInfo: { name: 'nestjs-acp-console', title: 'ACP console', version: VERSION },
-  clientCapabilities: {
-    fs: { readTextFile: true, writeTextFile: true },
-    elicitation: { form: {}, url: {} },
-    session: { configOptions: { boolean: {} }, notices: {} },
-    _meta: { [RECONNECT.capability]: true },
-  },
-};
-
-/** One initialized connection. */
-export interface Connection {
-  agent: acp.ClientContext;
-  capabilities: acp.AgentCapabilities;
-  /** Aborts when the connection ends. */
-  signal: AbortSignal;
-}
-
-/** Keeps a connection to the agent, and makes a new one when it is lost. */
+/** The agent under one token, and why it can't be reached. */
 export class Link {
   readonly log = new WireLog();
-  readonly connection = signal<Connection | undefined>(undefined);
-  /** The latest answer to `initialize`. It outlasts its connection. */
-  readonly greeting = signal<acp.InitializeResponse | undefined>(undefined);
-  readonly problem = signal<Refused | undefined>(undefined);
-  private attempt: AbortController | undefined;
+  readonly state = signal<AgentSnapshot | undefined>(undefined);
+  readonly problem = signal<Refusal | undefined>(undefined);
+  private client: BrowserAgent | undefined;
+  private current: AbortController | undefined;
+  private token = '';
+  /** Set while only the user can say that another attempt is worth making. */
+  private release: ((retries: true) => void) | undefined;
 
   constructor(
-    private readonly client: acp.ClientApp,
+    private readonly files: ScratchFiles,
     private readonly onConnect: () => void,
   ) {}
 
+  /** The agent, while it is connected. */
+  get agent(): BrowserAgent | undefined {
+    return this.state.value?.status === 'connected' ? this.client : undefined;
+  }
+
+  /** The latest answer to `initialize`. It outlasts its connection. */
+  get greeting(): acp.InitializeResponse | undefined {
+    return this.state.value?.info;
+  }
+
+  get capabilities(): acp.AgentCapabilities {
+    return this.greeting?.agentCapabilities ?? {};
+  }
+
+  /** Such an agent also keeps each user's sessions from the others. */
+  get hasStore(): boolean {
+    return Boolean(this.capabilities._meta?.[RECONNECT.capability]);
+  }
+
+  get canRestore(): boolean {
+    return Boolean(this.capabilities.loadSession || this.offers('resume'));
+  }
+
+  get canSteer(): boolean {
+    return Object(this.greeting?._meta?.steering).supported === true;
+  }
+
+  offers(feature: 'list' | 'delete' | 'resume' | 'title'): boolean {
+    return Boolean(Object(this.capabilities.sessionCapabilities)[feature]);
+  }
+
   /** Ends the connection, if there is one, and starts over. */
   connect(token: string): void {
-    this.attempt?.abort();
-    this.attempt = new AbortController();
-    this.connection.value = undefined;
-    this.problem.value = undefined;
-    void this.keepConnected(token, this.attempt.signal);
+    this.current?.abort();
+    const { signal } = (this.current = new AbortController());
+    this.token = token;
+    this.client = this.release = this.state.value = this.problem.value = undefined;
+    connect({
+      url: pageAddress(),
+      token,
+      signal,
+      storage: userStorage,
+      retry: (error) => this.explain(error, signal),
+      clientInfo: { name: 'nestjs-acp-console', title: 'ACP console', version: VERSION },
+      capabilities: { fs: { readTextFile: true, writeTextFile: true } },
+      onRequest: {
+        'fs/read_text_file': (params: acp.ReadTextFileRequest) => ({
+          content: this.files.read(params),
+        }),
+        'fs/write_text_file': ({ path, content }: acp.WriteTextFileRequest) =>
+          this.files.write(path, content),
+      },
+      onMessage: (direction, text, message) => this.log.record(direction, text, message),
+    }).then(
+      (agent) => this.follow(agent, signal),
+      (error: unknown) => {
+        if (!signal.aborted) this.problem.value = { reason: 'forbidden', message: describe(error) };
+      },
+    );
   }
 
-  private async keepConnected(token: string, replaced: AbortSignal): Promise<void> {
-    for (let delay = FIRST_RETRY; !replaced.aborted; delay = Math.min(delay * 2, LONGEST_RETRY)) {
-      const start = Date.now();
-      const problem = await this.serve(token, replaced).catch((error: unknown) =>
-        error instanceof Refused ? error : new Refused('unreachable', describe(error)),
-      );
+  tryAgain(): void {
+    if (!this.client) return this.connect(this.token);
+    this.release?.(true);
+    this.client.retryNow();
+  }
+
+  private follow(agent: BrowserAgent, replaced: AbortSignal): void {
+    const update = (): void => {
       if (replaced.aborted) return;
-      this.connection.value = undefined;
-      this.problem.value = problem;
-      if (problem.reason !== 'unreachable') return;
-      if (Date.now() - start > LONGEST_RETRY) delay = FIRST_RETRY;
-      await new Promise((resolve) => setTimeout(resolve, delay));
-    }
-  }
-
-  /** Lasts as long as one connection does. */
-  private async serve(token: string, replaced: AbortSignal): Promise<Refused> {
-    const socket = await openSocket(token, this.log);
-    const connection = this.client.connect(socket.stream);
-    const close = (): void => connection.close();
-    replaced.addEventListener('abort', close);
-    try {
-      replaced.throwIfAborted();
-      const { agent, signal } = connection;
-      const greeting = await greet(connection, socket);
-      this.greeting.value = greeting;
+      const wasConnected = Boolean(this.agent);
+      this.client = agent;
+      this.state.value = agent.getSnapshot();
+      if (wasConnected || !this.agent) return;
       this.problem.value = undefined;
-      this.connection.value = { agent, signal, capabilities: greeting.agentCapabilities ?? {} };
       this.onConnect();
-      await connection.closed;
-    } finally {
-      replaced.removeEventListener('abort', close);
-      socket.close();
-    }
-    return new Refused('unreachable', await socket.closed);
+    };
+    agent.subscribe(update);
+    update();
   }
-}
 
-async function greet(
-  { agent, signal }: acp.ClientConnection,
-  socket: Socket,
-): Promise<acp.InitializeResponse> {
-  try {
-    return await agent.request('initialize', INITIALIZE);
-  } catch (error) {
-    if (signal.aborted) throw new Refused('unreachable', await socket.closed);
-    throw new Refused('forbidden', `The agent refused to initialize: ${describe(error)}`);
+  private async explain(error: AcpConnectionError, replaced: AbortSignal): Promise<boolean> {
+    let problem: Refusal = { reason: 'unreachable', message: error.message };
+    if (error.cause) {
+      const message = `The agent refused to initialize: ${describe(error.cause)}`;
+      problem = { reason: 'forbidden', message };
+    } else if (error.closeCode === undefined) problem = await whyRefused(this.token);
+    if (replaced.aborted) return false;
+    this.problem.value = problem;
+    return problem.reason === 'unreachable' || new Promise((resolve) => (this.release = resolve));
   }
 }

@@ -19,3 +19,22 @@ export function remembered(storage: Storage, name: string, initial = ''): Signal
   });
   return text;
 }
+
+/** What this tab keeps that is not its user's own. */
+const NOT_THE_USERS = ['token', 'inspector'].map(storageKey);
+
+/** The tab's storage for the client's undelivered prompts, which `forgetWriting` empties too. */
+export const userStorage = {
+  getItem: (name: string) => sessionStorage.getItem(storageKey(name)),
+  setItem: (name: string, text: string) => sessionStorage.setItem(storageKey(name), text),
+  removeItem: (name: string) => sessionStorage.removeItem(storageKey(name)),
+};
+
+/** Deletes all that the user wrote in this tab: drafts, forms and undelivered prompts. */
+export function forgetWriting(): void {
+  for (const key of Object.keys(sessionStorage)) {
+    if (key.startsWith(storageKey('')) && !NOT_THE_USERS.includes(key)) {
+      sessionStorage.removeItem(key);
+    }
+  }
+}

@@ -1,4 +1,6 @@
-import { type ReadTextFileRequest, RequestError } from '@agentclientprotocol/sdk';
+import type { ReadTextFileRequest } from '@agentclientprotocol/sdk';
+import { RequestError } from 'nestjs-acp/browser';
+import { INTERNAL, NOT_FOUND } from './errors.js';
 import { storageKey } from './remembered.js';
 import { Watched } from './watched.js';
 
@@ -25,7 +27,8 @@ export class ScratchFiles {
 
   read({ path, line, limit }: ReadTextFileRequest): string {
     const text = this.textOf(path);
-    if (text === undefined) throw RequestError.resourceNotFound(path);
+    if (text === undefined)
+      throw new RequestError(NOT_FOUND, `Resource not found: ${path}`, { uri: path });
     const start = Math.max((line ?? 1) - 1, 0);
     return text
       .split(/(?<=\n)/)
@@ -37,7 +40,7 @@ export class ScratchFiles {
     try {
       this.storage.value.setItem(this.prefix + normalized(path), text);
     } catch {
-      throw new RequestError(-32603, `The browser’s storage has no room for ${path}.`);
+      throw new RequestError(INTERNAL, `The browser’s storage has no room for ${path}.`);
     }
     this.storage.changed();
   }

@@ -1,56 +1,88 @@
-import type * as acp from '@agentclientprotocol/sdk';
 import { signal } from '@preact/signals';
-import type { Connection } from './link.js';
-import type { Session } from './session.js';
+import type { BrowserAgent, ListedSession } from 'nestjs-acp/browser';
+import { Session } from './session.js';
+
+const PAGE = 50;
+
+const timeOf = (updatedAt: string | null | undefined): number => Date.parse(updatedAt ?? '') || 0;
 
 /** The sessions that the agent lists, together with those that this page has opened. */
 export class SessionList {
+  readonly hasMore = signal(false);
   private readonly known = signal<ReadonlyMap<string, Session>>(new Map());
-  /** Where the agent's list goes on. */
-  readonly cursor = signal<string | undefined>(undefined);
-  private isPaging = false;
+  private limit = PAGE;
+  /** Each session's time in its last listing. Some agents list none before its first prompt. */
+  private readonly listed = new WeakMap<Session, number>();
+  /** Counts what makes a listing that is on its way out of date. */
+  private edition = 0;
 
-  constructor(private readonly create: (id: string, cwd: string) => Session) {}
+  constructor(private readonly onChange: (session: Session) => void) {}
 
   /** The latest first. */
   get all(): Session[] {
-    const time = ({ updatedAt }: Session): number => Date.parse(updatedAt.value ?? '') || 0;
+    const time = ({ updatedAt }: Session): number => timeOf(updatedAt.value);
     return [...this.known.value.values()].sort((a, b) => time(b) - time(a));
   }
 
-  get(id: string): Session | undefined {
-    return this.known.value.get(id);
-  }
-
-  add(id: string, cwd: string): Session {
-    const session = this.create(id, cwd);
-    this.known.value = new Map(this.known.value).set(id, session);
+  /** The known session with this id, or else a new entry for it. */
+  entry(id: string, cwd: string): Session {
+    const session = this.known.value.get(id) ?? new Session(id, cwd, this.onChange);
+    if (!this.known.value.has(id)) this.known.value = new Map(this.known.value).set(id, session);
     return session;
   }
 
   remove(session: Session): void {
+    this.outdate();
+    session.release();
     this.known.value = new Map([...this.known.value].filter(([, other]) => other !== session));
   }
 
   clear(): void {
+    this.outdate();
+    for (const session of this.known.value.values()) session.release();
     this.known.value = new Map();
-    this.cursor.value = undefined;
-    this.isPaging = false;
+    this.hasMore.value = false;
+    this.limit = PAGE;
   }
 
-  /** Reads the agent's first page, or the one at `cursor`. */
-  async fetch({ agent, capabilities }: Connection, cursor?: string): Promise<void> {
-    if (!capabilities.sessionCapabilities?.list) return;
-    const page: acp.ListSessionsResponse = await agent.request('session/list', { cursor });
+  outdate(): void {
+    this.edition++;
+  }
+
+  showMore(): void {
+    this.outdate();
+    this.limit += PAGE;
+  }
+
+  /** Reads the agent's list again, and gives the sessions that have been deleted from it. */
+  async refresh(agent: BrowserAgent): Promise<Session[]> {
+    const missing = await this.read(agent);
+    if (missing.length === 0) return [];
+    // A session that changes while the pages are read can slip between them.
+    return (await this.read(agent)).filter((session) => missing.includes(session));
+  }
+
+  private async read(agent: BrowserAgent): Promise<Session[]> {
+    const { edition, limit } = this;
+    const expected = this.all.filter((session) => this.listed.has(session));
+    const listing = await agent.listSessions({ limit });
+    if (edition !== this.edition) return [];
+    this.take(listing);
+    this.hasMore.value = listing.length === limit;
+    const ids = new Set(listing.map(({ id }) => id));
+    // One that is older than all of these may be further down the list.
+    const oldest = this.hasMore.value ? timeOf(listing.at(-1)!.updatedAt) : -1;
+    return expected.filter((it) => !ids.has(it.id) && this.listed.get(it)! > oldest);
+  }
+
+  private take(listing: ListedSession[]): void {
     const known = new Map(this.known.value);
-    for (const { sessionId, cwd, title, updatedAt } of page.sessions) {
-      const session = known.get(sessionId) ?? this.create(sessionId, cwd);
-      if (title) session.title.value = title;
-      if (updatedAt) session.updatedAt.value = updatedAt;
-      known.set(sessionId, session);
+    for (const info of listing) {
+      const session = known.get(info.id) ?? new Session(info.id, info.cwd, this.onChange);
+      session.takeListing(info);
+      this.listed.set(session, timeOf(info.updatedAt));
+      known.set(info.id, session);
     }
     this.known.value = known;
-    if (cursor || !this.isPaging) this.cursor.value = page.nextCursor ?? undefined;
-    this.isPaging ||= Boolean(cursor);
   }
 }

@@ -1,3 +1,4 @@
+import { PING } from '../../../acp/src/protocol/extensions.js';
 import { Watched } from './watched.js';
 
 const KEPT_MESSAGES = 500;
@@ -30,6 +31,10 @@ interface Envelope {
 export class WireLog {
   private readonly kept = new Watched<WireMessage[]>([]);
   private count = 0;
+  /** The requests that the page sends by the clock. They would push all others out. */
+  private readonly routine = new Set<unknown>();
+  /** While set, a `session/list` is such a request. */
+  isPolling = false;
   private readonly unanswered = {
     sent: new Map<unknown, string>(),
     received: new Map<unknown, string>(),
@@ -40,6 +45,10 @@ export class WireLog {
   }
 
   record(direction: Direction, text: string, { id, method, params, error }: Envelope): void {
+    const isRoutine = method === PING || (method === 'session/list' && this.isPolling);
+    if (isRoutine) return void this.routine.add(id);
+    if (direction === 'received' && method === undefined && this.routine.delete(id)) return;
+    if (direction === 'sent' && method !== undefined) this.routine.delete(id);
     let detail = params?.update?.sessionUpdate ?? (id === undefined ? '' : `#${id}`);
     if (method === undefined) {
       const requests = this.unanswered[direction === 'sent' ? 'received' : 'sent'];

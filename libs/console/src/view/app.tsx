@@ -9,23 +9,26 @@ import { Inspector } from './inspector/inspector.js';
 import { Layout } from './layout.js';
 import { Sidebar } from './sidebar.js';
 import { SignIn } from './sign-in.js';
+import { Title } from './title.js';
 
 export function App({ app }: { app: AgentConsole }): VNode {
   const layout = useMemo(() => new Layout(), []);
-  const session = app.current.value;
+  const session = app.workspace.current.value;
   const showsSessions = layout.showsSessions.value;
   const showsInspector = layout.inspector.value === 'open';
 
   useSignalEffect(() => {
-    const mark = app.questions.open.value.length > 0 ? '● ' : '';
-    document.title = `${mark}${app.link.greeting.value ? `${app.agentName} · ` : ''}ACP console`;
+    const isAsked =
+      app.link.state.value?.questions.length ||
+      app.workspace.sessions.all.some(({ status }) => status === 'waiting');
+    document.title = `${isAsked ? '● ' : ''}${app.link.greeting ? `${app.agentName} · ` : ''}ACP console`;
   });
   useLayoutEffect(() => {
     const onKeyDown = (event: KeyboardEvent): void => {
       if (event.key !== 'Escape' || event.defaultPrevented || event.isComposing) return;
       if (layout.showsSessions.value) layout.showSessions(false);
       else if (document.activeElement?.closest('.inspector')) layout.showInspector(false);
-      else if (app.current.value?.turn.value) app.current.value.stop();
+      else if (!document.activeElement?.matches('input, select, textarea:not(#prompt)')) stop(app);
     };
     addEventListener('keydown', onKeyDown);
     return () => removeEventListener('keydown', onKeyDown);
@@ -44,10 +47,15 @@ export function App({ app }: { app: AgentConsole }): VNode {
             aria-expanded={showsSessions}
             onClick={() => layout.showSessions(true)}
           />
-          <h2 class="title">{session ? session.title.value || 'New session' : 'Console'}</h2>
+          {session ? (
+            <Title key={session} app={app} session={session} />
+          ) : (
+            <h2 class="title">Console</h2>
+          )}
           <Status app={app} />
           <IconButton
             icon="theme"
+            data-toggle
             label="Switch between light and dark"
             onClick={() => layout.switchTheme()}
           />
@@ -60,13 +68,17 @@ export function App({ app }: { app: AgentConsole }): VNode {
           />
         </header>
         <Alerts app={app} />
-        {app.questions.of(undefined).map((question) => (
-          <QuestionView key={question.key} question={question} />
+        {app.link.state.value?.questions.map((question) => (
+          <QuestionView
+            key={question.id}
+            question={question}
+            answer={(id, given) => app.link.agent?.answer(id, given) ?? false}
+          />
         ))}
-        {app.isSigningIn ? (
+        {app.signInReason !== undefined ? (
           <SignIn app={app} />
         ) : (
-          session && <Conversation key={session.id} app={app} session={session} />
+          session && <Conversation key={session} app={app} session={session} />
         )}
       </main>
       {showsInspector && (
@@ -74,6 +86,11 @@ export function App({ app }: { app: AgentConsole }): VNode {
       )}
     </div>
   );
+}
+
+function stop({ workspace }: AgentConsole): void {
+  const session = workspace.current.value;
+  if (session?.isRunning) session.handle.value?.cancel();
 }
 
 /** Screen readers hear this change, and not every chunk. */
@@ -86,14 +103,14 @@ function Status({ app }: { app: AgentConsole }): VNode {
   );
 }
 
-function statusOf({ link, current, questions }: AgentConsole): [tone: string, text: string] {
+function statusOf({ link, workspace }: AgentConsole): [tone: string, text: string] {
   const problem = link.problem.value;
-  const session = current.value;
+  const session = workspace.current.value;
   if (problem)
     return problem.reason === 'unreachable' ? ['busy', 'Reconnecting'] : ['off', 'Not connected'];
-  if (!link.connection.value) return ['busy', 'Connecting'];
-  if (session && questions.of(session.id).length > 0) return ['busy', 'Waiting for you'];
-  return ['on', session?.turn.value ? 'Working' : 'Connected'];
+  if (!link.agent) return ['busy', 'Connecting'];
+  if (session?.status === 'waiting') return ['busy', 'Waiting for you'];
+  return ['on', session?.isRunning ? 'Working' : 'Connected'];
 }
 
 function Alerts({ app }: { app: AgentConsole }): VNode {
@@ -103,15 +120,19 @@ function Alerts({ app }: { app: AgentConsole }): VNode {
       {problem && problem.reason !== 'token' && (
         <div class="alert">
           <p role="alert">{problem.message}</p>
-          <button type="button" class="button" onClick={() => app.reconnect()}>
+          <button type="button" class="button" onClick={() => app.link.tryAgain()}>
             Try again
           </button>
         </div>
       )}
-      {app.alert.value && (
+      {app.workspace.alert.value && (
         <div class="alert">
-          <p role="alert">{app.alert.value}</p>
-          <IconButton icon="close" label="Dismiss" onClick={() => (app.alert.value = '')} />
+          <p role="alert">{app.workspace.alert.value}</p>
+          <IconButton
+            icon="close"
+            label="Dismiss"
+            onClick={() => (app.workspace.alert.value = '')}
+          />
         </div>
       )}
     </>

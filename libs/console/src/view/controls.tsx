@@ -67,11 +67,6 @@ export function isTouchScreen(): boolean {
   return matchMedia('(pointer: coarse)').matches;
 }
 
-/** The second half of a double click, which must not press the button that took the first one's place. */
-export function isRepeat({ detail }: MouseEvent): boolean {
-  return detail > 1;
-}
-
 export function focusComposer(): void {
   // On a touch screen, focus would bring up a keyboard that covers the conversation.
   if (!isTouchScreen()) document.getElementById('prompt')?.focus();

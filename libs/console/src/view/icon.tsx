@@ -34,7 +34,7 @@ export type IconName = keyof typeof PATHS;
 export function Icon({ name }: { name: IconName }): VNode {
   return (
     <svg class={`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true">
-      <path d={PATHS[name]} />
+      <path d={PATHS[name] ?? PATHS.other} />
     </svg>
   );
 }
@@ -42,7 +42,7 @@ export function Icon({ name }: { name: IconName }): VNode {
 type IconButtonProps = { icon: IconName; label: string } & Pick<
   ComponentProps<'button'>,
   'onClick' | 'aria-expanded' | 'disabled' | 'id'
->;
+> & { 'data-toggle'?: boolean };
 
 export function IconButton({ icon, label, ...rest }: IconButtonProps): VNode {
   return (

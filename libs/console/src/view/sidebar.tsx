@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import { folder } from '../model/address.js';
 import type { AgentConsole } from '../model/agent-console.js';
 import { isAbsolute } from '../model/scratch-files.js';
 import type { Session } from '../model/session.js';
@@ -16,8 +17,13 @@ interface Props {
 }
 
 export function Sidebar({ app, close }: Props): VNode {
-  const { connection, greeting } = app.link;
-  const cursor = app.sessions.cursor.value;
+  const { agent, greeting } = app.link;
+  const { workspace } = app;
+  const { sessions } = workspace;
+  const showMore = (): void => {
+    sessions.showMore();
+    void workspace.refresh();
+  };
   const now = useNow();
   const go = (work: Promise<void>): void => {
     close();
@@ -29,31 +35,31 @@ export function Sidebar({ app, close }: Props): VNode {
         <span class="logo">
           <Icon name="logo" />
         </span>
-        <h1 class="title">{greeting.value ? app.agentName : 'ACP console'}</h1>
-        <span class="muted version">{greeting.value?.agentInfo?.version}</span>
+        <h1 class="title">{greeting ? app.agentName : 'ACP console'}</h1>
+        <span class="muted version">{greeting?.agentInfo?.version}</span>
         <IconButton id="close-sessions" icon="close" label="Close the sessions" onClick={close} />
       </div>
       <button
         type="button"
         class="button new"
-        disabled={!connection.value}
-        onClick={() => go(app.newSession())}
+        disabled={!agent}
+        onClick={() => go(workspace.newSession())}
       >
         <Icon name="plus" /> New session
       </button>
       <ul class="items">
-        {app.sessions.all.map((session) => (
+        {sessions.all.map((session) => (
           <Item
             key={session.id}
             app={app}
             session={session}
             now={now}
-            open={() => go(app.open(session))}
+            open={() => go(workspace.open(session))}
           />
         ))}
-        {cursor && (
+        {sessions.hasMore.value && (
           <li>
-            <button type="button" class="more" onClick={() => void app.listSessions(cursor)}>
+            <button type="button" class="more" onClick={showMore}>
               Show older sessions
             </button>
           </li>
@@ -63,14 +69,14 @@ export function Sidebar({ app, close }: Props): VNode {
         <label class="field">
           Folder for new sessions
           <input
-            defaultValue={app.cwd.value}
+            defaultValue={folder.value}
             spellcheck={false}
             autocapitalize="off"
-            onChange={({ currentTarget }) => setFolder(app, currentTarget)}
+            onChange={({ currentTarget }) => setFolder(currentTarget)}
           />
         </label>
-        {!app.isSigningIn && <TokenForm app={app} />}
-        {connection.value?.capabilities.auth?.logout && !app.isSigningIn && (
+        {app.signInReason === undefined && <TokenForm key={workspace} app={app} />}
+        {app.canSignOut && (
           <button type="button" class="button" onClick={() => void app.signOut()}>
             Sign out
           </button>
@@ -89,24 +95,25 @@ interface ItemProps {
 
 function Item({ app, session, now, open }: ItemProps): VNode {
   const title = session.title.value || 'Untitled';
-  const canDelete = app.link.connection.value?.capabilities.sessionCapabilities?.delete;
-  const isWaiting = app.questions.of(session.id).length > 0;
+  const canDelete = app.link.agent && app.link.offers('delete');
+  const isWaiting = session.status === 'waiting';
   const remove = (): void => {
-    if (session.isBlank || confirm(`Delete “${title}” for good?`)) void app.delete(session);
+    const isEmpty = session.isBlank && session.draft.isEmpty;
+    if (isEmpty || confirm(`Delete “${title}” for good?`)) void app.workspace.delete(session);
   };
   return (
     <li>
       <button
         type="button"
         class="item"
-        aria-current={session === app.current.value}
+        aria-current={session === app.workspace.current.value}
         title={title}
         onClick={open}
       >
         <span class="title">{title}</span>
         {isWaiting ? (
           <span class="badge attention">Waiting</span>
-        ) : session.turn.value ? (
+        ) : session.isRunning ? (
           <>
             <Icon name="spinner" />
             <span class="unseen">Running</span>
@@ -120,10 +127,10 @@ function Item({ app, session, now, open }: ItemProps): VNode {
   );
 }
 
-function setFolder(app: AgentConsole, input: HTMLInputElement): void {
+function setFolder(input: HTMLInputElement): void {
   const path = input.value.trim();
   input.setCustomValidity(isAbsolute(path) ? '' : 'Enter an absolute path, such as /workspace.');
-  if (input.reportValidity()) app.cwd.value = path;
+  if (input.reportValidity()) folder.value = path;
 }
 
 function useNow(): number {

@@ -24,8 +24,7 @@ export function TokenForm({ app, isMain }: { app: AgentConsole; isMain?: boolean
 
 /** Takes the conversation's place while the server or the agent wants to know who is there. */
 export function SignIn({ app }: { app: AgentConsole }): VNode {
-  const problem = app.link.problem.value;
-  const offered = app.link.connection.value && app.link.greeting.value?.authMethods;
+  const offered = app.link.agent && app.link.greeting?.authMethods;
   const methods = (offered ?? []).filter(
     (method) => !('type' in method && method.type === 'terminal'),
   );
@@ -33,7 +32,7 @@ export function SignIn({ app }: { app: AgentConsole }): VNode {
     <div class="sign-in">
       <Icon name="lock" />
       <h2>Sign in</h2>
-      <p role="alert">{problem?.message ?? app.signInReason.value}</p>
+      <p role="alert">{app.signInReason}</p>
       {methods.map(({ id, name, description }) => (
         <button
           type="button"

@@ -15,11 +15,12 @@ export interface CommandMenu {
 }
 
 /** Completes a slash command as it is typed. */
-export function useCommandMenu({ draft, commands }: Session): CommandMenu {
+export function useCommandMenu(session: Session): CommandMenu {
+  const draft = session.draft.text;
   // What the user did to the menu holds only for the text that they did it at.
   const moved = useSignal<{ text: string; index: number } | undefined>(undefined);
   const read = (): { matches: AvailableCommand[]; index: number } => ({
-    matches: matching(commands.value, draft.value),
+    matches: matching(session.get('commands'), draft.value),
     index: moved.value?.text === draft.value ? moved.value.index : 0,
   });
   const move = (index: number): void => void (moved.value = { text: draft.value, index });

@@ -1,61 +1,62 @@
-import type { ContentBlock } from '@agentclientprotocol/sdk';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
-import { attachmentOf } from '../../model/attachments.js';
-import { describe } from '../../model/errors.js';
 import type { Session } from '../../model/session.js';
-import { focusComposer, isRepeat, isTouchScreen } from '../controls.js';
+import { focusComposer, isTouchScreen } from '../controls.js';
 import { Icon, IconButton } from '../icon.js';
-import { dataUrl, nameOf } from '../text/block.js';
+import { Attachments } from './attachments.js';
 import { useCommandMenu } from './command-menu.js';
 import { Settings, Usage } from './settings.js';
 
-export function Composer({ app, session }: { app: AgentConsole; session: Session }): VNode {
-  const { draft, attachments, commands, usage } = session;
+interface Props {
+  app: AgentConsole;
+  session: Session;
+}
+
+export function Composer({ app, session }: Props): VNode {
+  const { draft } = session;
+  const { text } = draft;
+  const [commands, usage] = [session.get('commands'), session.get('usage')];
   const field = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const menu = useCommandMenu(session);
-  const takes = app.link.greeting.value?.agentCapabilities?.promptCapabilities ?? {};
+  const takes = app.link.capabilities.promptCapabilities ?? {};
   const takesFiles = takes.image || takes.audio || takes.embeddedContext;
-  const isRunning = Boolean(session.turn.value);
-  const isEmpty = !draft.value.trim() && attachments.value.length === 0;
-  const hint = commands.value.find(({ name }) => draft.value.startsWith(`/${name} `));
+  const hint = commands.find(({ name }) => text.value.startsWith(`/${name} `));
 
   useLayoutEffect(focusComposer, []);
 
-  const attach = (event: Event, files: FileList | null | undefined): void => {
-    if (!files?.length) return;
-    event.preventDefault();
-    Promise.all([...files].map((file) => attachmentOf(file, takes))).then(
-      (blocks) => (attachments.value = [...attachments.value, ...blocks]),
-      (error: unknown) => (app.alert.value = describe(error)),
-    );
+  const attach = (event: Event, source: Pick<HTMLInputElement, 'files'> | null): void => {
+    if (!source?.files?.length) return;
+    // Text that is pasted together with a picture still goes into the field.
+    const hasText = event instanceof ClipboardEvent && event.clipboardData!.getData('text/plain');
+    if (!hasText) event.preventDefault();
+    void draft.attach([...source.files], takes);
     if (picker.current) picker.current.value = '';
   };
 
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.isComposing) return;
     if (!menu.takesKey(event)) {
-      if (event.key === 'Enter' && !event.shiftKey && !isTouchScreen()) session.send();
-      else if (event.key === 'ArrowUp' && !draft.value)
-        draft.value = session.transcript.value.lastPrompt;
+      if (event.key === 'Enter' && !event.shiftKey && !isTouchScreen()) {
+        session.send(event.ctrlKey || event.metaKey ? 'steer' : 'prompt');
+      } else if (event.key === 'ArrowUp' && !text.value) text.value = session.lastPrompt;
       else return;
     }
     event.preventDefault();
     // The next key may come before the next frame.
-    field.current!.value = draft.value;
+    field.current!.value = text.value;
   };
 
   return (
     <div
       class="composer"
       onDragOver={(event) => event.preventDefault()}
-      onDrop={(event) => attach(event, event.dataTransfer?.files)}
+      onDrop={(event) => attach(event, event.dataTransfer)}
     >
       {menu.view}
-      <Attachments session={session} />
-      <div class="growing" data-text={draft.value.slice(0, 5000)}>
+      <Attachments draft={draft} />
+      <div class="growing" data-text={text.value.slice(0, 5000)}>
         <textarea
           id="prompt"
           ref={field}
@@ -63,14 +64,13 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
           aria-label="Message"
           aria-controls={menu.view && 'commands'}
           aria-activedescendant={menu.activeId}
-
           placeholder={
-            commands.value.length > 0 ? 'Write a message, or / for commands' : 'Write a message'
+            commands.length > 0 ? 'Write a message, or / for commands' : 'Write a message'
           }
-          value={draft.value}
-          onInput={({ currentTarget }) => (draft.value = currentTarget.value)}
+          value={text.value}
+          onInput={({ currentTarget }) => (text.value = currentTarget.value)}
           onKeyDown={onKeyDown}
-          onPaste={(event) => takesFiles && attach(event, event.clipboardData?.files)}
+          onPaste={(event) => takesFiles && attach(event, event.clipboardData)}
         />
       </div>
       {hint && (
@@ -94,48 +94,62 @@ export function Composer({ app, session }: { app: AgentConsole; session: Session
               multiple
               hidden
               ref={picker}
-              onChange={(event) => attach(event, event.currentTarget.files)}
+              onChange={(event) => attach(event, event.currentTarget)}
             />
           </>
         )}
         <Settings session={session} />
-        {usage.value && <Usage usage={usage.value} />}
-        <button
-          type="button"
-          class={isRunning ? 'send stop' : 'send'}
-          aria-label={isRunning ? 'Stop' : 'Send'}
-          title={isRunning ? 'Stop (Esc)' : 'Send (Enter)'}
-          disabled={!session.connection.value || (isEmpty && !isRunning)}
-          onClick={(event) => {
-            if (isRepeat(event)) return;
-            if (isRunning) session.stop();
-            else session.send();
-            focusComposer();
-          }}
-        >
-          <Icon name={isRunning ? 'stop' : 'up'} />
-        </button>
+        {usage && <Usage usage={usage} />}
+        <Buttons app={app} session={session} />
       </div>
     </div>
   );
 }
 
-function Attachments({ session: { attachments } }: { session: Session }): VNode {
-  const remove = (block: ContentBlock): void => {
-    attachments.value = attachments.value.filter((other) => other !== block);
+/** Stop and Send are two buttons, so that a turn's end can't turn one press into the other. */
+function Buttons({ app, session }: Props): VNode {
+  const { isRunning, draft } = session;
+  const handle = session.handle.value;
+  const pressing = (act: () => void) => (): void => {
+    act();
     focusComposer();
   };
   return (
-    <ul class="attachments">
-      {attachments.value.map((block) => {
-        const name = block.type === 'resource' ? nameOf(block) : block.type;
-        return (
-          <li key={block}>
-            {block.type === 'image' ? <img src={dataUrl(block)} alt="Attached image" /> : name}
-            <IconButton icon="close" label={`Remove ${name}`} onClick={() => remove(block)} />
-          </li>
-        );
-      })}
-    </ul>
+    <>
+      {isRunning && handle && (
+        <button
+          type="button"
+          class="send stop"
+          aria-label="Stop"
+          title="Stop (Esc)"
+          onClick={pressing(handle.cancel)}
+        >
+          <Icon name="stop" />
+        </button>
+      )}
+      {isRunning && app.link.canSteer && !draft.isEmpty && (
+        <button
+          type="button"
+          class="button steer"
+          title="Give it to the running turn (Ctrl+Enter)"
+          disabled={!handle || !draft.canSend}
+          onClick={pressing(() => session.send('steer'))}
+        >
+          Steer
+        </button>
+      )}
+      {(!isRunning || !draft.isEmpty) && (
+        <button
+          type="button"
+          class="send"
+          aria-label={isRunning ? 'Queue' : 'Send'}
+          title={isRunning ? 'Send it after this turn (Enter)' : 'Send (Enter)'}
+          disabled={!handle || !draft.canSend}
+          onClick={pressing(() => session.send())}
+        >
+          <Icon name="up" />
+        </button>
+      )}
+    </>
   );
 }

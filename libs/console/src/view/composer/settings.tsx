@@ -7,27 +7,39 @@ type Value = string | boolean;
 
 /** The session's mode and config options. */
 export function Settings({ session }: { session: Session }): VNode {
-  const { modeOption, configOptions } = session.settings;
-  const disabled = !session.connection.value;
+  const [modes, configOptions] = [session.get('modes'), session.get('configOptions')];
+  const isOffered = configOptions.some(({ category }) => category === 'mode');
+  const modeOption = modes && !isOffered && optionFor(modes);
+  const disabled = !session.get('isConnected');
   return (
     <div class="settings">
       {modeOption && (
         <Setting
           option={modeOption}
           disabled={disabled}
-          set={(id) => session.setMode(id as string)}
+          set={(id) => session.change((it) => it.setMode(id as string))}
         />
       )}
-      {configOptions.map((option) => (
-        <Setting
-          key={option.id}
-          option={option}
-          disabled={disabled}
-          set={(value) => session.setOption(option.id, value)}
-        />
-      ))}
+      {configOptions
+        .filter(({ type }) => type === 'select' || type === 'boolean')
+        .map((option) => (
+          <Setting
+            key={option.id}
+            option={option}
+            disabled={disabled}
+            set={(value) => session.change((it) => it.setConfigOption(option.id, value))}
+          />
+        ))}
     </div>
   );
+}
+
+function optionFor({
+  currentModeId,
+  availableModes,
+}: acp.SessionModeState): acp.SessionConfigOption {
+  const options = availableModes.map(({ id, ...mode }) => ({ value: id, ...mode }));
+  return { type: 'select', id: 'mode', name: 'Mode', currentValue: currentModeId, options };
 }
 
 interface SettingProps {

@@ -1,11 +1,14 @@
+import type { Notice, Question, TranscriptEntry } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
+import { describe } from '../../model/errors.js';
+import { latestPlan, openCall, turnStart } from '../../model/latest-turn.js';
 import type { Session } from '../../model/session.js';
-import type { Entry } from '../../model/transcript.js';
 import { Composer } from '../composer/composer.js';
+import { Queue } from '../composer/queue.js';
 import { focusComposer } from '../controls.js';
-import { EntryView } from './entry.js';
+import { EntryView, NoticeView } from './entry.js';
 import { Plan } from './plan.js';
 import { QuestionView } from './question.js';
 import { Scroller } from './scroller.js';
@@ -18,22 +21,17 @@ interface Props {
 }
 
 export function Conversation({ app, session }: Props): VNode {
-  const turn = session.turn.value;
-  const plan = session.plan.value;
+  const sending = session.get('unsent').find(({ status }) => status === 'sending');
   return (
     <>
-      <Scroller label="Conversation" restart={turn?.id}>
+      <Scroller label="Conversation" restart={sending?.id}>
         <Entries app={app} session={session} />
       </Scroller>
       <div class="dock">
-        {plan.length > 0 && <Plan entries={plan} isRunning={Boolean(turn)} />}
+        <LatestPlan app={app} session={session} />
+        <Queue session={session} />
         {session.ended.value ? (
-          <div class="ended" role="status">
-            <p>{session.ended.value}</p>
-            <button type="button" class="button primary" onClick={() => void app.newSession()}>
-              Start a new session
-            </button>
-          </div>
+          <Ended app={app} session={session} />
         ) : (
           <Composer app={app} session={session} />
         )}
@@ -42,33 +40,61 @@ export function Conversation({ app, session }: Props): VNode {
   );
 }
 
+function LatestPlan({ app, session }: Props): VNode | null {
+  const steps = latestPlan(session.get('entries'), app.link.canSteer);
+  return steps.length > 0 ? <Plan entries={steps} isRunning={session.isRunning} /> : null;
+}
+
+function Ended({ app, session }: Props): VNode {
+  return (
+    <div class="ended" role="status">
+      <p>
+        {session.ended.value}
+        {!session.draft.isEmpty && ' What you wrote goes into the new one.'}
+      </p>
+      <button
+        type="button"
+        class="button primary"
+        onClick={() => void app.workspace.replace(session)}
+      >
+        Start a new session
+      </button>
+    </div>
+  );
+}
+
 function Entries({ app, session }: Props): VNode {
-  const transcript = session.transcript.value;
-  const { entries } = transcript;
   const [shown, setShown] = useState(PAGE);
-  const questions = app.questions.of(session.id);
-  const isRunning = Boolean(session.turn.value);
-  if (entries.length + questions.length === 0) {
-    if (session.isBlank) return <Welcome app={app} session={session} />;
-    return <p class="notice info">{session.ended.value ? '' : 'Loading…'}</p>;
+  const [entries, questions] = [session.get('entries'), session.get('questions')];
+  const { isRunning, notices, cwd } = session;
+  const failure = session.ended.value ? undefined : session.get('error');
+  if (entries.length + questions.length + notices.length === 0 && !failure) {
+    if (session.ended.value) return <p />;
+    return session.handle.value ? (
+      <Welcome app={app} session={session} />
+    ) : (
+      <p class="notice info">Loading…</p>
+    );
   }
 
-  // A call that waits for permission is shown by its question.
-  const asked = questions.map(
-    (question) => question.kind === 'permission' && question.request.toolCall.toolCallId,
-  );
-  const isAsked = (entry: Entry): boolean =>
-    entry.kind === 'tool' && asked.includes(entry.call.peek().toolCallId);
   const first = Math.max(0, entries.length - shown);
-  const viewOf = (entry: Entry, index: number): VNode | false =>
-    !isAsked(entry) && (
-      <EntryView
-        key={entry}
-        entry={entry}
-        cwd={session.cwd}
-        isLive={isRunning && first + index === entries.length - 1}
-      />
-    );
+  const liveFrom = isRunning ? turnStart(entries, app.link.canSteer) : entries.length;
+  const callOf = (question: Question): ReturnType<typeof openCall> =>
+    question.type === 'permission'
+      ? openCall(entries.slice(liveFrom), question.request.toolCall.toolCallId)
+      : undefined;
+  // A call that waits for permission is shown by its question.
+  const asked = new Set<TranscriptEntry | undefined>(questions.map(callOf));
+  const noticesAt = (place: number): VNode[] => {
+    const isHere = ({ after }: Notice): boolean => Math.min(after, entries.length) === place;
+    return notices.filter(isHere).map((notice) => <NoticeView key={notice} notice={notice} />);
+  };
+  const viewsOf = (entry: TranscriptEntry, offset: number): VNode[] => {
+    const index = first + offset;
+    const phase = index < liveFrom ? 'past' : index < entries.length - 1 ? 'current' : 'growing';
+    const view = <EntryView key={index} entry={entry} cwd={cwd} phase={phase} />;
+    return [...noticesAt(index), ...(asked.has(entry) ? [] : [view])];
+  };
   return (
     <div class="entries">
       {first > 0 && (
@@ -76,9 +102,16 @@ function Entries({ app, session }: Props): VNode {
           Show earlier messages
         </button>
       )}
-      {entries.slice(first).map(viewOf)}
+      {[...entries.slice(first).flatMap(viewsOf), ...noticesAt(entries.length)]}
+      {failure && <p class="notice error">The session can’t be loaded yet: {describe(failure)}</p>}
       {questions.map((question) => (
-        <QuestionView key={question.key} question={question} session={session} />
+        <QuestionView
+          key={question.id}
+          question={question}
+          call={callOf(question)}
+          cwd={cwd}
+          answer={session.handle.value!.answer}
+        />
       ))}
       {isRunning && questions.length === 0 && (
         <p class="working" aria-hidden="true">
@@ -92,9 +125,10 @@ function Entries({ app, session }: Props): VNode {
 }
 
 function Welcome({ app, session }: Props): VNode {
-  const commands = session.commands.value.slice(0, 8);
+  const commands = session.get('commands').slice(0, 8);
   const start = (name: string): void => {
-    session.draft.value = `/${name} `;
+    const { text } = session.draft;
+    text.value = `/${name} ${text.value.replace(/^\/\S* ?/, '')}`;
     focusComposer();
   };
   return (

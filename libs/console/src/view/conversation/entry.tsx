@@ -1,26 +1,70 @@
+import type {
+  Notice,
+  TranscriptEntry,
+  TranscriptMessage,
+  TranscriptThought,
+  TranscriptTurnEnd,
+} from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
-import type { Entry, Message } from '../../model/transcript.js';
+import { useMemo } from 'preact/hooks';
+import { describe } from '../../model/errors.js';
 import { CopyButton, Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
 import { Block } from '../text/block.js';
 import { ToolCall } from './tool-call.js';
 
+const STOP_NOTICES = new Map([
+  ['max_tokens', 'The agent reached its limit of tokens.'],
+  ['max_turn_requests', 'The agent reached its limit of model requests for one turn.'],
+  ['refusal', 'The agent refused to go on.'],
+]);
+
 interface Props {
-  entry: Entry;
+  entry: TranscriptEntry;
   cwd: string;
-  /** The agent may still be adding to it. */
+  /** Whether it is of the running turn, and whether the agent may still be adding to it. */
+  phase: 'past' | 'current' | 'growing';
+}
+
+export function EntryView({ entry, cwd, phase }: Props): VNode | null {
+  return useMemo(() => {
+    if (entry.type === 'plan') return null;
+    if (entry.type === 'turn_end') return turnEndOf(entry);
+    if (entry.type === 'tool_call')
+      return <ToolCall call={entry} cwd={cwd} isPast={phase === 'past'} />;
+    return <MessageView message={entry} isLive={phase === 'growing'} />;
+  }, [entry, phase]);
+}
+
+export function NoticeView({
+  notice: { severity, title, description },
+}: {
+  notice: Notice;
+}): VNode {
+  const tone = severity === 'error' || severity === 'warning' ? severity : 'info';
+  return <p class={`notice ${tone}`}>{[title, description].filter(Boolean).join('\n')}</p>;
+}
+
+function turnEndOf({ stopReason, error }: TranscriptTurnEnd): VNode | null {
+  if (error) return <p class="notice error">{describe(error)}</p>;
+  if (!stopReason || stopReason === 'end_turn') return null;
+  if (stopReason === 'cancelled') return <p class="notice info">Stopped.</p>;
+  return (
+    <p class="notice warning">
+      {STOP_NOTICES.get(stopReason) ?? `The turn ended with “${stopReason}”.`}
+    </p>
+  );
+}
+
+function MessageView({
+  message,
+  isLive,
+}: {
+  message: TranscriptMessage | TranscriptThought;
   isLive: boolean;
-}
-
-export function EntryView({ entry, cwd, isLive }: Props): VNode {
-  if (entry.kind === 'tool') return <ToolCall tool={entry} cwd={cwd} />;
-  if (entry.kind === 'notice') return <p class={`notice ${entry.tone}`}>{entry.text}</p>;
-  return <MessageView message={entry} isLive={isLive} />;
-}
-
-function MessageView({ message, isLive }: { message: Message; isLive: boolean }): VNode {
-  const { role } = message;
-  const blocks = message.blocks.value;
+}): VNode {
+  const role = message.type === 'message' ? message.role : 'thought';
+  const blocks = message.content;
   const content = (): VNode[] =>
     blocks.map((block) => <Block block={block} isPlain={role === 'user'} />);
   if (role === 'thought') {

@@ -40,8 +40,8 @@ export function Plan({
         <ol>
           {entries.map(({ content, status }) => (
             <li class={status}>
-              <Icon name={STATUSES[status][0]} />
-              <span class="unseen">{STATUSES[status][1]}: </span>
+              <Icon name={STATUSES[status]?.[0] ?? 'circle'} />
+              <span class="unseen">{STATUSES[status]?.[1] ?? status}: </span>
               {content}
             </li>
           ))}

@@ -1,19 +1,24 @@
+import type * as acp from '@agentclientprotocol/sdk';
+import type { Question, QuestionAnswer, TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import type { Permission, Question } from '../../model/questions.js';
-import type { Session } from '../../model/session.js';
-import { focusComposer, isRepeat } from '../controls.js';
+import { focusComposer } from '../controls.js';
+import { ElicitationForm } from '../form/elicitation.js';
 import { Icon } from '../icon.js';
-import { ElicitationForm } from './elicitation.js';
 import { ToolDetails } from './tool-call.js';
 
-export function QuestionView({
-  question,
-  session,
-}: {
+/** A click this soon after a question has appeared was aimed at what was there before. */
+const UNSEEN_MS = 250;
+
+interface Props {
   question: Question;
-  session?: Session;
-}): VNode {
+  /** What earlier updates said of the call that it is about. */
+  call?: TranscriptToolCall;
+  cwd?: string;
+  answer(this: void, questionId: string, answer: QuestionAnswer): boolean;
+}
+
+export function QuestionView({ question, call, cwd = '', answer }: Props): VNode {
   const card = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
     const element = card.current!;
@@ -21,25 +26,40 @@ export function QuestionView({
     // The card takes the focus, not a button, so that a key meant for something else allows nothing.
     const isIdle = active === document.body || active?.matches('#prompt:placeholder-shown, .send');
     if (isIdle) element.focus({ preventScroll: true });
+    element.toggleAttribute('data-unseen', true);
+    setTimeout(() => element.removeAttribute('data-unseen'), UNSEEN_MS);
     return () => {
       if (element.contains(document.activeElement)) focusComposer();
     };
   }, []);
-  const label = question.kind === 'permission' ? 'Permission request' : 'Question from the agent';
+  const reply = (given: QuestionAnswer): boolean => answer(question.id, given);
+  const label = question.type === 'permission' ? 'Permission request' : 'Question from the agent';
   return (
     <section class="question" ref={card} tabIndex={-1} aria-label={label}>
-      {question.kind === 'permission' ? (
-        <PermissionForm question={question} session={session!} />
+      {question.type === 'permission' ? (
+        <PermissionForm request={question.request} known={call} cwd={cwd} reply={reply} />
       ) : (
-        <ElicitationForm question={question} />
+        <ElicitationForm request={question.request} reply={reply} />
       )}
     </section>
   );
 }
 
-function PermissionForm({ question, session }: { question: Permission; session: Session }): VNode {
-  const { toolCall, options } = question.request;
-  const call = session.transcript.value.completed(toolCall);
+interface PermissionProps {
+  request: acp.RequestPermissionRequest;
+  known: TranscriptToolCall | undefined;
+  cwd: string;
+  reply(this: void, optionId: string): void;
+}
+
+function PermissionForm({
+  request: { toolCall, options },
+  known,
+  cwd,
+  reply,
+}: PermissionProps): VNode {
+  const given = Object.entries(toolCall).filter(([, value]) => value != null);
+  const call = { ...known, ...Object.fromEntries(given) } as TranscriptToolCall;
   const isChoice = options.filter(({ kind }) => kind === 'allow_once').length > 1;
   return (
     <>
@@ -47,16 +67,14 @@ function PermissionForm({ question, session }: { question: Permission; session: 
         <Icon name="lock" />
         {isChoice ? 'The agent asks you to choose' : 'The agent asks for permission'}
       </p>
-      <h3>{call.title ?? call.toolCallId}</h3>
-      <ToolDetails call={call} cwd={session.cwd} />
+      <h3>{call.title || call.toolCallId}</h3>
+      <ToolDetails call={call} cwd={cwd} />
       <div class="actions">
         {options.map(({ optionId, name, kind }) => (
           <button
             type="button"
             class={kind === 'allow_once' && !isChoice ? 'button primary' : 'button'}
-            onClick={(event) =>
-              isRepeat(event) || question.answer({ outcome: { outcome: 'selected', optionId } })
-            }
+            onClick={() => reply(optionId)}
           >
             {name}
           </button>

@@ -1,33 +1,47 @@
-import type { ToolCallContent, ToolCallUpdate } from '@agentclientprotocol/sdk';
+import type { TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
+import { REFUSED } from '../../../../acp/src/protocol/extensions.js';
 import { shortPath } from '../../model/scratch-files.js';
-import type { Tool } from '../../model/transcript.js';
 import { Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
 import { Block } from '../text/block.js';
 import { Json } from '../text/code.js';
 import { Diff } from '../text/diff.js';
+import { Terminal } from './terminal.js';
 
 const STATUSES = {
   pending: ['circle', 'Pending'],
   in_progress: ['spinner', 'Running'],
+  paused: ['circle', 'Paused'],
   completed: ['check', 'Done'],
   failed: ['close', 'Failed'],
-  abandoned: ['close', 'Not finished'],
+  refused: ['close', 'Refused'],
+  cancelled: ['close', 'Not finished'],
 } as const;
 
-export function ToolCall({ tool, cwd }: { tool: Tool; cwd: string }): VNode {
-  const call = tool.call.value;
-  const isOver = call.status === 'completed' || call.status === 'failed';
-  const status = tool.isAbandoned.value && !isOver ? 'abandoned' : (call.status ?? 'pending');
+interface Props {
+  call: TranscriptToolCall;
+  cwd: string;
+}
+
+function statusOf({ status, _meta }: TranscriptToolCall, isPast: boolean): keyof typeof STATUSES {
+  if (status === 'completed') return status;
+  if (_meta?.[REFUSED] && (isPast || status !== 'in_progress')) return 'refused';
+  if (isPast && status !== 'failed') return 'cancelled';
+  return status in STATUSES ? status : 'pending';
+}
+
+export function ToolCall({ call, cwd, isPast }: Props & { isPast: boolean }): VNode {
+  const status = statusOf(call, isPast);
   const [icon, label] = STATUSES[status];
   const content = call.content ?? [];
   const isNotable =
-    status === 'completed' ? content.some(({ type }) => type === 'diff') : content.length > 0;
+    Boolean(call.terminals) ||
+    (status === 'completed' ? content.some(({ type }) => type === 'diff') : content.length > 0);
   const summary = (
     <>
       <Icon name={call.kind ?? 'other'} />
-      <span class="title">{call.title ?? call.toolCallId}</span>
+      <span class="title">{call.title || call.toolCallId}</span>
       <span class={`status ${status}`}>
         <Icon name={icon} />
         {label}
@@ -41,9 +55,9 @@ export function ToolCall({ tool, cwd }: { tool: Tool; cwd: string }): VNode {
   );
 }
 
-export function ToolDetails({ call, cwd }: { call: ToolCallUpdate; cwd: string }): VNode {
+export function ToolDetails({ call, cwd }: Props): VNode {
   const content = call.content ?? [];
-  const changed = content.flatMap((item) => (item.type === 'diff' ? item.path : []));
+  const changed = content.flatMap((item) => ('newText' in item ? item.path : []));
   const places = (call.locations ?? []).filter(({ path }) => !changed.includes(path));
   const raw = Object.entries({ Input: call.rawInput, Output: call.rawOutput });
   return (
@@ -55,6 +69,9 @@ export function ToolDetails({ call, cwd }: { call: ToolCallUpdate; cwd: string }
         </p>
       ))}
       {content.map((item) => contentOf(item, cwd))}
+      {call.terminals?.map((terminal) => (
+        <Terminal terminal={terminal} />
+      ))}
       {raw.map(
         ([name, value]) =>
           value !== undefined && (
@@ -67,9 +84,13 @@ export function ToolDetails({ call, cwd }: { call: ToolCallUpdate; cwd: string }
   );
 }
 
-function contentOf(item: ToolCallContent, cwd: string): VNode {
-  if (item.type === 'diff') return <Diff diff={item} cwd={cwd} />;
-  if (item.type !== 'content') return <p class="muted">The console can’t show this {item.type}.</p>;
-  // An update replaces the text, where a message only grows.
-  return <Block key={item.content} block={item.content} />;
+function contentOf(
+  item: NonNullable<TranscriptToolCall['content']>[number],
+  cwd: string,
+): VNode | null {
+  // The agent's own terminals are drawn from the call, and the console has none.
+  if (item.type === 'terminal') return null;
+  if (item.type === 'content') return <Block block={item.content} />;
+  if ('newText' in item) return <Diff diff={item} cwd={cwd} />;
+  return <p class="muted">The console can’t show this {item.type}.</p>;
 }

@@ -1,19 +1,17 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
-import { describe } from '../../model/errors.js';
-import { endpoint } from '../../model/socket.js';
-import { submitting, textIn } from '../controls.js';
+import { pageAddress } from '../../model/refusal.js';
+import { submitting } from '../controls.js';
 import { Code, Json } from '../text/code.js';
 
 /** What the agent says about itself, and a way to call its extension methods. */
 export function Agent({ app }: { app: AgentConsole }): VNode {
   const { greeting } = app.link;
-  const session = app.current.value;
+  const session = app.workspace.current.value;
   return (
     <div class="about">
       <h3>Address</h3>
-      <Code text={endpoint()} />
+      <Code text={pageAddress().replace(/^http/, 'ws')} />
       {session && (
         <>
           <h3>Session id</h3>
@@ -22,10 +20,10 @@ export function Agent({ app }: { app: AgentConsole }): VNode {
       )}
       <h3>Send a request</h3>
       <RequestForm app={app} />
-      {greeting.value && (
+      {greeting && (
         <>
           <h3>Answer to initialize</h3>
-          <Json value={greeting.value} />
+          <Json value={greeting} />
         </>
       )}
     </div>
@@ -33,43 +31,40 @@ export function Agent({ app }: { app: AgentConsole }): VNode {
 }
 
 function RequestForm({ app }: { app: AgentConsole }): VNode {
-  const [outcome, setOutcome] = useState<VNode>();
-  const connection = app.link.connection.value;
-  const send = async (method: string, params: string): Promise<void> => {
-    setOutcome(<p class="muted">Waiting…</p>);
-    try {
-      setOutcome(
-        <Json value={await connection!.agent.request(method, JSON.parse(params || '{}'))} />,
-      );
-    } catch (error) {
-      const cause = error instanceof SyntaxError ? 'The params are not JSON. ' : '';
-      setOutcome(<p class="notice error">{cause + describe(error)}</p>);
-    }
-  };
+  const { request } = app.workspace;
+  const { agent } = app.link;
+  const outcome = request.outcome.value;
   return (
-    <form
-      onSubmit={submitting(
-        (data) => void send(textIn(data, 'method').trim(), textIn(data, 'params').trim()),
-      )}
-    >
+    <form onSubmit={submitting(() => agent && void request.send(agent))}>
       <label class="field">
         Method
         <input
-          name="method"
           placeholder="_example.com/ping"
           required
           spellcheck={false}
           autocapitalize="off"
+          value={request.method.value}
+          onInput={({ currentTarget }) => (request.method.value = currentTarget.value)}
         />
       </label>
       <label class="field">
         Params
-        <textarea name="params" placeholder="{}" rows={2} spellcheck={false} />
+        <textarea
+          placeholder="{}"
+          rows={2}
+          spellcheck={false}
+          value={request.params.value}
+          onInput={({ currentTarget }) => (request.params.value = currentTarget.value)}
+        />
       </label>
-      <button class="button" disabled={!connection}>
+      <button class="button" disabled={!agent}>
         Send request
       </button>
-      <output>{outcome}</output>
+      <output>
+        {outcome && 'isWaiting' in outcome && <p class="muted">Waiting…</p>}
+        {outcome && 'result' in outcome && <Json value={outcome.result} />}
+        {outcome && 'error' in outcome && <p class="notice error">{outcome.error}</p>}
+      </output>
     </form>
   );
 }

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
+import { folder } from '../../model/address.js';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
 import { isAbsolute, normalized, shortPath } from '../../model/scratch-files.js';
@@ -9,15 +10,21 @@ import { Icon, IconButton } from '../icon.js';
 export function Files({ app }: { app: AgentConsole }): VNode {
   const { files } = app;
   const { paths } = files;
-  const cwd = app.current.value?.cwd ?? app.cwd.value;
-  const [chosen, choose] = useState('');
-  const open = paths.includes(chosen) ? chosen : paths[0];
+  const cwd = app.workspace.current.value?.cwd ?? folder.value;
+  // The first file is opened once. After that only the user changes which one is open.
+  const [chosen = paths[0], choose] = useState<string>();
+  useLayoutEffect(() => choose(chosen), [chosen]);
+  const open = paths.find((path) => path === chosen);
+  const remove = (path: string): void => {
+    files.delete(path);
+    if (path === open) choose(undefined);
+  };
 
   const write = (path: string, text: string): void => {
     try {
       files.write(path, text);
     } catch (error) {
-      app.alert.value = describe(error);
+      app.workspace.alert.value = describe(error);
     }
   };
   const create = submitting((data, form) => {
@@ -64,7 +71,7 @@ export function Files({ app }: { app: AgentConsole }): VNode {
             <IconButton
               icon="delete"
               label={`Delete ${shortPath(path, cwd)}`}
-              onClick={() => files.delete(path)}
+              onClick={() => remove(path)}
             />
           </li>
         ))}

@@ -1,5 +1,6 @@
-import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
+import type { ContentBlock } from '@agentclientprotocol/sdk';
 import type { VNode } from 'preact';
+import { nameOf } from '../../model/attachments.js';
 import { Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
 import { Code } from './code.js';
@@ -38,18 +39,11 @@ export function Block({ block, isPlain }: { block: ContentBlock; isPlain?: boole
         </Disclosure>
       );
     }
+    default:
+      return <p class="muted">The console can’t show this {Object(block).type}.</p>;
   }
 }
 
 export function dataUrl({ mimeType, data }: { mimeType: string; data: string }): string {
   return `data:${mimeType};base64,${data}`;
-}
-
-export function nameOf({ resource: { uri } }: EmbeddedResource): string {
-  const name = uri.split('/').at(-1) || uri;
-  try {
-    return decodeURIComponent(name);
-  } catch {
-    return name;
-  }
 }

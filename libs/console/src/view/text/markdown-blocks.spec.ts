@@ -16,6 +16,41 @@ const BLOCKS = [
 const outline = (tokens) =>
   tokens.filter(({ type }) => type !== 'space').map(({ type, raw }) => `${type} ${raw.trim()}`);
 
+const many = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join('\n');
+const LONG = {
+  list: many(3000, (n) => `- item **${n}**`),
+  'numbered list': many(1500, (n) => `${n + 1}. item\n   - inner ${n}\n   - inner`),
+  'loose list': many(1500, (n) => `- item ${n}\n\n  more\n`),
+  'nested list': `- outer\n${many(3000, (n) => `  - inner ${n}`)}`,
+  table: `| a | b |\n|---|--:|\n${many(3000, (n) => `| ${n} | \`x\` |`)}`,
+  quote: many(3000, (n) => `> - item ${n}`),
+};
+
+const contents = (tokens) =>
+  tokens
+    .filter(({ type }) => type !== 'space')
+    .map(({ type, start, items, rows, text }) => [
+      type,
+      start,
+      items?.map((item) => item.text.trim()) ?? rows?.map((row) => row[0].text) ?? text.trim(),
+    ]);
+
+it.each(Object.keys(LONG))('keeps a %s whole that is longer than the window', (kind) => {
+  for (const lineEnd of ['\n', '\r\n']) {
+    const text = `Before\n\n${LONG[kind]}\n\nAfter`.replaceAll('\n', lineEnd);
+    const parser = new MarkdownBlocks();
+    for (let end = 9001; end < text.length; end += 9001) parser.parse(text.slice(0, end));
+    const { settled, latest } = parser.parse(text);
+    expect(contents([...settled.flat(), ...latest])).toEqual(contents(Lexer.lex(text)));
+  }
+});
+
+it('starts over when the text is replaced', () => {
+  const parser = new MarkdownBlocks();
+  parser.parse(LONG.list);
+  expect(parser.parse('New')).toEqual({ settled: [], latest: Lexer.lex('New') });
+});
+
 it('gives the blocks of the whole text, however it is cut into chunks', () => {
   const blocks = fc.array(fc.constantFrom(...BLOCKS), { minLength: 30, maxLength: 60 });
   fc.assert(

@@ -1,7 +1,9 @@
-import { Lexer, type Token } from 'marked';
+import { Lexer, type Token, type Tokens } from 'marked';
 
-/** The most text that is parsed at once, apart from code. Some inputs take quadratic time. */
+/** The most text that is parsed at once, as a rule. Some inputs take quadratic time. */
 const WINDOW = 16_384;
+/** How far a quote or one item of a list is read whole. Past that it is drawn in pieces. */
+const WIDEST_WINDOW = 16 * WINDOW;
 
 export interface Blocks {
   /** Runs of blocks that more text can't change. The same objects are given every time. */
@@ -9,60 +11,101 @@ export interface Blocks {
   latest: Token[];
 }
 
+interface Run {
+  tokens: Token[];
+  length: number;
+  /** Set if the last token is a list or table that goes on: the text that must lead the rest of it. */
+  lead?: string;
+}
+
 /** Parses a text that grows at its end, without parsing all of it again for each chunk. */
 export class MarkdownBlocks {
-  private readonly settled: Token[][] = [];
-  private offset = 0;
+  private settled: Token[][] = [];
+  /** The start of the text, which `settled` and `unfinished` stand for. */
+  private read = '';
+  /** The first items or rows of a long list or table. */
+  private unfinished: { token: Token; lead: string } | undefined;
 
   parse(text: string): Blocks {
-    let rest = text.slice(this.offset);
-    while (rest.length > WINDOW) {
-      const run = firstRun(rest);
-      if (!run) break;
-      this.settled.push(run.tokens);
-      this.offset += run.length;
-      rest = rest.slice(run.length);
+    if (text.slice(0, this.read.length) !== this.read) {
+      [this.settled, this.read, this.unfinished] = [[], '', undefined];
     }
-    return { settled: this.settled, latest: lex(rest) };
+    for (;;) {
+      const { token, lead = '' } = this.unfinished ?? {};
+      const rest = lead + text.slice(this.read.length);
+      const run = firstRun(rest, WINDOW);
+      const tokens = joined(token, run?.tokens ?? lex(rest));
+      if (!run) return { settled: this.settled, latest: tokens };
+      this.read = text.slice(0, this.read.length + run.length - lead.length);
+      this.unfinished =
+        run.lead === undefined ? undefined : { token: tokens.pop()!, lead: run.lead };
+      if (tokens.length > 0) this.settled.push(tokens);
+    }
   }
 }
 
-/** The whole blocks that start `text`; nothing if all of it is one block of code. */
-function firstRun(text: string): { tokens: Token[]; length: number } | undefined {
-  const window = text.slice(0, WINDOW);
+/** `tokens`, with the first of them as the rest of `start`. */
+function joined(start: Token | undefined, tokens: Token[]): Token[] {
+  if (!start) return tokens;
+  const [next, ...others] = tokens;
+  if (next?.type !== start.type) return [start, ...tokens];
+  const part = start.type === 'list' ? 'items' : 'rows';
+  const [before, after] = [start, next].map((token) => Object(token)[part] as unknown[]);
+  return [{ ...start, [part]: before!.concat(after) }, ...others];
+}
+
+/** The start of `text` that more text can't change, if there is more than `size` of it. */
+function firstRun(text: string, size: number): Run | undefined {
+  if (text.length <= size) return undefined;
+  // Half a line may look like the start of another block.
+  const end = text.lastIndexOf('\n', size - 1) + 1 || text.lastIndexOf(' ', size - 1) + 1 || size;
+  const window = text.slice(0, end);
   const tokens = lex(window);
+  const lines = window.split(/(?<=\n|\r(?!\n))/);
   const last = tokens.findLastIndex(({ type }) => type !== 'space');
   if (last > 0) {
-    const length = startOf(tokens.slice(last), window);
+    const count = breaksIn(tokens.slice(last)) + (/[\r\n]$/.test(window) ? 0 : 1);
+    const { length } = lines.slice(0, -count).join('');
     if (length > 0) return { tokens: tokens.slice(0, last), length };
   }
+  const [block] = tokens;
   const fence = /^ {0,3}(`{3,}|~{3,})/.exec(window)?.[1];
-  if (fence && tokens[0]?.type === 'code') {
-    const end = new RegExp(`\\n {0,3}${fence}${fence[0]}* *\\r?\\n`).exec(text);
-    if (!end) return undefined;
-    const length = end.index + end[0].length;
-    return { tokens: lex(text.slice(0, length)), length };
+  if (fence && block?.type === 'code') {
+    const close = new RegExp(`\\n {0,3}${fence}${fence[0]}* *\\r?\\n`).exec(text);
+    const length = close && close.index + close[0].length;
+    return length ? { tokens: lex(text.slice(0, length)), length } : undefined;
   }
-  // One very long paragraph, list or table. It is cut at the end of a line, or else of a word.
-  const length = window.lastIndexOf('\n') + 1 || window.lastIndexOf(' ') + 1 || WINDOW;
-  return { tokens: lex(text.slice(0, length)), length };
+  if (block?.type === 'table' && (block as Tokens.Table).rows.length > 0) {
+    const hasEnded = !lines.at(-1)!.trim();
+    return { tokens, length: end, lead: hasEnded ? undefined : lines.slice(0, 2).join('') };
+  }
+  const items = block?.type === 'list' ? (block as Tokens.List).items.slice(0, -1) : [];
+  if (items.length > 0) {
+    const { length } = lines.slice(0, breaksIn(items)).join('');
+    if (length > 0) return { tokens: [{ ...block!, items } as Token], length, lead: '' };
+  }
+  const isNested = ['list', 'blockquote', 'table'].includes(block?.type ?? '');
+  if (isNested && size < WIDEST_WINDOW) return firstRun(text, size * 4);
+  return { tokens, length: end };
 }
 
-/** Counts lines back from the end, since the lexer changes line ends in a token's `raw`. */
-function startOf(tail: Token[], text: string): number {
-  const breaks =
-    tail
-      .map(({ raw }) => raw)
-      .join('')
-      .split('\n').length - 1;
-  const lines = text.split(/(?<=\n|\r(?!\n))/);
-  const count = breaks + (/[\r\n]$/.test(text) ? 0 : 1);
-  return lines.slice(0, -count).join('').length;
+/** Tokens are measured in lines, since the lexer changes the line ends in their `raw`. */
+function breaksIn(tokens: Token[]): number {
+  return tokens.reduce((sum, { raw }) => sum + raw.split('\n').length - 1, 0);
+}
+
+/** Leaves a paragraph that is longer than the window unformatted, wherever it is nested. */
+class BoundedLexer extends Lexer {
+  override inlineTokens(text: string, tokens: Token[] = []): Token[] {
+    if (text.length <= WINDOW) return super.inlineTokens(text, tokens);
+    tokens.push({ type: 'text', raw: text, text });
+    return tokens;
+  }
 }
 
 function lex(text: string): Token[] {
   try {
-    return Lexer.lex(text);
+    return new BoundedLexer().lex(text);
   } catch {
     // It is nested too deeply for the stack.
     return [{ type: 'html', raw: text, text, block: true, pre: false }];

@@ -8,9 +8,8 @@ import { Link } from './link.js';
 import { MarkdownBlocks } from './markdown-blocks.js';
 
 const DEEPEST = 32;
-const drawn = new WeakMap<Token[], VNode>();
+const drawn = new WeakMap<object, VNode>();
 
-/** The text may only grow; give the element a new key for another text. */
 export function Markdown({ text }: { text: string }): VNode {
   const blocks = useMemo(() => new MarkdownBlocks(), []);
   return useMemo(() => {
@@ -19,15 +18,19 @@ export function Markdown({ text }: { text: string }): VNode {
   }, [text]);
 }
 
-/** Preact skips a component whose element it has drawn before; it would walk a plain `div` again. */
 function runOf(tokens: Token[]): VNode {
-  const run = drawn.get(tokens) ?? <Run tokens={tokens} />;
-  drawn.set(tokens, run);
-  return run;
+  return once(tokens, () => <div class="run">{elements(tokens, 0)}</div>);
 }
 
-function Run({ tokens }: { tokens: Token[] }): VNode {
-  return <div class="run">{elements(tokens, 0)}</div>;
+/** Preact skips a component whose element it has drawn before; it would walk a plain `div` again. */
+function once(source: object, draw: () => VNode): VNode {
+  const part = drawn.get(source) ?? <Part draw={draw} />;
+  drawn.set(source, part);
+  return part;
+}
+
+function Part({ draw }: { draw: () => VNode }): VNode {
+  return draw();
 }
 
 function elements(tokens: Token[], depth: number): ComponentChildren {
@@ -70,7 +73,9 @@ function element(token: MarkedToken, depth: number): ComponentChildren {
       // Fetching it would tell its server whatever the agent put into the address.
       return <Link url={token.href}>Image: {token.text || token.href}</Link>;
     case 'list': {
-      const items = token.items.map((item) => <li>{elements(item.tokens, depth)}</li>);
+      const items = token.items.map((item) =>
+        once(item, () => <li>{elements(item.tokens, depth)}</li>),
+      );
       return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
     }
     case 'table':
@@ -88,7 +93,7 @@ function table({ header, rows }: Tokens.Table, depth: number): VNode {
     <div class="table">
       <table>
         <thead>{row('th', header)}</thead>
-        <tbody>{rows.map((cells) => row('td', cells))}</tbody>
+        <tbody>{rows.map((cells) => once(cells, () => row('td', cells)))}</tbody>
       </table>
     </div>
   );

@@ -1,0 +1,25 @@
+import type { PlanEntry } from '@agentclientprotocol/sdk';
+import type { TranscriptEntry, TranscriptToolCall } from 'nestjs-acp/browser';
+
+type Entries = readonly TranscriptEntry[];
+
+/** Where the latest turn begins. If the agent can steer, a message may also be within a turn. */
+export function turnStart(entries: Entries, canSteer: boolean): number {
+  const begins = (entry: TranscriptEntry, index: number): boolean =>
+    entries[index - 1]?.type === 'turn_end' ||
+    (!canSteer && entry.type === 'message' && entry.role === 'user');
+  return Math.max(entries.findLastIndex(begins), 0);
+}
+
+export function latestPlan(entries: Entries, canSteer: boolean): readonly PlanEntry[] {
+  const turn = entries.slice(turnStart(entries, canSteer));
+  return turn.findLast((entry) => entry.type === 'plan')?.entries ?? [];
+}
+
+/** The call that a permission request is about. A finished one with its id was another call. */
+export function openCall(turn: Entries, toolCallId: string): TranscriptToolCall | undefined {
+  const call = turn
+    .filter((it) => it.type === 'tool_call')
+    .findLast((it) => it.toolCallId === toolCallId);
+  return call?.status === 'pending' || call?.status === 'in_progress' ? call : undefined;
+}

@@ -1,0 +1,180 @@
+import { signal } from '@preact/signals';
+import { type BrowserAgent, RequestError } from 'nestjs-acp/browser';
+import { addressed, folder, setAddress } from './address.js';
+import { Draft } from './draft.js';
+import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND } from './errors.js';
+import type { Link } from './link.js';
+import { remembered } from './remembered.js';
+import { RequestPanel } from './request-panel.js';
+import { SessionList } from './session-list.js';
+import type { Session } from './session.js';
+
+const GONE = 'The agent no longer has this session.';
+const REPLACED = 'The agent doesn’t have that session, so this is a new one.';
+const NO_REPLAY = 'The session goes on, but this agent doesn’t show earlier messages again.';
+
+/** All that one user has on the page. The next user gets a new one. */
+export class Workspace {
+  readonly sessions = new SessionList((session) => this.statusChanged(session));
+  readonly current = signal<Session | undefined>(undefined);
+  readonly request = new RequestPanel();
+  /** A failure that belongs to no conversation. */
+  readonly alert = signal('');
+  private isClosed = false;
+  private creating: Promise<void> | undefined;
+  /** What was written for sessions that are gone. The next new session gets it. */
+  private readonly stranded = new Draft('');
+  /** The ids of the sessions that this tab has opened, as JSON. */
+  private readonly opened = remembered(sessionStorage, 'opened', '[]');
+
+  constructor(private readonly link: Link) {}
+
+  close(): void {
+    this.isClosed = true;
+    this.sessions.clear();
+  }
+
+  /** Opens the session that the address names, on a new connection or at a new address. */
+  async enter(): Promise<void> {
+    this.alert.value = '';
+    await this.refresh();
+    const { agent, state, canRestore } = this.link;
+    if (!agent || state.value?.authError || this.isClosed) return;
+    // After a reload, such an agent has none of the tab's sessions.
+    for (const id of canRestore || this.current.value ? [] : this.openedIds) {
+      this.rescue(agent, id, new Draft(id));
+    }
+    const { id, cwd } = addressed();
+    if (this.current.value?.id === id && this.current.value.handle.value) return;
+    await (id ? this.open(this.sessions.entry(id, cwd)) : this.newSession());
+  }
+
+  newSession(): Promise<void> {
+    return (this.creating ??= this.create().finally(() => (this.creating = undefined)));
+  }
+
+  /** Starts a new session with what was written in one that has ended. */
+  replace(session: Session): Promise<void> {
+    session.draft.moveTo(this.stranded);
+    return this.newSession();
+  }
+
+  async open(session: Session): Promise<void> {
+    this.show(session);
+    if (session.handle.value && (!session.ended.value || !this.link.canRestore)) return;
+    await this.attempt(async (agent) => {
+      try {
+        const handle = await agent.loadSession(session.id, { cwd: session.cwd });
+        if (this.isClosed || handle === session.handle.value) return;
+        session.follow(handle);
+        if (!this.link.capabilities.loadSession) session.say('info', NO_REPLAY);
+      } catch (error) {
+        if (!this.link.agent || this.isClosed || hasCode(error, AUTH_REQUIRED)) throw error;
+        if (!(error instanceof RequestError)) await this.lose(session, describe(error));
+        else if (error.code === NOT_FOUND) await this.lose(session, GONE);
+        else session.ended.value = `The session can’t be loaded: ${describe(error)}`;
+      }
+    });
+  }
+
+  rename(session: Session, title: string): Promise<void> {
+    return this.attempt(async (agent) => {
+      await agent.renameSession(session.id, title);
+      this.sessions.outdate();
+      session.title.value = title;
+    });
+  }
+
+  delete(session: Session): Promise<void> {
+    return this.attempt(async (agent) => {
+      session.release();
+      try {
+        await agent.deleteSession(session.id);
+      } catch (error) {
+        if (session.handle.value) session.follow(session.handle.value);
+        throw error;
+      }
+      session.draft.take();
+      await this.drop(session);
+    });
+  }
+
+  /** Reads the list of sessions again. With `isQuiet`, a failure is not shown. */
+  refresh(isQuiet = false): Promise<void> {
+    return this.attempt(async (agent) => {
+      if (!this.link.offers('list')) return;
+      const deleted = this.sessions.refresh(agent);
+      for (const session of await (isQuiet ? deleted.catch(() => []) : deleted)) {
+        await this.lose(session, GONE);
+      }
+    });
+  }
+
+  async attempt(work: (agent: BrowserAgent) => Promise<void>): Promise<void> {
+    const { agent } = this.link;
+    if (!agent || this.isClosed) return;
+    try {
+      await work(agent);
+    } catch (error) {
+      // The page shows a lost connection, and the demand to sign in, in their own places.
+      if (this.link.agent && !hasCode(error, AUTH_REQUIRED)) this.alert.value = describe(error);
+    }
+  }
+
+  private get openedIds(): string[] {
+    return JSON.parse(this.opened.value) as string[];
+  }
+
+  private async create(): Promise<void> {
+    const cwd = folder.value;
+    const shown = this.current.value;
+    let session = this.sessions.all.find((it) => it.isBlank && it.cwd === cwd);
+    if (!session) {
+      await this.attempt(async (agent) => {
+        const handle = await agent.newSession({ cwd });
+        session = this.sessions.entry(handle.id, cwd);
+        session.updatedAt.value = new Date().toISOString();
+        session.follow(handle);
+      });
+    }
+    if (!session || this.isClosed) return;
+    this.stranded.moveTo(session.draft);
+    // The user may have gone to another session meanwhile.
+    if (this.current.value === shown || !this.current.value) this.show(session);
+  }
+
+  private show(session: Session): void {
+    if (this.alert.value === REPLACED) this.alert.value = '';
+    this.current.value = session;
+    this.opened.value = JSON.stringify([...new Set(this.openedIds).add(session.id)]);
+    setAddress(session);
+  }
+
+  private statusChanged(session: Session): void {
+    if (session.status === 'ended') void this.lose(session, session.ended.value);
+    else if (session.status === 'idle') void this.refresh(true);
+  }
+
+  /** A session that is gone stays only while there is something in it to read. */
+  private async lose(session: Session, reason: string): Promise<void> {
+    const isShown = this.current.value === session;
+    const isRead = isShown || !session.draft.isEmpty || !this.link.offers('list');
+    session.ended.value = reason;
+    if (isRead && session.get('entries').length > 0) return;
+    if (this.link.agent) this.rescue(this.link.agent, session.id, session.draft);
+    await this.drop(session);
+    if (isShown && this.current.value && reason === GONE) this.alert.value = REPLACED;
+  }
+
+  private rescue(agent: BrowserAgent, id: string, draft: Draft): void {
+    draft.putBack(agent.takeUnsent(id).flat());
+    draft.moveTo(this.stranded);
+  }
+
+  private async drop(session: Session): Promise<void> {
+    this.sessions.remove(session);
+    if (this.current.value !== session || this.isClosed) return;
+    this.current.value = undefined;
+    await this.newSession();
+  }
+}
