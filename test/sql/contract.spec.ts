@@ -6,6 +6,7 @@ import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { sessionStoreContract } from 'nestjs-acp/testing';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
+import { faults } from './broken-stores.js';
 
 function keepsTheContract(createStore: () => SessionStore) {
   for (const { name, run } of sessionStoreContract(createStore)) {
@@ -29,38 +30,35 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
   keepsTheContract(() => postgresStore(server.url));
 });
 
-describe('the contract', () => {
-  const faults: Record<string, (real: SessionStore) => Partial<SessionStore>> = {
-    'ignores the epoch': (real) => ({
-      write: async (key, lease, change) =>
-        real.write(key, { ...lease, epoch: (await real.get(key))?.epoch ?? 0 }, change),
-    }),
-    'mends lone surrogates': (real) => ({
-      create: (session) => real.create({ ...session, cwd: Buffer.from(session.cwd).toString() }),
-    }),
-    'rewrites JSON': (real) => ({
-      create: (session) =>
-        real.create({ ...session, data: JSON.stringify(JSON.parse(session.data)) }),
-    }),
-    'skips ties between pages': (real) => ({
-      list: ({ after, ...query }) => real.list({ ...query, after: after && { ...after, id: '' } }),
-    }),
-    'reads a history whole': (real) => ({
-      read: async function all(key, position) {
-        const page = await real.read(key, position);
-        return page.length ? [...page, ...(await all(key, page.at(-1)!.position))] : [];
-      },
-    }),
-  };
+describe('a store with only what the first release asked for', () =>
+  keepsTheContract(() => {
+    const real = memoryStore();
+    return {
+      create: ({ state: _state, ...session }) => real.create(session),
+      get: (key) => real.get(key),
+      list: async ({ directory: _directory, ...query }) =>
+        (await real.list(query)).map(({ isLeased: _isLeased, ...summary }) => summary),
+      delete: (key) => real.delete(key),
+      prune: (agent, time) => real.prune(agent, time),
+      acquire: (key, holder, ms) => real.acquire(key, holder, ms),
+      write: (key, lease, { state: _state, ...change }) => real.write(key, lease, change),
+      read: (key, position) => real.read(key, position),
+    };
+  }));
 
-  it.each(Object.keys(faults))('fails a store that %s', async (fault) => {
+describe('the contract', () => {
+  const namesOf = (checks) => checks.map((check) => check.name).sort();
+
+  it('has a broken store for each check', () => {
+    expect(Object.keys(faults).sort()).toEqual(namesOf(sessionStoreContract(memoryStore)));
+  });
+
+  it.each(Object.keys(faults))('fails a store that breaks "%s"', async (name) => {
     const checks = sessionStoreContract(() => {
       const real = memoryStore();
-      return Object.assign(Object.create(real), faults[fault]!(real));
+      return Object.assign(Object.create(real), faults[name](real));
     });
-    const runAll = async () => {
-      for (const check of checks) await check.run();
-    };
-    await expect(runAll()).rejects.toMatchObject({ code: 'ERR_ASSERTION' });
+    const { run } = checks.find((check) => check.name === name);
+    await expect(run()).rejects.toMatchObject({ code: 'ERR_ASSERTION' });
   });
 });

@@ -2,7 +2,7 @@ import { postgresStore } from 'nestjs-acp/sql';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
-import { historyOf, opened, session, storeProcess } from './support.js';
+import { append, historyOf, LARGE_STATE, opened, session, storeProcess } from './support.js';
 
 it.each([undefined, '', 'mysql://me:secret@127.0.0.1/db', {}, new pg.Client()])(
   'postgresStore refuses what is no URL or pool (%#)',
@@ -49,7 +49,8 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
   ] as const)('outlives a restart (%s) mid-write, given a %s', async (mode, given) => {
     const url = await server.createDatabase();
     const pool = new pg.Pool({ connectionString: url });
-    onTestFinished(() => pool.end());
+    // The next test stops the server while these connections are still closing.
+    onTestFinished(() => pool.on('error', () => {}).end());
     const store = await opened(postgresStore(given === 'pool' ? pool : url));
     const heard: unknown[] = [];
     store.relay.listen((topic) => heard.push(topic));
@@ -168,6 +169,44 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
     child.kill('SIGCONT');
     expect(await written).toBe(true);
     expect(await call('write', session, lease, change(2))).toBe(false);
+  });
+
+  it("writes the other sessions while one's row is locked, in one transaction", async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    const keys = ['locked', 'a', 'b', 'c'].map((id) => ({ ...session, id }));
+    for (const key of keys) await store.create(key).then(() => store.acquire(key, 'one', 60_000));
+    const gate = await transaction(
+      url,
+      `select from acp_sessions where id = '"locked"' for update`,
+    );
+    const change = { entries: [{ position: 1, data: '1' }], leaseMs: 60_000 };
+    const [locked, ...others] = keys.map((key) =>
+      store.write(key, { holder: 'one', epoch: 1 }, change),
+    );
+    expect(await Promise.all(others)).toEqual([true, true, true]);
+    expect(await query(url, 'select distinct xmin::text from acp_history')).toHaveLength(1);
+    await gate.query('commit');
+    expect(await locked).toBe(true);
+  });
+
+  it('writes none of a large state again with the rest of its session', async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    await store.create({ ...session, state: LARGE_STATE });
+    const [{ lsn }] = await query(url, 'select pg_current_wal_insert_lsn() as lsn');
+    await append(store, session, ['1'], { data: '"changed"', updatedAt: 2 });
+    const [{ bytes }] = await query(url, 'select pg_current_wal_insert_lsn() - $1 as bytes', [lsn]);
+    expect(Number(bytes)).toBeLessThan(LARGE_STATE.length / 4);
+  });
+
+  it('delivers more wake-ups at once than one notification holds', async () => {
+    const { relay } = await opened(postgresStore(await server.createDatabase()));
+    const heard: unknown[] = [];
+    relay.listen((topic) => heard.push(topic));
+    const topics = Array.from({ length: 500 }, (_, n) => `${n}`.padEnd(43, '-'));
+    await Promise.all(topics.map((topic) => relay.wake(topic)));
+    await expect.poll(() => heard).toEqual(topics);
   });
 
   it('starts although a replica is paused while it migrates', async () => {

@@ -3,7 +3,7 @@ import Database from 'better-sqlite3';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
-import { historyOf, opened, session, storeProcess, tempDir } from './support.js';
+import { append, historyOf, opened, session, storeProcess, tempDir, toFormat1 } from './support.js';
 
 describe('SQLite', () => {
   behavesAlike(
@@ -64,6 +64,56 @@ function behavesAlike(
     await expect(write).rejects.toThrow(/^The session store failed: .*null/i);
     expect(await store.get(session)).toEqual(before);
     expect(await historyOf(store)).toEqual([]);
+  });
+
+  it('fences each of many writes at once, and fails only the one that is at fault', async () => {
+    const store = await opened(storeAt(await newTarget()));
+    const keys = Array.from({ length: 300 }, (_, n) => ({ ...session, id: `${n}` }));
+    await Promise.all(
+      keys.map((key) => store.create(key).then(() => store.acquire(key, 'one', 60_000))),
+    );
+    const outcomeOf = (n) => (n === 7 ? 'failed' : n % 10 !== 3);
+    const outcomes = keys.map((key, n) => {
+      const entries = [{ position: n === 7 ? (null as never) : 1, data: key.id }];
+      const lease = { holder: 'one', epoch: outcomeOf(n) ? 1 : 0 };
+      const change = { entries, state: key.id, leaseMs: n % 2 ? 0 : 60_000 };
+      return store.write(key, lease, change).catch(() => 'failed');
+    });
+    expect(await Promise.all(outcomes)).toEqual(keys.map((_, n) => outcomeOf(n)));
+    for (const [n, key] of keys.entries()) {
+      const { state, lease } = await store.get(key);
+      const found = [state, lease !== null, await store.read(key, 0)];
+      const written = [key.id, n % 2 === 0, [{ position: 1, data: key.id }]];
+      expect(found).toEqual(outcomeOf(n) === true ? written : [undefined, true, []]);
+    }
+  });
+
+  it('upgrades format 1 whole, and stops a replica of that format from writing', async () => {
+    const target = await newTarget();
+    const store = await opened(storeAt(target));
+    const cwds = ['/srv/shop', '/srv/shop/', '/srv/shop/.', 'C:\\code', '/nul\0/'];
+    const records = Array.from({ length: 250 }, (_, n) => ({
+      ...session,
+      id: `${n}`,
+      cwd: cwds[n % 5],
+    }));
+    await Promise.all(records.map((record) => store.create(record)));
+    await append(store, records[0], ['"kept"']);
+    await store.close();
+    await runSql(target, toFormat1(target));
+
+    await Promise.all([store.open(), opened(storeAt(target))]);
+    const count = async (query) =>
+      (await store.list({ agent: 'notes', owner: 'alice', limit: 500, ...query })).length;
+    const queries = ['/srv//shop', 'c:\\code', '/nul\0'].map((directory) => ({ directory }));
+    expect(await Promise.all([...queries, { cwd: '/srv/shop/' }].map(count))).toEqual([
+      150, 50, 50, 50,
+    ]);
+    expect(await store.get(records[249])).toEqual({ ...records[249], epoch: 0, lease: null });
+    expect(await store.read(records[0], 0)).toEqual([{ position: 1, data: '"kept"' }]);
+    await expect(runSql(target, "update acp_sessions set holder = 'old'")).rejects.toThrow(
+      'holder',
+    );
   });
 
   it('takes a write again whose answer was lost, without doubling it', async () => {

@@ -4,7 +4,15 @@ import { setImmediate } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { historyOf, opened, session, storeProcess, tempDir } from './support.js';
+import {
+  append,
+  historyOf,
+  LARGE_STATE,
+  opened,
+  session,
+  storeProcess,
+  tempDir,
+} from './support.js';
 
 const posix = process.platform !== 'win32';
 
@@ -67,6 +75,15 @@ describe('sqliteStore', () => {
     await expect(sqliteStore(file).open()).rejects.toThrow('in format 7');
     expect(readFileSync(file).equals(before)).toBe(true);
     expect(readdirSync(dir)).toEqual(['s.db']);
+  });
+
+  it('writes none of a large state again with the rest of its session', async () => {
+    const file = join(tempDir(), 's.db');
+    const store = await opened(sqliteStore(file));
+    await store.create({ ...session, state: LARGE_STATE });
+    const before = statSync(`${file}-wal`).size;
+    await append(store, session, ['1'], { data: '"changed"', updatedAt: 2 });
+    expect(statSync(`${file}-wal`).size - before).toBeLessThan(LARGE_STATE.length / 10);
   });
 
   async function lockedStore() {

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -21,6 +22,9 @@ export const session = {
   bytes: 0,
 };
 
+/** A megabyte that can't be compressed. */
+export const LARGE_STATE = JSON.stringify(randomBytes(750_000).toString('base64'));
+
 export function tempDir() {
   const dir = mkdtempSync(join(tmpdir(), 'nestjs-acp-'));
   onTestFinished(() => rmSync(dir, { recursive: true }));
@@ -40,6 +44,22 @@ export async function historyOf(store: SessionStore) {
   }
   return entries;
 }
+
+/** Adds texts to a session's history under a lease of their own, with any other `fields`. */
+export async function append(store: SessionStore, key, texts: string[], fields = {}) {
+  const { epoch, position } = await store.acquire(key, 'one', 60_000);
+  const entries = texts.map((data, index) => ({ position: position + index + 1, data }));
+  const change = { entries, position: position + texts.length, ...fields, leaseMs: 0 };
+  await store.write(key, { holder: 'one', epoch }, change);
+}
+
+/** SQL that gives the tables their shape in format 1, with directories hashed in another way. */
+export const toFormat1 = (target: string) => `
+  update acp_sessions set directory_hash = owner_hash || 'as it was spelt';
+  alter table acp_sessions rename column directory_hash to cwd_hash;
+  alter table acp_sessions rename column lease_holder to holder;
+  ${target.startsWith('postgres:') ? 'alter table acp_sessions drop column state' : 'drop table acp_states'};
+  delete from acp_format where version > 1`;
 
 /** Starts a process whose store is not open yet. `maxFileBlocks` is its `ulimit -f`. */
 export async function storeProcess(target: string, maxFileBlocks?: number) {

@@ -43,9 +43,9 @@ export async function startPostgres(): Promise<TestPostgres> {
 export class TestPostgres {
   /** The URL of the database that every server has. */
   readonly url: string;
-  private readonly dir = mkdtempSync(join(tmpdir(), 'nestjs-acp-pg-'));
+  readonly dir = mkdtempSync(join(tmpdir(), 'nestjs-acp-pg-'));
   // PostgreSQL refuses to run as root.
-  private readonly user = process.getuid?.() === 0 ? idsOf('nobody') : undefined;
+  readonly user = process.getuid?.() === 0 ? idsOf('nobody') : undefined;
   private child?: ChildProcess;
   private readonly killOnExit = () => this.child?.kill(SIGNALS.immediate);
 
@@ -64,13 +64,14 @@ export class TestPostgres {
   }
 
   /** Starts the server, on the same port and data each time, and waits until it takes queries. */
-  async start() {
+  async start(more: string[] = []) {
     const settings = [
       `port=${this.port}`,
       'listen_addresses=127.0.0.1',
       'unix_socket_directories=',
       'fsync=off',
       'shared_buffers=32MB',
+      ...more,
     ];
     const args = ['-D', this.dir, ...settings.flatMap((setting) => ['-c', setting])];
     const child = spawn(join(this.bin, 'postgres'), args, {
@@ -139,7 +140,7 @@ function idsOf(user: string) {
   return { uid: id('-u'), gid: id('-g') };
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;

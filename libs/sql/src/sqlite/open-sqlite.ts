@@ -29,18 +29,33 @@ export async function openSqlite(path: string | undefined): Promise<Connection> 
     file.database.close();
   };
   try {
+    await file.run(() => checkVersion(file));
     const format = await formatOf(engine);
     await file.run(() => SETTINGS.map((setting) => file.database.pragma(setting)));
     // Format 1 left deleted and replaced text in the file's free space.
     if (format === 1) await file.run(() => file.database.exec('vacuum'));
     if (format < LATEST_FORMAT) await migrate(engine);
     await eraser.erase();
-    await eraser.emptyWal(1);
   } catch (error) {
     await close();
     throw error;
   }
   return { sessions: new Sessions(engine), mail: new Mail(engine), wake: () => DONE, close };
+}
+
+/** The peer's range is open, so that an app that has another version for itself can install. */
+function checkVersion(file: SqliteFile): void {
+  const version = file.prepare('select sqlite_version()').pluck().get() as string;
+  const isBefore = (other: string): boolean =>
+    version.localeCompare(other, 'en', { numeric: true }) < 0;
+  const remedy = 'Run: npm install better-sqlite3@12';
+  // The first with `octet_length()`.
+  if (isBefore('3.43')) throw new Error(`it needs better-sqlite3 12.8 or later. ${remedy}`);
+  if (!isBefore('3.51.3')) return;
+  process.emitWarning(
+    `sqliteStore() needs better-sqlite3 12.8 or later. The installed one has SQLite ${version}, ` +
+      `which can damage a file that several processes write. ${remedy}`,
+  );
 }
 
 /** SQLite gives its `-wal` and `-shm` files the same mode. */

@@ -2,6 +2,7 @@ import type { SessionStore } from 'nestjs-acp';
 import { historyChecks } from './history-checks.js';
 import { leaseChecks } from './lease-checks.js';
 import { optionalChecks } from './optional-checks.js';
+import { overlapChecks } from './overlap-checks.js';
 import { recordChecks } from './record-checks.js';
 import { relayChecks } from './relay-checks.js';
 import { Subject } from './subject.js';
@@ -28,6 +29,7 @@ export function sessionStoreContract(
     ...recordChecks,
     ...leaseChecks,
     ...historyChecks,
+    ...overlapChecks,
     ...optionalChecks,
     ...relayChecks,
   };

@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
-import type { SessionKey, SessionLease } from 'nestjs-acp';
-import { type Checks, LONG, same, type Subject } from './subject.js';
+import { type Checks, LONG, same } from './subject.js';
 
 export const leaseChecks: Checks = {
   async 'gives the session with its lease, and counts the epoch up'(t) {
@@ -20,19 +19,37 @@ export const leaseChecks: Checks = {
     same(taken.find(Boolean)?.epoch, 1);
   },
 
+  async 'leaves a lease as it is when another holder asks for it'(t) {
+    const session = await t.add();
+    const taken = structuredClone(await t.store.acquire(session, 'one', LONG));
+    same(await t.store.acquire(session, 'two', LONG), undefined);
+    same(await t.store.get(session), taken);
+  },
+
+  async 'gives the next holder, and every reader, what was written last'(t) {
+    const session = await t.add();
+    for (const [index, holder] of ['one', 'two', 'one'].entries()) {
+      const before = await t.store.get(session);
+      const taken = await t.store.acquire(session, holder, LONG);
+      same([before?.position, taken?.position], [index, index]);
+      const change = { position: index + 1, leaseMs: 0 };
+      await t.store.write(session, { holder, epoch: taken!.epoch }, change);
+    }
+  },
+
   async 'lets a holder take its lease again, which ends the earlier one'(t) {
     const session = await t.add();
     const earlier = await t.lease(session);
     same((await t.lease(session)).epoch, 2);
-    await refuses(t, session, earlier);
+    await t.refuses(session, earlier);
   },
 
   async 'checks both the holder and the epoch of a write'(t) {
     const session = await t.add();
-    await refuses(t, session, { holder: 'one', epoch: 0 });
+    await t.refuses(session, { holder: 'one', epoch: 0 });
     const lease = await t.lease(session);
-    await refuses(t, session, { ...lease, holder: 'two' });
-    await refuses(t, session, { ...lease, epoch: lease.epoch + 1 });
+    await t.refuses(session, { ...lease, holder: 'two' });
+    await t.refuses(session, { ...lease, epoch: lease.epoch + 1 });
   },
 
   async 'frees a lease that a write releases'(t) {
@@ -40,7 +57,7 @@ export const leaseChecks: Checks = {
     const lease = await t.lease(session);
     same(await t.store.write(session, lease, { leaseMs: 0 }), true);
     same(await t.store.get(session), { ...session, epoch: 1, lease: null });
-    await refuses(t, session, lease);
+    await t.refuses(session, lease);
     same((await t.lease(session, 'two')).epoch, 2);
   },
 
@@ -56,9 +73,9 @@ export const leaseChecks: Checks = {
     const session = await t.add();
     const stale = await t.expiredLease(session);
     const lease = await t.lease(session, 'two');
-    await refuses(t, session, stale);
+    await t.refuses(session, stale);
     await t.store.write(session, lease, { leaseMs: 0 });
-    await refuses(t, session, stale);
+    await t.refuses(session, stale);
   },
 
   async 'shows a new holder every write that was accepted before it took over'(t) {
@@ -89,14 +106,3 @@ export const leaseChecks: Checks = {
     }
   },
 };
-
-async function refuses(t: Subject, key: SessionKey, lease: SessionLease): Promise<void> {
-  const before = structuredClone(await t.store.get(key));
-  const entries = [{ position: 1, data: '"late"' }];
-  for (const change of [{ entries, data: '"late"', leaseMs: LONG }, { leaseMs: 0 }]) {
-    const written = await t.store.write(key, lease, change);
-    assert.equal(written, false, 'write() accepted a lease that is not the latest');
-  }
-  same(await t.store.get(key), before);
-  same(await t.history(key), []);
-}

@@ -1,6 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { AWKWARD, type Checks, jsonOf, same } from './subject.js';
 
-/** A store with no relay passes these. A wake-up may get lost, so none is waited for. */
+const WAKE_TRIES = 20;
+const WAKE_PAUSE_MS = 25;
+
+/** A store with no relay passes these. A wake-up may get lost, so none has to arrive. */
 export const relayChecks: Checks = {
   async 'relays messages to their recipient, once and in order'({ store: { relay }, agent }) {
     if (!relay) return;
@@ -23,9 +27,18 @@ export const relayChecks: Checks = {
   async 'wakes no listener that has stopped'({ store: { relay }, agent }) {
     if (!relay) return;
     const heard: unknown[] = [];
-    relay.listen((topic) => heard.push(topic))();
-    await relay.wake(agent);
-    await relay.receive(agent);
+    let hasArrived = false;
+    const stop = relay.listen((topic) => heard.push(topic));
+    const stopWitness = relay.listen((topic) => (hasArrived ||= topic === agent));
+    stop();
+    heard.length = 0;
+    // The listener that goes on shows when a wake-up has arrived, if this relay delivers any.
+    for (let tries = 0; tries < WAKE_TRIES; tries++) {
+      await relay.wake(agent);
+      await sleep(WAKE_PAUSE_MS);
+      if (hasArrived) break;
+    }
+    stopWitness();
     same(heard, []);
   },
 };

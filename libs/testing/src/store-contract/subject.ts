@@ -95,6 +95,29 @@ export class Subject {
     assert.equal(written, true, 'write() refused the latest lease');
   }
 
+  /** Checks that a write under `lease` is refused and changes nothing. */
+  async refuses(key: SessionKey, lease: SessionLease): Promise<void> {
+    const before = structuredClone([await this.store.get(key), await this.history(key)]);
+    const entries = [{ position: 77, data: '"late"' }];
+    const fields = {
+      data: '"late"',
+      info: '"late"',
+      cwd: '/late',
+      updatedAt: 7,
+      position: 77,
+      bytes: 7,
+    };
+    for (const change of [
+      { entries, ...fields, leaseMs: LONG },
+      { leaseMs: LONG },
+      { leaseMs: 0 },
+    ]) {
+      const written = await this.store.write(key, lease, change);
+      assert.equal(written, false, 'write() accepted a lease that is not the latest');
+    }
+    same([await this.store.get(key), await this.history(key)], before);
+  }
+
   async pages(key: SessionKey, position = 0): Promise<HistoryEntry[][]> {
     const pages: HistoryEntry[][] = [];
     for (;;) {

@@ -1,0 +1,131 @@
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import Database from 'better-sqlite3';
+import fc from 'fast-check';
+import { sqliteStore } from 'nestjs-acp/sql';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { append, historyOf, opened, session, tempDir } from './support.js';
+
+/** The bytes of the database, its WAL and whatever else lies beside it. */
+const bytesAround = (file) =>
+  readdirSync(dirname(file))
+    .filter((name) => !name.endsWith('-shm'))
+    .map((name) => readFileSync(join(dirname(file), name), 'latin1'))
+    .join();
+
+async function storeWithSecret() {
+  const file = join(tempDir(), 's.db');
+  const store = await opened(sqliteStore(file));
+  const text = JSON.stringify('SECRET '.repeat(2000));
+  const secret = { ...session, id: 'SECRET', owner: 'SECRET', cwd: '/SECRET' };
+  await store.create({ ...secret, info: '"SECRET"', data: text, state: text });
+  await append(store, secret, [text, '"SECRET"'], { data: '"SECRET"', state: '"SECRET"' });
+  return { file, store, secret };
+}
+
+describe("a deleted session's text is gone from SQLite's file and WAL", () => {
+  it.each([
+    ['delete', (store, key) => store.delete(key)],
+    ['deleteOwned', (store, key) => store.deleteOwned(key, key.owner)],
+    ['prune', (store, key) => store.prune(key.agent, Infinity)],
+  ])('when %s resolves', async (_name, remove) => {
+    const { file, store, secret } = await storeWithSecret();
+    expect(bytesAround(file)).toContain('SECRET');
+    await remove(store, secret);
+    expect(bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  it('whatever the sessions beside it did', async () => {
+    const step = fc.record({
+      id: fc.nat(11),
+      isDelete: fc.nat(14).map((it) => it === 0),
+      sizes: fc.array(fc.oneof(fc.nat(10), fc.nat(60), fc.nat(600)), { maxLength: 8 }),
+    });
+    const steps = fc.array(step, { minLength: 300, maxLength: 300 });
+    const property = fc.asyncProperty(fc.noShrink(steps), async (all) => {
+      const file = join(tempDir(), 's.db');
+      const store = await opened(sqliteStore(file));
+      for (const { id, isDelete, sizes } of all) {
+        const [key, mark] = [{ ...session, id: `${id}` }, `<text ${id}>`];
+        if (isDelete) {
+          await store.delete(key);
+          expect(bytesAround(file).includes(mark)).toBe(false);
+          continue;
+        }
+        const texts = sizes.map((size) => JSON.stringify(mark.repeat(size)));
+        await store.create(key);
+        await append(store, key, texts, { data: texts[0], state: texts[1] });
+      }
+    });
+    await fc.assert(property, { seed: 7, numRuns: 3 });
+  });
+
+  it('in a file that is too large to rewrite', async () => {
+    const { file, store, secret } = await storeWithSecret();
+    await store.create(session);
+    await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
+    await store.delete(secret);
+    expect(bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  it('once a reader that held on to the WAL has finished', async () => {
+    const { file, store, secret } = await storeWithSecret();
+    const reader = new Database(file).exec('begin; select count(*) from acp_history');
+    onTestFinished(() => void reader.close());
+    await store.delete(secret);
+    expect(await store.get(secret)).toBeUndefined();
+    expect(bytesAround(file)).toContain('SECRET');
+    reader.exec('commit');
+    await expect.poll(() => bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  it('at the next start, if the deletion was cut short', async () => {
+    const { file, store, secret } = await storeWithSecret();
+    const other = new Database(file);
+    other.exec(
+      `create trigger cut before delete on acp_history begin select raise(abort, 'cut'); end`,
+    );
+    await expect(store.delete(secret)).rejects.toThrow('cut');
+    expect(await store.get(secret)).toBeUndefined();
+    expect(await store.usage(secret.agent, secret.owner)).toEqual({ sessions: 0, bytes: 0 });
+    await store.close();
+    other.exec('drop trigger cut').close();
+    await store.open();
+    expect(bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  it('after the upgrade, if format 1 deleted it', async () => {
+    const file = join(tempDir(), 's.db');
+    copyFileSync(new URL('../fixtures/sessions-format-1.sqlite', import.meta.url), file);
+    new Database(file).exec('delete from acp_sessions').close();
+    expect(bytesAround(file)).toContain('count 20; tool');
+    await opened(sqliteStore(file));
+    expect(bytesAround(file).includes('count 20; tool')).toBe(false);
+  });
+});
+
+it('reads and deletes a large SQLite history in steps, and serves others in between', async () => {
+  const store = await opened(sqliteStore(join(tempDir(), 's.db')));
+  await store.create(session);
+  await append(store, session, Array(400).fill(JSON.stringify('x'.repeat(100_000))));
+  let turns = 0;
+  let next = setImmediate(function count() {
+    turns++;
+    next = setImmediate(count);
+  });
+  onTestFinished(() => clearImmediate(next));
+
+  expect(await historyOf(store)).toHaveLength(400);
+  expect(turns).toBeGreaterThan(2);
+
+  turns = 0;
+  const order = [];
+  const deleting = store.delete(session).then(() => order.push('deleted'));
+  expect(await store.create({ ...session, owner: 'bob' })).toBe(true);
+  await append(store, session, ['"new"']);
+  order.push('created');
+  await deleting;
+  expect(order).toEqual(['created', 'deleted']);
+  expect(turns).toBeGreaterThan(2);
+  expect(await historyOf(store)).toEqual([{ position: 1, data: '"new"' }]);
+});
