@@ -49,6 +49,12 @@ it('says in the manual what each optional peer is for', () => {
   expect(optionalPeers.filter((name) => !manual.includes(name))).toEqual([]);
 });
 
+it("takes any version of an optional peer, but for those that follow Nest's", () => {
+  const bounded = optionalPeers.filter((name) => manifest.peerDependencies[name] !== '*');
+  const ranges = bounded.map((name) => [name.split('/')[0], manifest.peerDependencies[name]]);
+  expect(ranges).toEqual(bounded.map(() => ['@nestjs', manifest.peerDependencies['@nestjs/core']]));
+});
+
 it('has a lockfile that matches the manifest and names no registry', () => {
   const { dependencies, devDependencies, peerDependencies } = manifest;
   expect(lockfile.packages['']).toMatchObject({ dependencies, devDependencies, peerDependencies });

@@ -4,6 +4,7 @@ import {
   compileTypings,
   expectEcho,
   install,
+  outcomeOf,
   runsTheFirstAgent,
   scratch,
   tarball,
@@ -13,8 +14,7 @@ import {
 const app = scratch('bare');
 
 async function lineFor(feature) {
-  app.copy('test/packaging/apps/missing-peer.mjs', 'missing-peer.mjs');
-  return (await app.node('missing-peer.mjs', feature)).replace(/.*Run: /s, '').trim();
+  return (await outcomeOf(app, feature)).replace(/.*Run: /s, '');
 }
 
 describe('the tarball with no optional peer', () => {

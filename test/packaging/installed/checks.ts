@@ -48,6 +48,12 @@ export function ask(app: Folder, target: string) {
   return app.node('ask.mjs', target, 'hello');
 }
 
+/** `It works.`, or the error that using one feature gives. */
+export async function outcomeOf(app: Folder, feature: string) {
+  app.copy('test/packaging/apps/missing-peer.mjs', 'missing-peer.mjs');
+  return (await app.node('missing-peer.mjs', feature)).trim();
+}
+
 /** A script on stdio answers the official SDK's client and the installed one, and then exits. */
 export async function expectEcho(app: Folder, script: string) {
   const agent = startProcess([script], { cwd: app.path });

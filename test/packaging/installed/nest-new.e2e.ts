@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { readJson, root } from '../manifest.js';
-import { compileTypings, scratch, servesOnTheNetwork, tarball } from './checks.js';
+import { compileTypings, outcomeOf, scratch, servesOnTheNetwork, tarball } from './checks.js';
 
 describe.each([
   { major: '11', type: undefined, runner: 'jest' },
@@ -21,8 +21,7 @@ describe.each([
   });
 
   it('says what the websocket option needs', async () => {
-    app.copy('test/packaging/apps/missing-peer.mjs', 'missing-peer.mjs');
-    expect(await app.node('missing-peer.mjs', 'websocket')).toContain(
+    expect(await outcomeOf(app, 'websocket')).toContain(
       'Run: npm install @nestjs/platform-ws @nestjs/websockets (on Nest 11, add @11 to each)',
     );
   });

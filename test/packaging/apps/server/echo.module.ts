@@ -6,6 +6,7 @@ import {
   Injectable,
   Module,
   Param,
+  Scope,
   UseGuards,
 } from '@nestjs/common';
 import {
@@ -25,7 +26,7 @@ class EchoService {
   }
 }
 
-@Injectable()
+@Injectable({ scope: Scope.REQUEST })
 class NoSecretsGuard implements CanActivate {
   canActivate(context: ExecutionContext): boolean {
     return !JSON.stringify(context.getArgByIndex(0)).includes('secret');
@@ -60,6 +61,14 @@ export class AskController {
     AcpModule.registerClient({ transports: [{ agent: 'echo' }] }),
   ],
   controllers: [AskController],
-  providers: [EchoService, EchoAgent],
+  // Nest loads no guard for a provider from a factory, and its versions differ in how one is added.
+  providers: [
+    EchoService,
+    {
+      provide: EchoAgent,
+      useFactory: (echo: EchoService) => new EchoAgent(echo),
+      inject: [EchoService],
+    },
+  ],
 })
 export class EchoModule {}
