@@ -64,10 +64,6 @@ describe('opening a session', () => {
   it.each([
     [{ cwd: 'relative' }, 'cwd must be an absolute path'],
     [{ additionalDirectories: ['/a'] }, 'additionalDirectories'],
-    [
-      { mcpServers: [{ type: 'sse', name: 'm', url: 'https://m.test', headers: [] }] },
-      'MCP servers over sse',
-    ],
     [{ systemPrompt: { mode: 'override', content: [] } }, 'mode of system prompt'],
     [
       {

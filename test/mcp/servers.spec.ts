@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { mcpTools } from '../../libs/acp/src/agent/mcp/index.js';
+import { mcpTools } from '../../libs/acp/src/agent/mcp/session-servers.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { scratchFolder } from '../support/process.js';
 import { command, isRunning, webServer } from './support.js';

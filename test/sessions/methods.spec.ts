@@ -91,7 +91,7 @@ describe.each(STORES)('sessions in %s', (kind) => {
     expect(next.updates('agent_message_chunk')).toHaveLength(3);
     expect(loaded).toMatchObject({
       modes: { currentModeId: 'auto' },
-      configOptions: [{ currentValue: 'large' }],
+      configOptions: [{ currentValue: 'large' }, { category: 'mode', currentValue: 'auto' }],
     });
     expect(JSON.parse(await next.ask(sessionId, 'show'))).toEqual({
       modeId: 'auto',

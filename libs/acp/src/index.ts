@@ -33,30 +33,36 @@ export * from './protocol/transcript/index.js';
 // Stored sessions
 export { memoryStore } from './sessions/memory-store.js';
 export type * from './sessions/session-store.js';
+export type { SessionStatus } from './agent/core/turn-queue.js';
+export { AcpSessions } from './nest/sessions/acp-sessions.js';
+export type * from './nest/sessions/acp-sessions.types.js';
 
 // Agents
 export { AcpAgentBuilder } from './agent/builder.js';
 export type { BuiltAgent } from './agent/built-agent.js';
-export type { NegotiatedCapabilities } from './agent/capabilities.js';
+export type { NegotiatedCapabilities } from './agent/api/capabilities.js';
 export type {
   AcpConnection,
   AcpContext,
   AgentSession,
   DisconnectEvent,
   SessionContext,
-} from './agent/context.js';
-export type { PromptOptions, SessionOptions } from './agent/options.js';
+} from './agent/api/context.js';
+export type { McpContext, McpOptions } from './agent/mcp/mcp-options.js';
+export type { McpTool, McpToolResult } from './protocol/mcp.js';
+export type { PromptOptions, SessionOptions, WhenBusy } from './agent/api/options.js';
 export type {
   ExecuteOptions,
   ExecuteResult,
+  FollowUp,
   PlanStep,
   PromptChunk,
   PromptContext,
   PromptResult,
   ToolCall,
   ToolDetails,
-} from './agent/turn/prompt-context.js';
-export { AcpPermissionError } from './agent/turn/tool-call.js';
+} from './agent/api/prompt-context.js';
+export { AcpPermissionError } from './agent/api/permission-error.js';
 export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';
 export type { AcpModuleOptions } from './nest/acp.options.js';
 export { AcpAgent, type AcpAgentOptions } from './nest/decorators/agent.decorator.js';

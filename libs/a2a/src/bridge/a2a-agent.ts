@@ -1,5 +1,5 @@
 import { AcpAgentBuilder, type BuiltAgent, type PromptContext, RequestError } from 'nestjs-acp';
-import { Fault, invalidParams, type MaybePromise, PROTOCOL_VERSION } from '#internal';
+import { ExposedError, invalidParams, type MaybePromise, PROTOCOL_VERSION } from '#internal';
 import type { A2aClient } from '../a2a-client.js';
 import { loadSdk } from '../transport/sdk.js';
 import { A2aStreamError } from '../errors.js';
@@ -57,5 +57,5 @@ async function explain(cause: unknown): Promise<never> {
     cause instanceof A2aStreamError
       ? 'The connection to the A2A agent ended before its task did.'
       : "The A2A agent can't be reached, or refused the request.";
-  throw new Fault(message, { cause });
+  throw new ExposedError(message, { cause });
 }

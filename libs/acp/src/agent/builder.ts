@@ -1,16 +1,17 @@
-import type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
+import type { StandardSchema } from '../protocol/extensions.js';
 import { type BuiltAgent, type BuiltHandler, FunctionAgent } from './built-agent.js';
-import type { AcpContext, Untyped } from './context.js';
+import type { AcpContext, Untyped } from './api/context.js';
 import type { HandlerDeclaration } from './definition/definition.js';
 import {
   ANY_EXTENSION,
+  type CustomMethod,
   type Handler,
   HANDLER_NAMES,
   handlerKey,
   type MethodName,
 } from './definition/handlers.js';
 import { throwProblems, wiringProblems } from './definition/wiring.js';
-import type { AgentOptions, PromptOptions } from './options.js';
+import type { AgentOptions, PromptOptions } from './api/options.js';
 
 type ExtensionHandler<Params> = (params: Params, context: AcpContext) => unknown;
 
@@ -97,7 +98,7 @@ export class AcpAgentBuilder {
 
   /** Answers a custom request, or with `'*'` all others. Params that `schema` refuses get -32602. */
   onExtRequest<Params = Untyped>(
-    method: ExtensionName | '*',
+    method: CustomMethod | '*',
     handler: ExtensionHandler<Params>,
     schema?: StandardSchema<Params>,
   ): this {
@@ -107,7 +108,7 @@ export class AcpAgentBuilder {
 
   /** Takes a custom notification, or with `'*'` all others. */
   onExtNotification<Params = Untyped>(
-    method: ExtensionName | '*',
+    method: CustomMethod | '*',
     handler: ExtensionHandler<Params>,
     schema?: StandardSchema<Params>,
   ): this {

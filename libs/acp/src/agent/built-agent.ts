@@ -1,11 +1,11 @@
 import { stderrLog } from '../protocol/log.js';
-import { standInRequest } from './connection/identity.js';
-import type { AcpContext } from './context.js';
+import { standInRequest } from './methods/identity.js';
+import type { AcpContext } from './api/context.js';
 import type { AgentDefinition, HandlerDeclaration, Invoker } from './definition/definition.js';
 import { servingSchema } from './definition/serving-schema.js';
 import { optionProblems, throwProblems } from './definition/wiring.js';
 import { AgentHost } from './host.js';
-import { type AgentOptions, type ServingOptions, servingSettings } from './options.js';
+import { type AgentOptions, type ServingOptions, servingSettings } from './api/options.js';
 import { stdioStream } from './stdio.js';
 
 /** What `AcpAgentBuilder` gives. Run it on stdio, or put it into `AcpModule.forRoot({ agents })`. */
@@ -34,7 +34,7 @@ export class FunctionAgent implements BuiltAgent {
     const invoker: Invoker = {
       invoke(call, core) {
         const handler = handlers.get(call.key)?.handler;
-        return core(call, handler && (() => handler(call.params, call.context)));
+        return core(handler && (() => handler(call.params, call.context)));
       },
     };
     return { name, options, handlers, replacesInitialize: true, bind: () => invoker };
@@ -52,7 +52,7 @@ export class FunctionAgent implements BuiltAgent {
     const agent = this.define(name ?? 'agent');
     const stream = stdioStream(host.settings.limits);
     try {
-      await host.stored?.start([agent.name]);
+      await host.backend.start([agent.name]);
       host.connect(agent, stream, { request: standInRequest(), user, local: true });
       await stream.closed;
     } finally {

@@ -1,24 +1,27 @@
 import type { Log } from '../protocol/log.js';
 import { countConnection } from '../protocol/telemetry/connections.js';
 import type { MessageStream } from '../transport/message-stream.js';
-import { Connection } from './connection/connection.js';
-import type { Caller } from './connection/identity.js';
-import { CountedSet } from './counted-set.js';
+import type { ServingSettings } from './api/options.js';
+import { DurableBackend } from './backends/durable/durable-backend.js';
+import { EphemeralBackend } from './backends/ephemeral-backend.js';
+import type { SessionBackend } from './core/backend.js';
+import { CountedSet } from './core/counted-set.js';
+import { MemoryBudget } from './core/memory-budget.js';
 import { appVersion } from './definition/app-version.js';
 import type { AgentDefinition } from './definition/definition.js';
-import { extension } from './methods/extension.js';
-import type { Method } from './methods/method.js';
-import { METHODS } from './methods/table.js';
-import type { ServingSettings } from './options.js';
-import { StoredSessions } from './stored/stored-sessions.js';
+import type { Caller, CallerHost } from './methods/caller.js';
+import type { Credentials } from './methods/identity.js';
+import { Connection } from './wire/connection.js';
+import { V1Dialect } from './wire/v1/v1-dialect.js';
 
-/** Serves agents on any transport, and holds what their connections share. */
-export class AgentHost {
-  readonly stored: StoredSessions | undefined;
-  /** The running turns, by their owner. */
+/** Serves agents to any caller, and holds what callers share. */
+export class AgentHost implements CallerHost {
+  readonly backend: SessionBackend;
   readonly turns = new CountedSet<unknown>();
-  private readonly connections = new Set<Connection>();
-  private readonly ids = new Map<string, CountedSet<string>>();
+  readonly memory: MemoryBudget;
+  private readonly callers = new Set<Caller>();
+  private readonly lastActions = new Set<() => void>();
+  private readonly warnings = new Set<string>();
   private ownVersion: string | undefined;
   private shared: { json: string; value: object } | undefined;
   private closing: Promise<void> | undefined;
@@ -27,56 +30,63 @@ export class AgentHost {
     readonly settings: ServingSettings,
     readonly log: Log,
   ) {
-    this.stored = settings.sessions && new StoredSessions(this, settings.sessions);
+    const { sessions, limits } = settings;
+    this.memory = new MemoryBudget(limits);
+    this.backend = sessions ? new DurableBackend(this, sessions) : new EphemeralBackend(this);
   }
 
   get isClosing(): boolean {
     return this.closing !== undefined;
   }
 
-  /** The application's version, for agents that name none. */
   get version(): string {
     return (this.ownVersion ??= appVersion());
   }
 
-  connect(agent: AgentDefinition, stream: MessageStream, caller: Caller): Connection {
-    const connection = new Connection(this, agent, stream, caller);
-    this.connections.add(connection);
+  connect(agent: AgentDefinition, stream: MessageStream, credentials: Credentials): Connection {
+    const connection = new Connection(this, agent, stream, credentials);
+    connection.dialect = new V1Dialect(connection);
     countConnection({ 'acp.side': 'agent', 'gen_ai.agent.name': agent.name }, stream);
-    if (this.closing) void connection.drain(SHUTDOWN);
-    return connection;
+    return this.admit(connection);
   }
 
-  forget(connection: Connection): void {
-    this.connections.delete(connection);
+  /** Has a shutdown wait for the caller, until `forget`. */
+  admit<Admitted extends Caller>(caller: Admitted): Admitted {
+    this.callers.add(caller);
+    if (this.closing) void caller.drain(SHUTDOWN);
+    return caller;
   }
 
-  methodFor(name: string): Method | undefined {
-    const method = this.stored?.methods.get(name) ?? METHODS.get(name);
-    return method ?? (name.startsWith('_') ? extension : undefined);
+  forget(caller: Caller): void {
+    this.callers.delete(caller);
   }
 
-  /** The ids of an agent's active sessions, where no store has them. */
-  sessionIds({ name }: AgentDefinition): CountedSet<string> {
-    if (!this.ids.has(name)) this.ids.set(name, new CountedSet());
-    return this.ids.get(name)!;
+  /** Runs `action` at shutdown, once the turns have ended, unless the function that this gives is called first. */
+  atShutdown(action: () => void): () => void {
+    this.lastActions.add(action);
+    return () => this.lastActions.delete(action);
   }
 
-  /** One copy of a value that most connections have alike. */
+  warnOnce(message: string): void {
+    if (!this.warnings.has(message)) this.log.warn(message);
+    this.warnings.add(message);
+  }
+
   share<T extends object>(value: T): T {
     const json = JSON.stringify(value);
     if (this.shared?.json !== json) this.shared = { json, value };
     return this.shared.value as T;
   }
 
-  /** Ends every connection gracefully. */
+  /** Ends every caller gracefully. */
   shutdown(): Promise<void> {
     return (this.closing ??= this.drain());
   }
 
   private async drain(): Promise<void> {
-    await Promise.all([...this.connections].map((connection) => connection.drain(SHUTDOWN)));
-    await this.stored?.stop();
+    await Promise.all([...this.callers].map((caller) => caller.drain(SHUTDOWN)));
+    for (const action of this.lastActions) action();
+    await this.backend.stop();
   }
 }
 

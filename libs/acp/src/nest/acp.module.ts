@@ -10,6 +10,7 @@ import {
 } from './clients/acp-clients.js';
 import { AcpClientFactoryModule } from './clients/client.factory.js';
 import { AcpHealthModule } from './clients/health.indicator.js';
+import { AcpSessionsModule } from './sessions/acp-sessions.js';
 
 /**
  * Options that come from other providers: `useFactory` with `inject`, or a `useClass` or
@@ -21,7 +22,7 @@ export interface AcpModuleAsyncOptions
     Pick<AcpModuleOptions, 'stdio'> {}
 
 /** Serves the application's agents, and registers clients of other agents. */
-@Module({ imports: [AcpClientFactoryModule, AcpHealthModule] })
+@Module({ imports: [AcpClientFactoryModule, AcpHealthModule, AcpSessionsModule] })
 export class AcpModule {
   /** Serves every `@AcpAgent()` provider, from any module, on the gateways that are turned on. */
   static forRoot(options: AcpModuleOptions = {}): DynamicModule {

@@ -1,9 +1,9 @@
 import type { CanActivate, Type } from '@nestjs/common';
 import { z } from 'zod';
 import type { BuiltAgent } from '../agent/built-agent.js';
-import type { AcpConnection } from '../agent/context.js';
+import type { AcpConnection } from '../agent/api/context.js';
 import { optionalFunction, servingSchema } from '../agent/definition/serving-schema.js';
-import type { ServingOptions } from '../agent/options.js';
+import type { ServingOptions } from '../agent/api/options.js';
 import type { MaybePromise } from '../protocol/async.js';
 
 export type EnhancerKind = 'guards' | 'pipes' | 'interceptors' | 'filters';

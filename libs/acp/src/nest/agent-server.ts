@@ -2,12 +2,13 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { Inject, Injectable, Logger } from '@nestjs/common';
 import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
-import type { Connection } from '../agent/connection/connection.js';
-import { type Caller, standInRequest } from '../agent/connection/identity.js';
+import type { Connection } from '../agent/wire/connection.js';
+import { type Credentials, standInRequest } from '../agent/methods/identity.js';
 import type { AgentDefinition } from '../agent/definition/definition.js';
 import { optionProblems, throwProblems } from '../agent/definition/wiring.js';
 import { AgentHost } from '../agent/host.js';
-import { servingSettings } from '../agent/options.js';
+import { servingSettings } from '../agent/api/options.js';
+import { DirectCaller } from '../agent/wire/direct/direct-caller.js';
 import { deferred } from '../protocol/async.js';
 import { memoryStreams } from '../transport/memory.js';
 import type { MessageStream } from '../transport/message-stream.js';
@@ -23,6 +24,8 @@ export interface Admission {
   readonly id: string;
   /** Serves the agent on `stream`. */
   serve(stream: MessageStream): Connection;
+  /** Gives a caller for code in this process. Guards don't run for one that `isTrusted`. */
+  callDirectly(options: { isTrusted: boolean }): DirectCaller;
   /** Tells an agent's factory that no connection came of it. */
   abandon(): void;
 }
@@ -65,7 +68,7 @@ export class AgentServer {
   }
 
   /** Makes the agent for a caller. `name` must be known. */
-  async admit(name: string | undefined, caller: Caller): Promise<Admission> {
+  async admit(name: string | undefined, caller: Credentials): Promise<Admission> {
     const { id = randomUUID(), user, request } = caller;
     const closed = deferred();
     const agent: AgentDefinition = await this.agents.get(name)!({
@@ -80,8 +83,23 @@ export class AgentServer {
         void stream.closed.then(() => closed.resolve());
         return this.host.connect(agent, stream, { ...caller, id });
       },
+      callDirectly: ({ isTrusted }) => {
+        const direct = new DirectCaller(this.host, agent, { ...caller, id }, isTrusted);
+        void direct.closed.then(() => closed.resolve());
+        return this.host.admit(direct);
+      },
       abandon: () => closed.resolve(),
     };
+  }
+
+  /** The agent's own name, or the default agent's. It throws if there is no such agent. */
+  nameOf(agent: string | undefined): string {
+    const name = agent ?? this.agents.defaultName;
+    if (name !== undefined && this.agents.get(name)) return name;
+    const wanted = agent === undefined ? 'no default agent' : `no agent named "${agent}"`;
+    throw new Error(
+      `The application has ${wanted}. Its agents: ${this.agents.names.join(', ') || 'none'}.`,
+    );
   }
 
   /** Connects to one of the application's agents, and gives the client's end. */
@@ -97,13 +115,7 @@ export class AgentServer {
     this.isUsedInMemory = true;
     await this.start();
     if (this.host.isClosing) throw new Error("The application's agents have shut down.");
-    if (!this.agents.get(agent)) {
-      const wanted = agent === undefined ? 'no default agent' : `no agent named "${agent}"`;
-      throw new Error(
-        `The application has ${wanted}. Its agents: ${this.agents.names.join(', ') || 'none'}.`,
-      );
-    }
-    const admission = await this.admit(agent, {
+    const admission = await this.admit(this.nameOf(agent), {
       request: standInRequest(headers),
       user,
       local: true,
@@ -126,6 +138,6 @@ export class AgentServer {
     );
     await this.agents.load(findAgents(this.modules, this.problems), binder);
     throwProblems(this.problems);
-    await this.host.stored?.start(this.agents.names);
+    await this.host.backend.start(this.agents.names);
   }
 }

@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
-import { standInRequest } from '../agent/connection/identity.js';
+import { standInRequest } from '../agent/methods/identity.js';
 import { releaseStdout, stdioStream } from '../agent/stdio.js';
 import { stackOf } from '../protocol/log.js';
 import { STDIO_OPTION } from './acp.module-definition.js';

@@ -1,3 +1,5 @@
+import { getHeapStatistics } from 'node:v8';
+
 const MiB = 1024 * 1024;
 
 /** Bounds on what one peer can make the process hold. `Infinity` turns a limit off. */
@@ -14,6 +16,15 @@ export interface AcpLimits {
   requests: number;
   /** Running turns of one owner in this process. Default: 256. */
   turns: number;
+  /** Prompts that wait in one session; one more gets 429. Default: 32. */
+  queue: number;
+  /** The size of `initialize`, and of a session's id, directories and MCP servers. Default: 256 KiB. */
+  setupBytes: number;
+  /**
+   * Large prompts and session setups that the process holds, of all owners together. One owner gets
+   * half of what the others have left. Default: a quarter of the heap's limit.
+   */
+  heldBytes: number;
   /** Unsent output on one connection before senders wait. Default: 8 MiB. */
   bufferedBytes: number;
   /** Milliseconds after which a reader that is stuck on a full buffer is dropped. Default: 60 s. */
@@ -35,6 +46,9 @@ export const DEFAULT_LIMITS: Readonly<AcpLimits> = {
   sessions: 1000,
   requests: 1000,
   turns: 256,
+  queue: 32,
+  setupBytes: 256 * 1024,
+  heldBytes: Math.floor(getHeapStatistics().heap_size_limit / 4),
   bufferedBytes: 8 * MiB,
   stall: 60_000,
   initialize: 30_000,

@@ -1,7 +1,7 @@
 // Everything that reaches past the SDK's public API. The SDK is pinned to one version, and
 // sdk-internals.spec.ts fails if these change.
 import type * as Acp from '@agentclientprotocol/sdk';
-import { clientApp } from './sdk.js';
+import { agentApp, clientApp } from './sdk.js';
 
 export interface Issue {
   code?: string;
@@ -71,6 +71,15 @@ export const elicitationSchemas = {
     unused,
   ) as unknown as Schema<Acp.CompleteElicitationNotification>,
 };
+
+/** The SDK's validator for a prompt, which a steering request also has to fit. */
+export function promptRequestSchema(): Schema<Acp.PromptRequest> {
+  const agent = agentApp();
+  Object.assign(agent, { request: (spec: { params: unknown }) => spec.params });
+  return schemaOf(
+    agent.onRequest('session/prompt', unused) as unknown as Parse,
+  ) as Schema<Acp.PromptRequest>;
+}
 
 /** An object that is the same for every call on one connection, so that one app serves them all. */
 export function connectionKey(context: Acp.AgentContext | Acp.ClientContext): object {

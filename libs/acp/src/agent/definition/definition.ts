@@ -1,7 +1,7 @@
 import type { MaybePromise } from '../../protocol/async.js';
 import type { StandardSchema } from '../../protocol/extensions.js';
-import type { Call } from '../connection/call.js';
-import type { AgentOptions, PromptOptions } from '../options.js';
+import type { AcpContext } from '../api/context.js';
+import type { AgentOptions, ConnectionRequest, PromptOptions } from '../api/options.js';
 
 /** One handler, as a decorator or the builder declared it. */
 export interface HandlerDeclaration {
@@ -17,14 +17,42 @@ export interface HandlerDeclaration {
 }
 
 /** Calls the agent's own handler. */
-export type Invoke = () => unknown;
+export interface Invoke {
+  (): unknown;
+  /** Runs only the pipes, for a prompt that another prompt's handler may take. */
+  validate?(): Promise<unknown>;
+}
+
+/** Who makes a call, as far as guards and other enhancers can tell. */
+export interface InvokingCaller {
+  readonly agent: { readonly name: string };
+  readonly httpRequest: ConnectionRequest;
+  readonly user: unknown;
+  /** Whether the application itself calls. It vouches for the user, so guards don't run. */
+  readonly isTrusted: boolean;
+  /** Sets the user. One with another owner ends the connection, after `call` is answered. */
+  setUser(user: unknown, call?: object, request?: ConnectionRequest): void;
+  /** Ends the connection because of who is on it, once `call` has its answer. */
+  refuse(message: string, call?: object): void;
+}
+
+/** One call, as the pipeline around a handler sees it. */
+export interface Invocation {
+  readonly caller: InvokingCaller;
+  readonly method: string;
+  /** The key of the handler that takes it. */
+  readonly key: string;
+  readonly params: unknown;
+  readonly context: AcpContext;
+  readonly aborted: Error | undefined;
+}
 
 /** The framework's part of a call. It gets the agent's handler, if there is one. */
-export type Core = (call: Call, handler: Invoke | undefined) => unknown;
+export type Core = (handler: Invoke | undefined) => unknown;
 
 /** Runs one connection's calls, with whatever wraps them. */
 export interface Invoker {
-  invoke(call: Call, core: Core): MaybePromise<unknown>;
+  invoke(call: Invocation, core: Core): MaybePromise<unknown>;
 }
 
 /** An agent, whether decorators or the builder described it. */

@@ -1,9 +1,10 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
 import type { MaybePromise } from '../../protocol/async.js';
+import { type ExtensionName, RECONNECT } from '../../protocol/extensions.js';
 import type { ForkSessionRequest } from '../../protocol/sdk.js';
-import type { AcpContext, DisconnectEvent, SessionContext } from '../context.js';
-import type { PromptContext, PromptResult } from '../turn/prompt-context.js';
+import type { AcpContext, DisconnectEvent, SessionContext } from '../api/context.js';
+import type { PromptContext, PromptResult } from '../api/prompt-context.js';
 
 /** A value, a promise of it, or an Observable whose last value counts. */
 export type HandlerResult<T> = MaybePromise<T | Observable<T>>;
@@ -63,9 +64,34 @@ export const HANDLER_NAMES: Record<MethodName, string> = {
   disconnect: 'Disconnect',
 };
 
-/** The key of a handler. An extension's name may serve a request and a notification. */
+/** The name of a custom method. See {@link isCustomMethod}. */
+export type CustomMethod = ExtensionName | `${string}/${string}`;
+
+/** Renames a stored session. The framework answers it, and an agent has no handler for it. */
+export const SET_TITLE = 'session/set_title';
+
+/** The methods that can be called with no handler of the agent's, and that its guards still see. */
+export const FRAMEWORK_METHODS: readonly string[] = [
+  ...Object.keys(HANDLER_NAMES),
+  SET_TITLE,
+  RECONNECT.turnResult,
+];
+
+export function isProtocolMethod(method: string): boolean {
+  return Object.hasOwn(HANDLER_NAMES, method) || method === SET_TITLE || method.startsWith('$/');
+}
+
+/**
+ * Whether an agent may have a custom handler of this name. The protocol wants a leading underscore,
+ * but real peers also send names such as `cursor/create_plan`.
+ */
+export function isCustomMethod(method: string): boolean {
+  return method.startsWith('_') || (method.includes('/') && !isProtocolMethod(method));
+}
+
+/** The key of a handler. A custom name may serve a request and a notification. */
 export function handlerKey(method: string, isNotification: boolean): string {
-  return isNotification && method.startsWith('_') ? `notification ${method}` : method;
+  return isNotification && isCustomMethod(method) ? `notification ${method}` : method;
 }
 
 /** The name that a builder's `'*'` handler is filed under. */

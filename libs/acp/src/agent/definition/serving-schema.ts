@@ -34,6 +34,7 @@ export const servingSchema = z.strictObject({
       anonymous: z.boolean().optional(),
       detachedTimeout: duration,
       maxBytes: limit,
+      maxOwnerBytes: limit,
       retention: limit,
     })
     .optional(),

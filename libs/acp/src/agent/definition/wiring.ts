@@ -1,6 +1,8 @@
 import { z } from 'zod';
-import type { AgentOptions } from '../options.js';
+import type { AgentOptions } from '../api/options.js';
+import { mcpOptionSchema } from '../mcp/mcp-options.js';
 import type { HandlerDeclaration } from './definition.js';
+import { isCustomMethod, isProtocolMethod } from './handlers.js';
 
 /** How messages name a handler: `@Prompt() method` or `onPrompt() handler`. */
 export interface Wording {
@@ -17,13 +19,19 @@ const agentOptions = z.strictObject({
   title: text,
   authMethods: z.array(z.looseObject({ id: z.string(), name: z.string() })).optional(),
   requireAuth: flag,
+  mcp: mcpOptionSchema,
   mcpHttp: flag,
   mcpSse: flag,
   additionalDirectories: flag,
   systemPrompt: z.union([z.boolean(), z.strictObject({ override: flag })]).optional(),
 });
 
-const promptOptions = z.strictObject({ image: flag, audio: flag, embeddedContext: flag });
+const promptOptions = z.strictObject({
+  whenBusy: z.enum(['reject', 'queue', 'interrupt', 'steer']).optional(),
+  image: flag,
+  audio: flag,
+  embeddedContext: flag,
+});
 
 /** What is wrong with `options`, one line each. */
 export function optionProblems(label: string, schema: z.ZodType, options: unknown): string[] {
@@ -55,8 +63,12 @@ export function wiringProblems(
     if (first !== handler) {
       say(`is given twice: ${first.label} already handles ${method}. Remove one of them.`);
     }
-    if (name.startsWith('Ext') && !method.startsWith('_')) {
-      say(`has the name "${method}", but extension names begin with "_". Use "_${method}".`);
+    if (name.startsWith('Ext') && !isCustomMethod(method)) {
+      say(
+        isProtocolMethod(method)
+          ? `has the name "${method}", which the protocol defines. Use that method's own handler.`
+          : `has the name "${method}", but extension names begin with "_". Use "_${method}".`,
+      );
     }
     if (schema !== undefined && !('~standard' in Object(schema))) {
       say('has a schema that is no Standard Schema. Pass one from zod, valibot or arktype.');

@@ -1,14 +1,14 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
 import { isTerminalAuth } from '../definition/wiring.js';
-import { Fault } from '../failures.js';
+import { ExposedError } from '../core/failures.js';
 import { ifHandled, type Method, pick, resultOf } from './method.js';
 
 export const authenticate: Method<Acp.AuthenticateRequest> = {
   isServed: ifHandled,
 
-  prepare({ connection, params: { methodId } }) {
-    const { authMethods } = connection.advertised!;
+  prepare({ caller, params: { methodId } }) {
+    const { authMethods } = caller.advertised!;
     const method = authMethods.find(({ id }) => id === methodId);
     if (method && isTerminalAuth(method)) {
       throw invalidParams(
@@ -24,9 +24,9 @@ export const authenticate: Method<Acp.AuthenticateRequest> = {
 
   run: resultOf,
 
-  finish({ connection }, result) {
-    if (connection.agent.options.requireAuth && !connection.user) {
-      throw new Fault(
+  finish({ caller }, result) {
+    if (caller.agent.options.requireAuth && !caller.user) {
+      throw new ExposedError(
         '`requireAuth` needs the authenticate handler to set `context.user`, or to throw',
       );
     }
@@ -38,9 +38,9 @@ export const logout: Method<Acp.LogoutRequest> = {
   isServed: ifHandled,
   run: resultOf,
 
-  finish({ connection }, result) {
-    connection.sessions.removeAll();
-    connection.setUser(undefined);
+  finish({ caller }, result) {
+    caller.sessions.removeAll();
+    caller.setUser(undefined);
     return pick(result);
   },
 };

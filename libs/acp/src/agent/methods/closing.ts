@@ -1,21 +1,37 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { noop, within } from '../../protocol/async.js';
 import { ErrorCode } from '../../protocol/errors.js';
-import type { Call } from '../connection/call.js';
-import { always, ifHandled, type Method, pick, resultOf } from './method.js';
+import type { Invoke } from '../definition/definition.js';
+import type { ActiveSession } from './active-sessions.js';
+import { Call } from './call.js';
+import type { Caller } from './caller.js';
+import { always, ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
+import { openNamed } from './named-session.js';
+import { runUnanswered } from './run-call.js';
 
 type Named = Acp.CloseSessionRequest;
 
-/** Cancels the session's turn, waits for its answer, and takes the session off the connection. */
-export async function closeActive(call: Call<Named>): Promise<void> {
-  const { sessions } = call.connection;
-  const session = sessions.get(call.params.sessionId);
-  if (!session) return;
-  call.session = session;
-  session.cancel();
+/** How long a delete waits for another process to learn that its turn is cancelled. */
+const CANCEL_MS = 2000;
+
+/** Cancels the session's prompts, waits for their answers, and takes the session off the caller. */
+async function closeActive(call: Call<Named>): Promise<void> {
+  const { sessions } = call.caller;
+  const active = sessions.get(call.params.sessionId);
+  if (!active) return;
+  const session = call.use(active.session);
+  void session.cancel();
   // Now, so that a prompt right behind the close finds no session.
-  sessions.forget(session);
-  await session.turn?.answered;
-  sessions.release(session);
+  sessions.forget(active);
+  await session.settled();
+  sessions.release(active);
+}
+
+/** Runs a handler that has to run even if the store can't be read. */
+async function runAnyway(call: Call, handler: Invoke | undefined): Promise<unknown> {
+  const reading = handler && call.edit();
+  if (reading) await reading.catch(noop);
+  return resultOf(call, handler);
 }
 
 /** Whether the call was refused before its handler could run. */
@@ -29,8 +45,12 @@ export const closeSession: Method<Named> = {
 
   // One that the framework closed by itself comes with its session.
   prepare: (call) => (call.session ? undefined : closeActive(call)),
-  run: (call, handler) => call.session && resultOf(call, handler),
-  finish: (_call, result) => pick(result),
+  run: (call, handler) => call.session && runAnyway(call, handler),
+
+  async finish(call, result) {
+    if (!call.session?.isGone) await call.save();
+    return pick(result);
+  },
 
   fail(call, error) {
     if (call.session && isRefusal(call, error)) return {};
@@ -38,22 +58,39 @@ export const closeSession: Method<Named> = {
   },
 };
 
+/** Closes a session that its caller did not ask to close. */
+export function evict(caller: Caller, active: ActiveSession): void {
+  if (!caller.agent.handlers.has('session/close')) return caller.sessions.remove(active);
+  const call = new Call<Named>(caller, 'session/close', undefined);
+  call.params = { sessionId: call.use(active.session).id };
+  caller.sessions.remove(active);
+  void runUnanswered(closeSession, call, { isTraced: false });
+}
+
 export const deleteSession: Method<Named> = {
-  isServed: ifHandled,
+  isServed: ifStoredOrHandled,
 
   prepare(call) {
-    call.session = call.connection.sessions.get(call.params.sessionId);
+    const active = call.caller.sessions.get(call.params.sessionId);
+    if (active) call.use(active.session);
   },
 
   async run(call, handler) {
-    await closeActive(call);
-    return resultOf(call, handler);
+    const { archive } = call.caller.host.backend;
+    if (!archive) return closeActive(call).then(() => resultOf(call, handler));
+    const session = (call.session = await openNamed(call, call.params.sessionId));
+    // First, so that the handler can still read the session, or refuse.
+    const result = await resultOf(call, handler);
+    await Promise.all([within(CANCEL_MS, session.cancel()), session.settled()]);
+    await archive.delete(session);
+    return result;
   },
 
   finish: (_call, result) => pick(result),
 
-  fail(_call, error) {
-    if (error.code === ErrorCode.notFound) return {};
+  fail(call, error) {
+    // The application is told, where a client's repeated delete has to succeed.
+    if (error.code === ErrorCode.notFound && !call.caller.isTrusted) return {};
     throw error;
   },
 };
@@ -62,13 +99,13 @@ export const cancel: Method<Acp.CancelNotification> = {
   isServed: always,
 
   prepare(call) {
-    call.session = call.connection.sessions.get(call.params.sessionId);
-    call.session?.cancel();
+    const active = call.caller.sessions.get(call.params.sessionId);
+    if (active) void call.use(active.session).cancel();
   },
 
-  skips: (call) => !call.session || !call.connection.agent.handlers.has(call.method),
-  run: resultOf,
-  finish: (call) => call.session?.save(call),
+  skips: (call) => !call.session || !call.caller.agent.handlers.has(call.method),
+  run: runAnyway,
+  finish: (call) => (call.passedGuards ? call.save() : undefined),
 };
 
 export const disconnect: Method = { isServed: always, run: resultOf, finish: () => undefined };

@@ -7,13 +7,13 @@ export const extension: Method = {
 
   prepare(call) {
     const { sessionId } = Object(call.params) as { sessionId?: unknown };
-    if (typeof sessionId === 'string') call.session = call.connection.sessions.use(sessionId);
-    if (call.session) call.session.quiet = false;
-    return call.session?.refresh();
+    if (typeof sessionId !== 'string') return;
+    call.use(call.caller.use(sessionId).session).between.isQuiet = undefined;
+    return call.edit();
   },
 
   async run(call, handler) {
-    const { schema } = call.connection.agent.handlers.get(call.key)!;
+    const { schema } = call.caller.agent.handlers.get(call.key)!;
     call.params ??= {};
     if (schema && !call.passedSchema) call.params = await parseParams(schema, call.params);
     call.passedSchema = true;
@@ -21,7 +21,7 @@ export const extension: Method = {
   },
 
   async finish(call, result) {
-    await call.session?.save(call);
+    await call.save();
     return result === undefined ? {} : result;
   },
 };

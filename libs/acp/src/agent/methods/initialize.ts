@@ -1,11 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { END_OF_REPLAY_KEY, RECONNECT } from '../../protocol/extensions.js';
 import { type AgentCapabilities, PROTOCOL_VERSION } from '../../protocol/sdk.js';
-import { negotiate } from '../capabilities.js';
-import type { Connection } from '../connection/connection.js';
+import { negotiate } from '../api/capabilities.js';
 import type { AgentDefinition } from '../definition/definition.js';
 import { isTerminalAuth } from '../definition/wiring.js';
+import { mcpCapabilities } from '../mcp/mcp-options.js';
 import { always, type Method, pick, resultOf } from './method.js';
+import { checkSetupSize } from './opening.js';
 
 type Response = Acp.InitializeResponse;
 
@@ -15,48 +15,43 @@ const SESSION_METHODS = ['list', 'resume', 'close', 'delete', 'fork'] as const;
 /** What a store advertises. */
 const STORED: AgentCapabilities = {
   loadSession: true,
-  sessionCapabilities: Object.fromEntries(SESSION_METHODS.map((name) => [name, {}])),
+  sessionCapabilities: Object.fromEntries([...SESSION_METHODS, 'title'].map((name) => [name, {}])),
 };
 
 export const initialize: Method<Acp.InitializeRequest> = {
   isServed: always,
 
-  prepare(call) {
-    const { connection, params } = call;
-    const greeting: string[] = (connection.greeting = []);
-    connection.capabilities = negotiate(params.clientCapabilities);
-    connection.clientInfo = params.clientInfo ?? undefined;
-    call.afterAnswer = () => {
-      connection.greeting = undefined;
-      if (!call.failed) for (const json of greeting) connection.stream.send(json);
-    };
+  prepare({ caller, params }) {
+    checkSetupSize(caller, 'initialize', params);
+    caller.capabilities = negotiate(params.clientCapabilities);
+    caller.clientInfo = params.clientInfo ?? undefined;
   },
 
   async run(call, handler) {
-    const { agent, host } = call.connection;
+    const { agent, host } = call.caller;
     const derived = derive(agent, host.version);
     if (!handler) return derived;
     const given = pick<Response>(await resultOf(call, handler), ...FIELDS);
     return agent.replacesInitialize ? given : overlay(derived, given);
   },
 
-  finish({ connection }, result) {
+  finish({ caller }, result) {
     const response = { protocolVersion: PROTOCOL_VERSION, ...pick<Response>(result, ...FIELDS) };
     // A handler that echoes the client's version must not claim one that we don't speak.
     response.protocolVersion = Math.min(response.protocolVersion, PROTOCOL_VERSION);
-    if (connection.host.stored)
+    if (caller.host.backend.archive)
       response.agentCapabilities = either(response.agentCapabilities, STORED);
-    advertiseExtensions(connection, response);
     response.authMethods &&= response.authMethods.filter(
-      (method) => connection.capabilities.terminalAuth || !isTerminalAuth(method),
+      (method) => caller.capabilities.terminalAuth || !isTerminalAuth(method),
     );
     const { agentCapabilities = {}, authMethods = [] } = response;
-    connection.advertised = connection.host.share({ capabilities: agentCapabilities, authMethods });
+    caller.advertised = caller.host.share({ capabilities: agentCapabilities, authMethods });
     return response;
   },
 };
 
-function derive({ name, options, handlers }: AgentDefinition, appVersion: string): Response {
+/** What an agent's declaration says about it. */
+export function derive({ name, options, handlers }: AgentDefinition, appVersion: string): Response {
   const { image, audio, embeddedContext } = handlers.get('session/prompt')?.prompt ?? {};
   const { systemPrompt, title, version = appVersion } = options;
   const sessionCapabilities: Record<string, object> = {};
@@ -75,7 +70,7 @@ function derive({ name, options, handlers }: AgentDefinition, appVersion: string
     agentCapabilities: {
       loadSession: handlers.has('session/load'),
       promptCapabilities: { image: !!image, audio: !!audio, embeddedContext: !!embeddedContext },
-      mcpCapabilities: { http: !!options.mcpHttp, sse: !!options.mcpSse },
+      mcpCapabilities: mcpCapabilities(options),
       sessionCapabilities,
       ...(handlers.has('logout') && { auth: { logout: {} } }),
     },
@@ -95,7 +90,7 @@ function overlay(derived: Response, given: Partial<Response>): Response {
 }
 
 /** What either side advertises. */
-function either<T>(first: T, second: T): T {
+export function either<T>(first: T, second: T): T {
   if (!isRecord(first) || !isRecord(second)) return second || (first ?? second);
   const keys = new Set([...Object.keys(first), ...Object.keys(second)]);
   return Object.fromEntries([...keys].map((key) => [key, either(first[key], second[key])])) as T;
@@ -103,14 +98,4 @@ function either<T>(first: T, second: T): T {
 
 function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
-/** Our own extensions, which cost a client that ignores them nothing. */
-function advertiseExtensions({ host, capabilities }: Connection, response: Response): void {
-  const _meta: Record<string, object> = {};
-  if (host.stored) _meta[RECONNECT.capability] = {};
-  const loads = response.agentCapabilities?.loadSession;
-  if (host.stored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) _meta[END_OF_REPLAY_KEY] = {};
-  if (Object.keys(_meta).length > 0)
-    response.agentCapabilities = either(response.agentCapabilities, { _meta });
 }

@@ -1,41 +1,55 @@
 import { isObservable, lastValueFrom, Observable, takeUntil } from 'rxjs';
 import type { MaybePromise } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
-import type { Call } from '../connection/call.js';
-import type { Connection } from '../connection/connection.js';
+import { ExposedError } from '../core/failures.js';
+import { sizeOf } from '../core/memory-budget.js';
 import type { Invoke } from '../definition/definition.js';
-import { Fault } from '../failures.js';
+import type { Call } from './call.js';
+import type { Caller } from './caller.js';
 
 /** The framework's part in one method, around the agent's handler and its enhancers. */
 export interface Method<Params = unknown> {
   /** Otherwise it is -32601. */
-  isServed(connection: Connection, method: string): boolean;
+  isServed(this: void, caller: Caller, method: string): boolean;
   /** Runs before the guards: checks the params, and finds the session. */
-  prepare?(call: Call<Params>): MaybePromise<void>;
+  prepare?(this: void, call: Call<Params>): MaybePromise<void>;
   /** Whether there is nothing for the pipeline to do. */
-  skips?(call: Call<Params>): boolean;
+  skips?(this: void, call: Call<Params>): boolean;
   /** Runs after the guards, inside interceptors and filters. */
-  run(call: Call<Params>, handler: Invoke | undefined): unknown;
+  run(this: void, call: Call<Params>, handler: Invoke | undefined): unknown;
   /** Makes the answer from what the pipeline gave. */
-  finish(call: Call<Params>, result: unknown): unknown;
+  finish(this: void, call: Call<Params>, result: unknown): unknown;
   /** Runs in place of `finish`, or after it has thrown. It throws the error, or gives an answer. */
-  fail?(call: Call<Params>, error: RequestError): unknown;
+  fail?(this: void, call: Call<Params>, error: RequestError): unknown;
 }
 
 export const always = (): boolean => true;
 
-export function ifHandled({ agent }: Connection, method: string): boolean {
+export function ifHandled({ agent }: Caller, method: string): boolean {
   return agent.handlers.has(method);
 }
 
-/** Gives the answer to `call`, or throws the error that the client gets. */
-export async function runMethod(call: Call): Promise<unknown> {
-  const { host, invoker } = call.connection;
-  const method = host.methodFor(call.method)!;
+/** For a method that a store answers by itself. */
+export function ifStoredOrHandled(caller: Caller, method: string): boolean {
+  return caller.host.backend.archive !== undefined || ifHandled(caller, method);
+}
+
+/** Gives the answer to `call`, or throws the error that the caller gets. */
+export async function runMethod<Params>(
+  method: Method<Params>,
+  call: Call<Params>,
+): Promise<unknown> {
+  const { caller } = call;
   try {
+    // A cancel must get through, however much its sender holds.
+    if (call.method !== 'session/cancel' && call.method !== 'disconnect') {
+      call.afterAnswer(caller.host.memory.take(caller.payer, sizeOf(call.params)));
+    }
     const preparing = method.prepare?.(call);
     if (preparing) await preparing;
-    const result = method.skips?.(call) ? undefined : invoker.invoke(call, core);
+    const result = method.skips?.(call)
+      ? undefined
+      : caller.invoker.invoke(call, (handler) => afterGuards(method, call, handler));
     const answer = method.finish(
       call,
       result instanceof Promise ? await call.race(result) : result,
@@ -53,13 +67,17 @@ export async function runMethod(call: Call): Promise<unknown> {
   }
 }
 
-function core(call: Call, handler: Invoke | undefined): unknown {
-  const { agent, host, user } = call.connection;
+function afterGuards<Params>(
+  method: Method<Params>,
+  call: Call<Params>,
+  handler: Invoke | undefined,
+): unknown {
+  const { agent, user } = call.caller;
   if (agent.options.requireAuth && !user && call.method.startsWith('session/')) {
     throw RequestError.authRequired();
   }
   call.passedGuards = true;
-  return host.methodFor(call.method)!.run(call, handler);
+  return method.run(call, handler);
 }
 
 /** The handler's result: its value, or its Observable's last. */
@@ -76,7 +94,7 @@ export async function resultOf(call: Call, handler: Invoke | undefined): Promise
 export function pick<T extends object>(result: unknown, ...keys: (keyof T)[]): Partial<T> {
   if (result == null) return {};
   if (typeof result !== 'object' || Array.isArray(result)) {
-    throw new Fault('the handler must return an object, or nothing');
+    throw new ExposedError('the handler must return an object, or nothing');
   }
   const picked: Partial<T> = {};
   for (const key of [...keys, '_meta' as keyof T]) {

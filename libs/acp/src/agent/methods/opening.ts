@@ -1,37 +1,44 @@
-// What new, load, resume and fork have in common, with or without a store.
+// What new, load, resume and fork have in common.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
-import { END_OF_REPLAY, END_OF_REPLAY_KEY } from '../../protocol/extensions.js';
 import { nameLimit } from '../../protocol/limits.js';
 import { isAbsolutePath } from '../../protocol/paths.js';
-import type { Call } from '../connection/call.js';
-import type { Connection } from '../connection/connection.js';
-import { Fault, overLimit } from '../failures.js';
-import type { Workspace } from '../session/session.js';
-import type { Offer, Settings } from '../session/settings.js';
-import { visibleOptions } from '../session/updates.js';
+import { ExposedError, overLimit } from '../core/failures.js';
+import { sizeOf } from '../core/memory-budget.js';
+import type { Workspace } from '../core/session-data.js';
+import type { Offer, Settings } from '../core/settings.js';
+import type { Call } from './call.js';
+import type { Caller } from './caller.js';
+import { evict } from './closing.js';
 import { pick } from './method.js';
 
-export type OpenRequest = Workspace & Pick<Acp.NewSessionRequest, 'systemPrompt' | '_meta'>;
+export type OpenRequest = Omit<Workspace, 'namedBy'> &
+  Pick<Acp.NewSessionRequest, 'systemPrompt' | '_meta'> & { sessionId?: string };
 export type OpenResult = Partial<Acp.NewSessionResponse>;
 
 export function checkAbsolute(field: string, path: string): void {
   if (!isAbsolutePath(path)) throw invalidParams(`${field} must be an absolute path`);
 }
 
-export function checkOpenRequest({ connection, params }: Call<OpenRequest>): void {
-  const { sessionCapabilities: session, mcpCapabilities: mcp } =
-    connection.advertised!.capabilities;
-  const { cwd, additionalDirectories = [], mcpServers = [], systemPrompt } = params;
+/** Refuses what the process would have to keep for as long as a connection or a session is open. */
+export function checkSetupSize({ host }: Caller, what: string, value: unknown): void {
+  const { limits } = host.settings;
+  if (sizeOf(value) <= limits.setupBytes) return;
+  throw invalidParams(`${what} is larger than ${nameLimit(limits, 'setupBytes')}`);
+}
+
+/** Checks the request, and takes the MCP servers that the agent can't reach out of it. */
+export function checkOpenRequest(call: Call<OpenRequest>): void {
+  const { caller, params } = call;
+  const { sessionCapabilities: session } = caller.advertised!.capabilities;
+  const { cwd, additionalDirectories = [], mcpServers, sessionId, systemPrompt } = params;
+  const setup = [cwd, additionalDirectories, mcpServers, sessionId];
+  checkSetupSize(caller, 'the sum of sessionId, cwd, additionalDirectories and mcpServers', setup);
   checkAbsolute('cwd', cwd);
   if (additionalDirectories.length > 0 && !session?.additionalDirectories)
     unsupported('additionalDirectories');
   for (const path of additionalDirectories) checkAbsolute('each of additionalDirectories', path);
-  for (const server of mcpServers) {
-    const type = 'type' in server && server.type;
-    if ((type === 'http' || type === 'sse') && !mcp?.[type])
-      unsupported(`MCP servers over ${type}`);
-  }
+  if (mcpServers?.length) params.mcpServers = reachable(caller, mcpServers);
   if (!systemPrompt) return;
   if (!session?.systemPrompt) unsupported('a system prompt');
   const { mode, content } = systemPrompt;
@@ -42,42 +49,63 @@ export function checkOpenRequest({ connection, params }: Call<OpenRequest>): voi
     unsupported('other blocks than text in a system prompt');
 }
 
+/** Zed sends all of its user's servers, whatever the agent advertised. */
+function reachable(caller: Caller, servers: readonly Acp.McpServer[]): readonly Acp.McpServer[] {
+  const { mcpCapabilities } = caller.advertised!.capabilities;
+  return servers.filter((server) => {
+    const type = 'type' in server && server.type;
+    if ((type !== 'http' && type !== 'sse') || mcpCapabilities?.[type]) return true;
+    caller.host.warnOnce(
+      `A client named an MCP server over ${type}, which ${caller.agent.name} does not advertise. ` +
+        'Such servers are left out of its sessions.',
+    );
+    return false;
+  });
+}
+
 function unsupported(what: string): never {
   throw invalidParams(`this agent does not take ${what}`);
+}
+
+export function workspaceOf({ caller, params }: Call<OpenRequest>): Workspace {
+  const { cwd, additionalDirectories, mcpServers } = params;
+  const namedBy = mcpServers?.length ? { user: caller.user, isLocal: caller.local } : undefined;
+  return { cwd, additionalDirectories, mcpServers, namedBy };
+}
+
+/** Counts a workspace as held. Unless the call succeeds, that ends with it. */
+export function holdWorkspace(call: Call, workspace: Workspace): () => void {
+  const { host, payer } = call.caller;
+  const release = host.memory.take(payer, sizeOf({ ...workspace, namedBy: undefined }));
+  call.afterAnswer(() => call.failed && release());
+  return release;
 }
 
 export function openResult(result: unknown): OpenResult {
   const picked = pick<OpenResult>(result, 'sessionId', 'modes', 'configOptions');
   const { sessionId } = picked;
   if (sessionId != null && (typeof sessionId !== 'string' || sessionId === '')) {
-    throw new Fault('the session id must be a string that is not empty');
+    throw new ExposedError('the session id must be a string that is not empty');
   }
   return picked;
 }
 
-export function idInUse(): Fault {
-  return new Fault('the handler returned a session id that is already in use');
-}
-
-/** The settings as one client may see them. */
-export function offerTo({ capabilities }: Connection, { modes, configOptions }: Settings): Offer {
+/** The settings as one client may see them. Zed ignores `modes` beside a list of options, even an empty one. */
+export function offerTo({ capabilities }: Caller, settings: Settings): Offer {
+  const hasOptions = settings.visibleOptions(capabilities).length > 0;
   return {
-    ...(modes && { modes }),
-    ...(configOptions && { configOptions: visibleOptions(configOptions, capabilities) }),
+    ...(settings.modes && { modes: settings.modes }),
+    ...(hasOptions && { configOptions: settings.optionsWithModes(capabilities) }),
   };
 }
 
-/** Keeps the connection within `limits.sessions` as it gets the session `id`. */
-export function makeRoom(connection: Connection, id: string): void {
-  const { sessions, host } = connection;
+/** Keeps the caller within `limits.sessions` as it gets the session `id`. */
+export function makeRoom(caller: Caller, id: string): void {
+  const { sessions, host } = caller;
   if (sessions.size < host.settings.limits.sessions || sessions.get(id)) return;
   const limit = nameLimit(host.settings.limits, 'sessions');
   const idle = sessions.longestIdle();
   if (!idle) throw overLimit(`Too many busy sessions on this connection: the limit is ${limit}`);
   host.log.warn(`A connection passed ${limit}, so its longest idle session was closed.`);
-  connection.evict(idle);
-}
-
-export function markEndOfReplay({ capabilities, stream }: Connection, sessionId: string): void {
-  if (capabilities.meta[END_OF_REPLAY_KEY]) stream.notify(END_OF_REPLAY, { sessionId });
+  evict(caller, idle);
 }

@@ -1,45 +1,56 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
-import { invalidParams } from '../../protocol/errors.js';
-import { nameLimit } from '../../protocol/limits.js';
+import { describeIssues, invalidParams } from '../../protocol/errors.js';
+import { promptRequestSchema, type Schema } from '../../protocol/sdk-internals.js';
 import { telemetry } from '../../protocol/telemetry/telemetry.js';
 import { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
-import type { Call } from '../connection/call.js';
+import { responseOf, sendOutput } from '../contexts/prompt-output.js';
+import { AcpPermissionError } from '../api/permission-error.js';
+import { TurnContext } from '../contexts/turn-context.js';
+import type { Outcome } from '../core/turn-queue.js';
+import type { Turn } from '../core/turn.js';
 import type { Invoke } from '../definition/definition.js';
-import { overLimit } from '../failures.js';
-import type { Outcome } from '../session/session.js';
-import { responseOf, sendOutput } from '../turn/prompt-output.js';
-import { AcpPermissionError } from '../turn/tool-call.js';
-import { Turn } from '../turn/turn.js';
+import type { Call } from './call.js';
 import { always, type Method } from './method.js';
 
 type PromptCall = Call<Acp.PromptRequest>;
+
+let schema: Schema<Acp.PromptRequest> | undefined;
 
 export const prompt: Method<Acp.PromptRequest> = {
   isServed: always,
 
   // The turn exists before anything is awaited, so that a cancel right behind the prompt finds it.
   prepare(call) {
-    const session = call.connection.sessions.use(call.params.sessionId);
+    const { caller, params, options } = call;
+    const { session, attachment } = caller.use(params.sessionId);
     checkContent(call);
-    const { turn: previous } = session;
-    if (previous && !previous.call.aborted && !previous.hasEnded)
-      return session.joinTurn(call, previous);
-    call.session = session;
-    call.turn = new Turn(call, session);
-    return previous?.answered;
+    const declared = caller.agent.handlers.get('session/prompt')!.prompt?.whenBusy ?? 'reject';
+    const whenBusy = declared === 'reject' && options.queues ? 'queue' : declared;
+    const payer = (): unknown =>
+      session.storage.keepsHistory ? caller.sessionOwner : caller.payer;
+    const isViewShared = session.views.isUsed;
+    const turn = session.receive(params, { ...options, whenBusy }, attachment, call, payer);
+    call.use(session);
+    call.turn = turn;
+    call.context = new TurnContext(call, { turn, session }, caller.agent.options);
+    if (!options.isEchoed) attachment.ownPrompts.add(turn.id);
+    call.afterAnswer(() => {
+      session.answered(turn, isViewShared);
+      if (!session.inbox.find(turn.id)) attachment.ownPrompts.delete(turn.id);
+    });
   },
 
-  skips: (call) => !call.turn || call.aborted !== undefined,
+  skips: (call) => call.aborted !== undefined,
 
   async run(call, handler) {
     const turn = call.turn!;
     try {
-      count(turn);
-      const beginning = turn.session.beginTurn(turn);
-      const earlier = beginning && (await beginning);
-      return earlier ? answerOf(earlier) : await tracedWork(turn, handler!);
+      if (turn.options.whenBusy === 'steer' && mayBeTaken(call)) await handler!.validate?.();
+      const beginning = call.session!.turns.begin(turn);
+      const outcome = beginning && (await beginning);
+      return outcome ? answerOf(outcome) : await tracedWork(call, turn, handler!);
     } catch (error) {
       // Here, so that interceptors and filters don't see these as failures.
       if (turn.isCancelled) return { stopReason: 'cancelled' };
@@ -49,73 +60,72 @@ export const prompt: Method<Acp.PromptRequest> = {
   },
 
   finish(call, result) {
-    const { turn } = call;
-    if (!turn) return answerOf(call.joined!);
     call.throwIfAborted();
-    const { stopReason, usage, _meta } = responseOf(turn, result) as Acp.PromptResponse & {
+    const { stopReason, usage, _meta } = responseOf(call.turn!, result) as Acp.PromptResponse & {
       usage?: object;
     };
-    return end(turn, { result: { stopReason, ...(usage && { usage }), ...(_meta && { _meta }) } });
+    return end(call, { result: { stopReason, ...(usage && { usage }), ...(_meta && { _meta }) } });
   },
 
-  fail({ turn }, error) {
+  fail(call, error) {
+    const { turn } = call;
     if (!turn || turn.hasEnded) throw error;
-    return end(turn, turn.isCancelled ? { result: { stopReason: 'cancelled' } } : { error });
+    return end(call, turn.isCancelled ? { result: { stopReason: 'cancelled' } } : { error });
   },
 };
 
-function checkContent({ connection, params }: PromptCall): void {
+/** A prompt that no SDK has validated. One that doesn't fit the protocol is -32602. */
+export function parsedPrompt(params: unknown): Acp.PromptRequest {
+  const parsed = (schema ??= promptRequestSchema()).safeParse(params);
+  if (parsed.success) return parsed.data;
+  throw invalidParams(describeIssues(parsed.error.issues));
+}
+
+function checkContent({ caller, params }: PromptCall): void {
   for (const { type } of params.prompt) {
     const needed = CAPABILITY_OF_BLOCK[type];
-    if (needed && !connection.advertised!.capabilities.promptCapabilities?.[needed]) {
+    if (needed && !caller.advertised!.capabilities.promptCapabilities?.[needed]) {
       throw invalidParams(`this agent does not take ${type} content`);
     }
   }
 }
 
-function count(turn: Turn): void {
-  if (turn.countedFor) return;
-  const { connection } = turn.call;
-  const { turns, settings, stored } = connection.host;
-  const owner = stored?.ownerOf(connection) ?? connection.owner ?? connection;
-  if (turns.count(owner) >= settings.limits.turns) {
-    throw overLimit(`Too many running turns: the limit is ${nameLimit(settings.limits, 'turns')}`);
-  }
-  turns.add((turn.countedFor = owner));
+/** A follow-up reaches another prompt's handler, so its pipes have to run first. Another replica may have that. */
+function mayBeTaken({ session, turn }: PromptCall): boolean {
+  return !turn!.lease && (session!.storage.keepsHistory || session!.inbox.turns.length > 1);
 }
 
-function tracedWork(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
+function tracedWork(call: PromptCall, turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
   const otel = telemetry();
   if (!otel || turn.hasEnded) return work(turn, handler);
-  const { connection, params } = turn.call;
   // An interceptor may run the handler again.
-  turn.trace ??= new TurnTrace(otel, 'agent', connection.agent.name, params);
+  turn.trace ??= new TurnTrace(otel, 'agent', call.caller.agent.name, call.params);
   return turn.trace.operation.run(() => work(turn, handler));
 }
 
 async function work(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
-  turn.call.throwIfAborted();
-  turn.session.quiet = false;
+  turn.work.throwIfAborted();
   turn.isWorking = true;
   try {
     const output = handler();
     const sent = sendOutput(turn, typeof output === 'string' ? output : await output);
     const response = sent instanceof Promise ? await sent : sent;
-    turn.call.throwIfAborted();
+    turn.work.throwIfAborted();
     return response;
   } finally {
     turn.isWorking = false;
+    turn.onIdle?.();
   }
 }
 
-function end(turn: Turn, outcome: Outcome): MaybePromise<Acp.PromptResponse> {
-  const ending = turn.end(outcome);
-  if (!ending) return answerOf(outcome);
+function end({ session, turn }: PromptCall, given: Outcome): MaybePromise<Acp.PromptResponse> {
+  const ending = session!.turns.end(turn!, given);
+  if (!(ending instanceof Promise)) return answerOf(ending);
+  // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
+  const isKept = turn!.isCancelled || 'error' in given;
   return ending.then(
-    () => answerOf(outcome),
-    // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
-    (error: unknown) =>
-      turn.isCancelled || 'error' in outcome ? answerOf(outcome) : Promise.reject(error),
+    (outcome) => answerOf(isKept ? given : outcome),
+    (error: unknown) => (isKept ? answerOf(given) : Promise.reject(error)),
   );
 }
 

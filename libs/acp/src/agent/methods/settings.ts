@@ -1,20 +1,23 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { invalidParams } from '../../protocol/errors.js';
 import { RequestError } from '../../protocol/sdk.js';
-import type { Call } from '../connection/call.js';
+import type { Settings } from '../core/settings.js';
 import type { Invoke } from '../definition/definition.js';
-import type { Settings } from '../session/settings.js';
-import { visibleOptions } from '../session/updates.js';
+import type { Call } from './call.js';
 import { always, type Method, pick, resultOf } from './method.js';
-import { offerTo } from './opening.js';
 
 type Result = Acp.SetSessionConfigOptionResponse;
+type ModeCall = Call<Acp.SetSessionModeRequest>;
+type OptionCall = Call<Acp.SetSessionConfigOptionRequest>;
 
-function findSession(call: Call<{ sessionId: string }>, offered: keyof Settings): void {
-  const { connection, method, params } = call;
-  call.session = connection.sessions.use(params.sessionId);
-  if (!call.session.settings[offered] && !connection.agent.handlers.has(method)) {
-    throw RequestError.methodNotFound(method);
-  }
+async function findSession(call: Call<{ sessionId: string }>): Promise<Settings> {
+  const session = call.use(call.caller.use(call.params.sessionId).session);
+  await call.edit();
+  return session.data.settings;
+}
+
+function checkOffered({ caller, method }: Call, offered: unknown): void {
+  if (!offered && !caller.agent.handlers.has(method)) throw RequestError.methodNotFound(method);
 }
 
 /** The handler sees the client's choice, which nobody else does until it has agreed. */
@@ -23,7 +26,7 @@ function runWith(
   handler: Invoke | undefined,
   choose: (settings: Settings) => Settings,
 ): unknown {
-  call.preview = choose(call.session!.settings);
+  call.propose({ settings: choose(call.session!.data.settings) });
   return resultOf(call, handler);
 }
 
@@ -33,62 +36,80 @@ async function commit(
   settings: Settings,
   known: Acp.SessionUpdate['sessionUpdate'],
 ): Promise<void> {
-  const session = call.session!;
-  const before = session.settings;
-  session.settings = settings;
-  session.announce(before, known, call.connection);
+  const { data, output } = call.session!;
+  const before = data.settings;
+  data.settings = settings;
+  output.announce(before, known, call.caller);
   try {
-    await session.save(call);
+    await call.save();
   } catch (error) {
     // The client is told that it failed, so it must not hold.
-    if (session.settings === settings) {
-      session.settings = before;
-      session.announce(settings, known, call.connection);
+    if (data.settings === settings) {
+      data.settings = before;
+      output.announce(settings, known, call.caller);
     }
     throw error;
   }
 }
 
+async function commitMode(
+  call: ModeCall,
+  known: Acp.SessionUpdate['sessionUpdate'],
+): Promise<void> {
+  if (!call.proposal) return;
+  await commit(call, call.session!.data.settings.withMode(call.params.modeId), known);
+}
+
 export const setMode: Method<Acp.SetSessionModeRequest> = {
   isServed: always,
-  prepare: (call) => findSession(call, 'modes'),
+  prepare: async (call) => checkOffered(call, (await findSession(call)).modes),
   run: (call, handler) =>
     runWith(call, handler, (settings) => settings.withMode(call.params.modeId)),
 
   async finish(call, result) {
     const answer = pick(result);
-    if (call.preview) {
-      await commit(
-        call,
-        call.session!.settings.withMode(call.params.modeId),
-        'current_mode_update',
-      );
-    }
+    await commitMode(call, 'current_mode_update');
     return answer;
   },
 };
 
-function chooseValue(
-  { params, connection }: Call<Acp.SetSessionConfigOptionRequest>,
-  settings: Settings,
-): Settings {
-  const visible = visibleOptions(settings.configOptions ?? [], connection.capabilities);
-  return settings.withValue(params.configId, params.value, visible);
+function chooseValue({ params, caller }: OptionCall, settings: Settings): Settings {
+  return settings.withValue(params.configId, params.value, caller.capabilities);
+}
+
+/** A choice in the select that stands for the modes is, to guards and handlers, `session/set_mode`. */
+function asModeCall(call: Call): ModeCall | undefined {
+  return call.method === 'session/set_mode' ? (call as ModeCall) : undefined;
 }
 
 export const setConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
   isServed: always,
-  prepare: (call) => findSession(call, 'configOptions'),
-  run: (call, handler) => runWith(call, handler, (settings) => chooseValue(call, settings)),
+
+  async prepare(call) {
+    const { configOptions, modeSelect } = await findSession(call);
+    const { sessionId, configId, value: modeId, _meta } = call.params;
+    if (configId !== modeSelect?.id) return checkOffered(call, configOptions);
+    if (typeof modeId !== 'string') throw invalidParams('the value of a mode must be a string');
+    call.method = 'session/set_mode';
+    asModeCall(call)!.params = { sessionId, modeId, ...(_meta && { _meta }) };
+  },
+
+  run(call, handler) {
+    const modeCall = asModeCall(call);
+    if (modeCall) return setMode.run(modeCall, handler);
+    return runWith(call, handler, (settings) => chooseValue(call, settings));
+  },
 
   async finish(call, result) {
     const { configOptions, ...rest } = pick<Result>(result, 'configOptions');
-    const { settings } = call.session!;
-    const chosen = call.preview && !configOptions ? chooseValue(call, settings) : settings;
-    await commit(call, chosen.with({ configOptions }), 'config_option_update');
-    return {
-      configOptions: offerTo(call.connection, call.session!.settings).configOptions ?? [],
-      ...rest,
-    };
+    const { data } = call.session!;
+    const modeCall = asModeCall(call);
+    if (modeCall) await commitMode(modeCall, 'config_option_update');
+    else {
+      const chosen =
+        call.proposal && !configOptions ? chooseValue(call, data.settings) : data.settings;
+      await commit(call, chosen.with({ configOptions }), 'config_option_update');
+    }
+    return { configOptions: data.settings.optionsWithModes(call.caller.capabilities), ...rest };
   },
 };

@@ -1,32 +1,30 @@
+import { SET_TITLE } from '../definition/handlers.js';
 import { authenticate, logout } from './auth.js';
-import { cancel, closeSession, deleteSession, disconnect } from './closing.js';
+import { cancel, closeSession, deleteSession } from './closing.js';
+import { forkSession, newSession } from './creating.js';
 import { initialize } from './initialize.js';
-import {
-  forkSession,
-  listSessions,
-  loadSession,
-  newSession,
-  resumeSession,
-} from './local-sessions.js';
+import { listSessions } from './listing.js';
 import type { Method } from './method.js';
 import { prompt } from './prompt.js';
+import { setTitle } from './renaming.js';
+import { loadSession, resumeSession } from './reopening.js';
 import { setConfigOption, setMode } from './settings.js';
 
-/** The protocol's methods, without a store. */
-export const METHODS: ReadonlyMap<string, Method> = new Map<string, Method>([
-  ['initialize', initialize],
-  ['authenticate', authenticate],
-  ['logout', logout],
-  ['session/new', newSession],
-  ['session/load', loadSession],
-  ['session/resume', resumeSession],
-  ['session/fork', forkSession],
-  ['session/list', listSessions],
-  ['session/close', closeSession],
-  ['session/delete', deleteSession],
-  ['session/set_mode', setMode],
-  ['session/set_config_option', setConfigOption],
-  ['session/prompt', prompt],
-  ['session/cancel', cancel],
-  ['disconnect', disconnect],
-]);
+/** What an agent serves, with any backend and to any caller. Each wire adapts these to its messages. */
+export const METHODS = {
+  initialize,
+  authenticate,
+  logout,
+  'session/new': newSession,
+  'session/load': loadSession,
+  'session/resume': resumeSession,
+  'session/fork': forkSession,
+  'session/list': listSessions,
+  'session/close': closeSession,
+  'session/delete': deleteSession,
+  'session/set_mode': setMode,
+  'session/set_config_option': setConfigOption,
+  [SET_TITLE]: setTitle,
+  'session/prompt': prompt,
+  'session/cancel': cancel,
+} as Record<string, Method>;

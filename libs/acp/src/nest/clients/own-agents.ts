@@ -7,7 +7,7 @@ export function ownAgents(container: Pick<ModuleRef, 'get'>): InMemoryConnector 
   return (transport) => serverOf(container).connectInMemory(transport);
 }
 
-function serverOf(container: Pick<ModuleRef, 'get'>): AgentServer {
+export function serverOf(container: Pick<ModuleRef, 'get'>): AgentServer {
   try {
     return container.get(AgentServer, { strict: false });
   } catch {

@@ -1,6 +1,6 @@
 import { Injectable, type ScopeOptions } from '@nestjs/common';
 import { SCOPE_OPTIONS_METADATA } from '@nestjs/common/constants.js';
-import type { AgentOptions } from '../../agent/options.js';
+import type { AgentOptions } from '../../agent/api/options.js';
 import { AGENT_METADATA } from './metadata.js';
 
 /** With `Scope.REQUEST` each connection has its own instance, and `REQUEST` is its request. */

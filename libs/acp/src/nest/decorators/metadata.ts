@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { HandlerDeclaration } from '../../agent/definition/definition.js';
-import type { AgentOptions } from '../../agent/options.js';
+import type { AgentOptions } from '../../agent/api/options.js';
 
 export const AGENT_METADATA = 'nestjs-acp:agent';
 export const HANDLERS_METADATA = 'nestjs-acp:handlers';

@@ -1,11 +1,12 @@
 import {
+  type CustomMethod,
   HANDLER_NAMES,
   handlerKey,
   type MethodName,
   type Signatures,
 } from '../../agent/definition/handlers.js';
-import type { PromptOptions } from '../../agent/options.js';
-import type { ExtensionName, StandardSchema } from '../../protocol/extensions.js';
+import type { PromptOptions } from '../../agent/api/options.js';
+import type { StandardSchema } from '../../protocol/extensions.js';
 import { type HandlerMetadata, HANDLERS_METADATA, ownHandlersOf } from './metadata.js';
 import { versionsOf, watchDecorators } from './method-versions.js';
 
@@ -97,16 +98,13 @@ export function Disconnect(): HandlerOf<'disconnect'> {
 }
 
 /** Answers a custom request. Params that `schema` refuses get -32602. */
-export function ExtRequest(
-  name: ExtensionName,
-  schema?: StandardSchema,
-): HandlerDecorator<unknown> {
+export function ExtRequest(name: CustomMethod, schema?: StandardSchema): HandlerDecorator<unknown> {
   return record({ method: name, key: name, name: 'ExtRequest', schema });
 }
 
 /** Takes a custom notification. One whose params `schema` refuses is dropped. */
 export function ExtNotification(
-  name: ExtensionName,
+  name: CustomMethod,
   schema?: StandardSchema,
 ): HandlerDecorator<unknown> {
   return record({ method: name, key: handlerKey(name, true), name: 'ExtNotification', schema });

@@ -1,6 +1,6 @@
 import type { PipeTransform, Type } from '@nestjs/common';
 import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import type { PromptContext } from '../../agent/turn/prompt-context.js';
+import type { PromptContext } from '../../agent/api/prompt-context.js';
 import type { ParamMarker } from './metadata.js';
 
 type Pipe = PipeTransform | Type<PipeTransform>;

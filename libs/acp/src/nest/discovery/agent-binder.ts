@@ -1,6 +1,6 @@
 import type { ModuleRef } from '@nestjs/core';
 import type { FunctionAgent } from '../../agent/built-agent.js';
-import type { AcpContext } from '../../agent/context.js';
+import type { AcpContext } from '../../agent/api/context.js';
 import type { AgentDefinition } from '../../agent/definition/definition.js';
 import { wiringProblems } from '../../agent/definition/wiring.js';
 import { agentOptionsOf } from '../decorators/metadata.js';

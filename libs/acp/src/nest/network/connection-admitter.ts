@@ -1,6 +1,6 @@
-import type { Connection } from '../../agent/connection/connection.js';
-import { ownerOf } from '../../agent/connection/identity.js';
-import type { ConnectionRequest } from '../../agent/options.js';
+import type { Connection } from '../../agent/wire/connection.js';
+import { ownerOf } from '../../agent/methods/identity.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 import { after, every, untilAborted } from '../../protocol/async.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
@@ -128,7 +128,7 @@ export class ConnectionAdmitter {
 
   private watch(
     connection: Connection,
-    latest = (): ConnectionRequest => connection.request,
+    latest = (): ConnectionRequest => connection.httpRequest,
   ): void {
     const { limits } = this.server.host.settings;
     const greeting = after(limits.initialize, () => {

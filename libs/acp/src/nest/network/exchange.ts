@@ -5,7 +5,7 @@ import {
   STATUS_CODES,
 } from 'node:http';
 import type { Http2Stream } from 'node:http2';
-import type { ConnectionRequest } from '../../agent/options.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 
 export const CONNECTION_ID = 'acp-connection-id';
 

@@ -1,5 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import type { ConnectionRequest } from '../../agent/options.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 import type { AgentPaths } from './agent-paths.js';
 import type { Exchange } from './exchange.js';
 

@@ -1,7 +1,7 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Inject, Injectable, type MiddlewareConsumer } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
-import { publicError, toRequestError } from '../../agent/failures.js';
+import { publicError, toRequestError } from '../../agent/core/failures.js';
 import { throwProblems } from '../../agent/definition/wiring.js';
 import { AgentServer } from '../agent-server.js';
 import { ConsoleGateway } from '../console/console.gateway.js';

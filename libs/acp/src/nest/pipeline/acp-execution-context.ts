@@ -1,7 +1,7 @@
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
-import type { Call } from '../../agent/connection/call.js';
-import type { AcpContext, Untyped } from '../../agent/context.js';
-import type { ConnectionRequest } from '../../agent/options.js';
+import type { Invocation } from '../../agent/definition/definition.js';
+import type { AcpContext, Untyped } from '../../agent/api/context.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 import { callRequest, INERT_RESPONSE } from './request-view.js';
 
 type Hosts = Pick<ArgumentsHost, 'switchToHttp' | 'switchToRpc' | 'switchToWs'>;
@@ -66,12 +66,12 @@ export abstract class AcpExecutionContext implements ExecutionContext {
 }
 
 export class CallExecutionContext extends AcpExecutionContext {
-  readonly #call: Call;
+  readonly #call: Invocation;
   readonly #type: Type;
   readonly #handler: HandlerFunction;
   #request: ConnectionRequest | undefined;
 
-  constructor(call: Call, type: Type, handler: HandlerFunction) {
+  constructor(call: Invocation, type: Type, handler: HandlerFunction) {
     super();
     this.#call = call;
     this.#type = type;
@@ -83,7 +83,7 @@ export class CallExecutionContext extends AcpExecutionContext {
   }
 
   getAgentName(): string {
-    return this.#call.connection.agent.name;
+    return this.#call.caller.agent.name;
   }
 
   getParams<Params>(): Params {

@@ -1,10 +1,8 @@
 import type { Type } from '@nestjs/common';
 import { ContextIdFactory, type ModuleRef } from '@nestjs/core';
-import type { Call } from '../../agent/connection/call.js';
-import type { Core, Invoker } from '../../agent/definition/definition.js';
-import { HANDLER_NAMES } from '../../agent/definition/handlers.js';
-import type { ConnectionRequest } from '../../agent/options.js';
-import { RECONNECT } from '../../protocol/extensions.js';
+import type { Core, Invocation, Invoker } from '../../agent/definition/definition.js';
+import { FRAMEWORK_METHODS } from '../../agent/definition/handlers.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 import { loadScoped } from '../nest-internals.js';
 import { eachKind, ENHANCER_KINDS, type GlobalEnhancers, Scoped } from './enhancer-loader.js';
 import { connectionRequest } from './request-view.js';
@@ -48,7 +46,7 @@ export class AgentPipeline {
     return {
       invoke: (call, core) => {
         if (bound) return bound.invoke(call, core);
-        binding ??= resolveScoped(this.moduleRef, connectionRequest(call.connection), scoped).then(
+        binding ??= resolveScoped(this.moduleRef, connectionRequest(call.caller), scoped).then(
           (instances) => (bound = invoker.with(instances)),
         );
         return binding.then((ready) => ready.invoke(call, core));
@@ -59,11 +57,7 @@ export class AgentPipeline {
   private join(globals: Enhancers): Map<string, Route> {
     const { type, classEnhancers, routes } = this.agent;
     const joined = new Map<string, Route>();
-    for (const key of new Set([
-      ...Object.keys(HANDLER_NAMES),
-      RECONNECT.turnResult,
-      ...routes.keys(),
-    ])) {
+    for (const key of new Set([...FRAMEWORK_METHODS, ...routes.keys()])) {
       const own = routes.get(key) ?? {
         type,
         carrier: carrierNamed(key),
@@ -87,7 +81,7 @@ class BoundRoutes implements Invoker {
     private readonly routes: ReadonlyMap<string, Route>,
   ) {}
 
-  invoke(call: Call, core: Core): Promise<unknown> {
+  invoke(call: Invocation, core: Core): Promise<unknown> {
     return runRoute(this.routes.get(call.key)!, this.instance, call, core);
   }
 

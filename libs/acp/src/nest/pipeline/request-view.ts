@@ -1,21 +1,20 @@
-import type { Call } from '../../agent/connection/call.js';
-import type { Connection } from '../../agent/connection/connection.js';
-import type { ConnectionRequest } from '../../agent/options.js';
+import type { Invocation, InvokingCaller } from '../../agent/definition/definition.js';
+import type { ConnectionRequest } from '../../agent/api/options.js';
 
 const CALL = Symbol('call');
 
-type View = ConnectionRequest & { [CALL]?: Call };
+type View = ConnectionRequest & { [CALL]?: Invocation };
 
-const bases = new WeakMap<Connection, View>();
+const bases = new WeakMap<InvokingCaller, View>();
 
 /**
  * The connection's request, with `user` tied to the connection's. Its method is POST, so that no
  * cache shares answers between users.
  */
-export function connectionRequest(connection: Connection): ConnectionRequest {
+export function connectionRequest(connection: InvokingCaller): ConnectionRequest {
   let base = bases.get(connection);
   if (base) return base;
-  base = Object.create(connection.request, {
+  base = Object.create(connection.httpRequest, {
     method: { value: 'POST', writable: true, enumerable: true },
     user: {
       enumerable: true,
@@ -31,8 +30,8 @@ export function connectionRequest(connection: Connection): ConnectionRequest {
 }
 
 /** One call's own view of the request, where guards and interceptors can leave things. */
-export function callRequest(call: Call): ConnectionRequest {
-  const view = Object.create(connectionRequest(call.connection)) as View;
+export function callRequest(call: Invocation): ConnectionRequest {
+  const view = Object.create(connectionRequest(call.caller)) as View;
   view[CALL] = call;
   return view;
 }

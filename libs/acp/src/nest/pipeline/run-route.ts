@@ -8,9 +8,8 @@ import {
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
 import { BaseExceptionFilter } from '@nestjs/core';
 import { defer, isObservable, lastValueFrom, mergeAll, type Observable } from 'rxjs';
-import type { Call } from '../../agent/connection/call.js';
-import type { Core, Invoke } from '../../agent/definition/definition.js';
-import { publicError } from '../../agent/failures.js';
+import type { Core, Invocation, Invoke } from '../../agent/definition/definition.js';
+import { publicError } from '../../agent/core/failures.js';
 import { ErrorCode } from '../../protocol/errors.js';
 import { type AcpExecutionContext, CallExecutionContext } from './acp-execution-context.js';
 import { INERT_RESPONSE } from './request-view.js';
@@ -23,27 +22,28 @@ import type { Route } from './route.js';
 export async function runRoute(
   route: Route,
   instance: object,
-  call: Call,
+  call: Invocation,
   core: Core,
 ): Promise<unknown> {
   const context = new CallExecutionContext(call, route.type, route.carrier);
   const handler: Invoke | undefined = route.call && (() => callHandler(route, instance, context));
+  if (handler && !isPlain(route)) handler.validate = () => pipedArgs(route, argsOf(route, context));
   try {
-    for (const guard of route.guards) {
+    for (const guard of call.caller.isTrusted ? [] : route.guards) {
       const verdict = guard.canActivate(context);
       if (verdict !== true && !(await isAllowed(verdict)))
         throw new ForbiddenException('Forbidden resource');
     }
   } catch (error) {
-    const { connection } = call;
-    if (connection.user && publicError(error)?.code === ErrorCode.authRequired) {
-      connection.refuse('a guard no longer accepts the user', call);
+    const { caller } = call;
+    if (caller.user && publicError(error)?.code === ErrorCode.authRequired) {
+      caller.refuse('a guard no longer accepts the user', call);
     }
     return filter(route, error, context);
   }
   try {
-    if (route.interceptors.length === 0) return await core(call, handler);
-    return await lastOf(intercept(route, 0, context, () => core(call, handler)));
+    if (route.interceptors.length === 0) return await core(handler);
+    return await lastOf(intercept(route, 0, context, () => core(handler)));
   } catch (error) {
     if (call.aborted) throw error;
     return filter(route, error, context);
@@ -74,21 +74,31 @@ function intercept(
 }
 
 function callHandler(route: Route, instance: object, context: AcpExecutionContext): unknown {
-  const args = route.params.map((param) => param.extract(context));
-  const isPlain =
-    route.pipes.length === 0 &&
-    route.params.every(({ pipes, metadata }) => pipes.length === 0 && metadata?.type !== 'custom');
-  return isPlain ? route.call!(instance, args) : callWithPipes(route, instance, args);
+  const args = argsOf(route, context);
+  if (isPlain(route)) return route.call!(instance, args);
+  return pipedArgs(route, args).then((piped) => route.call!(instance, piped));
 }
 
-async function callWithPipes(route: Route, instance: object, args: unknown[]): Promise<unknown> {
+function argsOf({ params }: Route, context: AcpExecutionContext): unknown[] {
+  return params.map((param) => param.extract(context));
+}
+
+/** Whether no argument needs a pipe, or has to be awaited. */
+function isPlain({ pipes, params }: Route): boolean {
+  return (
+    pipes.length === 0 &&
+    params.every((param) => param.pipes.length === 0 && param.metadata?.type !== 'custom')
+  );
+}
+
+function pipedArgs(route: Route, args: unknown[]): Promise<unknown[]> {
   const piped = route.params.map(async ({ metadata, pipes }, index) => {
     let value: unknown = await args[index];
     if (!metadata) return value;
     for (const pipe of [...route.pipes, ...pipes]) value = await pipe.transform(value, metadata);
     return value;
   });
-  return route.call!(instance, await Promise.all(piped));
+  return Promise.all(piped);
 }
 
 async function filter(

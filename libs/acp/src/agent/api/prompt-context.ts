@@ -1,0 +1,187 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import type { Observable } from 'rxjs';
+import type { MaybePromise } from '../../protocol/async.js';
+import type { Content } from '../../protocol/content.js';
+import type { McpTool } from '../../protocol/mcp.js';
+import type { PromptTarget } from '../../protocol/prompt-target.js';
+import type { SessionContext, SessionState, Untyped } from './context.js';
+
+/** The second argument of a `@Prompt()` handler: one turn. Relative paths are in the session's `cwd`. */
+export interface PromptContext<User = Untyped, State = SessionState> extends SessionContext<
+  User,
+  State
+> {
+  /** The prompt's text blocks, one per line. */
+  readonly text: string;
+  /** All the prompt's blocks. */
+  readonly content: readonly Acp.ContentBlock[];
+
+  /** Sends part of the answer. Sends keep their order, awaited or not; awaiting gives backpressure. */
+  sendMessage(content: Content): Promise<void>;
+  /** Sends part of the agent's reasoning. */
+  sendThought(content: Content): Promise<void>;
+  /** Sends the whole plan, which replaces the one before. */
+  sendPlan(steps: readonly (string | PlanStep)[]): Promise<void>;
+  /** Sends any update. A client gets only the kinds that it advertised. */
+  sendUpdate(update: Acp.SessionUpdate): Promise<void>;
+
+  /**
+   * Reports `work` as a tool call, from its start to `completed` or `failed`, and gives its result.
+   * If permission is refused, `work` doesn't run and this rejects with `AcpPermissionError`; left
+   * uncaught, that ends the turn normally.
+   */
+  tool<T>(details: string | ToolDetails, work: (call: ToolCall) => MaybePromise<T>): Promise<T>;
+
+  /** Asks the user. Anything but an offered allow option is `false`. */
+  askPermission(
+    action: string | Omit<ToolDetails, 'permission' | 'result' | 'reason'>,
+  ): Promise<boolean>;
+  /** Lets the user pick one of `choices`; `undefined` if they pick none. */
+  askChoice<Choice extends string>(
+    question: string,
+    choices: readonly Choice[],
+  ): Promise<Choice | undefined>;
+  /** Asks the user to fill in a form or to visit a URL. */
+  elicit(request: Elicitation): Promise<ElicitationResult>;
+
+  /** Reads a file through the client, with its unsaved edits. `line` counts from 1. */
+  readFile(path: string, range?: { line?: number; limit?: number }): Promise<string>;
+  /** Writes a file through the client. */
+  writeFile(path: string, content: string): Promise<void>;
+  /** Runs a command in a terminal of the client, which is released on every path. */
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult>;
+
+  /** The tools of the session's MCP servers, which are connected on first use. It needs the `mcp` option. */
+  mcpTools(): Promise<McpTool[]>;
+
+  /**
+   * With `whenBusy: 'steer'`: takes the prompts that came since this turn began, and adds them to
+   * the history here. Each is answered as this turn is. One that is never taken runs as a later turn.
+   */
+  takeFollowUps(): Promise<FollowUp[]>;
+
+  readonly isCancelled: boolean;
+  /** Calls `listener` when the turn is cancelled, at once if it already is. */
+  onCancel(listener: () => unknown): void;
+  /** Emits once when the turn is cancelled, for `takeUntil`. */
+  readonly cancelled$: Observable<void>;
+
+  /**
+   * Hands the prompt, or another one, to `target`. Updates, questions, cancellation and the stop
+   * reason cross over; files and terminals stay the target's client's.
+   */
+  delegate(target: PromptTarget, prompt?: Content): Promise<Acp.PromptResponse>;
+}
+
+/** A prompt that came while the turn ran. */
+export interface FollowUp {
+  /** Its text blocks, one per line. */
+  text: string;
+  content: readonly Acp.ContentBlock[];
+}
+
+/** What a `@Prompt()` handler streams. */
+export type PromptChunk = string | Acp.ContentBlock | Acp.SessionUpdate | Acp.PromptResponse;
+
+/** What a `@Prompt()` handler may return, or promise. */
+export type PromptResult =
+  void | string | Acp.PromptResponse | Observable<PromptChunk | void> | AsyncIterable<PromptChunk>;
+
+/** One step of a plan. It is `pending` and of `medium` priority unless it says otherwise. */
+export interface PlanStep {
+  content: string;
+  status?: Acp.PlanEntryStatus;
+  priority?: Acp.PlanEntryPriority;
+}
+
+/** A change to one file. Leave out `oldText` for a new file. */
+export interface FileDiff {
+  path: string;
+  oldText?: string | null;
+  newText: string;
+}
+
+/** What the user sees of a tool call. */
+export interface ToolProgress {
+  title?: string;
+  kind?: Acp.ToolKind;
+  /** The files that it touches, which editors can follow. */
+  locations?: readonly (string | Acp.ToolCallLocation)[];
+  /** Replaces the content so far. */
+  content?: string | readonly (string | Acp.ToolCallContent)[];
+  /** A diff to show before the content. */
+  diff?: FileDiff;
+  rawInput?: unknown;
+  rawOutput?: unknown;
+}
+
+/** How `turn.tool()` reports a call. */
+export interface ToolDetails extends ToolProgress {
+  title: string;
+  /** The tool's name for programs, such as the one that a model calls it by. */
+  name?: string;
+  /** Your own id for the call, which must be unique in the session. Default: a random one. */
+  toolCallId?: string;
+  /** What to show of the work's result. It is sent with the status `completed`. */
+  result?(this: void, result: Untyped): ToolProgress | ToolProgress['content'];
+  /** What to show of the work's error. Without it, an unexpected error's text stays hidden. */
+  reason?(this: void, error: unknown): string | undefined;
+  /**
+   * Asks the user first. With `remember` they may also answer "always", which then holds for the
+   * calls with the same key while the session is open.
+   */
+  permission?: boolean | { remember: string };
+}
+
+/** A running tool call. */
+export interface ToolCall {
+  readonly id: string;
+  /** Changes what the user sees. */
+  update(changes: ToolProgress): Promise<void>;
+  /** Shows a text in place of the text so far. Diffs and terminals stay. */
+  progress(text: string): Promise<void>;
+  /** Adds a diff to the content. */
+  diff(diff: FileDiff): Promise<void>;
+  /** `turn.execute()`, with the terminal shown in this call. */
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult>;
+}
+
+/** A form to fill in, or a URL to visit. Forms must not ask for secrets. */
+export type Elicitation =
+  | { mode?: 'form'; message: string; requestedSchema: Acp.ElicitationSchema }
+  | { mode?: 'url'; message: string; url: string; elicitationId?: string };
+
+export interface ElicitationResult {
+  action: 'accept' | 'decline' | 'cancel';
+  /** The form's values, if it was accepted. */
+  content?: Record<string, unknown>;
+}
+
+export interface ExecuteOptions {
+  /** Default: the session's. */
+  cwd?: string;
+  /** One that is `undefined` is left out. */
+  env?: Readonly<Record<string, string | undefined>>;
+  /** How many bytes of output to keep, from the end. Default: 1 MiB. */
+  outputByteLimit?: number;
+  /** Milliseconds after which the command is killed. Default: none. */
+  timeout?: number;
+}
+
+export interface ExecuteResult {
+  output: string;
+  /** Whether the start of the output was dropped. */
+  truncated: boolean;
+  /** `null` if a signal ended the command. */
+  exitCode: number | null;
+  signal: string | null;
+  timedOut: boolean;
+}

@@ -1,0 +1,44 @@
+import { setImmediate } from 'node:timers/promises';
+import type { Cancellation } from '../../core/cancellation.js';
+import { LEASE_MS, leaseLost } from './history-writer.js';
+import type { SessionSync, SharedStorage } from './session-sync.js';
+
+/**
+ * Copies a history into a fork that is stored as pending. The last write ends that, so a fork is whole
+ * or absent whatever stops the copy.
+ */
+export async function copyHistory(
+  { store, bus, slots }: SharedStorage,
+  origin: SessionSync,
+  fork: SessionSync,
+  work: Cancellation,
+): Promise<void> {
+  const { running } = origin.session.inbox.queue;
+  const openTools = [...(running?.openTools ?? [])];
+  const end = await origin.lease.settle();
+  const epoch = (await store.acquire(fork.key, bus.address, LEASE_MS))?.epoch ?? -1;
+  const lease = { holder: bus.address, epoch };
+  for (let position = 0, bytes = 0; position < end; await setImmediate()) {
+    await slots.take();
+    try {
+      work.throwIfAborted();
+      const entries = await origin.reader.read(position, end);
+      if (entries.length === 0) break;
+      for (const { data } of entries) bytes += Buffer.byteLength(data);
+      position = entries.at(-1)!.position;
+      const change = { entries, position, bytes, leaseMs: LEASE_MS };
+      if (!(await store.write(fork.key, lease, change))) throw leaseLost();
+    } finally {
+      slots.release();
+    }
+  }
+  work.throwIfAborted();
+  const writer = await fork.lease.take();
+  if (!writer) throw leaseLost();
+  // The running turn goes on in the origin alone.
+  for (const toolCallId of openTools) fork.session.output.failTool(toolCallId);
+  if (running) fork.session.output.endTurn(running.id, { stopReason: 'cancelled' });
+  fork.record.isPending = false;
+  fork.markChanged();
+  await fork.lease.giveBack(writer);
+}

@@ -1,0 +1,48 @@
+import { after } from '../../../protocol/async.js';
+import type { SessionStore } from '../../../sessions/session-store.js';
+import { ExposedError } from '../../core/failures.js';
+
+/** A store that takes this long has failed, and must not hold a session forever. */
+const TIMEOUT_MS = 30_000;
+
+const REQUIRED = ['create', 'get', 'list', 'delete', 'prune', 'acquire', 'write', 'read'] as const;
+const CALLS = [...REQUIRED, 'readBack', 'usage', 'deleteOwned'] as const;
+
+export type Store = Pick<SessionStore, (typeof CALLS)[number]>;
+
+/** The store, with failures that a client may see. A driver's own words can name hosts and users. */
+export function guarded(store: SessionStore): Store {
+  const wrap =
+    (name: (typeof CALLS)[number]) =>
+    (...args: unknown[]): Promise<unknown> =>
+      new Promise((resolve, reject) => {
+        const timer = after(TIMEOUT_MS, () =>
+          reject(failure(`it gave no answer in ${TIMEOUT_MS} ms`)),
+        );
+        const call = async (): Promise<unknown> =>
+          (store[name] as (...it: unknown[]) => unknown)(...args);
+        void call()
+          .then(resolve, (cause: unknown) => reject(failure(describe(cause), cause)))
+          .finally(() => clearTimeout(timer));
+      });
+  return Object.fromEntries(
+    CALLS.filter((name) => Reflect.get(store, name) !== undefined).map((name) => [
+      name,
+      wrap(name),
+    ]),
+  ) as Store;
+}
+
+function failure(what: string | undefined, cause?: unknown): ExposedError {
+  return new ExposedError(`the session store failed${what ? `: ${what}` : ''}`, { cause });
+}
+
+function describe(error: unknown): string | undefined {
+  const { message, code, cause } = Object(error) as NodeJS.ErrnoException;
+  if (code === 'ENOSPC' || /disk is full/.test(message)) return 'the disk is full';
+  return typeof code === 'string' && /^\w{1,40}$/.test(code)
+    ? code
+    : cause
+      ? describe(cause)
+      : undefined;
+}

@@ -1,0 +1,162 @@
+import { setImmediate } from 'node:timers/promises';
+import { DONE, handled } from '../../../protocol/async.js';
+import type { HistoryEntry, SessionChange } from '../../../sessions/session-store.js';
+import { ExposedError } from '../../core/failures.js';
+import { type HistoryItem, isSameMessage, itemOf, type TextRun } from '../../core/history.js';
+import type { HistoryAppender } from '../../core/storage.js';
+import { MERGED_LENGTH } from './entries.js';
+import type { TimedWriter, WriteClock } from './write-clock.js';
+
+/** Another process takes a session this long after its holder's last write. */
+export const LEASE_MS = 8000;
+/** Unwritten history past which senders wait. */
+const BATCH_BYTES = 1024 * 1024;
+
+/** What to write beside the history, and what to do once that is stored. */
+export interface RecordChange {
+  fields: Omit<SessionChange, 'leaseMs'>;
+  stored(this: void): void;
+}
+
+export interface WriterOwner {
+  /** Makes one write under the lease. `false` if the lease is no longer the latest. */
+  write(change: SessionChange): Promise<boolean>;
+  changes(hasEntries: boolean): RecordChange | undefined;
+  /** Runs after each write that had something in it. */
+  wrote(hasNewData: boolean, historyBytes: number): void;
+  /** A write failed. The writer is of no more use, and what it had not stored is lost. */
+  broke(error: unknown): void;
+}
+
+/** Writes one session in batches, for as long as this process holds its lease. */
+export class HistoryWriter implements HistoryAppender, TimedWriter {
+  /** Where the history ends, and how much of it is stored. */
+  position: number;
+  stored: number;
+  /** The size of what is stored. */
+  storedBytes: number;
+  wroteAt = performance.now();
+  /** How many turns and commands are using the lease. */
+  users = 0;
+  private closedBytes: number;
+  private entries: HistoryEntry[] = [];
+  private unwritten = 0;
+  private run: TextRun | undefined;
+  private writing = DONE;
+  private nextWrite: Promise<void> | undefined;
+  private room: Promise<void> | undefined;
+  private leaseMs = LEASE_MS;
+  private isReleased = false;
+  private failure: { error: unknown } | undefined;
+
+  constructor(
+    private readonly clock: WriteClock,
+    start: { position: number; bytes: number },
+    private readonly owner: WriterOwner,
+  ) {
+    this.position = this.stored = start.position;
+    this.closedBytes = this.storedBytes = start.bytes;
+    clock.add(this);
+  }
+
+  /** The history's size. */
+  get bytes(): number {
+    return this.closedBytes + (this.run?.text.length ?? 0);
+  }
+
+  get backlog(): Promise<void> | undefined {
+    if (this.unwritten < BATCH_BYTES) return this.room;
+    // A store may answer on microtasks alone, which would let one turn hold the process.
+    return (this.room ??= Promise.allSettled([this.flush(), setImmediate()]).then(
+      () => (this.room = undefined),
+    ));
+  }
+
+  appendText(next: TextRun): number {
+    if (next.text === '') return this.position;
+    const { run } = this;
+    if (run && run.text.length < MERGED_LENGTH && isSameMessage(run, next)) run.text += next.text;
+    else {
+      this.closeRun();
+      this.run = { ...next };
+      this.flushSoon();
+    }
+    return (this.position += next.text.length);
+  }
+
+  append(item: HistoryItem): number {
+    this.closeRun();
+    this.position++;
+    this.push(item);
+    this.flushSoon();
+    return this.position;
+  }
+
+  flushSoon(): void {
+    this.clock.flushSoon(this);
+  }
+
+  /** Resolves when everything so far is stored. After one failure it always rejects. */
+  flush(): Promise<void> {
+    this.nextWrite ??= this.writing = handled(this.writing.then(() => this.write()));
+    return this.nextWrite;
+  }
+
+  /** Stores the rest, and gives the lease up. */
+  release(): Promise<void> {
+    this.leaseMs = 0;
+    return this.flush();
+  }
+
+  /** Writes nothing more, as if a write had failed. */
+  break(error: unknown): void {
+    if (this.failure) return;
+    this.failure = { error };
+    this.clock.remove(this);
+    this.owner.broke(error);
+  }
+
+  private closeRun(): void {
+    if (this.run) this.push(itemOf(this.run));
+    this.run = undefined;
+  }
+
+  private push(item: HistoryItem): void {
+    const data = JSON.stringify(item);
+    this.entries.push({ position: this.position, data });
+    this.closedBytes += Buffer.byteLength(data);
+    this.unwritten += data.length;
+  }
+
+  private async write(): Promise<void> {
+    this.nextWrite = undefined;
+    this.clock.flushed(this);
+    if (this.failure) throw this.failure.error;
+    if (this.isReleased) return;
+    this.closeRun();
+    const { entries, position, bytes, leaseMs, owner } = this;
+    this.entries = [];
+    this.unwritten = 0;
+    this.wroteAt = performance.now();
+    this.isReleased = leaseMs === 0;
+    if (this.isReleased) this.clock.remove(this);
+    try {
+      const hasEntries = entries.length > 0;
+      const changes = owner.changes(hasEntries);
+      const history = hasEntries ? { entries, position, bytes } : { position };
+      if (!(await owner.write({ ...history, ...changes?.fields, leaseMs }))) throw leaseLost();
+      const added = bytes - this.storedBytes;
+      this.stored = position;
+      this.storedBytes = bytes;
+      changes?.stored();
+      if (changes || hasEntries) owner.wrote(changes !== undefined, added);
+    } catch (error) {
+      this.break(error);
+      throw error;
+    }
+  }
+}
+
+export function leaseLost(): ExposedError {
+  return new ExposedError('the session was deleted, or another process has taken it over');
+}

@@ -1,0 +1,315 @@
+import { noop } from '../../../protocol/async.js';
+import type { LeasedSession, SessionKey } from '../../../sessions/session-store.js';
+import type { SessionOptions } from '../../api/options.js';
+import type { Command, Verdict } from '../../core/commands.js';
+import type { Environment } from '../../core/environment.js';
+import { Overrun } from '../../core/failures.js';
+import type { SessionEvent } from '../../core/history.js';
+import type { PendingWork } from '../../core/pending-work.js';
+import { PromptInbox } from '../../core/prompt-inbox.js';
+import { Session, type SessionEvents } from '../../core/session.js';
+import type {
+  CommandOptions,
+  HistoryAppender,
+  HistoryPage,
+  Lease,
+  SessionStorage,
+} from '../../core/storage.js';
+import { CommandSender } from './command-sender.js';
+import { Follower } from './follower.js';
+import type { Store } from './guarded-store.js';
+import { HistoryReader } from './history-reader.js';
+import type { RecordChange } from './history-writer.js';
+import { LeaseHolder, type LeaseOwner } from './lease-holder.js';
+import type { OpenSessions } from './open-sessions.js';
+import type { OwnerUsage } from './owner-quota.js';
+import type { PageSlots } from './page-slots.js';
+import { RemoteClients } from './remote-clients.js';
+import { type ReplicaBus, type ReplicaMessage, topicOf, type WriteCommand } from './replica-bus.js';
+import { infoOf, RecordTracker } from './session-record.js';
+import type { WriteClock } from './write-clock.js';
+
+/** What the stored sessions of one process share. */
+export interface SharedStorage {
+  readonly environment: Environment;
+  readonly options: Required<SessionOptions>;
+  readonly store: Store;
+  readonly bus: ReplicaBus;
+  readonly clock: WriteClock;
+  readonly slots: PageSlots;
+  readonly sessions: OpenSessions<SessionSync>;
+  readonly work: PendingWork;
+}
+
+/** Keeps a session in step with its record, which other processes write too. */
+export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
+  readonly keepsHistory = true;
+  readonly pollMs = 500;
+  readonly session: Session;
+  readonly record: RecordTracker;
+  readonly lease: LeaseHolder;
+  readonly reader: HistoryReader;
+  readonly commands: CommandSender;
+  /** There once the session is in the store, or about to be. */
+  usage: OwnerUsage | undefined;
+  /** For a fork that is not stored yet: whose history it has. */
+  forkedFrom: SessionSync | undefined;
+  private readonly follower: Follower;
+  private readonly remote: RemoteClients;
+  private hasChanges = false;
+  private ownTopic: string | undefined;
+  private nextRead: Promise<void> | undefined;
+
+  constructor(
+    private readonly shared: SharedStorage,
+    readonly key: SessionKey,
+  ) {
+    const { environment, store, bus, clock, slots } = shared;
+    const session = (this.session = new Session(environment, key.id, new PromptInbox(), this));
+    const isStateApart = shared.options.store.keepsState === true;
+    this.record = new RecordTracker(session.data, isStateApart, (bytes) => this.refusalOf(bytes));
+    this.lease = new LeaseHolder(store, clock, key, bus.address, this);
+    this.reader = new HistoryReader(store, slots, this.lease);
+    this.commands = new CommandSender(session, this.lease, this.record, bus);
+    this.follower = new Follower(bus, this.lease, session.router, () => this.look());
+    this.remote = new RemoteClients(bus, this.lease, session.router);
+  }
+
+  get topic(): string {
+    return (this.ownTopic ??= topicOf(this.key));
+  }
+
+  get origin(): string {
+    return this.shared.bus.address;
+  }
+
+  get position(): number {
+    return this.lease.position;
+  }
+
+  get appender(): HistoryAppender | undefined {
+    return this.lease.writer;
+  }
+
+  get hasOpenTurn(): boolean {
+    return this.session.inbox.queue.running !== null;
+  }
+
+  execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
+    return this.inOrder(async () => {
+      if (isNeeded) await this.lease.refresh();
+      if (isNeeded?.() === false) return 'missing';
+      if (command.type === 'submit' || command.type === 'send') await this.usage?.refresh();
+      return this.commands.send(command, () => this.session.writer.apply(command), work);
+    });
+  }
+
+  /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
+  save(): Promise<void> {
+    const markChanged = (): Verdict => (this.markChanged(), 'done');
+    return this.inOrder(async () => {
+      const patch = this.record.unsaved;
+      if (!patch) return;
+      const verdict = await this.commands.send({ type: 'change', patch }, markChanged);
+      if (verdict === 'known') this.record.handedOver(patch);
+    });
+  }
+
+  keepLease(): Lease {
+    const { lease, remote, shared } = this;
+    const writer = lease.writer!;
+    writer.users++;
+    shared.bus.expect(writer, true);
+    return {
+      get isValid() {
+        return lease.writer === writer;
+      },
+      flush: () => writer.flush(),
+      release: () => {
+        shared.bus.expect(writer, false);
+        return this.holding(lease.giveBack(writer).finally(() => remote.clear()));
+      },
+    };
+  }
+
+  checkRoom(bytes: number): void {
+    const refusal = this.refusalOf(bytes);
+    if (refusal) throw new Overrun(refusal);
+  }
+
+  checkState(): void {
+    this.record.checkState();
+  }
+
+  markChanged(): void {
+    this.hasChanges = true;
+    this.lease.writer?.flushSoon();
+  }
+
+  /** Calls that come before the read has begun share it. */
+  refresh(): Promise<void> {
+    const { lease, session } = this;
+    const read = async (): Promise<void> => {
+      await lease.idle;
+      this.nextRead = undefined;
+      await lease.refresh();
+      if (lease.writer || lease.foreign || !session.writer.needsRepair) return;
+      const writer = await lease.take();
+      if (writer) await lease.giveBack(writer);
+    };
+    return (this.nextRead ??= this.holding(read()));
+  }
+
+  /** Another process may have written. */
+  look(): void {
+    const notify = (): void => this.session.inbox.change.notify();
+    if (!this.nextRead) this.refresh().then(notify, noop);
+  }
+
+  clientsChanged(): void {
+    this.follower.report();
+  }
+
+  readPage(position: number): Promise<HistoryPage> {
+    return this.reader.page(position);
+  }
+
+  events(options: { after?: number; newestFirst?: boolean } = {}): AsyncIterable<SessionEvent> {
+    const { reader } = this.forkedFrom ?? this;
+    if (!this.usage && !this.forkedFrom) return (async function* () {})();
+    return options.newestFirst ? reader.eventsBackwards() : reader.events(options.after);
+  }
+
+  becameLive(): void {
+    this.shared.sessions.setLive(this, true);
+  }
+
+  becameIdle(closing: Promise<void> | undefined): void {
+    if (closing) this.shared.work.add(closing);
+    this.session.isGone ||= !this.usage;
+    this.shared.sessions.setLive(this, false);
+    this.follower.follow(undefined);
+  }
+
+  detached(): void {
+    this.follower.report();
+  }
+
+  receive(from: string, message: ReplicaMessage): void {
+    const { lease, remote } = this;
+    if (message.type === 'answer') return remote.answered(message);
+    if (message.type === 'command') return this.applyFor(from, message.seq, message.command);
+    if (message.type !== 'clients') return this.follower.receive(from, message);
+    // A write renews the lease, which shows a new follower that this process is alive.
+    if (lease.writer && this.hasOpenTurn && remote.update(from, message.clients))
+      lease.writer.flush().then(() => this.wrote(false, 0), noop);
+  }
+
+  changes(hasEntries: boolean): RecordChange | undefined {
+    const { record, usage } = this;
+    const changes = this.hasChanges ? record.changes() : undefined;
+    this.hasChanges = false;
+    if (!changes) {
+      const isTouched = hasEntries && !this.hasOpenTurn;
+      return isTouched ? { fields: { updatedAt: Date.now() }, stored: noop } : undefined;
+    }
+    const stored = (): void => {
+      const before = record.bytes;
+      changes.stored();
+      usage?.add(record.bytes - before);
+    };
+    return { fields: changes.fields, stored };
+  }
+
+  wrote(hasNewData: boolean, historyBytes: number): void {
+    this.usage?.add(historyBytes);
+    if (hasNewData || this.remote.hasReplicas) this.shared.bus.announce(this.topic);
+  }
+
+  /** What was not stored must never be, since another process may have gone on from what was. */
+  broke(error: unknown): void {
+    const { session } = this;
+    const { current } = session.inbox;
+    if (current) session.views.fence(current);
+    session.rollbacks++;
+    this.showing(() => this.record.rollBack());
+    if (current && !current.hasEnded) current.fail(error);
+    for (const attachment of session.output.attachments.all) attachment.catchUp();
+    session.inbox.change.notify();
+  }
+
+  isSameSession(record: LeasedSession): boolean {
+    return record.owner === this.session.data.owner && infoOf(record).uid === this.record.uid;
+  }
+
+  adopt(record: LeasedSession): void {
+    const { session, lease } = this;
+    this.showing(() => this.record.adopt(record, session.editors > 0));
+    for (const attachment of session.output.attachments.all) attachment.catchUp();
+    const turn = session.inbox.queue.running?.id;
+    const holder = lease.foreign?.holder;
+    this.follower.follow(holder && turn && session.isLive ? { holder, turn } : undefined);
+  }
+
+  leased(): void {
+    this.session.writer.repair();
+  }
+
+  vanished(): void {
+    this.usage?.invalidate();
+    this.shared.sessions.remove(this);
+    this.follower.follow(undefined);
+    this.session.vanish();
+  }
+
+  private refusalOf(bytes: number): string | undefined {
+    const { lease, record, usage } = this;
+    const { maxBytes } = this.shared.options;
+    if (lease.bytes + record.stateBytes + bytes > maxBytes) {
+      return `the session's history is full: the limit is sessions.maxBytes (${maxBytes}). Start a new session.`;
+    }
+    const unstored = lease.writer ? lease.writer.bytes - lease.writer.storedBytes : 0;
+    return usage && !usage.hasRoom(unstored + bytes) ? usage.fullMessage : undefined;
+  }
+
+  /** Applies another process's command, once however often it comes. */
+  private applyFor(from: string, seq: number, command: WriteCommand): void {
+    const { session, record } = this;
+    const { writer } = this.lease;
+    if (!writer || seq <= (record.receiptFor(from)?.seq ?? 0)) return;
+    let verdict: Verdict = 'known';
+    try {
+      if (command.type === 'change') this.showing(() => record.apply(command.patch));
+      else verdict = session.writer.apply(command);
+    } catch {
+      verdict = 'historyFull';
+    }
+    record.addReceipt({ from, seq, verdict });
+    this.markChanged();
+    this.holding(this.lease.flush()).catch(noop);
+  }
+
+  /** Makes a change that this process's clients don't know of, and tells them. */
+  private showing(change: () => void): void {
+    const { data, output } = this.session;
+    const { settings, latest } = data;
+    change();
+    if (data.settings !== settings) output.announce(settings);
+    if (data.latest === latest) return;
+    for (const [kind, update] of Object.entries(data.latest)) {
+      if (JSON.stringify(update) !== JSON.stringify(latest[kind])) output.tell(update);
+    }
+  }
+
+  private inOrder<T>(step: () => Promise<T>): Promise<T> {
+    return this.holding(this.commands.inOrder(step));
+  }
+
+  /** Keeps the session live, and the store open, until `work` settles. */
+  private holding<T>(work: Promise<T>): Promise<T> {
+    const release = (): void => this.session.release();
+    this.session.hold();
+    this.shared.work.add(work.then(release, release));
+    return work;
+  }
+}

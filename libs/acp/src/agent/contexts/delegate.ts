@@ -1,0 +1,97 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { AcpCapabilityError } from '../../protocol/errors.js';
+import { standardKind } from '../../protocol/permission-kinds.js';
+import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
+import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
+import { passFollowUps } from '../core/follow-ups.js';
+import { isToolUpdate } from '../core/updates.js';
+import { pickOption } from './questions.js';
+import { ask, type TurnScope } from './turn-scope.js';
+
+export async function delegate(
+  scope: TurnScope,
+  target: PromptTarget,
+  prompt: Acp.ContentBlock[],
+): Promise<Acp.PromptResponse> {
+  const { turn, session } = scope;
+  turn.checkRunning();
+  let stopSteering: (() => Promise<void>) | undefined;
+  try {
+    const { stopReason } = await target.prompt(prompt, {
+      signal: turn.work.signal,
+      _meta: traceKeysOf(turn.request._meta),
+      collect: false,
+      onSteerable: (inject) => void (stopSteering ??= passFollowUps(session, turn, inject)),
+      onUpdate: (update) => {
+        const passed = passable(update, scope);
+        return passed && turn.send(passed);
+      },
+      onPermission: (request) => passPermission(scope, request),
+      onElicitation: (request) => passElicitation(scope, request),
+    });
+    return { stopReason };
+  } finally {
+    await stopSteering?.();
+  }
+}
+
+async function passPermission(
+  scope: TurnScope,
+  { toolCall, options }: Acp.RequestPermissionRequest,
+): Promise<Acp.RequestPermissionResponse> {
+  // An unknown kind is shown as the one that asks for the most care.
+  const shown = options.map((it) => ({ ...it, kind: standardKind(it.kind) ?? 'allow_always' }));
+  const { optionId } = (await pickOption(scope, withoutTerminals(toolCall), shown)) ?? {};
+  if (optionId === undefined) return { outcome: { outcome: 'cancelled' } };
+  return { outcome: { outcome: 'selected', optionId } };
+}
+
+/** What our client can take of the target's update. Its modes and options count if we offered them. */
+function passable(
+  update: Acp.SessionUpdate | UnknownUpdate,
+  { turn, session }: TurnScope,
+): Acp.SessionUpdate | undefined {
+  const { settings } = session.data;
+  switch (update.sessionUpdate) {
+    case 'unknown':
+    case 'user_message_chunk': // Our client has shown the prompt.
+      return undefined;
+    case 'current_mode_update':
+      return settings.modes?.availableModes.some(({ id }) => id === update.currentModeId)
+        ? update
+        : undefined;
+    case 'config_option_update': {
+      const ours = settings.configOptions ?? [];
+      const theirs = new Map(update.configOptions.map((option) => [option.id, option]));
+      if (!ours.some(({ id }) => theirs.has(id))) return undefined;
+      return ours.every(({ id }) => theirs.has(id))
+        ? update
+        : { ...update, configOptions: ours.map((option) => theirs.get(option.id) ?? option) };
+    }
+    default: {
+      if (!isToolUpdate(update)) return update;
+      const passed = withoutTerminals(update);
+      turn.trace?.forwards(passed);
+      return passed;
+    }
+  }
+}
+
+/** Terminals are the target's client's, so their ids mean nothing to ours. */
+function withoutTerminals<T extends Acp.ToolCallUpdate>(call: T): T {
+  return call.content
+    ? { ...call, content: call.content.filter(({ type }) => type !== 'terminal') }
+    : call;
+}
+
+async function passElicitation(
+  scope: TurnScope,
+  request: Acp.CreateElicitationRequest,
+): Promise<Acp.CreateElicitationResponse> {
+  try {
+    scope.turn.checkRunning();
+    return await ask(scope, 'elicitation/create', { ...request, requestId: undefined });
+  } catch (error) {
+    return { action: error instanceof AcpCapabilityError ? 'decline' : 'cancel' };
+  }
+}

@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
+import { handled, type MaybePromise } from '../../protocol/async.js';
+import { AcpCapabilityError } from '../../protocol/errors.js';
+import { REFUSED } from '../../protocol/extensions.js';
+import { resolvePath } from '../../protocol/paths.js';
+import { AcpPermissionError } from '../api/permission-error.js';
+import { publicError } from '../core/failures.js';
+import { execute } from './execute.js';
+import type {
+  ExecuteOptions,
+  ExecuteResult,
+  FileDiff,
+  ToolCall,
+  ToolDetails,
+  ToolProgress,
+} from '../api/prompt-context.js';
+import { askPermission } from './questions.js';
+import type { TurnScope } from './turn-scope.js';
+
+export async function runTool<T>(
+  scope: TurnScope,
+  details: ToolDetails,
+  work: (call: ToolCall) => MaybePromise<T>,
+): Promise<T> {
+  const { turn, session } = scope;
+  turn.checkRunning();
+  const { permission, title } = details;
+  const described = describeTool(scope, details);
+  const call = new RunningTool(scope, described);
+  // The agent may have announced the call already, to keep a model's order.
+  const sessionUpdate = turn.hasOpenTool(call.id) ? 'tool_call_update' : 'tool_call';
+  const status = permission ? 'pending' : 'in_progress';
+  await turn.send({ sessionUpdate, ...described, title, status } as Acp.SessionUpdate, true);
+  const tools = turn.trace?.tools;
+  const span = tools?.get(call.id);
+  const inSpan = <R>(step: () => R): R => (span ? span.run(step) : step());
+  try {
+    if (permission) {
+      const remember = permission === true ? undefined : permission.remember;
+      const allowed = await inSpan(() => askPermission(scope, { ...described, status }, remember));
+      turn.checkRunning();
+      if (!allowed) throw new AcpPermissionError(title);
+      await call.send({ status: 'in_progress' });
+    }
+    turn.checkRunning();
+    const result = await inSpan(() => work(call));
+    const shown = details.result?.(result);
+    const isContent = typeof shown === 'string' || Array.isArray(shown);
+    const progress = (isContent ? { content: shown } : shown) as ToolProgress | undefined;
+    await call.end({ ...(progress && fieldsOf(progress, session.data.cwd)), status: 'completed' });
+    return result;
+  } catch (error) {
+    if (turn.isCancelled) tools?.end(call.id, 'cancelled');
+    else if (error instanceof AcpPermissionError) tools?.end(call.id, 'denied');
+    const _meta = error instanceof AcpPermissionError ? { [REFUSED]: true } : undefined;
+    const cause = turn.work.aborted ? undefined : shownCause(error, details);
+    await call.end({ status: 'failed', ...(_meta && { _meta }) }, cause);
+    throw error;
+  }
+}
+
+/** A new tool call, as the protocol has it. */
+export function describeTool({ session }: TurnScope, details: ToolDetails): Acp.ToolCallUpdate {
+  const { toolCallId = randomUUID(), name } = details;
+  return { toolCallId, ...(name && { name }), ...fieldsOf(details, session.data.cwd) };
+}
+
+class RunningTool implements ToolCall {
+  readonly id: string;
+  readonly #scope: TurnScope;
+  #content: Acp.ToolCallContent[];
+  #isOver = false;
+
+  constructor(scope: TurnScope, { toolCallId, content }: Acp.ToolCallUpdate) {
+    this.id = toolCallId;
+    this.#scope = scope;
+    this.#content = content ?? [];
+  }
+
+  update(changes: ToolProgress): Promise<void> {
+    return this.send(fieldsOf(changes, this.#scope.session.data.cwd));
+  }
+
+  progress(text: string): Promise<void> {
+    return this.update({ content: [...this.#content.filter((it) => it.type !== 'content'), text] });
+  }
+
+  diff(diff: FileDiff): Promise<void> {
+    const path = resolvePath(this.#scope.session.data.cwd, diff.path);
+    const others = this.#content.filter((item) => item.type !== 'diff' || item.path !== path);
+    return this.update({ content: [...others, { type: 'diff', ...diff }] });
+  }
+
+  execute(
+    command: string,
+    args?: readonly string[],
+    options?: ExecuteOptions,
+  ): Promise<ExecuteResult> {
+    const show = (terminalId: string): Promise<void> =>
+      this.update({ content: [...this.#content, { type: 'terminal', terminalId }] });
+    return handled(execute(this.#scope, command, args, options, show));
+  }
+
+  send(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
+    if (this.#isOver) return this.#scope.turn.ready();
+    this.#content = fields.content ?? this.#content;
+    return this.#scope.turn.send({
+      sessionUpdate: 'tool_call_update',
+      toolCallId: this.id,
+      ...fields,
+    });
+  }
+
+  end(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>, cause?: string): Promise<void> {
+    const sent = this.send({
+      ...fields,
+      ...(cause && { content: [...this.#content, textItem(cause)] }),
+    });
+    this.#isOver = true;
+    return sent;
+  }
+}
+
+function fieldsOf(details: ToolProgress, cwd: string): Omit<Acp.ToolCallUpdate, 'toolCallId'> {
+  const { title, kind, rawInput, rawOutput, diff, content } = details;
+  const absolute = <T extends { path: string }>(it: T): T => ({
+    ...it,
+    path: resolvePath(cwd, it.path),
+  });
+  const locations = details.locations?.map((it) =>
+    absolute(typeof it === 'string' ? { path: it } : it),
+  );
+  const items = [diff ? [{ type: 'diff' as const, ...diff }] : [], content ?? []]
+    .flat()
+    .map((item) => (typeof item === 'string' ? textItem(item) : item))
+    .map((item) => (item.type === 'diff' ? absolute(item) : item));
+  const fields = {
+    title,
+    kind,
+    rawInput,
+    rawOutput,
+    locations,
+    content: (diff ?? content) === undefined ? undefined : items,
+  };
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
+}
+
+function textItem(text: string): Acp.ToolCallContent {
+  return { type: 'content', content: { type: 'text', text } };
+}
+
+/** Why a call failed, if the client may know. An unexpected error's text can hold secrets. */
+function shownCause(error: unknown, { reason }: ToolDetails): string | undefined {
+  if (error instanceof AcpPermissionError) return 'Permission was not given.';
+  const given = reason?.(error);
+  if (given) return given;
+  return error instanceof AcpCapabilityError ? error.message : publicError(error)?.message;
+}

@@ -1,0 +1,179 @@
+import { setImmediate } from 'node:timers/promises';
+import { after, deferred, type Deferred, DONE, within } from '../../protocol/async.js';
+import type { CallOptions } from '../../transport/peer-calls.js';
+import type { NegotiatedCapabilities } from '../api/capabilities.js';
+import type { SessionEvent } from './history.js';
+import type { Participant, SessionListener } from './participant.js';
+import type { Workspace } from './session-data.js';
+import type { HistoryPage, SessionStorage } from './storage.js';
+import type { ChunkKind } from './updates.js';
+
+const RETRY_MS = 1000;
+/** How long a slow reader may keep a page that others wait for. */
+const PAGE_PATIENCE_MS = 100;
+
+/**
+ * One participant's place in a session. While it is live it gets events as they happen; otherwise
+ * it reads them from the store, at its own pace and with no gap.
+ */
+export class Attachment {
+  isStarted = false;
+  isLive = false;
+  isGone = false;
+  /** Whether its client knows the session, and so may be told how things stand and be asked things. */
+  isWelcomed = false;
+  /** Where its prompts run. Without one, they run where the session is. */
+  workspace: Workspace | undefined;
+  /** The ids of the prompts that it has sent and that have no answer yet. */
+  readonly ownPrompts = new Set<string>();
+  /** How many loads and resumes of its participant are under way. */
+  openings = 0;
+  attachedAt = 0;
+  /** The turn that it prompted on a connection that it has lost. */
+  claims: string | undefined;
+  /** Whether it came back to go on from a position that it had seen. */
+  hasReconnected = false;
+  /** Runs when it has left, which may be because the session was deleted. */
+  onGone: (() => void) | undefined;
+  private cursor = 0;
+  /** Up to here it is a replay, which leaves out what was only news at the time. */
+  private replayEnd = 0;
+  private pumpRun: object | undefined;
+  private retry: NodeJS.Timeout | undefined;
+  private waiters: { position: number; done: Deferred }[] = [];
+
+  constructor(
+    readonly participant: Participant,
+    private readonly listener: SessionListener,
+    private readonly storage: Pick<SessionStorage, 'position' | 'readPage'>,
+    private readonly onLive: () => void,
+  ) {}
+
+  get id(): string {
+    return this.participant.id;
+  }
+
+  get capabilities(): NegotiatedCapabilities {
+    return this.participant.capabilities;
+  }
+
+  /** Sends the history past `position`, and then whatever follows. */
+  startAt(position: number, replayEnd = 0): void {
+    this.isStarted = true;
+    this.cursor = position;
+    this.replayEnd = replayEnd;
+    this.pumpRun = undefined;
+    this.isLive = false;
+    this.catchUp();
+  }
+
+  /** Goes on from the store, if it has not seen everything. */
+  catchUp(): void {
+    if (this.isGone || !this.isStarted || this.pumpRun) return;
+    clearTimeout(this.retry);
+    this.isLive = this.cursor >= this.storage.position;
+    if (this.isLive) {
+      this.settleWaiters();
+      this.statusChanged();
+      return this.onLive();
+    }
+    const run = (this.pumpRun = {});
+    this.pump(run).then(
+      () => this.pumpEnded(run),
+      (error: unknown) => this.pumpEnded(run, { error }),
+    );
+  }
+
+  /** Resolves when it has been sent everything up to `position`, or has gone. */
+  reached(position = this.storage.position): Promise<void> {
+    if (this.hasReached(position)) return DONE;
+    const done = deferred();
+    this.waiters.push({ position, done });
+    return done.promise;
+  }
+
+  sendText(kind: ChunkKind, text: string, message: string, position: number | undefined): void {
+    this.cursor = position ?? this.cursor;
+    this.listener.text(kind, text, message, position);
+  }
+
+  send(event: SessionEvent, isOwn = this.isOwnPrompt(event)): void {
+    this.cursor = event.position ?? this.cursor;
+    if (!('note' in event)) this.listener.event(event, isOwn);
+  }
+
+  /** One that is behind is told when it has caught up. */
+  statusChanged(): void {
+    if (this.isLive && this.isWelcomed) this.listener.statusChanged?.();
+  }
+
+  /** A request follows the updates that were sent before it, such as the tool call that it is about. */
+  async request<T>(method: string, params: unknown, options?: CallOptions): Promise<T> {
+    if (!this.hasReached(this.storage.position)) await this.reached();
+    return this.participant.request(method, params, options);
+  }
+
+  leave(): void {
+    this.isGone = true;
+    this.isLive = false;
+    this.pumpRun = undefined;
+    clearTimeout(this.retry);
+    this.settleWaiters();
+    this.onGone?.();
+  }
+
+  private isOwnPrompt(event: SessionEvent): boolean {
+    if (!('update' in event) || event.update.sessionUpdate !== 'user_message_chunk') return false;
+    const isReplay = (event.position ?? Infinity) <= this.replayEnd;
+    return !isReplay && this.ownPrompts.has(event.update.messageId!);
+  }
+
+  private hasReached(position: number): boolean {
+    return this.isGone || this.isLive || this.cursor >= position;
+  }
+
+  private async pump(run: object): Promise<void> {
+    await this.participant.ready();
+    await this.participant.delivered();
+    if (this.pumpRun !== run) return;
+    const page = await this.storage.readPage(this.cursor);
+    try {
+      await this.sendPage(page, run);
+    } finally {
+      page.release();
+    }
+    await setImmediate();
+  }
+
+  /** Sends as fast as the participant reads, so that the process holds little more than the page. */
+  private async sendPage(page: HistoryPage, run: object): Promise<void> {
+    for (const event of page.events) {
+      if (this.pumpRun !== run || this.participant.backlog) return;
+      const isNews = 'update' in event && event.update.sessionUpdate === 'notice';
+      if (isNews && event.position! <= this.replayEnd) this.cursor = event.position!;
+      else this.send(event);
+      if (this.waiters.length > 0) this.settleWaiters();
+      const delivered = this.participant.delivered();
+      while (delivered && !(await within(PAGE_PATIENCE_MS, delivered))) {
+        if (page.isWanted || this.pumpRun !== run) return;
+      }
+    }
+    if (this.pumpRun === run) this.cursor = Math.max(this.cursor, page.end);
+  }
+
+  private pumpEnded(run: object, failure?: { error: unknown }): void {
+    if (this.pumpRun !== run) return;
+    this.pumpRun = undefined;
+    this.settleWaiters();
+    if (!failure) return this.catchUp();
+    for (const { done } of this.waiters.splice(0)) done.reject(failure.error);
+    this.retry = after(RETRY_MS, () => this.catchUp());
+  }
+
+  private settleWaiters(): void {
+    this.waiters = this.waiters.filter(({ position, done }) => {
+      if (this.hasReached(position)) done.resolve();
+      return !this.hasReached(position);
+    });
+  }
+}

@@ -1,0 +1,16 @@
+import { noop } from '../../protocol/async.js';
+
+/** Work that a shutdown has to wait for. */
+export class PendingWork {
+  private readonly pending = new Set<Promise<unknown>>();
+
+  add(work: Promise<unknown>): void {
+    const over: Promise<unknown> = work.then(noop, noop).then(() => this.pending.delete(over));
+    this.pending.add(over);
+  }
+
+  /** Resolves when none is left, also of what is added meanwhile. */
+  async done(): Promise<void> {
+    while (this.pending.size > 0) await Promise.all(this.pending);
+  }
+}

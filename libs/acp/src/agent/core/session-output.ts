@@ -1,0 +1,189 @@
+import { randomUUID } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
+import type { AcpLimits } from '../../protocol/limits.js';
+import { Attachments } from './attachments.js';
+import { ExposedError, Overrun } from './failures.js';
+import { type HistoryItem, textRunOf, type TurnEnd, type UpdateItem } from './history.js';
+import { OutputGauge } from './output-gauge.js';
+import type { Participant } from './participant.js';
+import { isStateUpdate, type SessionData } from './session-data.js';
+import type { Settings } from './settings.js';
+import { REPLACEMENT, SplitCharacters } from './split-characters.js';
+import type { HistoryAppender, SessionStorage } from './storage.js';
+import { type ChunkKind, isChunk, isToolUpdate, plainText, validUpdate } from './updates.js';
+
+/** About what a chunk's JSON adds to its text. */
+const CHUNK_OVERHEAD = 80;
+
+/** The way of a session's updates into its history, and to whoever is attached. */
+export class SessionOutput {
+  readonly attachments = new Attachments();
+  private readonly gauge: OutputGauge;
+  private readonly halves = new SplitCharacters();
+  /** The message that the last chunk belonged to. Anything else in the history ends it. */
+  private message: { kind: ChunkKind; id: string } | undefined;
+
+  constructor(
+    private readonly data: SessionData,
+    private readonly storage: SessionStorage,
+    limits: AcpLimits,
+  ) {
+    this.gauge = new OutputGauge(limits);
+  }
+
+  /** Resolves when a sender may go on. */
+  ready(): Promise<void> {
+    return this.storage.appender?.backlog ?? this.attachments.ready();
+  }
+
+  /** Sends text, or throws if it is too far ahead of the reader or the history is full. */
+  sendText(kind: ChunkKind, given: string): void {
+    const appender = this.appenderFor(given.length, CHUNK_OVERHEAD);
+    const text = this.halves.join(kind, given);
+    if (text !== '' || given === '') this.recordText(appender, kind, text);
+  }
+
+  /** Sends any update, or throws as `sendText` does or because it is invalid. */
+  send(given: Acp.SessionUpdate): void {
+    const text = plainText(given);
+    if (text !== undefined) return this.sendText(given.sessionUpdate as ChunkKind, text);
+    const update = validUpdate(given, this.data.cwd);
+    const bytes = jsonOf(update, `the "${update.sessionUpdate}" update`).length;
+    if (isStateUpdate(update.sessionUpdate)) return this.sendState(update, bytes);
+    this.appenderFor(bytes);
+    if (!isChunk(update)) return this.record({ update });
+    if (update.content.type === 'text') {
+      update.content.text = this.halves.join(update.sessionUpdate, update.content.text);
+    }
+    if (update.messageId != null) return this.record({ update });
+    this.record({ update, message: this.messageOf(update.sessionUpdate) });
+  }
+
+  /** Adds to the history what only the agent reads back. */
+  remember(note: unknown): void {
+    const json = jsonOf(note ?? null, 'the note');
+    this.appenderFor(json.length);
+    this.record({ note: JSON.parse(json) });
+  }
+
+  /** Adds a prompt, which `turn` answers. */
+  insertPrompt(id: string, turn: string, at: number, blocks: readonly Acp.ContentBlock[]): void {
+    for (const content of blocks) {
+      const update = { sessionUpdate: 'user_message_chunk', content, messageId: id } as const;
+      this.record({ update, turn, at });
+    }
+  }
+
+  /** Marks a tool call that will never end as failed. */
+  failTool(toolCallId: string): void {
+    this.record({ update: { sessionUpdate: 'tool_call_update', toolCallId, status: 'failed' } });
+  }
+
+  endTurn(turn: string, end: TurnEnd): void {
+    const { appender } = this.storage;
+    for (const kind of this.halves.drain()) {
+      if (appender) this.recordText(appender, kind, REPLACEMENT);
+    }
+    this.record({ end, turn, at: Date.now() });
+  }
+
+  /** Tells clients how the settings differ from `before`. `chooser` made a change of the kind `known`. */
+  announce(before: Settings, known?: string, chooser?: Participant): void {
+    for (const update of this.data.settings.changesSince(before)) {
+      if (update.sessionUpdate === known && !chooser) continue;
+      for (const attachment of this.attachments.welcomed()) {
+        const isOwn = update.sessionUpdate === known && attachment.participant === chooser;
+        attachment.send({ update }, isOwn);
+      }
+    }
+  }
+
+  /** Tells clients how things stand. It is no part of the history. */
+  tell(update: Acp.SessionUpdate): void {
+    for (const attachment of this.attachments.welcomed()) attachment.send({ update });
+  }
+
+  statusChanged(): void {
+    for (const attachment of this.attachments.all) attachment.statusChanged();
+  }
+
+  private sendState(given: Acp.SessionUpdate, bytes: number): void {
+    const { data, storage } = this;
+    this.gauge.add(this.backlog, bytes);
+    const isOverruled = given.sessionUpdate === 'session_info_update' && data.isRenamed;
+    const update = isOverruled ? { ...given, title: data.title } : given;
+    const before = data.settings;
+    data.settings = settingsAfter(before, update);
+    if (storage.keepsHistory) data.note(update);
+    storage.markChanged();
+    this.tell(update);
+    if (data.settings !== before) this.announce(before, update.sessionUpdate);
+  }
+
+  private recordText(appender: HistoryAppender, kind: ChunkKind, text: string): void {
+    const message = this.messageOf(kind);
+    if (kind === 'user_message_chunk') {
+      return this.record({
+        update: { sessionUpdate: kind, content: { type: 'text', text } },
+        message,
+      });
+    }
+    const position = appender.appendText({ kind, text, message });
+    for (const it of this.attachments.live()) it.sendText(kind, text, message, position);
+  }
+
+  /** Adds to the history, whatever its size. Without the right to write, it does nothing. */
+  private record(item: HistoryItem): void {
+    const { appender } = this.storage;
+    if (!appender) return;
+    const { update, message } = item as Partial<UpdateItem>;
+    if (message === undefined && !('note' in item)) this.message = undefined;
+    const run = textRunOf(item);
+    const position = run ? appender.appendText(run) : appender.append(item);
+    if (update && isToolUpdate(update)) this.track(update);
+    const event = { ...item, position };
+    for (const attachment of this.attachments.live()) attachment.send(event);
+  }
+
+  private messageOf(kind: ChunkKind): string {
+    if (this.message?.kind !== kind) this.message = { kind, id: randomUUID() };
+    return this.message.id;
+  }
+
+  private get backlog(): Promise<void> | undefined {
+    return this.attachments.backlog ?? this.storage.appender?.backlog;
+  }
+
+  private appenderFor(bytes: number, overhead = 0): HistoryAppender {
+    const { storage } = this;
+    this.gauge.add(this.backlog, bytes + overhead);
+    const { appender } = storage;
+    if (!appender) throw new Overrun('the session store failed');
+    storage.checkRoom(bytes);
+    return appender;
+  }
+
+  private track(update: Acp.ToolCallUpdate & { sessionUpdate: string }): void {
+    const open = this.data.queue.running?.openTools;
+    const size = open?.size;
+    if (update.status === 'completed' || update.status === 'failed')
+      open?.delete(update.toolCallId);
+    else if (update.sessionUpdate === 'tool_call') open?.add(update.toolCallId);
+    if (open?.size !== size) this.storage.markChanged();
+  }
+}
+
+function jsonOf(value: unknown, what: string): string {
+  try {
+    return JSON.stringify(value);
+  } catch (cause) {
+    throw new ExposedError(`${what} can't be turned into JSON`, { cause });
+  }
+}
+
+function settingsAfter(settings: Settings, update: Acp.SessionUpdate): Settings {
+  if (update.sessionUpdate === 'config_option_update') return settings.with(update);
+  if (update.sessionUpdate !== 'current_mode_update') return settings;
+  const modes = { availableModes: [], ...settings.modes, currentModeId: update.currentModeId };
+  return settings.with({ modes });
+}

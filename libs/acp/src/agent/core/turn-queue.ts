@@ -1,0 +1,197 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { RequestError } from '../../protocol/sdk.js';
+
+/** A client that was away for more turns than this can't learn how its own ended. */
+const KEPT_OUTCOMES = 16;
+const KEPT_ANSWERS = 64;
+
+/** `waiting` means that the running turn has asked a question. */
+export type SessionStatus = 'idle' | 'running' | 'waiting';
+
+/** How a turn ended. */
+export type Outcome = { result: Acp.PromptResponse } | { error: RequestError };
+
+/** An outcome as JSON. */
+export type StoredOutcome = { result: Acp.PromptResponse } | { error: Acp.Error };
+
+/** A prompt's place in the queue. */
+export interface Ticket {
+  id: string;
+  /** The process that has the prompt's caller, and so will run it. */
+  origin: string;
+  /** Whose it is. Without a store, several owners can open one id. */
+  owner?: string;
+  /** When it came. */
+  at: number;
+  /** Whether a running turn may take it as a follow-up. */
+  steers?: boolean;
+  /** Whether it goes into the history even if it never runs. */
+  isKept?: boolean;
+  /** There if another process may have to insert it. */
+  content?: Acp.ContentBlock[];
+}
+
+export interface DroppedPrompt {
+  ticket: Ticket;
+  outcome: StoredOutcome;
+}
+
+/** A permission request or an elicitation that has no answer yet. */
+export interface Question {
+  id: string;
+  method: string;
+  params: object;
+}
+
+export interface RunningTurn extends Pick<Ticket, 'id' | 'owner'> {
+  origin?: string;
+  isCancelled?: boolean;
+  /** The tool calls that the next process has to fail, should this one die. */
+  openTools: Set<string>;
+  /** The ids of the prompts that it took. They end as it does. */
+  followUps?: string[];
+  questions?: Question[];
+}
+
+/** The queue as JSON. Format 1 has only `running` and `outcomes`. */
+export interface QueueRecord {
+  running: (Omit<RunningTurn, 'openTools'> & { openTools: string[] }) | null;
+  /** `also` has the prompts that ended with `id`. With `neverRan`, none of them was in a turn. */
+  outcomes: ({ id: string; also?: string[]; neverRan?: true } & StoredOutcome)[];
+  waiting?: Ticket[];
+  dropped?: DroppedPrompt[];
+  idleSince?: number;
+  answered?: string[];
+}
+
+export function storedOutcome(outcome: Outcome): StoredOutcome {
+  return 'error' in outcome ? { error: outcome.error.toErrorResponse() } : outcome;
+}
+
+/** A session's turns as plain data: which one runs, which wait, and how the last ones ended. */
+export class TurnQueue {
+  running: RunningTurn | null = null;
+  waiting: Ticket[] = [];
+  /** Kept prompts that will never run. They enter the history once no turn is writing to it. */
+  dropped: DroppedPrompt[] = [];
+  /** Since when the first waiting prompt could have started. */
+  idleSince = 0;
+  /** The ids of the last questions that were settled. */
+  answered: string[] = [];
+  private outcomes: QueueRecord['outcomes'] = [];
+
+  get isEmpty(): boolean {
+    return !this.running && this.waiting.length === 0;
+  }
+
+  /** Whether a new prompt would wait for more than a cancelled turn's end. */
+  get isBusy(): boolean {
+    return this.waiting.length > 0 || (this.running !== null && !this.running.isCancelled);
+  }
+
+  get status(): SessionStatus {
+    if (this.running?.questions?.length) return 'waiting';
+    return this.isEmpty ? 'idle' : 'running';
+  }
+
+  ticket(id: string): Ticket | undefined {
+    return this.waiting.find((ticket) => ticket.id === id);
+  }
+
+  /** Whether the prompt is the running turn's own, or one that it took. */
+  isRunning(id: string): boolean {
+    return this.running?.id === id || Boolean(this.running?.followUps?.includes(id));
+  }
+
+  /** Whether the prompt is or was in a turn, and so is in the history. */
+  isInserted(id: string): boolean {
+    const record = this.recordOf(id);
+    return record ? !record.neverRan : this.isRunning(id);
+  }
+
+  knows(id: string): boolean {
+    return this.isRunning(id) || Boolean(this.ticket(id) ?? this.recordOf(id));
+  }
+
+  outcomeOf(id: string): Outcome | undefined {
+    const found = this.recordOf(id);
+    if (!found || 'result' in found) return found && { result: found.result };
+    const { code, message, data } = found.error;
+    return { error: new RequestError(code, message, data) };
+  }
+
+  add(ticket: Ticket): void {
+    if (this.isEmpty) this.idleSince = Date.now();
+    this.waiting.push(ticket);
+  }
+
+  start({ id, origin, owner }: Ticket): void {
+    if (this.waiting[0]?.id === id) this.waiting.shift();
+    this.running = { id, origin, owner, openTools: new Set() };
+  }
+
+  /** Makes a waiting prompt a part of the running turn. */
+  join(ticket: Ticket): void {
+    this.remove([ticket]);
+    (this.running!.followUps ??= []).push(ticket.id);
+  }
+
+  end(outcome: StoredOutcome): void {
+    const { id, followUps = [] } = this.running!;
+    this.remember([id, ...followUps], outcome);
+    this.running = null;
+    this.idleSince = Date.now();
+  }
+
+  /** Takes waiting prompts out, as if they had never come. */
+  remove(tickets: readonly Ticket[]): void {
+    if (tickets.includes(this.waiting[0]!)) this.idleSince = Date.now();
+    this.waiting = this.waiting.filter((ticket) => !tickets.includes(ticket));
+  }
+
+  /** Ends waiting prompts without running them. */
+  drop(tickets: readonly Ticket[], outcome: StoredOutcome): void {
+    if (tickets.length === 0) return;
+    this.remove(tickets);
+    this.remember(
+      tickets.map(({ id }) => id),
+      { ...outcome, neverRan: true },
+    );
+    for (const ticket of tickets) if (ticket.isKept) this.dropped.push({ ticket, outcome });
+  }
+
+  settleQuestion(id: string): void {
+    const { running } = this;
+    if (running) running.questions = running.questions?.filter((question) => question.id !== id);
+    this.answered = [...this.answered.slice(1 - KEPT_ANSWERS), id];
+  }
+
+  toRecord(): QueueRecord {
+    const { running, outcomes, waiting, dropped, idleSince, answered } = this;
+    return {
+      running: running && { ...running, openTools: [...running.openTools] },
+      outcomes,
+      ...(waiting.length > 0 && { waiting, idleSince }),
+      ...(dropped.length > 0 && { dropped }),
+      ...(answered.length > 0 && { answered }),
+    };
+  }
+
+  restore({ running, outcomes, waiting, dropped, idleSince, answered }: QueueRecord): void {
+    this.running = running && { ...running, openTools: new Set(running.openTools) };
+    this.outcomes = outcomes;
+    this.waiting = waiting ?? [];
+    this.dropped = dropped ?? [];
+    this.idleSince = idleSince ?? 0;
+    this.answered = answered ?? [];
+  }
+
+  private recordOf(id: string): QueueRecord['outcomes'][number] | undefined {
+    return this.outcomes.find((outcome) => outcome.id === id || outcome.also?.includes(id));
+  }
+
+  private remember([id, ...also]: string[], outcome: StoredOutcome & { neverRan?: true }): void {
+    if (this.outcomes.length >= KEPT_OUTCOMES) this.outcomes.shift();
+    this.outcomes.push({ id: id!, ...(also.length > 0 && { also }), ...outcome });
+  }
+}

@@ -1,7 +1,0 @@
-export {
-  mcpCapabilities,
-  type McpContext,
-  type McpOptions,
-  mcpOptionSchema,
-} from './mcp-options.js';
-export { type McpScope, mcpTools } from './session-servers.js';

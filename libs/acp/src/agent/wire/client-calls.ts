@@ -1,0 +1,111 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { noop } from '../../protocol/async.js';
+import { resolvePath } from '../../protocol/paths.js';
+import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
+import type { MessageStream } from '../../transport/message-stream.js';
+import { type CallOptions, PeerCalls } from '../../transport/peer-calls.js';
+import { capabilityFor, missingCapability } from '../api/capabilities.js';
+import { conforming } from '../core/conformance.js';
+import { OutputGauge } from '../core/output-gauge.js';
+import type { Caller } from '../methods/caller.js';
+import type { SendOptions } from './connection-view.js';
+import type { Dialect } from './dialect.js';
+
+/** What the calls need of their connection. */
+interface Peer extends Caller {
+  readonly stream: MessageStream;
+  readonly dialect: Dialect;
+  readonly greeting: string[] | undefined;
+}
+
+type Params = Partial<Record<'sessionId' | 'terminalId' | 'path' | 'cwd', string>>;
+
+const PROTOCOL_METHOD = /^(?:_|fs\/|terminal\/|elicitation\/|session\/request_permission$)/;
+
+/** The agent's calls to one client: gated by its capabilities, with no terminal left behind. */
+export class ClientCalls {
+  private readonly peer: PeerCalls;
+  private readonly gauge: OutputGauge;
+  /** The unreleased terminals, by session. */
+  private readonly terminals = new Map<string, Set<string>>();
+
+  constructor(private readonly connection: Peer) {
+    const { stream, host, agent, dialect } = connection;
+    this.peer = new PeerCalls(stream, dialect.sdk.client, host.settings.requestTimeout, agent.name);
+    this.gauge = new OutputGauge(connection.stream.limits);
+  }
+
+  async request<T>(method: string, given: unknown, options?: SendOptions): Promise<T> {
+    this.check(method, given, options);
+    const schema = clientRequestSchemas.get(method);
+    if (schema) conforming(schema, given, `the ${method} request`);
+    const params = this.withAbsolutePath(method, given as Params);
+    if (method === 'terminal/create') return (await this.createTerminal(params, options)) as T;
+    if (method === 'terminal/release') {
+      this.terminals.get(params.sessionId!)?.delete(params.terminalId!);
+    }
+    const isQuestion = method === 'session/request_permission' || method === 'elicitation/create';
+    const sent = isQuestion ? this.connection.dialect.requestParams(method, params) : params;
+    return this.peer.request(method, sent, options);
+  }
+
+  async notify(method: string, params: unknown, options?: SendOptions): Promise<void> {
+    this.check(method, params, options);
+    return this.send(method, params);
+  }
+
+  /** Sends a notification without checking it. */
+  async send(method: string, params: unknown): Promise<void> {
+    const { stream, greeting } = this.connection;
+    const json = JSON.stringify({ jsonrpc: '2.0', method, params });
+    if (greeting) return void greeting.push(json);
+    this.gauge.add(stream.backlog, json.length);
+    stream.send(json);
+    return stream.ready();
+  }
+
+  releaseTerminals(sessionId: string): void {
+    for (const terminalId of this.terminals.get(sessionId) ?? [])
+      this.release(sessionId, terminalId);
+    this.terminals.delete(sessionId);
+  }
+
+  /** Fails the pending calls, and every later one. */
+  fail(error: Error): void {
+    this.peer.fail(error);
+  }
+
+  private check(method: string, params: unknown, options?: SendOptions): void {
+    if (!PROTOCOL_METHOD.test(method) && !options?.nonstandard) {
+      throw new TypeError(
+        `Clients have no method "${method}". Extension names begin with "_". ` +
+          'For a client that has it all the same, pass { nonstandard: true }.',
+      );
+    }
+    const needed = capabilityFor(method, params);
+    if (needed && !this.connection.capabilities[needed]) throw missingCapability(needed);
+  }
+
+  private withAbsolutePath(method: string, params: Params): Params {
+    if (method !== 'terminal/create' && !method.startsWith('fs/')) return params;
+    const field = method === 'terminal/create' ? 'cwd' : 'path';
+    const session = this.connection.sessions.get(params.sessionId!)?.session.data;
+    const path = params[field];
+    return session && path ? { ...params, [field]: resolvePath(session.cwd, path) } : params;
+  }
+
+  private async createTerminal(params: Params, options?: CallOptions): Promise<unknown> {
+    const sessionId = params.sessionId!;
+    const created = await this.peer.request<Acp.CreateTerminalResponse>('terminal/create', params, {
+      ...options,
+      onLate: ({ terminalId }) => this.release(sessionId, terminalId),
+    });
+    const open = this.terminals.get(sessionId) ?? new Set();
+    this.terminals.set(sessionId, open.add(created.terminalId));
+    return created;
+  }
+
+  private release(sessionId: string, terminalId: string): void {
+    this.peer.request('terminal/release', { sessionId, terminalId }).catch(noop);
+  }
+}

@@ -1,0 +1,40 @@
+// What one client can take of an update, by the capabilities that it advertised.
+import type * as Acp from '@agentclientprotocol/sdk';
+import type { Capability, NegotiatedCapabilities } from '../api/capabilities.js';
+import { isToolUpdate } from '../core/updates.js';
+
+const GATES: Partial<Record<string, Capability>> = {
+  notice: 'notices',
+  compaction_update: 'compaction',
+  compaction_summary_chunk: 'compaction',
+  plan_update: 'planUpdates',
+  plan_removed: 'planUpdates',
+  subagent_update: 'subagents',
+  session_message: 'subagents',
+  session_message_chunk: 'subagents',
+  prompt_suggestions_update: 'promptSuggestions',
+  cursor_update: 'cursors',
+};
+
+/** The form in which a client can take an update: itself, a plainer one, or none. */
+export function forClient(
+  update: Acp.SessionUpdate,
+  capabilities: NegotiatedCapabilities,
+): Acp.SessionUpdate | undefined {
+  const gate = GATES[update.sessionUpdate];
+  if (gate && !capabilities[gate]) {
+    const hasEntries = update.sessionUpdate === 'plan_update' && update.plan.type === 'items';
+    return hasEntries
+      ? { sessionUpdate: 'plan', entries: (update.plan as Acp.PlanItems).entries }
+      : undefined;
+  }
+  return isToolUpdate(update) ? toolCallForClient(update, capabilities) : update;
+}
+
+export function toolCallForClient<T extends Acp.ToolCallUpdate>(
+  call: T,
+  { subagents }: NegotiatedCapabilities,
+): T {
+  if (subagents || !call.content?.some((item) => item.type === 'session')) return call;
+  return { ...call, content: call.content.filter((item) => item.type !== 'session') };
+}

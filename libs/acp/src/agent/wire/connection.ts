@@ -1,0 +1,135 @@
+import { AsyncResource } from 'node:async_hooks';
+import { noop } from '../../protocol/async.js';
+import type { RequestError } from '../../protocol/sdk.js';
+import type { CloseReason } from '../../transport/link.js';
+import type { MessageStream } from '../../transport/message-stream.js';
+import type { CallOptions } from '../../transport/peer-calls.js';
+import type { AcpConnection } from '../api/context.js';
+import { stopped } from '../core/failures.js';
+import type { ListenedSession, SessionListener } from '../core/participant.js';
+import type { Session } from '../core/session.js';
+import type { AgentDefinition } from '../definition/definition.js';
+import { Call } from '../methods/call.js';
+import { Caller, type CallerHost } from '../methods/caller.js';
+import { disconnect } from '../methods/closing.js';
+import type { Credentials } from '../methods/identity.js';
+import { runUnanswered } from '../methods/run-call.js';
+import { ClientCalls } from './client-calls.js';
+import { ConnectionView } from './connection-view.js';
+import type { Dialect } from './dialect.js';
+
+/** One client's connection to one agent. It lives on, closed, until its last turn ends. */
+export class Connection extends Caller {
+  readonly isTrusted = false;
+  dialect!: Dialect;
+  /** While `initialize` runs: the notifications that wait for its answer. */
+  greeting: string[] | undefined;
+  /** Resolves when the connection is closed and its `@Disconnect()` handler has run. */
+  private released: Promise<void> | undefined;
+  /** The opening request's `AsyncLocalStorage` context, which a socket's close event lacks. */
+  private readonly scope = new AsyncResource('AcpConnection');
+  private ownClient: ClientCalls | undefined;
+  private ownView: AcpConnection | undefined;
+
+  constructor(
+    host: CallerHost,
+    agent: AgentDefinition,
+    readonly stream: MessageStream,
+    credentials: Credentials,
+  ) {
+    super(host, agent, credentials);
+  }
+
+  get client(): ClientCalls {
+    return (this.ownClient ??= new ClientCalls(this));
+  }
+
+  get view(): AcpConnection {
+    return (this.ownView ??= new ConnectionView(this, {
+      closed: () => this.stream.closed.then(noop),
+      request: (method, params, options) => this.client.request(method, params, options),
+      notify: (method, params, options) => this.client.notify(method, params, options),
+      forward: (notification) => this.dialect.forward(notification),
+    }));
+  }
+
+  get isOpen(): boolean {
+    return !this.released;
+  }
+
+  get backlog(): Promise<void> | undefined {
+    return this.stream.backlog;
+  }
+
+  ready(): Promise<void> {
+    return this.stream.ready();
+  }
+
+  delivered(): Promise<void> | undefined {
+    return this.stream.delivered();
+  }
+
+  listen(session: ListenedSession): SessionListener {
+    return this.dialect.listen(session);
+  }
+
+  request<T>(method: string, params: unknown, options?: CallOptions): Promise<T> {
+    return this.client.request(method, params, options);
+  }
+
+  /** Holds notifications back until `call`, the connection's `initialize`, has its answer. */
+  greet(call: Call): void {
+    const greeting: string[] = (this.greeting = []);
+    call.afterAnswer(() => {
+      this.greeting = undefined;
+      if (!call.failed) for (const json of greeting) this.stream.send(json);
+    });
+  }
+
+  /** The client will send nothing more. If it may still read, it gets its answers. */
+  inputEnded(reason: CloseReason): void {
+    if (reason.kind === 'lost') return void this.close(reason);
+    this.client.fail(closedError(reason));
+    void this.drain(reason);
+  }
+
+  override async drain(reason: CloseReason): Promise<void> {
+    await super.drain(reason);
+    this.stream.abort(reason.message);
+  }
+
+  close(reason: CloseReason): Promise<void> {
+    this.ending ??= reason;
+    return (this.released ??= this.scope.runInAsyncScope(() => this.release(reason)));
+  }
+
+  protected override sessionLeft(session: Session): void {
+    // A turn that goes on releases its own.
+    if (!session.inbox.current) this.ownClient?.releaseTerminals(session.id);
+  }
+
+  private async release(reason: CloseReason): Promise<void> {
+    const error = closedError(reason);
+    const closed = this.stream.close(reason);
+    const sessionIds = this.sessions.ids;
+    this.client.fail(error);
+    await this.leave(error);
+    if (this.agent.handlers.has('disconnect')) {
+      const call = new Call(this, 'disconnect', undefined);
+      call.params = { reason: reason.message, sessionIds };
+      await runUnanswered(disconnect, call, { isTraced: false });
+    }
+    await closed;
+    this.calls
+      .idle()
+      .then(() => {
+        this.dialect.sdk.close();
+        this.host.forget(this);
+      })
+      .catch(noop);
+  }
+}
+
+function closedError({ message }: CloseReason): RequestError {
+  return stopped(`the connection ended: ${message}`);
+}

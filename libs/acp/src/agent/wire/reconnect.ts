@@ -1,0 +1,59 @@
+// The reconnect extension, which docs/sessions.md describes.
+import type * as Acp from '@agentclientprotocol/sdk';
+import { invalidParams } from '../../protocol/errors.js';
+import { RECONNECT } from '../../protocol/extensions.js';
+import type { Call } from '../methods/call.js';
+import type { Method } from '../methods/method.js';
+import { answerOf } from '../methods/prompt.js';
+
+const LONGEST_ID = 200;
+
+type WithMeta = Pick<Acp.PromptRequest, '_meta'>;
+
+/** The id that a client gave its prompt, so that it can ask for the outcome after a reconnect. */
+export function namedTurn({ caller, params }: Call<WithMeta>): string | undefined {
+  const id = caller.host.backend.archive && params._meta?.[RECONNECT.turn];
+  return typeof id === 'string' && id.length <= LONGEST_ID ? id : undefined;
+}
+
+export function seenPosition({ caller, params }: Call<WithMeta>): number | undefined {
+  const seen = caller.host.backend.archive && params._meta?.[RECONNECT.after];
+  if (seen == null) return undefined;
+  if (typeof seen === 'number' && Number.isSafeInteger(seen) && seen >= 0) return seen;
+  throw invalidParams(`_meta["${RECONNECT.after}"] must be a position that this agent sent`);
+}
+
+/** Adds to the answer that opens a session where the client stands. A replay has said that itself. */
+export function withPosition<Answer extends WithMeta>(
+  call: Call,
+  answer: Answer,
+  replays: boolean,
+): Answer {
+  const { caller, session, position } = call;
+  const isWanted = caller.host.backend.archive && caller.capabilities.meta[RECONNECT.capability];
+  if (!isWanted || position === undefined) return answer;
+  const turn = session!.inbox.queue.running?.id;
+  const ours = {
+    ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
+    ...(turn !== undefined && { [RECONNECT.turn]: turn }),
+  };
+  return Object.keys(ours).length > 0 ? { ...answer, _meta: { ...answer._meta, ...ours } } : answer;
+}
+
+export const turnResult: Method<{ sessionId?: unknown; turn?: unknown } | undefined> = {
+  isServed: ({ host }) => host.backend.archive !== undefined,
+
+  prepare(call) {
+    const { sessionId, turn } = call.params ?? {};
+    if (typeof sessionId !== 'string' || typeof turn !== 'string')
+      throw invalidParams('sessionId and turn must be strings');
+    call.use(call.caller.use(sessionId).session);
+  },
+
+  async run(call) {
+    const { session, attachment } = call.caller.use(call.session!.id);
+    return answerOf(await session.turns.outcomeOf(call.params!.turn as string, attachment, call));
+  },
+
+  finish: (_call, result) => result,
+};

@@ -1,0 +1,83 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import { ACTIVITY, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
+import type { EndItem, SessionEvent, UpdateItem } from '../../core/history.js';
+import type { ListenedSession, SessionListener } from '../../core/participant.js';
+import type { ChunkKind } from '../../core/updates.js';
+import { forClient } from '../client-forms.js';
+import type { Connection } from '../connection.js';
+import { updateMessage } from '../update-message.js';
+
+/** Turns one session's events into version 1 notifications. */
+export class V1Listener implements SessionListener {
+  private readonly idJson: string;
+  private readonly wantsPositions: boolean;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly session: ListenedSession,
+    /** The prompts whose senders wait to hear that their turn has begun. */
+    private readonly unstarted: { delete(id: string): boolean },
+  ) {
+    this.idJson = JSON.stringify(session.id);
+    this.wantsPositions = Boolean(connection.capabilities.meta[RECONNECT.capability]);
+  }
+
+  text(kind: ChunkKind, text: string, _message: string, position: number | undefined): void {
+    const json = `{"sessionUpdate":"${kind}","content":{"type":"text","text":${JSON.stringify(text)}}}`;
+    const hasMeta = this.wantsPositions && position !== undefined;
+    const meta = hasMeta ? `{"${RECONNECT.position}":${position}}` : undefined;
+    this.connection.stream.send(updateMessage(this.idJson, json, meta));
+  }
+
+  event(event: SessionEvent, isOwn: boolean): void {
+    if ('end' in event) return this.turnEnded(event);
+    if (!('update' in event)) return;
+    const { update } = event;
+    if (update.sessionUpdate === 'config_option_update') {
+      if (!isOwn) this.sendOptions(update);
+    } else if (!isOwn) this.sendUpdate(event);
+    else if (
+      update.sessionUpdate === 'user_message_chunk' &&
+      this.unstarted.delete(update.messageId!)
+    ) {
+      this.connection.stream.notify(TURN_ORDER.started, { sessionId: this.session.id });
+    }
+    if (update.sessionUpdate === 'current_mode_update') this.keepModeSelectInStep();
+  }
+
+  private sendUpdate({ update, position, turn }: UpdateItem & { position?: number }): void {
+    const shown = forClient(update, this.connection.capabilities);
+    if (!shown) return;
+    // A prompt carries the id that its sender gave it, also where another's turn took it.
+    const id = turn === undefined ? undefined : ((update as Acp.ContentChunk).messageId ?? turn);
+    const meta =
+      this.wantsPositions && position !== undefined
+        ? JSON.stringify({ [RECONNECT.position]: position, [RECONNECT.turn]: id })
+        : undefined;
+    this.connection.stream.send(updateMessage(this.idJson, JSON.stringify(shown), meta));
+  }
+
+  private sendOptions(update: Partial<Acp.ConfigOptionUpdate>): void {
+    const configOptions = this.session.settings.optionsWithModes(this.connection.capabilities);
+    this.sendUpdate({
+      update: { ...update, sessionUpdate: 'config_option_update', configOptions },
+    });
+  }
+
+  private keepModeSelectInStep(): void {
+    const { settings } = this.session;
+    if (settings.configOptions && settings.modeSelect) this.sendOptions({});
+  }
+
+  private turnEnded({ end, turn, position }: EndItem & { position?: number }): void {
+    const { capabilities, stream } = this.connection;
+    if (!capabilities.meta[ACTIVITY.capability]) return;
+    stream.notify(ACTIVITY.turnEnd, {
+      sessionId: this.session.id,
+      turn,
+      ...('error' in end ? { error: end.error } : end),
+      ...(this.wantsPositions &&
+        position !== undefined && { _meta: { [RECONNECT.position]: position } }),
+    });
+  }
+}

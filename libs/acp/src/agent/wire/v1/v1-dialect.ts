@@ -1,0 +1,147 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import {
+  ACTIVITY,
+  END_OF_REPLAY,
+  END_OF_REPLAY_KEY,
+  RECONNECT,
+  STEERING,
+  TURN_ORDER,
+} from '../../../protocol/extensions.js';
+import { agentApp } from '../../../protocol/sdk.js';
+import type { ListenedSession, SessionListener } from '../../core/participant.js';
+import { isCustomMethod } from '../../definition/handlers.js';
+import type { Call } from '../../methods/call.js';
+import { extension } from '../../methods/extension.js';
+import { either, initialize } from '../../methods/initialize.js';
+import type { Method } from '../../methods/method.js';
+import type { OpenRequest, OpenResult } from '../../methods/opening.js';
+import { prompt } from '../../methods/prompt.js';
+import { METHODS } from '../../methods/table.js';
+import { toolCallForClient } from '../client-forms.js';
+import type { Connection } from '../connection.js';
+import type { Dialect, SdkConnection } from '../dialect.js';
+import { connectSdk, routed, type SdkApp } from '../dispatch.js';
+import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
+import { steering, steers } from '../steering.js';
+import { V1Listener } from './listener.js';
+
+let sdkApp: SdkApp | undefined;
+
+/** Version 1: a prompt is answered when its turn ends. */
+export class V1Dialect implements Dialect {
+  readonly sdk: SdkConnection;
+  /** The prompts whose senders wait to hear that their turn has begun. */
+  unstarted: Set<string> | undefined;
+
+  constructor(private readonly connection: Connection) {
+    this.sdk = connectSdk((sdkApp ??= routed(agentApp(), TABLE.keys())), connection);
+  }
+
+  methodFor(name: string): Method | undefined {
+    if (name === STEERING && steers(this.connection)) return steering as Method;
+    return TABLE.get(name) ?? (isCustomMethod(name) ? extension : undefined);
+  }
+
+  listen(session: ListenedSession): SessionListener {
+    const unstarted = { delete: (id: string) => this.unstarted?.delete(id) === true };
+    return new V1Listener(this.connection, session, unstarted);
+  }
+
+  requestParams(_method: string, params: Partial<Acp.RequestPermissionRequest>): object {
+    const { toolCall } = params;
+    if (!toolCall) return params;
+    return { ...params, toolCall: toolCallForClient(toolCall, this.connection.capabilities) };
+  }
+
+  forward(notification: Acp.SessionNotification): Promise<void> {
+    return this.connection.client.send('session/update', notification);
+  }
+}
+
+function connectionOf({ caller }: Call): Connection {
+  return caller as Connection;
+}
+
+const v1Initialize: Method<Acp.InitializeRequest> = {
+  ...initialize,
+
+  prepare(call) {
+    connectionOf(call).greet(call);
+    return initialize.prepare!(call);
+  },
+
+  /** Adds our own extensions, which cost a client that ignores them nothing. */
+  finish(call, result) {
+    const response = initialize.finish(call, result) as Acp.InitializeResponse;
+    const { host, capabilities } = call.caller;
+    const isStored = host.backend.archive !== undefined;
+    const loads = response.agentCapabilities?.loadSession;
+    const keys = [
+      isStored && RECONNECT.capability,
+      (isStored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) && END_OF_REPLAY_KEY,
+      capabilities.meta[ACTIVITY.capability] && ACTIVITY.capability,
+      isStored && capabilities.meta[TURN_ORDER.capability] && TURN_ORDER.capability,
+    ].filter((key) => typeof key === 'string');
+    const _meta = Object.fromEntries(keys.map((key) => [key, {}]));
+    return {
+      ...response,
+      ...(keys.length > 0 && { agentCapabilities: either(response.agentCapabilities, { _meta }) }),
+      ...(steers(call.caller) && { _meta: { ...response._meta, steering: { supported: true } } }),
+    };
+  },
+};
+
+const v1Prompt: Method<Acp.PromptRequest> = {
+  ...prompt,
+
+  prepare(call) {
+    const { caller, params } = call;
+    const { stream, dialect } = connectionOf(call);
+    const isOrdered =
+      caller.host.backend.archive && caller.capabilities.meta[TURN_ORDER.capability];
+    if (params._meta)
+      call.options = { id: namedTurn(call), queues: params._meta[TURN_ORDER.queue] === true };
+    if (isOrdered && params.prompt.length === 0) {
+      // An empty prompt has no block whose place in the history would say it.
+      const onInserted = (): void =>
+        stream.notify(TURN_ORDER.started, { sessionId: params.sessionId });
+      call.options = { ...call.options, onInserted };
+    }
+    void prompt.prepare!(call);
+    if (!isOrdered) return;
+    const unstarted = ((dialect as V1Dialect).unstarted ??= new Set()).add(call.turn!.id);
+    call.afterAnswer(() => unstarted.delete(call.turn!.id));
+  },
+};
+
+function opening(name: string): Method<OpenRequest> {
+  const method = METHODS[name] as Method<OpenRequest>;
+  const replays = name === 'session/load';
+  return {
+    ...method,
+
+    prepare(call) {
+      if (replays || name === 'session/resume') call.options = { after: seenPosition(call) };
+      return method.prepare!(call);
+    },
+
+    async finish(call, result) {
+      const answer = (await method.finish(call, result)) as OpenResult;
+      const { capabilities, stream } = connectionOf(call);
+      if (replays && call.position !== undefined && capabilities.meta[END_OF_REPLAY_KEY]) {
+        stream.notify(END_OF_REPLAY, { sessionId: call.params.sessionId });
+      }
+      return withPosition(call, answer, replays);
+    },
+  };
+}
+
+const OPENING = ['session/new', 'session/load', 'session/resume', 'session/fork'];
+
+const TABLE = new Map<string, Method>([
+  ...Object.entries(METHODS),
+  ...OPENING.map((name): [string, Method] => [name, opening(name) as Method]),
+  ['initialize', v1Initialize as Method],
+  ['session/prompt', v1Prompt as Method],
+  [RECONNECT.turnResult, turnResult as Method],
+]);

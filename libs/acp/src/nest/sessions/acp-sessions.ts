@@ -1,0 +1,114 @@
+import { Global, Inject, Injectable, Module } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import type * as Acp from '@agentclientprotocol/sdk';
+import { z } from 'zod';
+import { describeIssues, invalidParams } from '../../protocol/errors.js';
+import { ACTIVITY } from '../../protocol/extensions.js';
+import type { AgentServer } from '../agent-server.js';
+import { serverOf } from '../clients/own-agents.js';
+import type { AcpSessionSummary, AcpStoredSession, AcpUserSessions } from './acp-sessions.types.js';
+import { SessionAccess } from './session-access.js';
+import { StoredSession } from './stored-session.js';
+
+const listQuery = z.object({ cwd: z.string().optional(), cursor: z.string().optional() });
+const createOptions = z.object({
+  cwd: z.string(),
+  additionalDirectories: z.array(z.string()).optional(),
+  _meta: z.record(z.string(), z.unknown()).optional(),
+});
+
+/**
+ * The application's own access to its agents' stored sessions, from any replica. It vouches for the
+ * user, so guards don't run. Ownership, limits, pipes, interceptors and filters do. It throws Nest's
+ * HTTP exceptions.
+ */
+@Injectable()
+export class AcpSessions {
+  readonly #moduleRef: ModuleRef;
+
+  constructor(@Inject(ModuleRef) moduleRef: ModuleRef) {
+    this.#moduleRef = moduleRef;
+  }
+
+  /** One user's sessions with one agent. `agent` is its name, and may be left out for the default one. */
+  of(user: unknown, agent?: string): AcpUserSessions {
+    return new UserSessions(new SessionAccess(this.#server, user, agent));
+  }
+
+  /** Deletes a user's sessions with every agent. `@DeleteSession()` handlers run, but can't refuse. */
+  async erase(user: unknown): Promise<void> {
+    const server = this.#server;
+    await server.start();
+    for (const agent of server.agents.names) {
+      const access = new SessionAccess(server, user, agent);
+      await access.run(async (scope) => {
+        const remove = (sessionId: string): Promise<unknown> =>
+          access.withCaller((caller) => caller.call('session/delete', { sessionId }));
+        await server.host.backend.archive!.erase(scope, remove);
+      });
+    }
+  }
+
+  get #server(): AgentServer {
+    const server = serverOf(this.#moduleRef);
+    server.isUsedInMemory = true;
+    if (server.host.backend.archive) return server;
+    throw new Error(
+      'AcpSessions needs a session store. Set `sessions: { store }` in AcpModule.forRoot(), ' +
+        'with memoryStore() or a store from nestjs-acp/sql.',
+    );
+  }
+}
+
+class UserSessions implements AcpUserSessions {
+  readonly #access: SessionAccess;
+
+  constructor(access: SessionAccess) {
+    this.#access = access;
+  }
+
+  list(query: unknown = {}): ReturnType<AcpUserSessions['list']> {
+    return this.#access.withCaller(async (caller) => {
+      const params = parsed(listQuery, query);
+      const page = await caller.call<Acp.ListSessionsResponse>('session/list', params);
+      const { sessions, nextCursor } = page;
+      return { sessions: sessions.map(summaryOf), ...(nextCursor && { nextCursor }) };
+    });
+  }
+
+  create(options: unknown): Promise<AcpStoredSession> {
+    return this.#access.withCaller(async (caller) => {
+      const params = { ...parsed(createOptions, options), mcpServers: [] };
+      const { sessionId } = await caller.call<Acp.NewSessionResponse>('session/new', params);
+      const { session } = caller.use(sessionId);
+      // What the handler sent is on its way into the history.
+      await session.between.recorded;
+      return new StoredSession(this.#access, session);
+    });
+  }
+
+  get(id: string): Promise<AcpStoredSession> {
+    return this.#access.withSession(id, (session) => new StoredSession(this.#access, session));
+  }
+}
+
+function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw invalidParams(describeIssues(result.error.issues));
+}
+
+function summaryOf({
+  sessionId,
+  title,
+  cwd,
+  updatedAt,
+  _meta,
+}: Acp.SessionInfo): AcpSessionSummary {
+  const status = (_meta?.[ACTIVITY.status] ?? 'idle') as AcpSessionSummary['status'];
+  return { id: sessionId, title: title ?? undefined, cwd, updatedAt: updatedAt!, status };
+}
+
+@Global()
+@Module({ providers: [AcpSessions], exports: [AcpSessions] })
+export class AcpSessionsModule {}
