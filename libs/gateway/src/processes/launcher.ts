@@ -78,6 +78,8 @@ export class Launcher {
     const builder = AcpClient.builder()
       .withTransport({ ...program, cwd: own?.folder ?? this.workspace })
       .logger(new Logger(`AcpClient(${name})`))
+      // Codex then reports a command's output in the form that Zed reads, as our clients do too.
+      .clientCapabilities({ _meta: { terminal_output: true } })
       // Until then the turn has not ended, which is how the pool finds a frozen agent.
       .cancelGrace(CANCEL_MS + 500)
       // A crash also fails the call that was waiting, and the pool logs it there.
