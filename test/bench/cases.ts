@@ -1,37 +1,14 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { CHUNK } from './agents/work.js';
 import { browserSize } from './browser-size.js';
 import { connectToChild, startProgram, withAgent } from './driver.js';
+import { median, timeOf, times, withDatabase } from './measures.js';
 
 const IN_FLIGHT = 64;
 const IDLE_CONNECTIONS = 10_000;
-
-const times = (count, work) => Promise.all(Array.from({ length: count }, work));
-
-async function timeOf(work) {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
-
-export function median(values) {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}
-
-async function withDatabase(measure) {
-  const folder = mkdtempSync(join(tmpdir(), 'acp-bench-'));
-  try {
-    return await measure(join(folder, 'sessions.db'));
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
-}
 
 const perChunk = (name, args) =>
   withAgent(name, args, async ({ connect, cpuOf }) => {

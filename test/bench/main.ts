@@ -1,6 +1,8 @@
 // npm run bench -- [--rounds N] [part of a case's name…]. docs/performance.md has the method.
 import { parseArgs } from 'node:util';
-import { CASES, median } from './cases.js';
+import { CASES } from './cases.js';
+import { median } from './measures.js';
+import { PACE_CASES } from './pace-cases.js';
 
 const { values, positionals } = parseArgs({
   options: { rounds: { type: 'string' } },
@@ -8,7 +10,7 @@ const { values, positionals } = parseArgs({
 });
 const short = (number) => Number(number.toPrecision(3));
 
-for (const { name, unit, sides, targets, rounds = 5 } of CASES as any[]) {
+for (const { name, unit, sides, targets, rounds = 5 } of [...CASES, ...PACE_CASES] as any[]) {
   if (positionals.length > 0 && !positionals.some((part) => name.includes(part))) continue;
   const names = Object.keys(sides);
   const results = [];

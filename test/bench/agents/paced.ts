@@ -1,0 +1,52 @@
+// An agent as a service hosts it: on WebSocket, with the store that its argument names.
+import { randomBytes } from 'node:crypto';
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { setTimeout } from 'node:timers/promises';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { AcpAgent, AcpModule, ExtRequest, Prompt } from 'nestjs-acp';
+import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
+import { answerTo, CHUNK, CHUNK_PAUSE_MS, chunksIn } from './work.js';
+
+const target = process.argv[3];
+const sessions = target && {
+  store: (target.startsWith('postgres:') ? postgresStore : sqliteStore)(target),
+};
+const loopDelay = monitorEventLoopDelay({ resolution: 1 });
+
+@AcpAgent({ name: 'bench' })
+class PacedAgent {
+  @Prompt()
+  async prompt(_request, turn) {
+    if (turn.text === 'remember')
+      turn.session.state.notes = randomBytes(750_000).toString('base64');
+    if (turn.text === 'edit') {
+      await turn.tool({ title: 'Edit', kind: 'edit' }, async (call) => {
+        await call.diff({ path: '/work/file', oldText: null, newText: 'x'.repeat(100_000) });
+        for (let i = 0; i < 1000; i++) await call.progress(`Step ${i}`);
+      });
+    }
+    const count = chunksIn(turn.text);
+    for (let i = 0; i < count; i++) {
+      await turn.sendMessage(CHUNK);
+      await setTimeout(CHUNK_PAUSE_MS);
+    }
+    return count > 0 ? undefined : answerTo(turn.text);
+  }
+
+  /** The 99th percentile in ms since the last call. The first call starts the monitor. */
+  @ExtRequest('_loop_delay')
+  loopDelay() {
+    const p99 = loopDelay.percentile(99) / 1e6;
+    loopDelay.reset();
+    loopDelay.enable();
+    return { p99 };
+  }
+}
+
+@Module({ imports: [AcpModule.forRoot({ websocket: true, sessions })], providers: [PacedAgent] })
+class AppModule {}
+
+const app = await NestFactory.create(AppModule, { logger: ['error'] });
+await app.listen(0, '127.0.0.1');
+process.send({ port: app.getHttpServer().address().port });
