@@ -8,8 +8,9 @@ import { AcpAgent, AcpModule, ExtRequest, Prompt } from 'nestjs-acp';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { answerTo, CHUNK, CHUNK_PAUSE_MS, chunksIn } from './work.js';
 
-const target = process.argv[3];
+const target = process.argv[3] || undefined;
 const sessions = target && {
+  anonymous: true,
   store: (target.startsWith('postgres:') ? postgresStore : sqliteStore)(target),
 };
 const loopDelay = monitorEventLoopDelay({ resolution: 1 });

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { skipPostgres, startPostgres, type TestPostgres } from '../../support/postgres.js';
+import { readJson } from '../manifest.js';
 import { install, outcomeOf, runsTheFirstAgent, scratch, tarball, TYPESCRIPT } from './checks.js';
 
 /** The folder with the programs of Node 22 or later, if the tests run on an older one. */
@@ -23,8 +24,6 @@ describe('an app with its own, older versions of the optional peers', () => {
   const app = scratch('older');
   const older = [
     '@a2a-js/sdk@0.3',
-    '@bufbuild/protobuf@1',
-    '@grpc/grpc-js@1.8',
     '@opentelemetry/api@1.4',
     'ai@4',
     'better-sqlite3@9',
@@ -44,6 +43,16 @@ describe('an app with its own, older versions of the optional peers', () => {
       `needs another version of a package. Run: npm install ${wanted}`,
     );
   });
+});
+
+it('installs beside gRPC packages that are too old for the A2A SDK', async () => {
+  const app = scratch('old-grpc');
+  const older = ['@bufbuild/protobuf@1', '@grpc/grpc-js@1.8'];
+  await install(app, ['--package-lock-only', ...older]);
+  await app.npm('install', '--package-lock-only', tarball);
+  expect(readJson(app.path, 'package-lock.json').packages).toHaveProperty([
+    'node_modules/nestjs-acp',
+  ]);
 });
 
 it('keeps the store contract with the oldest peers that the manual names', async () => {
