@@ -53,7 +53,10 @@ describe('the gateway', () => {
         mcpServers: [],
       });
       expect(modes.availableModes.map(({ id }) => id)).toEqual(['ask', 'plan']);
-      expect(configOptions).toMatchObject([{ id: 'model', currentValue: 'small' }]);
+      expect(configOptions).toMatchObject([
+        { id: 'model', currentValue: 'small' },
+        { id: 'mode', currentValue: 'ask' },
+      ]);
       expect(await peer.ask(sessionId, 'ask')).toBe('before allow_once');
       expect(peer.updates('available_commands_update')).toMatchObject([
         { availableCommands: [{ name: 'tidy' }] },
@@ -73,6 +76,12 @@ describe('the gateway', () => {
         value: 'large',
       });
       expect(await reportOf(peer, sessionId)).toMatchObject({ mode: 'ask', model: 'large' });
+      await peer.request('session/set_config_option', {
+        sessionId,
+        configId: 'mode',
+        value: 'plan',
+      });
+      expect(await reportOf(peer, sessionId)).toMatchObject({ mode: 'plan', model: 'large' });
 
       const hanging = peer.prompt(sessionId, 'hang');
       await expect.poll(() => peer.text()).toMatch(/hanging$/);

@@ -1,10 +1,12 @@
 import { join } from 'node:path';
 import { ForbiddenException } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
-import { AcpAgentBuilder } from 'nestjs-acp';
+import { AcpAgentBuilder, AcpSessions } from 'nestjs-acp';
 import { hostedAgent } from 'nestjs-acp/gateway';
 import { describe, expect, it } from 'vitest';
 import { isRunning } from '../client/support.js';
+import { gate } from '../support/app.js';
+import { choose } from '../support/peer.js';
 import { scratchFolder } from '../support/process.js';
 import { host, HOSTED_AGENT, sessionOf, SHELL_AGENT } from './support.js';
 
@@ -104,6 +106,89 @@ describe('hostedAgent()', () => {
       stuck('bob', 'deaf').then((session) => goesOn(session, 'deaf')),
       besideAnother(),
     ]);
+  });
+
+  it("keeps apart the owners that the app tells apart, and runs the app's own turns", async () => {
+    const workspace = scratchFolder();
+    const ownerOf = ({ tenant, id }) => `${tenant}-${id}`;
+    const app = await host(await hostedAgent({ ...SHELL_AGENT, workspace }), { ownerOf });
+    const { run } = await app.as({ tenant: 'north', id: 'ada' });
+    expect(await run('pwd')).toBe(join(workspace, 'north-ada'));
+    const sessions = app.app.get(AcpSessions).of({ tenant: 'south', id: 'ada' });
+    const session = await sessions.create({ cwd: '/' });
+    expect((await session.prompt('pwd')).text.trim()).toBe(join(workspace, 'south-ada'));
+  });
+
+  it('needs no store', async () => {
+    const hosted = await hostedAgent({ ...SHELL_AGENT, workspace: scratchFolder() });
+    const { run } = await (await host(hosted, { sessions: undefined })).as('alice');
+    await expect(run('kill -9 $PPID')).rejects.toThrow('The hosted agent stopped');
+    expect(await run('echo back')).toBe('back');
+  });
+
+  it("passes on a command's output as Zed reads it, and recaps only its title", async () => {
+    const app = await host(await hostedAgent({ ...HOSTED_AGENT, workspace: scratchFolder() }));
+    const { peer, sessionId, run } = await app.as('alice');
+    await run('command');
+    const later = await app.connect({ user: { id: 'alice' } });
+    await later.load(sessionId);
+    for (const each of [peer, later]) {
+      expect([...each.updates('tool_call'), ...each.updates('tool_call_update')]).toMatchObject([
+        { content: [{ type: 'terminal', terminalId: 'call' }] },
+        { _meta: { terminal_output: { terminal_id: 'call', data: 'a.txt\n' } } },
+        { _meta: { terminal_exit: { exit_code: 0 } } },
+      ]);
+    }
+    const fork = await peer.request('session/fork', { sessionId, cwd: '/work' });
+    expect(JSON.parse(await peer.ask(fork.sessionId, 'report')).heard).toEqual([
+      expect.stringContaining('<conversation>\nUser: command\nTool: ls\n</conversation>'),
+    ]);
+  });
+
+  describe('a prompt during a turn', () => {
+    async function during(WHEN_BUSY) {
+      const options = { ...HOSTED_AGENT, workspace: scratchFolder(), env: { WHEN_BUSY } };
+      const app = await host(await hostedAgent(options));
+      const allowed = gate();
+      const handlers = {
+        'session/request_permission': (it) => allowed.then(() => choose('allow_once')(it)),
+      };
+      const session = await sessionOf(app.connect({ user: { id: 'alice' }, handlers }));
+      const turn = session.peer.prompt(session.sessionId, 'ask');
+      await expect.poll(() => session.peer.calls('session/request_permission')).toHaveLength(1);
+      return { ...session, finish: () => (allowed.open(), turn) };
+    }
+
+    it('steers an agent that can be steered', async () => {
+      const { peer, sessionId, finish } = await during('steer');
+      expect(peer.initialized._meta.steering).toEqual({ supported: true });
+      const prompt = [{ type: 'text', text: 'this' }];
+      expect(await peer.request('_session/steering', { sessionId, prompt })).toEqual({
+        outcome: 'injected',
+      });
+      const second = peer.prompt(sessionId, 'that');
+      await expect.poll(() => peer.text()).toBe('before  and this and that');
+      expect([await finish(), await second]).toEqual(Array(2).fill({ stopReason: 'end_turn' }));
+      const fork = await peer.request('session/fork', { sessionId, cwd: '/work' });
+      expect(JSON.parse(await peer.ask(fork.sessionId, 'report')).heard[0]).toMatch(
+        /User: ask\n.*User: this\n.*User: that\n.*allow_once\n</s,
+      );
+    });
+
+    it('waits for an agent that queues', async () => {
+      const { peer, sessionId, finish } = await during('queue');
+      const second = peer.prompt(sessionId, 'hello');
+      await peer.request('session/list');
+      await Promise.all([finish(), second]);
+      expect(peer.text()).toBe('before allow_onceHi.');
+    });
+
+    it('is refused for any other agent', async () => {
+      const { peer, run, finish } = await during('neither');
+      expect(peer.initialized._meta?.steering).toBeUndefined();
+      await expect(run('hello')).rejects.toMatchObject({ code: -32600 });
+      await finish();
+    });
   });
 
   it.each([

@@ -2,6 +2,7 @@ import {
   AcpAgentBuilder,
   type BuiltAgent,
   type InitializeResponse,
+  type PromptOptions,
   type SessionContext,
 } from 'nestjs-acp';
 import { type MaybePromise, PROTOCOL_VERSION } from '#internal';
@@ -64,7 +65,10 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
       },
     }))
     .onNewSession((_, context) => withHosted(context, (hosted) => hosted.offer))
-    .onPrompt((_, turn) => withHosted(turn, (hosted) => hosted.answer(turn)), content)
+    .onPrompt((_, turn) => withHosted(turn, (hosted) => hosted.answer(turn)), {
+      ...content,
+      whenBusy: whenBusyOf(greeting),
+    })
     .onSetSessionMode(({ modeId }, context) =>
       withHosted(context, (hosted) => hosted.setMode(modeId)),
     )
@@ -83,4 +87,14 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
         await pool.use(context, (process) => process.delete(session));
     })
     .build();
+}
+
+/** The gateway takes a prompt during a turn as the agent says that it would itself. */
+function whenBusyOf({ _meta, agentCapabilities }: InitializeResponse): PromptOptions['whenBusy'] {
+  const { supported } = Object(_meta?.steering) as { supported?: unknown };
+  if (supported === true) return 'steer';
+  const { promptQueueing } = Object(agentCapabilities?._meta?.claudeCode) as {
+    promptQueueing?: unknown;
+  };
+  return promptQueueing === true ? 'queue' : 'reject';
 }

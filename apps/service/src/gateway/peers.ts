@@ -20,7 +20,7 @@ export function checkPeers({ stdio, store, signIn }: Settings, { agents }: Targe
   const needed = [
     ...(stdio ? [] : platform.map((name) => `@nestjs/${name}@${nest}`)),
     ...stores[storeKind(store)],
-    ...(signIn?.jwt && !stdio ? ['jose'] : []),
+    ...(signIn?.jwt && !stdio ? ['jose@6'] : []),
     ...(Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
   ];
   const missing = needed.filter((wanted) => !manifestOf(wanted.replace(/@[\d.]+$/, '')));

@@ -114,7 +114,7 @@ export class HostedSession {
         this.isReplaying = false;
         this.toTurn = onUpdate;
         try {
-          return await this.session.prompt(content, { ...options, collect: false });
+          return await this.session.prompt(content, options);
         } finally {
           // A turn that the agent never ended may be overtaken by the next.
           if (this.toTurn === onUpdate) this.toTurn = undefined;

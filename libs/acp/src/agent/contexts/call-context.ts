@@ -9,6 +9,7 @@ export interface ContextSource {
   readonly caller: InvokingCaller & {
     readonly capabilities: NegotiatedCapabilities;
     readonly view: AcpConnection;
+    readonly owner: string | undefined;
   };
   readonly sessionView: AgentSession | undefined;
 }
@@ -19,6 +20,11 @@ export class CallContext implements AcpContext {
 
   constructor(call: ContextSource) {
     this.#call = call;
+  }
+
+  /** What `ownerOf` made of the caller's user. Nothing for a caller who never had one. */
+  static ownerOf(context: AcpContext): string | undefined {
+    return (context as CallContext).#call.caller.owner;
   }
 
   get method(): string {

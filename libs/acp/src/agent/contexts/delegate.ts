@@ -3,6 +3,7 @@ import { AcpCapabilityError } from '../../protocol/errors.js';
 import { standardKind } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
+import { terminalReportIn } from '../../protocol/transcript/terminal-meta.js';
 import { passFollowUps } from '../core/follow-ups.js';
 import { isToolUpdate } from '../core/updates.js';
 import { pickOption } from './questions.js';
@@ -77,11 +78,12 @@ function passable(
   }
 }
 
-/** Terminals are the target's client's, so their ids mean nothing to ours. */
+/** The terminals of the target's client mean nothing to ours. One that the target runs itself stays. */
 function withoutTerminals<T extends Acp.ToolCallUpdate>(call: T): T {
-  return call.content
-    ? { ...call, content: call.content.filter(({ type }) => type !== 'terminal') }
-    : call;
+  if (!call.content) return call;
+  const own = terminalReportIn(call)?.terminalId;
+  const content = call.content.filter((it) => it.type !== 'terminal' || it.terminalId === own);
+  return { ...call, content };
 }
 
 async function passElicitation(
