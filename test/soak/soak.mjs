@@ -65,15 +65,15 @@ async function soak(platform) {
   async function run(cycles) {
     clients.send(cycles);
     await once(clients, 'message');
-    for (let i = 0; host.connections.size > 0 && i < 300; i++) await sleep(100);
+    for (let i = 0; host.callers.size > 0 && i < 300; i++) await sleep(100);
     // Past the second that Node caches its Date header for, on a timer.
     await sleep(1500);
     globalThis.gc();
     await sleep(100);
     globalThis.gc();
     return {
-      connections: host.connections.size,
-      sessions: [...host.ids.values()].reduce((sum, ids) => sum + ids.counts.size, 0),
+      connections: host.callers.size,
+      sessions: host.backend.live.size,
       turns: host.turns.counts.size,
       sockets: await promisify(server.getConnections.bind(server))(),
       timers: timers.size,

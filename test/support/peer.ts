@@ -56,7 +56,7 @@ export class Peer {
     Object.assign(this.handlers, handlers);
     for (const method of Object.keys(this.handlers)) {
       const handler = (context) => this.handlers[method](context.params, context);
-      if (method.startsWith('_')) app.onRequest(method, (params) => params, handler);
+      if (/^(?:_|editor\/)/.test(method)) app.onRequest(method, (params) => params, handler);
       else app.onRequest(method, handler);
     }
     const reader = stream.readable.getReader();

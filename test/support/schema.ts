@@ -11,6 +11,8 @@ function definitionOf(method, isAnswer) {
   );
 }
 
+/** Extensions, and the methods that real peers have outside the schema. */
+const CUSTOM = /^(?:_|editor\/|cursor\/)/;
 const validators = new Map();
 
 function problemWith(method, isAnswer, value) {
@@ -41,7 +43,7 @@ export class WireCheck {
   private problemWith(message) {
     if (message.jsonrpc !== '2.0') return 'not JSON-RPC';
     if (message.method) {
-      return message.method.startsWith('_')
+      return CUSTOM.test(message.method)
         ? undefined
         : problemWith(message.method, false, message.params);
     }
@@ -53,6 +55,6 @@ export class WireCheck {
         ? problemWith('error', true, message.error)
         : 'not one line';
     }
-    return method.startsWith('_') ? undefined : problemWith(method, true, message.result);
+    return CUSTOM.test(method) ? undefined : problemWith(method, true, message.result);
   }
 }

@@ -45,3 +45,9 @@ function withoutLastHalf(events: SessionEvent[]): SessionEvent[] {
   const item = itemOf({ ...run, text: run.text.slice(0, -1) });
   return events.with(-1, { ...item, position: last.position! - 1 });
 }
+
+/** Whether a page had nothing left but that half, and so needs the page after it. */
+export function isOnlyAHalf(events: readonly SessionEvent[]): boolean {
+  const text = events.length === 1 ? textRunOf(events[0]!)?.text : undefined;
+  return text?.length === 1 && endsInFirstHalf(text);
+}

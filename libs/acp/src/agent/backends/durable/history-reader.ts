@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
 import type { SessionEvent } from '../../core/history.js';
 import type { HistoryPage } from '../../core/storage.js';
-import { eventOf, eventsOf } from './entries.js';
+import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
 import type { PageSlots } from './page-slots.js';
@@ -23,7 +23,7 @@ export class HistoryReader {
     const end = lease.hasStoredPast(position) ? lease.writer!.stored : await lease.settle();
     await slots.take();
     try {
-      const events = eventsOf(await this.read(position), position);
+      const events = await this.eventsPast(position);
       return {
         events,
         // With no entry, nothing was stored in a gap.
@@ -42,7 +42,7 @@ export class HistoryReader {
   async *events(after = 0): AsyncGenerator<SessionEvent> {
     const end = await this.lease.settle();
     for (let position = after; position < end; await setImmediate()) {
-      const events = eventsOf(await this.read(position, end), position);
+      const events = await this.eventsPast(position, end);
       if (events.length === 0) return;
       position = events.at(-1)!.position!;
       yield* events;
@@ -70,6 +70,13 @@ export class HistoryReader {
     // Afterwards, since the id may have become another session's, or the history may have been deleted.
     await this.lease.verify();
     return entries.filter((entry) => entry.position <= end);
+  }
+
+  private async eventsPast(position: number, end?: number): Promise<SessionEvent[]> {
+    const entries = await this.read(position, end);
+    const events = eventsOf(entries, position);
+    if (!isOnlyAHalf(events)) return events;
+    return eventsOf([...entries, ...(await this.read(entries.at(-1)!.position, end))], position);
   }
 
   /** For a store that only reads forwards: finds where its pages begin, then reads each again. */

@@ -75,6 +75,7 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     this.remote = new RemoteClients(bus, this.lease, session.router);
   }
 
+  /** Ask only once it is stored: until then, its id may change. */
   get topic(): string {
     return (this.ownTopic ??= topicOf(this.key));
   }
@@ -181,13 +182,13 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
   }
 
   becameLive(): void {
-    this.shared.sessions.setLive(this, true);
+    if (this.usage) this.shared.sessions.setLive(this, true);
   }
 
   becameIdle(closing: Promise<void> | undefined): void {
     if (closing) this.shared.work.add(closing);
-    this.session.isGone ||= !this.usage;
-    this.shared.sessions.setLive(this, false);
+    if (this.usage) this.shared.sessions.setLive(this, false);
+    else this.session.isGone = true;
     this.follower.follow(undefined);
   }
 

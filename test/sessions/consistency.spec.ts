@@ -1,0 +1,374 @@
+import { ForbiddenException } from '@nestjs/common';
+import { AcpSessions, memoryStore } from 'nestjs-acp';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { agentOf, chunk, serve } from '../agent/support.js';
+import { gate, startApp } from '../support/app.js';
+import { pausable } from './pausable-store.js';
+import { emptyStore, lazyPostgres, STORES, transcript } from './support.js';
+
+const postgres = lazyPostgres();
+const MB = 'x'.repeat(1_000_000);
+
+async function replica(shared, handlers, acp: any = {}) {
+  const link = pausable(shared);
+  const sessions = { store: link.store, ...acp.sessions };
+  const started = await startApp({
+    acp: { agents: { test: agentOf(handlers) }, ...acp, sessions },
+  });
+  onTestFinished(link.resume);
+  const as = (id) => started.connect({ user: { id } });
+  return { ...started, link, as, mine: started.app.get(AcpSessions).of({ id: 'ada' }) };
+}
+
+async function pair(kind, handlers, acp = {}) {
+  const open = await emptyStore(kind, postgres);
+  return [await replica(open(), handlers, acp), await replica(open(), handlers, acp)];
+}
+
+describe.each(STORES)('replicas in %s', (kind) => {
+  it.each(['prompts', 'loads'])(
+    'never store what a fenced turn did, when its client then %s',
+    async (action) => {
+      const [woken, done] = [gate(), gate()];
+      const [a, b] = await pair(kind, {
+        async onPrompt(_, { text, session }) {
+          if (text === 'show') return JSON.stringify(session.state);
+          const log = (session.state.log ??= []);
+          log.push(text);
+          if (text !== 'cut') return;
+          await woken;
+          // The handler knows nothing of the takeover, and goes on.
+          log.push('late');
+          session.state.late = true;
+          await session.update(chunk('late'));
+          await done;
+        },
+      });
+      const [peer, other] = [await a.as('ada'), await b.as('ada')];
+      const id = await peer.newSession();
+      await peer.prompt(id, 'first');
+      const cut = peer.prompt(id, 'cut');
+      await expect.poll(async () => (await b.mine.list()).sessions[0].status).toBe('running');
+      a.link.pause();
+      await a.link.expire();
+      await other.load(id);
+      for (const text of ['b1', 'b2']) await other.prompt(id, text);
+      a.link.resume();
+      await expect(cut).rejects.toThrow('another process has taken it over');
+      woken.open();
+
+      if (action === 'loads') await peer.load(id);
+      else await peer.prompt(id, 'show');
+      done.open();
+      for (const client of [peer, other]) {
+        expect(await client.ask(id, 'show')).toMatch(/\{"log":\["first","b1","b2"\]\}$/);
+      }
+      const entries = await (await b.mine.get(id)).transcript();
+      expect(JSON.stringify(entries)).not.toContain('late');
+      expect(entries[3]).toMatchObject({ error: { message: expect.stringContaining('cut off') } });
+    },
+  );
+
+  it.each(['bob', 'ada'])(
+    "keep an old connection out of %s's new session with the same id",
+    async (user) => {
+      const [a, b] = await pair(kind, {
+        onNewSession: () => ({ sessionId: 'ticket-7' }),
+        onPrompt: async (_, { session }) => JSON.stringify(await session.history()),
+        _read: (_, { session }) => session.history(),
+      });
+      const old = await a.as('ada');
+      const sessionId = await old.newSession();
+      a.link.pause();
+      await (await b.as('ada')).request('session/delete', { sessionId });
+      const newcomer = await b.as(user);
+      await newcomer.prompt(await newcomer.newSession(), 'secret');
+      a.link.resume();
+
+      await expect(old.prompt(sessionId, 'hi')).rejects.toMatchObject({ code: -32002 });
+      await expect(old.request('_read', { sessionId })).rejects.toMatchObject({ code: -32002 });
+      expect(JSON.stringify(old.wire)).not.toContain('secret');
+      expect(await newcomer.prompt(sessionId, 'on')).toEqual({ stopReason: 'end_turn' });
+    },
+  );
+
+  it("store a load handler's chunk while the other runs a turn", async () => {
+    const [a, b] = await pair(kind, {
+      onLoadSession: (_, { session }) => session.update(chunk('Welcome back')),
+      onPrompt: (_, turn) =>
+        turn.sendThought('…').then(() => new Promise((it) => turn.onCancel(it))),
+    });
+    const [peer, other] = [await a.as('ada'), await b.as('ada')];
+    const id = await peer.newSession();
+    const running = peer.prompt(id, 'go');
+    await expect.poll(() => peer.updates()).toHaveLength(1);
+    await other.load(id);
+    expect(other.text()).toBe('Welcome back');
+    await other.cancel(id);
+    expect(await running).toEqual({ stopReason: 'cancelled' });
+  });
+
+  it("don't let a handler change a state that the other has replaced", async () => {
+    const count = (_, { session }) => void (session.state.count = (session.state.count ?? 0) + 1);
+    const [a, b] = await pair(kind, {
+      onCloseSession: count,
+      _count: count,
+      _get: (_, it) => it.session.state,
+    });
+    const [peer, other] = [await a.as('ada'), await b.as('ada')];
+    const sessionId = await peer.newSession();
+    await other.load(sessionId);
+    a.link.pause();
+    await other.request('_count', { sessionId });
+    a.link.resume();
+    await peer.request('session/close', { sessionId });
+    expect(await other.request('_get', { sessionId })).toEqual({ count: 2 });
+  });
+});
+
+describe.each(STORES)('a fork in %s', (kind) => {
+  /** Starts a fork of 3 MB, and holds it after its first page. */
+  async function halfCopied() {
+    const [a, b] = await pair(kind, {
+      onForkSession: () => ({ sessionId: 'fork' }),
+      onPrompt: async function* () {
+        for (let i = 0; i < 3; i++) yield MB;
+      },
+    });
+    const [peer, other] = [await a.as('ada'), await b.as('ada')];
+    const sessionId = await peer.newSession();
+    await peer.prompt(sessionId, 'go');
+    const [held, goOn] = [gate(), gate()];
+    onTestFinished(() => goOn.open());
+    a.link.before = (name, _key, position) =>
+      name === 'read' && position > 0 && (held.open(), goOn);
+    const fork = (client) => client.request('session/fork', { sessionId, cwd: '/work' });
+    const forking = fork(peer);
+    await held;
+    const listed = async () =>
+      (await other.request('session/list')).sessions.map((it) => it.sessionId);
+    return { a, peer, other, sessionId, forking, fork, goOn, listed };
+  }
+
+  it('is absent until it is whole', async () => {
+    const { peer, other, sessionId, forking, goOn, listed } = await halfCopied();
+    expect(await listed()).toEqual([sessionId]);
+    for (const client of [peer, other]) {
+      const resuming = client.request('session/resume', { sessionId: 'fork', cwd: '/work' });
+      await expect(resuming).rejects.toMatchObject({ code: -32002 });
+    }
+    goOn.open();
+    await forking;
+    await other.load('fork');
+    expect(other.text().length).toBe(3 * MB.length);
+  });
+
+  it('fails, and leaves nothing, if its origin is deleted meanwhile', async () => {
+    const { other, sessionId, forking, goOn, listed } = await halfCopied();
+    await other.request('session/delete', { sessionId });
+    goOn.open();
+    await expect(forking).rejects.toMatchObject({ code: -32002 });
+    expect(await listed()).toEqual([]);
+  });
+
+  it('stays absent if its process dies, and later frees its id', async () => {
+    const { a, other, sessionId, fork, listed } = await halfCopied();
+    a.link.pause();
+    await a.link.expire();
+    await expect(other.load('fork')).rejects.toMatchObject({ code: -32002 });
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 10_000);
+    onTestFinished(() => clock.mockRestore());
+    await expect.poll(() => fork(other).catch(() => {})).toMatchObject({ sessionId: 'fork' });
+    expect((await listed()).sort()).toEqual([sessionId, 'fork'].sort());
+  });
+});
+
+describe.each([
+  ['no store', () => ({})],
+  ['a store', () => ({ sessions: { store: memoryStore() } })],
+])('with %s', (_, options) => {
+  it('loads that overlap see their own cwd, and change nothing if they are refused', async () => {
+    const [seen, both] = [[], gate()];
+    const { peer } = await serve(
+      {
+        async onLoadSession(_, { session }) {
+          if (seen.push(session) === 2) both.open();
+          await both;
+          throw new ForbiddenException(session.cwd);
+        },
+        _where: (_, { session }) => session.cwd,
+      },
+      options(),
+    );
+    const sessionId = await peer.newSession();
+    const loads = ['/a', '/b'].map((cwd) =>
+      peer.load(sessionId, { cwd }).catch((it) => it.message),
+    );
+    expect(await Promise.all(loads)).toEqual(['/a', '/b']);
+    expect(await peer.request('_where', { sessionId })).toBe('/work');
+  });
+
+  it("a kept session's updates arrive after a cancelled turn", async () => {
+    let kept;
+    const { peer } = await serve(
+      {
+        onNewSession: (_, { session }) => void (kept = session),
+        onPrompt: (_, turn) => new Promise((resolve) => turn.onCancel(() => resolve(undefined))),
+      },
+      options(),
+    );
+    const id = await peer.newSession();
+    await Promise.all([peer.prompt(id, 'wait'), peer.cancel(id)]);
+    await kept.update(chunk('The build is done'));
+    await expect.poll(() => peer.text()).toBe('The build is done');
+  });
+});
+
+it("a kept session's state stays current across a reconnect and a load", async () => {
+  let kept;
+  const { peer, connect } = await serve(
+    {
+      onNewSession: (_, { session }) => void (kept = session),
+      onPrompt: (_, { text, session }) => JSON.stringify(Object.assign(session.state, { text })),
+      onDisconnect: () => left.open(),
+    },
+    { sessions: { store: memoryStore() } },
+  );
+  const left = gate();
+  const id = await peer.newSession();
+  await peer.prompt(id, 'one');
+  peer.close();
+  await left;
+  const next = await connect();
+  await next.load(id);
+  await next.prompt(id, 'two');
+  expect(kept.state).toEqual({ text: 'two' });
+  kept.state.mine = true;
+  expect(await next.ask(id, 'three')).toBe('{"text":"three","mine":true}');
+});
+
+describe("a dead replica's waiting prompts", () => {
+  it.each(['ran the turn', 'only waited'])(
+    'are ended if it %s, and the next one runs',
+    async (role) => {
+      const release = gate();
+      const [a, b] = await pair('memory', {
+        promptOptions: { whenBusy: 'queue' },
+        onPrompt: (_, turn) => turn.sendMessage('…').then(() => release),
+      });
+      const [dead, alive] = role === 'ran the turn' ? [a, b] : [b, a];
+      const { id } = await a.mine.create({ cwd: '/work' });
+      const data = async () => JSON.parse((await alive.link.store.get({ agent: 'test', id })).data);
+      await (await a.mine.get(id)).prompt('first')[Symbol.asyncIterator]().next();
+      void (await dead.mine.get(id)).prompt('lost');
+      await expect.poll(async () => (await data()).waiting).toHaveLength(1);
+      const session = await alive.mine.get(id);
+      const last = session.prompt('last');
+      await expect.poll(async () => (await data()).waiting).toHaveLength(2);
+      dead.link.pause();
+      await dead.link.expire();
+      release.open();
+      const real = Date.now;
+      let skipped = 0;
+      const clock = vi.spyOn(Date, 'now').mockImplementation(() => real() + (skipped += 100));
+      onTestFinished(() => clock.mockRestore());
+
+      expect((await last).stopReason).toBe('end_turn');
+      const entries = await session.transcript();
+      const index = entries.findIndex(({ content }) => content?.[0].text === 'lost');
+      expect(entries[index + 1].error.message).toContain('the prompt did not run');
+    },
+  );
+});
+
+describe('limits on what is kept', () => {
+  it('refuse a setup past limits.setupBytes', async () => {
+    const { peer, connect } = await serve({});
+    const big = 'x'.repeat(300_000);
+    const mcpServers = [{ name: 'm', command: '/m', args: [big], env: [] }];
+    for (const params of [{ mcpServers }, { cwd: `/${big}` }]) {
+      await expect(peer.newSession(params)).rejects.toThrow('limits.setupBytes (262144)');
+    }
+    await expect(connect({ capabilities: { _meta: { big } } })).rejects.toThrow(
+      'limits.setupBytes',
+    );
+  });
+
+  it("bound the sum of one owner's setups and prompts, and leave room for others", async () => {
+    const { connect } = await serve(
+      { onCloseSession() {}, onPrompt: () => 'Hi' },
+      { limits: { heldBytes: 1_000_000 } },
+    );
+    const [ada, bob] = [
+      await connect({ user: { id: 'ada' } }),
+      await connect({ user: { id: 'bob' } }),
+    ];
+    const open = (peer) => peer.newSession({ cwd: `/${'x'.repeat(100_000)}` });
+    const ids = [await open(ada), await open(ada), await open(ada)];
+    await expect(open(ada)).rejects.toMatchObject({
+      code: 429,
+      message: expect.stringContaining('limits.heldBytes (1000000)'),
+    });
+    await expect(ada.prompt(ids[0], 'x'.repeat(300_000))).rejects.toMatchObject({ code: 429 });
+    expect(await bob.ask(await open(bob), 'hi')).toBe('Hi');
+    for (const sessionId of ids) await ada.request('session/close', { sessionId });
+    expect(await ada.ask(await open(ada), 'x'.repeat(300_000))).toBe('Hi');
+  });
+
+  it('count the state in sessions.maxBytes', async () => {
+    const onPrompt = (_, { text, session }) => {
+      if (text === 'grow') session.state.big = MB;
+      return Object.keys(session.state).join() || 'empty';
+    };
+    const { peer } = await serve(
+      { onPrompt },
+      { sessions: { store: memoryStore(), maxBytes: 500_000 } },
+    );
+    const id = await peer.newSession();
+    await expect(peer.prompt(id, 'grow')).rejects.toThrow(
+      /session\.state were undone.*sessions\.maxBytes/,
+    );
+    expect(await peer.ask(id, 'show')).toBe('empty');
+  });
+
+  it.each(STORES)(
+    'give each owner a quota in %s, under which old sessions still open',
+    async (kind) => {
+      const open = await emptyStore(kind, postgres);
+      const start = (maxOwnerBytes) =>
+        replica(open(), { onPrompt: () => MB }, { sessions: { maxOwnerBytes } });
+      const { as } = await start(3_500_000);
+      const [ada, bob] = [await as('ada'), await as('bob')];
+      const sessionId = await ada.newSession();
+      await ada.prompt(sessionId, 'go');
+      const forks = await Promise.allSettled(
+        Array.from({ length: 8 }, () => ada.request('session/fork', { sessionId, cwd: '/work' })),
+      );
+      const made = forks.filter(({ status }) => status === 'fulfilled');
+      expect(made).toHaveLength(2);
+      expect(forks.find(({ status }) => status === 'rejected')).toMatchObject({
+        reason: { code: 429, message: expect.stringContaining('sessions.maxOwnerBytes (3500000)') },
+      });
+      await expect(ada.prompt(sessionId, 'more')).rejects.toThrow('sessions.maxOwnerBytes');
+      await bob.prompt(await bob.newSession(), 'go');
+
+      const strict = await (await start(1000)).as('ada');
+      await strict.load(sessionId);
+      expect(transcript(strict)[1]).toHaveLength('agent: '.length + MB.length);
+      await ada.request('session/delete', (made[0] as any).value);
+      expect(await ada.prompt(sessionId, 'more')).toEqual({ stopReason: 'end_turn' });
+    },
+  );
+});
+
+it('writes none of a state that a turn leaves as it is', async () => {
+  const store = memoryStore();
+  const { peer } = await serve(
+    { onNewSession: (_, { session }) => void (session.state.big = MB) },
+    { sessions: { store } },
+  );
+  const id = await peer.newSession();
+  const write = vi.spyOn(store, 'write');
+  await peer.prompt(id, 'go');
+  expect(JSON.stringify(write.mock.calls).length).toBeLessThan(5000);
+});
