@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { expect, it } from 'vitest';
 import { scratchFolder, startProcess } from '../support/process.js';
@@ -28,4 +28,14 @@ it("runs the command from the tarball's files, with only dependencies and requir
   chat.keepStdout();
   chat.child.stdin.end('hi');
   expect([(await chat.exited).code, chat.output.stdout]).toEqual([0, 'Echo: hi\n']);
+
+  mkdirSync(join(modules, 'jose'));
+  writeFileSync(join(modules, 'jose/package.json'), '{ "version": "4.15.9" }');
+  const jwt = { ACP_JWT_ISSUER: 'a', ACP_JWT_AUDIENCE: 'b', ACP_JWKS_URL: 'http://127.0.0.1:1' };
+  const env = isolated({ ...jwt, ACP_STORE: 'postgres://127.0.0.1:1/a', NODE_PATH: undefined });
+  const serve = startProcess([bin, 'serve', '--a2a', 'http://127.0.0.1:1'], { env });
+  expect((await serve.exited).code).toBe(1);
+  expect(serve.output.stderr).toMatch(
+    /Run: npm install (@nestjs\/\S+@\d+ ){3}kysely@0.28 pg jose@6 @a2a-js\/sdk\n$/,
+  );
 });

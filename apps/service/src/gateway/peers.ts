@@ -7,10 +7,7 @@ import type { Targets } from './targets.js';
 
 /** Throws unless the optional peers that these settings use are installed, and names them all at once. */
 export function checkPeers({ stdio, store, signIn }: Settings, { agents }: Targets): void {
-  const { version } = JSON.parse(readFileSync(manifestOf('@nestjs/core')!, 'utf8')) as {
-    version: string;
-  };
-  const nest = Number.parseInt(version);
+  const nest = majorOf('@nestjs/core')!;
   const stores = {
     memory: [],
     sqlite: ['kysely@0.28', 'better-sqlite3@12'],
@@ -23,16 +20,21 @@ export function checkPeers({ stdio, store, signIn }: Settings, { agents }: Targe
     ...(signIn?.jwt && !stdio ? ['jose@6'] : []),
     ...(Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
   ];
-  const missing = needed.filter((wanted) => !manifestOf(wanted.replace(/@[\d.]+$/, '')));
+  const missing = needed.filter((wanted) => {
+    const [name, version = '0'] = wanted.split(/(?!^)@/);
+    return (majorOf(name!) ?? -1) < Number.parseInt(version);
+  });
   if (missing.length === 0) return;
   const what = missing.length === 1 ? 'a package that is' : 'packages that are';
   throw new SettingError(
-    `The gateway needs ${what} missing. Run: npm install ${missing.join(' ')}`,
+    `The gateway needs ${what} missing or too old. Run: npm install ${missing.join(' ')}`,
   );
 }
 
-/** Not by `resolve()`, since a package need not export its manifest. */
-function manifestOf(name: string): string | undefined {
+/** Nothing if it isn't installed. `resolve()` won't do, since a package need not export its manifest. */
+function majorOf(name: string): number | undefined {
   const folders = createRequire(import.meta.url).resolve.paths(name) ?? [];
-  return folders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
+  const path = folders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
+  if (!path) return undefined;
+  return Number.parseInt((JSON.parse(readFileSync(path, 'utf8')) as { version: string }).version);
 }
