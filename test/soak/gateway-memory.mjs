@@ -10,6 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import WebSocket from 'ws';
 
+const USERS = Array.from({ length: 16 }, (_, index) => `user${index}`);
 const MB = 1_000_000;
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const flood = (bytes) => `head -c ${bytes} /dev/zero | tr '\\0' x`;
@@ -24,7 +25,13 @@ async function withGateway(title, run) {
     join(folder, 'work'),
   ];
   const gateway = spawn(process.execPath, ['--max-old-space-size=512', ...serve, '--', ...agent], {
-    env: { PATH: process.env.PATH, PORT: '0', NO_COLOR: '1', ACP_STORE: join(folder, 'a.db') },
+    env: {
+      PATH: process.env.PATH,
+      PORT: '0',
+      NO_COLOR: '1',
+      ACP_TOKENS: USERS.map((user) => `${user}:${user}`).join(),
+      ACP_STORE: join(folder, 'a.db'),
+    },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const exited = once(gateway, 'exit');
@@ -45,8 +52,8 @@ async function withGateway(title, run) {
 }
 
 /** A connection with one session, which counts the text that it gets and keeps none. */
-async function connect(url) {
-  const socket = new WebSocket(url);
+async function connect(url, user = USERS[0]) {
+  const socket = new WebSocket(url, { headers: { authorization: `Bearer ${user}` } });
   const answers = new Map();
   const seen = { characters: 0 };
   socket.on('message', (data) => {
@@ -106,3 +113,18 @@ for (const isCancelled of [false, true]) {
     },
   );
 }
+
+await withGateway('a stalled reader for each of 16 users', async (url) => {
+  const pairs = await Promise.all(
+    USERS.map((user) => Promise.all([connect(url, user), connect(url, user)])),
+  );
+  // While a second turn runs, the gateway has to read on past the stalled one's output.
+  const turns = pairs.map(([stalled, other]) => {
+    stalled.socket.pause();
+    void stalled.run(flood(2000 * MB));
+    return other.run('sleep 30');
+  });
+  for (const turn of await Promise.all(turns)) assert.deepEqual(turn, { stopReason: 'end_turn' });
+  for (const [stalled] of pairs) stalled.socket.terminate();
+  return 'their other sessions went on';
+});

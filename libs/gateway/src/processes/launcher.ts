@@ -14,6 +14,9 @@ const HOMES = '.homes';
 /** How long an agent has to end a cancelled call, before its process is replaced. */
 export const CANCEL_MS = 6000;
 
+/** Every user's process may have four times this waiting for a stalled reader, all in one heap. */
+const BUFFERED_BYTES = 2 * 1024 * 1024;
+
 /** Starts the hosted agent. */
 export class Launcher {
   private readonly logger = new Logger('Gateway');
@@ -80,6 +83,7 @@ export class Launcher {
       .logger(new Logger(`AcpClient(${name})`))
       // Codex then reports a command's output in the form that Zed reads, as our clients do too.
       .clientCapabilities({ _meta: { terminal_output: true } })
+      .limits({ bufferedBytes: BUFFERED_BYTES })
       // Until then the turn has not ended, which is how the pool finds a frozen agent.
       .cancelGrace(CANCEL_MS + 500)
       // A crash also fails the call that was waiting, and the pool logs it there.
