@@ -45,7 +45,10 @@ class PacedAgent {
   }
 }
 
-@Module({ imports: [AcpModule.forRoot({ websocket: true, sessions })], providers: [PacedAgent] })
+@Module({
+  imports: [AcpModule.forRoot({ websocket: true, sessions, limits: { turns: 1000 } })],
+  providers: [PacedAgent],
+})
 class AppModule {}
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });
