@@ -86,6 +86,23 @@ describe('sqliteStore', () => {
     expect(statSync(`${file}-wal`).size - before).toBeLessThan(LARGE_STATE.length / 10);
   });
 
+  it('warns of a SQLite that can damage a shared file, and refuses one that is too old', async () => {
+    const { prepare } = Database.prototype;
+    const warn = vi.spyOn(process, 'emitWarning').mockReturnValue();
+    onTestFinished(() => void vi.restoreAllMocks());
+    const openWith = (version) => {
+      vi.spyOn(Database.prototype, 'prepare').mockImplementation(function (text) {
+        return prepare.call(this, text.replace('sqlite_version()', `'${version}'`));
+      });
+      return opened(sqliteStore(':memory:'));
+    };
+    await openWith('3.51.3');
+    await openWith('3.100.0');
+    await openWith('3.51.2');
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(/12\.8 or later.*SQLite 3\.51\.2/)]]);
+    await expect(openWith('3.9.0')).rejects.toThrow('npm install better-sqlite3@12');
+  });
+
   async function lockedStore() {
     const file = join(tempDir(), 's.db');
     const store = await opened(sqliteStore(file));

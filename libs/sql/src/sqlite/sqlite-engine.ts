@@ -8,16 +8,18 @@ const SET_STATE = 'insert or replace into acp_states (session, state) values (?,
 const APPEND = `insert into acp_history (session, position, size, data) values (?, ?, ?, ?)
   on conflict do nothing`;
 
-/** SQLite updates every index whose column a statement names, so only the given ones are named. */
+const FIND_LEASED =
+  'select ref from acp_sessions where key_hash = ? and lease_holder = ? and epoch = ?';
 const ASSIGNMENTS = Object.entries({
-  position: 'position = ?',
-  bytes: 'bytes = ?',
   updated_at: 'updated_at = ?',
   info: 'info = ?',
   data: 'data = ?',
   cwd: 'cwd = ?',
   cwd_hash: 'directory_hash = owner_hash || ?',
 }) as [keyof Write, string][];
+const updateWith = (more: string): string => `update acp_sessions set lease_holder = ?,
+  expires_at = ?, position = coalesce(?, position), bytes = coalesce(?, bytes)${more} where ref = ?`;
+const UPDATE_HISTORY_END = updateWith('');
 
 export class SqliteEngine implements Engine {
   readonly serialKey = sql`integer primary key`;
@@ -83,19 +85,21 @@ export class SqliteEngine implements Engine {
   private apply(write: Write): boolean {
     const { file } = this;
     const { lease_ms, lease_holder, state } = write;
-    let assignments = 'lease_holder = ?, expires_at = ?';
-    const values: unknown[] = lease_ms > 0 ? [lease_holder, Date.now() + lease_ms] : [null, 0];
-    for (const [field, assignment] of ASSIGNMENTS) {
-      if (write[field] === undefined) continue;
-      assignments += `, ${assignment}`;
-      values.push(write[field]);
-    }
-    const ref = file
-      .prepare('select ref from acp_sessions where key_hash = ? and lease_holder = ? and epoch = ?')
-      .pluck()
-      .get(write.key_hash, lease_holder, write.epoch);
+    const ref = file.prepare(FIND_LEASED).pluck().get(write.key_hash, lease_holder, write.epoch);
     if (ref === undefined) return false;
-    file.prepare(`update acp_sessions set ${assignments} where ref = ?`).run(values, ref);
+    // SQLite updates every index whose column a statement names, so only the given ones are named.
+    const given = ASSIGNMENTS.filter(([field]) => write[field] !== undefined);
+    const more = given.map(([, assignment]) => `, ${assignment}`).join('');
+    file
+      .prepare(more ? updateWith(more) : UPDATE_HISTORY_END)
+      .run(
+        lease_ms > 0 ? lease_holder : null,
+        lease_ms > 0 ? Date.now() + lease_ms : 0,
+        write.position ?? null,
+        write.bytes ?? null,
+        ...given.map(([field]) => write[field]),
+        ref,
+      );
     if (state !== undefined) file.prepare(SET_STATE).run(ref, state);
     const append = file.prepare(APPEND);
     for (const { position, size, data } of write.entries) append.run(ref, position, size, data);

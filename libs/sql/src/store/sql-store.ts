@@ -35,7 +35,7 @@ export class SqlStore implements Required<SessionStore> {
     },
   };
   private readonly listeners = new Set<WakeListener>();
-  private readonly calls = new Set<Promise<unknown>>();
+  private calls = new Calls();
   private connection?: Promise<Connection>;
   private closed = DONE;
 
@@ -60,9 +60,11 @@ export class SqlStore implements Required<SessionStore> {
     const { connection } = this;
     if (!connection) return this.closed;
     this.connection = undefined;
-    const closing = Promise.allSettled(this.calls)
+    const closing = this.calls
+      .ended()
       .then(() => connection)
       .then((open) => open.close(), noop);
+    this.calls = new Calls();
     this.closed = closing.catch(noop);
     await closing;
   }
@@ -111,18 +113,37 @@ export class SqlStore implements Required<SessionStore> {
     return this.use(({ sessions }) => sessions.readBack(key, position, limit));
   }
 
-  private async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    if (!this.connection) throw new Error('The session store is not open. Call open() first.');
-    const call = this.connection.then(work);
-    this.calls.add(call);
-    try {
-      return await call;
-    } catch (error) {
-      throw failure('The session store failed', error);
-    } finally {
-      this.calls.delete(call);
+  /** Hundreds of streaming sessions come through here many times a second, so it allocates little. */
+  private use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    if (!this.connection) {
+      return Promise.reject(new Error('The session store is not open. Call open() first.'));
     }
+    return this.calls.track(this.connection.then(work));
   }
+}
+
+/** The calls of one connection that have not ended. */
+class Calls {
+  private count = 0;
+  private onIdle = noop;
+
+  track<T>(call: Promise<T>): Promise<T> {
+    this.count++;
+    return call.then(this.end, this.fail);
+  }
+
+  ended(): Promise<void> {
+    return this.count === 0 ? DONE : new Promise((resolve) => (this.onIdle = resolve));
+  }
+
+  private readonly end = <T>(result: T): T => {
+    if (--this.count === 0) this.onIdle();
+    return result;
+  };
+
+  private readonly fail = (error: unknown): never => {
+    throw failure('The session store failed', this.end(error));
+  };
 }
 
 function failure(what: string, cause: unknown): Error {
