@@ -87,7 +87,7 @@ describe('sqliteStore', () => {
   });
 
   it('warns of a SQLite that can damage a shared file, and refuses one that is too old', async () => {
-    const { prepare } = Database.prototype;
+    const prepare = Reflect.get(Database.prototype, 'prepare');
     const warn = vi.spyOn(process, 'emitWarning').mockReturnValue();
     onTestFinished(() => void vi.restoreAllMocks());
     const openWith = (version) => {
