@@ -13,7 +13,7 @@ describe.skipIf(skipBrowser)('an action in the console', () => {
       const first = await turn.elicit({ message: 'One?', requestedSchema });
       const second = await turn.elicit({ message: 'Two?', requestedSchema });
       return `${first.action} ${second.action}`;
-    }).onNewSession(async () => void (++sessions > 1 && (await created)));
+    }).onNewSession(() => (++sessions > 1 ? created : undefined));
     const { ui, page } = await openConsole(agent);
     await ui.say('Go');
     await ui.doubleClick(ui.button('Submit'), page.getByText('Two?'));

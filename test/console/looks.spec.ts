@@ -63,6 +63,11 @@ describe.skipIf(skipBrowser)('how the console looks', () => {
       await allow.click();
       await ui.is('Connected');
       await check('done', page.getByRole('table'));
+      await ui.say('Release it');
+      await ui.prompt.fill('Then close the ticket');
+      await ui.button('Queue').click();
+      await ui.prompt.fill('And tell the team');
+      await check('queue', page.getByLabel('Release notes'));
       await ui.inspect('Files');
       await check('files', page.locator('#file-text'));
       await ui.inspect('Agent');

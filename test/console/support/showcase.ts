@@ -22,10 +22,38 @@ const planAt = (done) =>
     status: step < done ? 'completed' : step === done ? 'in_progress' : 'pending',
   }));
 
+async function release(turn) {
+  const terminal_id = 'test';
+  await turn.sendUpdate({
+    sessionUpdate: 'tool_call',
+    toolCallId: terminal_id,
+    title: 'npm test',
+    kind: 'execute',
+    status: 'completed',
+    _meta: {
+      terminal_output: { terminal_id, data: '✓ orders.spec.ts (4 tests)\nTests  4 passed\n' },
+      terminal_exit: { terminal_id, exit_code: 0 },
+    },
+  });
+  const properties = {
+    notes: {
+      type: 'string',
+      title: 'Release notes',
+      default: 'Fixed:\n- A missing order is a 404',
+    },
+    at: { type: 'string', title: 'When', format: 'date-time' },
+  };
+  await turn.elicit({
+    message: 'Ready to release?',
+    requestedSchema: { type: 'object', properties },
+  });
+}
+
 /** A scripted coding agent that uses most of what the console can show. */
 export function showcase() {
   return agentWith(
     async (_, turn) => {
+      if (turn.text.startsWith('Release')) return release(turn);
       if (!turn.text.includes('500')) return 'Done.';
       await turn.writeFile(PATH, BEFORE);
       await turn.sendThought('A missing row probably comes back as null.');
