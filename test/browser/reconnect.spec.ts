@@ -103,6 +103,38 @@ describe('a cut connection', () => {
     expect(await ended).toMatchObject({ stopReason: 'cancelled' });
   });
 
+  it.each(['lost', 'accepted'])(
+    'gives the turn a follow-up once that was %s before it',
+    async (fate) => {
+      const taking = gate();
+      const steered = async (_, turn) => {
+        await turn.sendMessage('Working');
+        await taking;
+        return `Took ${(await turn.takeFollowUps()).length}`;
+      };
+      const answers: string[] = [];
+      const onMessage = (_, text) => text.includes('injected') && answers.push(text);
+      const { session, proxy } = await converse(
+        agentWith(steered, { whenBusy: 'steer' }),
+        {},
+        { onMessage },
+      );
+      void session.prompt('Go');
+      await shows(session, 'Working');
+      if (fate === 'lost') proxy.state = 'deaf';
+      const injected = session.steer('Left');
+      if (fate === 'accepted') await injected;
+      proxy.cut();
+      proxy.state = 'up';
+      await expect.poll(() => answers.length).toBe(fate === 'lost' ? 1 : 2);
+      taking.open();
+      await settled(session);
+      expect([await injected, ...linesOf(session)].join()).toBe(
+        'injected,Go,Working,Left,Took 1,[end_turn]',
+      );
+    },
+  );
+
   it('is noticed when the socket stays open and silent', async () => {
     const { session, agent, proxy } = await converse(echo);
     const watched = await open(proxy.url, { heartbeat: 200, retry: () => true });

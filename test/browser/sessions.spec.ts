@@ -17,6 +17,7 @@ import {
   serve,
   settled,
   shows,
+  until,
 } from './support.js';
 
 describe('the built entry', () => {
@@ -35,11 +36,7 @@ describe('connect', () => {
 
   it.each(['plain', 'c2VjcmV0+/8==', 'a (b), ü'])('sends the token %s', async (token) => {
     const whoAmI = (_, { user }) => user.id;
-    const { session } = await converse(
-      whoAmI,
-      { identify },
-      { token: ` ${token}\n` },
-    );
+    const { session } = await converse(whoAmI, { identify }, { token: ` ${token}\n` });
     await session.prompt('Who?');
     expect(linesOf(session)[1]).toBe(`Bearer ${token}`);
   });
@@ -176,6 +173,81 @@ describe('a session', () => {
       entries: [{}, {}, { stopReason: 'error', error: { code: 429, message: 'Slow down' } }],
       unsent: [{ status: 'returned', content: [image], error: { code: -32602 } }],
     });
+  });
+
+  it('shows two pages the same conversation when both prompt at once', async () => {
+    const { session, proxy } = await converse(async (_, turn) => {
+      await turn.sendMessage(turn.text.toUpperCase());
+      await turn.session.history();
+    });
+    const other = await (await open(proxy.url)).loadSession(session.id);
+    await Promise.all(
+      [session, other].flatMap((page, at) => [1, 2, 3].map((n) => page.prompt(`${'ab'[at]}${n}`))),
+    );
+    for (const page of [session, other]) await until(page, ({ entries }) => entries.length >= 18);
+    expect(linesOf(other)).toEqual(linesOf(session));
+    expect(
+      linesOf(session)
+        .filter((line) => /^[ab]/.test(line))
+        .sort(),
+    ).toEqual(['a1', 'a2', 'a3', 'b1', 'b2', 'b3']);
+  });
+
+  it('is renamed for every page, and listed with its status', async () => {
+    const { session, proxy } = await converse((_, turn) =>
+      turn.askPermission('May I?').then(String),
+    );
+    const other = await open(proxy.url);
+    const watching = await other.loadSession(session.id);
+    void session.prompt('Go');
+    await asked(session);
+    await session.rename('Deploy');
+    await until(watching, ({ title }) => title === 'Deploy');
+    await expect
+      .poll(() => other.listSessions())
+      .toMatchObject([{ title: 'Deploy', status: 'waiting' }]);
+  });
+
+  it.each([
+    ['a store', {}],
+    ['no store', { sessions: undefined }],
+  ])('steers the running turn, with %s', async (_, acp) => {
+    const [taken, over] = [gate(), gate()];
+    const steered = async (_, turn) => {
+      if (turn.text !== 'Go') return echo(_, turn);
+      await turn.sendMessage('Working');
+      await taken;
+      await turn.sendMessage(
+        (await turn.takeFollowUps()).map(({ text }) => text.replace('\n', '').toUpperCase()).join(),
+      );
+      await over;
+    };
+    const { session } = await converse(agentWith(steered, { whenBusy: 'steer' }), acp);
+    void session.prompt('Go');
+    await shows(session, 'Working');
+    expect(await session.steer(['Le', 'ft'])).toBe('injected');
+    taken.open();
+    await shows(session, 'LEFT');
+    await session.steer('Too late');
+    over.open();
+    await shows(session, 'Echo: Too late');
+    await settled(session);
+    expect(linesOf(session).join()).toBe(
+      'Go,Working,Left,LEFT,[end_turn],Too late,Echo: Too late,[end_turn]',
+    );
+  });
+
+  it('keeps a follow-up that a stopped turn never took', async () => {
+    const waiting = (_, turn) =>
+      turn.sendMessage('Working').then(() => new Promise((done) => turn.onCancel(done)));
+    const { session } = await converse(agentWith(waiting, { whenBusy: 'steer' }));
+    const ended = session.prompt('Go');
+    await shows(session, 'Working');
+    await session.steer('Left');
+    session.cancel();
+    await ended;
+    await settled(session);
+    expect(linesOf(session).join()).toBe('Go,Working,[cancelled],Left,[cancelled]');
   });
 
   it('sets modes and options, and serves the agent’s own requests', async () => {

@@ -1,3 +1,4 @@
+import { RequestError } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
 import {
@@ -126,6 +127,51 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await page.getByRole('button', { name: 'Slow Waiting' }).click();
     await ui.button('Allow').click();
     await ui.shows('Slow', 'true');
+  });
+
+  it('shows after a reload how turns ended, what was refused, and which session waits', async () => {
+    const { ui, page } = await openConsole(async (_, turn) => {
+      if (turn.text === 'Fail') throw new RequestError(429, 'Slow down');
+      await turn.tool({ title: turn.text, permission: true }, () => {});
+    }, stored());
+    await ui.say('Wait');
+    await ui.is('Waiting for you');
+    await ui.button('New session').click();
+    await ui.shows();
+    await ui.say('Refuse');
+    await ui.button('Reject').click();
+    await ui.say('Stop');
+    await ui.is('Waiting for you');
+    await ui.button('Stop').click();
+    await ui.say('Fail');
+    await ui.holds('Fail');
+    await page.reload();
+    await ui.shows('Refuse', 'Stop', 'Stopped.', 'Fail', 'Slow down (429)');
+    await ui.has(page.locator('.tool .status'), 'Refused', 'Not finished');
+    await page.getByRole('button', { name: 'Wait Waiting' }).waitFor();
+  });
+
+  it('steers a running turn, and renames its session', async () => {
+    const typed = gate();
+    const steered = async (_, turn) => {
+      await turn.sendPlan(['Drive']);
+      await typed;
+      return `Going ${(await turn.takeFollowUps())[0].text}`;
+    };
+    const { ui, page } = await openConsole(agentWith(steered, {}, { whenBusy: 'steer' }), stored());
+    await ui.say('Go');
+    await ui.prompt.fill('left');
+    await ui.button('Steer').click();
+    await ui.has(page.locator('.queue li'), 'Steeringleft');
+    await ui.button('Rename').click();
+    await page.getByLabel('Title').fill('Trip');
+    await page.keyboard.press('Enter');
+    await ui.has(ui.sessions, 'Trip');
+    typed.open();
+    await ui.shows('Go', 'left', 'Going left');
+    await page.reload();
+    await ui.shows('Go', 'left', 'Going left');
+    await ui.has(page.locator('header h2, .plan strong'), 'Trip', 'Plan');
   });
 
   it('rides out a cut connection, with the text once and whole', async () => {

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { RECONNECT } from '../../acp/src/protocol/extensions.js';
 import type { TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
 import type { UnsentPrompt } from './api.js';
 import { entryFor } from './conversation.js';
@@ -41,6 +42,10 @@ export class Prompt {
       this.mayHaveArrived = true;
     }
     if (status === 'returned') this.settle(error, { stopReason: 'cancelled' });
+  }
+
+  paramsFor(sessionId: string, meta: object): Acp.PromptRequest {
+    return { sessionId, prompt: this.content, _meta: { ...meta, [RECONNECT.turn]: this.id } };
   }
 
   waitForOwnTurn(): void {

@@ -48,7 +48,7 @@ export class Router {
     if (!session || session.isEnded) return;
     try {
       if (method === 'session/update') session.receive(params as Acp.SessionNotification);
-      if (method === TURN_ORDER.started) session.turns.sawWork();
+      if (method === TURN_ORDER.started) session.turns.sawStart();
       if (method === ACTIVITY.turnEnd) session.receiveEnd(params as TurnEnd);
     } catch (error) {
       // No schema checks an update, and one of the wrong shape must not cost the others.

@@ -46,6 +46,7 @@ export class Session implements TurnsHost {
   private source: Connection | undefined;
   private phase: 'new' | 'replaying' | 'resuming' | 'open' = 'new';
   private error: Error | undefined;
+  private lastFollowUp: string | undefined;
   private retryTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
@@ -163,7 +164,9 @@ export class Session implements TurnsHost {
     // Some agents replay their history on a resume too.
     if (this.phase === 'resuming') return;
     const isPrompt = update.sessionUpdate === 'user_message_chunk';
-    const turnId = isPrompt ? (turnIn(_meta) ?? turnIn(update._meta)) : undefined;
+    const turnId = isPrompt
+      ? (turnIn(_meta) ?? turnIn(update._meta) ?? this.followUpIn(update))
+      : undefined;
     const isEcho = isPrompt && turnId === undefined && this.connection && turns.expectsEcho;
     if (turnId !== undefined) turns.sawPrompt(turnId, this.source!);
     else if (update.sessionUpdate !== 'notice') turns.sawWork();
@@ -184,6 +187,12 @@ export class Session implements TurnsHost {
     // During a replay, an open question belongs to a later turn.
     if (this.connection) this.questions.cancel();
     this.turnsChanged();
+  }
+
+  /** Without a store, only its message id shows that a chunk is of this page's follow-up. */
+  private followUpIn({ messageId }: Acp.ContentChunk): string | undefined {
+    if (messageId && this.outbox.find(messageId)) this.lastFollowUp = messageId;
+    return messageId === this.lastFollowUp ? messageId : undefined;
   }
 
   private takeAnswer(response: Acp.LoadSessionResponse): void {

@@ -1,11 +1,12 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { RECONNECT, STEERING, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
+import { RECONNECT, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
 import { isPromptLost } from '../../acp/src/protocol/reconnect.js';
 import type { Transcript } from '../../acp/src/protocol/transcript/index.js';
 import { isInactive } from './codes.js';
 import type { Connection } from './connection.js';
 import type { Conversation } from './conversation.js';
 import { AcpConnectionError } from './errors.js';
+import { offer } from './follow-up.js';
 import { isTooLarge, type Outbox } from './outbox.js';
 import type { Prompt } from './prompt.js';
 
@@ -42,7 +43,8 @@ export class Turns {
   ) {}
 
   get isBusy(): boolean {
-    return Boolean(this.own ?? this.running);
+    // A follow-up that the turn didn't take is about to run as the next one.
+    return Boolean(this.own ?? this.running ?? this.outbox.with('steering')[0]);
   }
 
   /** Whether a user message without a turn's id repeats this page's prompt. */
@@ -82,13 +84,17 @@ export class Turns {
     prompt?.steered.resolve(isFollowUp ? 'injected' : 'queued');
     if (isFollowUp || this.running === id) return;
     this.running = id;
-    if (this.host.connection && id !== this.own?.id) this.follow(id, connection);
+    if (this.host.connection?.keepsTurns && id !== this.own?.id) this.follow(id, connection);
+  }
+
+  /** This page's prompt has its place in the history, which may be within another page's turn. */
+  sawStart(): void {
+    if (this.own && this.confirm(this.own)) this.running ??= this.own.id;
   }
 
   /** The agent is at work. Unless that is for another page, it has this page's prompt. */
   sawWork(): void {
-    if (!this.own || this.running || !this.host.connection) return;
-    if (this.confirm(this.own)) this.running = this.own.id;
+    if (!this.running && this.host.connection) this.sawStart();
   }
 
   sawEnd(id: string | undefined, outcome: Outcome): void {
@@ -124,34 +130,22 @@ export class Turns {
     this.own = prompt;
     this.outbox.set(prompt, 'sending');
     // Another page's prompt may be on its way too.
-    const params = this.paramsOf(prompt, { [TURN_ORDER.queue]: true });
+    const params = prompt.paramsFor(this.host.id, { [TURN_ORDER.queue]: true });
     connection.call<Acp.PromptResponse>('session/prompt', params, (error, result) =>
       this.answered(prompt.id, error, result),
     );
   }
 
   private steer(prompt: Prompt, connection: Connection): void {
-    this.outbox.set(prompt, 'steering');
-    // No request would own a turn that the agent started for it.
-    const params = this.paramsOf(prompt, { steering: { idleBehavior: 'promptRequired' } });
-    connection.call<{ outcome?: string }>(STEERING, params, (error, result) => {
-      if (prompt.status !== 'steering' || !this.outbox.find(prompt.id)) return;
-      if (error instanceof AcpConnectionError) return this.outbox.retry(prompt, error);
-      if (error) return this.outbox.set(prompt, 'returned', error);
-      if (result.outcome === 'promptRequired') {
-        prompt.mayHaveArrived = false;
-        prompt.waitForOwnTurn();
-        this.outbox.retry(prompt);
-        return this.sendNext();
-      }
-      this.sawWork();
-      this.confirm(prompt);
-      prompt.steered.resolve(result.outcome === 'injected' ? 'injected' : 'queued');
+    offer(prompt, connection, {
+      sessionId: this.host.id,
+      outbox: this.outbox,
+      taken: () => {
+        this.sawWork();
+        this.confirm(prompt);
+      },
+      notTaken: () => this.sendNext(),
     });
-  }
-
-  private paramsOf({ id, content }: Prompt, meta?: object): Acp.PromptRequest {
-    return { sessionId: this.host.id, prompt: content, _meta: { ...meta, [RECONNECT.turn]: id } };
   }
 
   private follow(turn: string, connection: Connection): void {

@@ -83,6 +83,7 @@ export function showcase() {
       ].join('\n\n');
     },
     { title: 'Coding agent' },
+    { whenBusy: 'steer' },
   ).onNewSession((_, { session }) => {
     void session.update({
       sessionUpdate: 'available_commands_update',
