@@ -189,7 +189,7 @@ describe('a session', () => {
     expect(
       linesOf(session)
         .filter((line) => /^[ab]/.test(line))
-        .sort(),
+        .sort((a, b) => a.localeCompare(b)),
     ).toEqual(['a1', 'a2', 'a3', 'b1', 'b2', 'b3']);
   });
 

@@ -48,9 +48,10 @@ describe.skipIf(skipBrowser)("the console's inspector", () => {
       'session/new result #1',
       'session/prompt #2',
       'session/update agent_message_chunk',
+      '_nestjs-acp/turn_end',
       'session/prompt result #2',
     );
-    await page.getByLabel('Filter messages').fill('END_TURN');
+    await page.getByLabel('Filter messages').fill('"RESULT":{"STOP');
     await ui.has(rows, 'session/prompt result #2');
     await rows.click();
     expect(JSON.parse((await page.locator('.wire pre').textContent())!)).toEqual({

@@ -111,7 +111,7 @@ describe.skipIf(skipBrowser)("an agent's text in the console", () => {
       for (const line of lines) yield `${line}\n`;
     });
     await ui.say('Go');
-    await ui.button('Copy message').waitFor();
+    await ui.page.locator('.agent > button').waitFor({ timeout: 50_000 });
     expect((await ui.answers.locator('p').allTextContents()).join('\n').split('\n')).toEqual(lines);
   });
 

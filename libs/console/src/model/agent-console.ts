@@ -1,13 +1,15 @@
 import { signal } from '@preact/signals';
 import { RequestError } from 'nestjs-acp/browser';
 import { addressed, setAddress } from './address.js';
-import { AUTH_REQUIRED } from './errors.js';
+import { AUTH_REQUIRED, INTERNAL } from './errors.js';
 import { Link } from './link.js';
 import { forgetWriting, remembered } from './remembered.js';
 import { ScratchFiles } from './scratch-files.js';
 import { Workspace } from './workspace.js';
 
 const POLL_MS = 4000;
+/** The answers to a load that don't say whose the session is. */
+const UNDECIDED = [AUTH_REQUIRED, INTERNAL, 429, 503];
 
 /** The page's state, and who is using it. */
 export class AgentConsole {
@@ -90,7 +92,7 @@ export class AgentConsole {
       const { id, cwd } = addressed();
       const loading = id && this.link.hasStore ? agent.loadSession(id, { cwd }) : undefined;
       const isSame = await loading?.catch((error: unknown) => {
-        if (!(error instanceof RequestError) || error.code === AUTH_REQUIRED) throw error;
+        if (!(error instanceof RequestError) || UNDECIDED.includes(error.code)) throw error;
       });
       if (workspace !== this.workspace) return;
       if (isSame) this.isUserInDoubt.value = '';

@@ -23,3 +23,18 @@ export function openCall(turn: Entries, toolCallId: string): TranscriptToolCall 
     .findLast((it) => it.toolCallId === toolCallId);
   return call?.status === 'pending' || call?.status === 'in_progress' ? call : undefined;
 }
+
+/**
+ * Whether the entry is a call that a stop cut short. The protocol has no status for that, so an agent
+ * reports it as failed, gives no cause, and says nothing more.
+ */
+export function wasStopped(entries: Entries, index: number): boolean {
+  const call = entries[index];
+  if (call?.type !== 'tool_call' || call.status !== 'failed') return false;
+  if (call.terminals?.some(({ exitStatus }) => exitStatus?.exitCode)) return false;
+  if (call.content?.some(({ type }) => type === 'content')) return false;
+  const next = entries
+    .slice(index)
+    .find((entry) => entry.type !== 'tool_call' || entry.status === 'completed');
+  return next?.type === 'turn_end' && next.stopReason === 'cancelled';
+}

@@ -1,7 +1,7 @@
 // The reconnect extension, which docs/sessions.md describes.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
-import { RECONNECT } from '../../protocol/extensions.js';
+import { ACTIVITY, RECONNECT } from '../../protocol/extensions.js';
 import type { Call } from '../methods/call.js';
 import type { Method } from '../methods/method.js';
 import { answerOf } from '../methods/prompt.js';
@@ -12,7 +12,9 @@ type WithMeta = Pick<Acp.PromptRequest, '_meta'>;
 
 /** The id that a client gave its prompt, so that it can ask for the outcome after a reconnect. */
 export function namedTurn({ caller, params }: Call<WithMeta>): string | undefined {
-  const id = caller.host.backend.archive && params._meta?.[RECONNECT.turn];
+  // A client that is told of turn ends knows its own by that id, also without a store.
+  const isNamed = caller.host.backend.archive ?? caller.capabilities.meta[ACTIVITY.capability];
+  const id = isNamed && params._meta?.[RECONNECT.turn];
   return typeof id === 'string' && id.length <= LONGEST_ID ? id : undefined;
 }
 

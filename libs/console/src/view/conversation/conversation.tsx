@@ -3,7 +3,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
-import { latestPlan, openCall, turnStart } from '../../model/latest-turn.js';
+import { latestPlan, openCall, turnStart, wasStopped } from '../../model/latest-turn.js';
 import type { Session } from '../../model/session.js';
 import { Composer } from '../composer/composer.js';
 import { Queue } from '../composer/queue.js';
@@ -92,7 +92,14 @@ function Entries({ app, session }: Props): VNode {
   const viewsOf = (entry: TranscriptEntry, offset: number): VNode[] => {
     const index = first + offset;
     const phase = index < liveFrom ? 'past' : index < entries.length - 1 ? 'current' : 'growing';
-    const view = <EntryView key={index} entry={entry} cwd={cwd} phase={phase} />;
+    const view = (
+      <EntryView
+        key={index}
+        entry={entry}
+        cwd={cwd}
+        phase={wasStopped(entries, index) ? 'stopped' : phase}
+      />
+    );
     return [...noticesAt(index), ...(asked.has(entry) ? [] : [view])];
   };
   return (

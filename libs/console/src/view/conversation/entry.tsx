@@ -11,7 +11,7 @@ import { describe } from '../../model/errors.js';
 import { CopyButton, Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
 import { Block } from '../text/block.js';
-import { ToolCall } from './tool-call.js';
+import { type Phase, ToolCall } from './tool-call.js';
 
 const STOP_NOTICES = new Map([
   ['max_tokens', 'The agent reached its limit of tokens.'],
@@ -22,16 +22,14 @@ const STOP_NOTICES = new Map([
 interface Props {
   entry: TranscriptEntry;
   cwd: string;
-  /** Whether it is of the running turn, and whether the agent may still be adding to it. */
-  phase: 'past' | 'current' | 'growing';
+  phase: Phase;
 }
 
 export function EntryView({ entry, cwd, phase }: Props): VNode | null {
   return useMemo(() => {
     if (entry.type === 'plan') return null;
     if (entry.type === 'turn_end') return turnEndOf(entry);
-    if (entry.type === 'tool_call')
-      return <ToolCall call={entry} cwd={cwd} isPast={phase === 'past'} />;
+    if (entry.type === 'tool_call') return <ToolCall call={entry} cwd={cwd} phase={phase} />;
     return <MessageView message={entry} isLive={phase === 'growing'} />;
   }, [entry, phase]);
 }

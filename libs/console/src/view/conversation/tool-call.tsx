@@ -19,20 +19,23 @@ const STATUSES = {
   cancelled: ['close', 'Not finished'],
 } as const;
 
+/** Where an entry stands. `current` is of the running turn, and `growing` is the last of those. */
+export type Phase = 'past' | 'stopped' | 'current' | 'growing';
+
 interface Props {
   call: TranscriptToolCall;
   cwd: string;
 }
 
-function statusOf({ status, _meta }: TranscriptToolCall, isPast: boolean): keyof typeof STATUSES {
+function statusOf({ status, _meta }: TranscriptToolCall, phase: Phase): keyof typeof STATUSES {
   if (status === 'completed') return status;
-  if (_meta?.[REFUSED] && (isPast || status !== 'in_progress')) return 'refused';
-  if (isPast && status !== 'failed') return 'cancelled';
+  if (_meta?.[REFUSED] && (phase === 'past' || status !== 'in_progress')) return 'refused';
+  if (phase === 'stopped' || (phase === 'past' && status !== 'failed')) return 'cancelled';
   return status in STATUSES ? status : 'pending';
 }
 
-export function ToolCall({ call, cwd, isPast }: Props & { isPast: boolean }): VNode {
-  const status = statusOf(call, isPast);
+export function ToolCall({ call, cwd, phase }: Props & { phase: Phase }): VNode {
+  const status = statusOf(call, phase);
   const [icon, label] = STATUSES[status];
   const content = call.content ?? [];
   const isNotable =
