@@ -35,7 +35,7 @@ const CLIENT_OPERATIONS = {
     world.track(text, client, answer, () => acknowledge(false));
   },
 
-  cancel: ({ client, id }) => void client.peer.cancel(id),
+  cancel: ({ client, id }) => void client.peer.cancel(id).catch(() => {}),
   close: ({ world, client, id }) =>
     world.track('close', client, client.peer.request('session/close', { sessionId: id })),
 
@@ -138,7 +138,7 @@ describe.each([
     const world = new World(seeded(seed), MODES[seed % MODES.length], isStored);
     const operations = { ...CLIENT_OPERATIONS, ...(isStored && STORE_OPERATIONS) };
     for (let i = isStored ? 2 : 1; i > 0; i--) await world.addReplica();
-    for (const user of [...USERS, 'ada', 'ada']) {
+    for (const user of [...USERS, 'alice', 'alice']) {
       await world.addClient(world.replicas[world.clients.length % world.replicas.length], user);
     }
     try {

@@ -7,7 +7,7 @@ import { startApp } from '../support/app.js';
 import { choose } from '../support/peer.js';
 import { pausable } from './pausable-store.js';
 
-export const USERS = ['ada', 'bob'];
+export const USERS = ['alice', 'bob'];
 
 /** mulberry32 */
 export function seeded(seed) {
