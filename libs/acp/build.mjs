@@ -1,6 +1,6 @@
 // Bundles the main entry. Loading its separate modules would slow an agent's start.
 // The typings come from tsc.
-import { readdirSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
@@ -12,8 +12,8 @@ const { output } = await build({
   input: [here('src/index.ts'), here('src/internal.ts')],
   tsconfig: here('tsconfig.lib.json'),
   platform: 'node',
-  // Every package, but for the bundler's own helpers for decorators.
-  external: (id) => !/^(\.|@oxc-project\/)/.test(id) && !isAbsolute(id),
+  // Every package, but for the bundler's own helpers for decorators, and `diff` for version 2's patches.
+  external: (id) => !/^(\.|@oxc-project\/|diff$)/.test(id) && !isAbsolute(id),
   output: {
     dir,
     chunkFileNames: ({ moduleIds }) =>
@@ -21,6 +21,9 @@ const { output } = await build({
     minifyInternalExports: false,
   },
 });
+
+const licence = readFileSync(here('../../node_modules/diff/LICENSE'), 'utf8');
+writeFileSync(join(dir, 'LICENSES.txt'), `==== diff ====\n\n${licence}`);
 
 const written = output.map(({ fileName }) => join(fileName));
 for (const file of readdirSync(dir, { recursive: true })) {

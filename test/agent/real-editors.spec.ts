@@ -207,6 +207,21 @@ describe('turn.tool() for another framework', () => {
     ]);
   });
 
+  it("doesn't repeat a large diff for each step of progress, and ends on the last", async () => {
+    const diff = { path: 'a', newText: 'x'.repeat(100_000) };
+    const { peer, sessionId } = await withPrompt((_, turn) =>
+      turn.tool({ title: 'Edit', diff }, async (call) => {
+        for (let i = 0; i < 1000; i++) await call.progress(`Step ${i}`);
+      }),
+    );
+    await peer.prompt(sessionId, 'go');
+    expect(peer.updates().length).toBeLessThan(100);
+    expect(peer.updates().at(-1)).toMatchObject({
+      status: 'completed',
+      content: [{ type: 'diff' }, { content: { text: 'Step 999' } }],
+    });
+  });
+
   it('marks a call that was refused', async () => {
     const { peer, sessionId } = await withPrompt(
       (_, turn) => turn.tool({ title: 'Delete', permission: true }, () => {}),

@@ -7,26 +7,37 @@ import { built, startProcess } from '../support/process.js';
 
 const numbers = (count) => Array.from({ length: count }, (_, i) => `${i},`).join('');
 
-describe.each([['memory', ''], ['stdio', ''], ...GATEWAYS])('over %s %s', (over, platform) => {
+const WAYS = [1, 2].flatMap((version) =>
+  [['memory', ''], ['stdio', ''], ...GATEWAYS].map((way) => [version, ...way]),
+);
+
+describe.each(WAYS)('version %i over %s %s', (version, over, platform) => {
   async function start() {
     const server =
       over === 'stdio'
         ? startProcess([built('fixtures/behaviour-stdio.js')])
-        : await startApp({ platform, providers: [BehaviourAgent] });
-    const peer = await server.connect({ over });
+        : await startApp({
+            platform,
+            providers: [BehaviourAgent],
+            acp: { protocolVersions: [1, 2] },
+          });
+    const peer = await server.connect({ over, version });
     return { peer, sessionId: await peer.newSession() };
   }
 
   it('initializes, opens a session, and keeps its mode', async () => {
     const { peer, sessionId } = await start();
+    const info = { name: 'behaviour', version: '1.0.0' };
+    const agentCapabilities = { loadSession: true, sessionCapabilities: { close: {} } };
     expect(peer.initialized).toMatchObject({
-      protocolVersion: 1,
-      agentInfo: { name: 'behaviour', version: '1.0.0' },
-      agentCapabilities: { loadSession: true, sessionCapabilities: { close: {} } },
+      protocolVersion: version,
+      ...(version === 1
+        ? { agentInfo: info, agentCapabilities }
+        : { info, capabilities: { session: {} } }),
     });
     expect(await peer.ask(sessionId, 'mode')).toBe('ask');
     expect(peer.outline.slice(0, 3)).toEqual(['answer', 'answer', 'available_commands_update']);
-    await peer.request('session/set_mode', { sessionId, modeId: 'auto' });
+    await peer.setMode(sessionId, 'auto');
     expect(await peer.ask(sessionId, 'mode')).toBe('auto');
   });
 
@@ -49,16 +60,22 @@ describe.each([['memory', ''], ['stdio', ''], ...GATEWAYS])('over %s %s', (over,
     expect(large === 'é😀x'.repeat(1_500_000)).toBe(true);
   });
 
-  it('calls the client for permissions, files, terminals and extensions', async () => {
+  it('calls the client for permissions and extensions, and for files and terminals if it has them', async () => {
     const { peer, sessionId } = await start();
     expect(await peer.ask(sessionId, 'ask')).toBe('allowed');
     peer.handlers['session/request_permission'] = choose('reject_once');
     expect(await peer.ask(sessionId, 'ask')).toBe('refused');
-    peer.files.set('/work/original', 'the text');
-    await peer.prompt(sessionId, 'copy');
-    expect(peer.files.get('/work/copy')).toBe('the text');
-    expect(await peer.ask(sessionId, 'run')).toBe('the output\n');
-    expect(peer.calls('terminal/release')).toHaveLength(1);
+    if (version === 1) {
+      peer.files.set('/work/original', 'the text');
+      await peer.prompt(sessionId, 'copy');
+      expect(peer.files.get('/work/copy')).toBe('the text');
+      expect(await peer.ask(sessionId, 'run')).toBe('the output\n');
+      expect(peer.calls('terminal/release')).toHaveLength(1);
+    } else {
+      for (const text of ['copy', 'run'])
+        await expect(peer.prompt(sessionId, text)).rejects.toThrow();
+      expect(peer.outline.join()).not.toMatch(/fs\/|terminal\//);
+    }
     await peer.notify('_test/note', { n: 1 });
     await peer.notify('_test/unknown');
     expect(await peer.request('_test/notes')).toEqual({ notes: [{ n: 1 }] });
@@ -75,7 +92,7 @@ describe.each([['memory', ''], ['stdio', ''], ...GATEWAYS])('over %s %s', (over,
     await expect.poll(() => peer.wire.length).toBeGreaterThan(100);
     await peer.cancel(sessionId);
     expect(await endless).toEqual(cancelled);
-    expect(peer.outline.at(-1)).toBe('answer');
+    expect(peer.outline.at(-1)).toBe(version === 1 ? 'answer' : 'state_update');
 
     peer.handlers['session/request_permission'] = never;
     const asking = peer.prompt(sessionId, 'ask');
@@ -104,11 +121,13 @@ describe.each([['memory', ''], ['stdio', ''], ...GATEWAYS])('over %s %s', (over,
     expect((await errorOf(peer.request('session/prompt', { sessionId }))).code).toBe(-32602);
     expect((await errorOf(peer.request('_test/nothing'))).code).toBe(-32601);
 
-    const abort = new AbortController();
-    const running = peer.prompt(sessionId, 'wait', { cancellationSignal: abort.signal });
-    expect((await errorOf(peer.prompt(sessionId, 'echo a'))).code).toBe(-32600);
-    abort.abort();
-    expect((await errorOf(running)).code).toBe(-32800);
+    if (version === 1) {
+      const abort = new AbortController();
+      const running = peer.prompt(sessionId, 'wait', { cancellationSignal: abort.signal });
+      expect((await errorOf(peer.prompt(sessionId, 'echo a'))).code).toBe(-32600);
+      abort.abort();
+      expect((await errorOf(running)).code).toBe(-32800);
+    }
     expect(await peer.ask(sessionId, 'echo fine')).toBe('fine');
   });
 

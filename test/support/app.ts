@@ -6,6 +6,9 @@ import { onTestFinished } from 'vitest';
 import { AgentServer } from '../../libs/acp/src/nest/agent-server.js';
 import { Peer, streamTo } from './peer.js';
 
+/** Loaded on first use, since most tests don't need the SDK's second version. */
+export const peerV2 = async () => (await import('./peer-v2.js')).PeerV2;
+
 export const PLATFORMS = ['express', 'fastify'];
 
 /** A logger that keeps its warnings and errors. */
@@ -65,7 +68,7 @@ export async function startApp({ acp = {}, platform, adapter, setup, base, ...me
       over === 'memory'
         ? await memoryStream(app, rest)
         : streamTo(`${over}://${address}${path}`, { headers, protocols });
-    return Peer.open(stream, rest);
+    return (rest.version === 2 ? await peerV2() : Peer).open(stream, rest);
   }
   return { app, address, logs: lines, everythingLogged: all, connect, close };
 }

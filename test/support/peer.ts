@@ -48,13 +48,15 @@ export class Peer {
     'elicitation/create': () => ({ action: 'accept', content: { name: 'Ada' } }),
     '_test/echo': (params) => params,
   };
+  protected onMessage?: () => void;
   private connection;
 
-  constructor(stream, handlers = {}) {
-    const check = new WireCheck();
-    const app: any = client().onNotification('session/update', () => {});
+  constructor(stream, handlers = {}, { version = 1, sdk = client }: any = {}) {
+    const check = new WireCheck(version);
+    const app: any = sdk().onNotification('session/update', () => {});
     Object.assign(this.handlers, handlers);
     for (const method of Object.keys(this.handlers)) {
+      if (version === 2 && /^(?:fs|terminal)\//.test(method)) continue;
       const handler = (context) => this.handlers[method](context.params, context);
       if (/^(?:_|editor\/)/.test(method)) app.onRequest(method, (params) => params, handler);
       else app.onRequest(method, handler);
@@ -67,6 +69,7 @@ export class Peer {
         if (done) return controller.close();
         check.received(value);
         this.wire.push(value);
+        this.onMessage?.();
         controller.enqueue(value);
       },
       cancel: (reason) => reader.cancel(reason),
@@ -127,6 +130,10 @@ export class Peer {
     const start = this.text(sessionId).length;
     await this.prompt(sessionId, text);
     return this.text(sessionId).slice(start);
+  }
+
+  setMode(sessionId, modeId) {
+    return this.request('session/set_mode', { sessionId, modeId });
   }
 
   cancel(sessionId) {

@@ -41,8 +41,8 @@ export function startProcess(args, { env = {}, cwd }: any = {}) {
     output,
     keepStdout,
     /** The official client on the process's stdio. */
-    connect: (options?) =>
-      Peer.open(
+    connect: async (options?) =>
+      (options?.version === 2 ? (await import('./peer-v2.js')).PeerV2 : Peer).open(
         ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as any),
         options,
       ),

@@ -52,7 +52,7 @@ export class FunctionAgent implements BuiltAgent {
     const agent = this.define(name ?? 'agent');
     const stream = stdioStream(host.settings.limits);
     try {
-      await host.backend.start([agent.name]);
+      await host.start([agent.name]);
       host.connect(agent, stream, { request: standInRequest(), user, local: true });
       await stream.closed;
     } finally {

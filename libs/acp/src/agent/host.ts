@@ -12,6 +12,7 @@ import type { AgentDefinition } from './definition/definition.js';
 import type { Caller, CallerHost } from './methods/caller.js';
 import type { Credentials } from './methods/identity.js';
 import { Connection } from './wire/connection.js';
+import { chooseDialect, type DialectClass } from './wire/negotiation.js';
 import { V1Dialect } from './wire/v1/v1-dialect.js';
 
 /** Serves agents to any caller, and holds what callers share. */
@@ -19,6 +20,7 @@ export class AgentHost implements CallerHost {
   readonly backend: SessionBackend;
   readonly turns = new CountedSet<unknown>();
   readonly memory: MemoryBudget;
+  private readonly dialects = new Map<number, DialectClass>();
   private readonly callers = new Set<Caller>();
   private readonly lastActions = new Set<() => void>();
   private readonly warnings = new Set<string>();
@@ -31,6 +33,7 @@ export class AgentHost implements CallerHost {
     readonly log: Log,
   ) {
     const { sessions, limits } = settings;
+    if (settings.protocolVersions.includes(1)) this.dialects.set(1, V1Dialect);
     this.memory = new MemoryBudget(limits);
     this.backend = sessions ? new DurableBackend(this, sessions) : new EphemeralBackend(this);
   }
@@ -43,9 +46,17 @@ export class AgentHost implements CallerHost {
     return (this.ownVersion ??= appVersion());
   }
 
+  /** Loads version 2 if it is wanted, and opens the store. */
+  async start(agents: readonly string[]): Promise<void> {
+    if (this.settings.protocolVersions.includes(2)) {
+      this.dialects.set(2, (await import('./wire/v2/v2-dialect.js')).V2Dialect);
+    }
+    await this.backend.start(agents);
+  }
+
   connect(agent: AgentDefinition, stream: MessageStream, credentials: Credentials): Connection {
     const connection = new Connection(this, agent, stream, credentials);
-    connection.dialect = new V1Dialect(connection);
+    chooseDialect(connection, this.dialects);
     countConnection({ 'acp.side': 'agent', 'gen_ai.agent.name': agent.name }, stream);
     return this.admit(connection);
   }

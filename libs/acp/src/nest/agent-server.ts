@@ -138,6 +138,6 @@ export class AgentServer {
     );
     await this.agents.load(findAgents(this.modules, this.problems), binder);
     throwProblems(this.problems);
-    await this.host.backend.start(this.agents.names);
+    await this.host.start(this.agents.names);
   }
 }

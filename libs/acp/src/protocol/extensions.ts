@@ -101,3 +101,9 @@ export const TURN_ORDER = {
 
 /** In the `_meta` of a failed tool call, with the value `true`: permission for it was not given. */
 export const REFUSED = 'nestjs-acp/refused';
+
+/**
+ * In the `_meta` of a diff that a version 2 agent made: its `changes` and `patch`. Such a diff's old
+ * and new text are only those of its hunks, so a version 2 client gets these in their place.
+ */
+export const KEPT_PATCH = 'nestjs-acp/patch';

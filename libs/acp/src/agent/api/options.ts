@@ -79,6 +79,11 @@ export interface ServingOptions {
   shutdownTimeout?: number;
   /** How long a call to the client may take, unless it waits for a person or a command. Default: 60 s. */
   requestTimeout?: number;
+  /**
+   * The versions of ACP to speak. A client gets the highest that it has too. Default: `[1]`.
+   * @experimental Version 2 is in preview.
+   */
+  protocolVersions?: readonly (1 | 2)[];
   sessions?: SessionOptions;
   limits?: Partial<AcpLimits>;
 }
@@ -102,6 +107,8 @@ export function servingSettings(options: ServingOptions): ServingSettings {
     maxTurnDuration: options.maxTurnDuration ?? Infinity,
     shutdownTimeout: options.shutdownTimeout ?? 10_000,
     requestTimeout: options.requestTimeout ?? DEFAULT_REQUEST_TIMEOUT,
+    // Anything else is reported with the other wiring problems.
+    protocolVersions: Array.isArray(options.protocolVersions) ? options.protocolVersions : [1],
     // A missing store is reported with the other wiring problems.
     sessions: options.sessions?.store && sessionSettings(options.sessions),
     limits: { ...DEFAULT_LIMITS, ...given(options.limits ?? {}) },

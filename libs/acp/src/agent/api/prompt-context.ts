@@ -142,7 +142,7 @@ export interface ToolCall {
   readonly id: string;
   /** Changes what the user sees. */
   update(changes: ToolProgress): Promise<void>;
-  /** Shows a text in place of the text so far. Diffs and terminals stay. */
+  /** Shows a text in place of the text so far. Diffs and terminals stay. Beside a large diff, quick calls are merged. */
   progress(text: string): Promise<void>;
   /** Adds a diff to the content. */
   diff(diff: FileDiff): Promise<void>;

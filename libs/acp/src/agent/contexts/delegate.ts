@@ -1,5 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { AcpCapabilityError } from '../../protocol/errors.js';
+import { KEPT_PATCH } from '../../protocol/extensions.js';
 import { standardKind } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
@@ -42,7 +43,7 @@ async function passPermission(
 ): Promise<Acp.RequestPermissionResponse> {
   // An unknown kind is shown as the one that asks for the most care.
   const shown = options.map((it) => ({ ...it, kind: standardKind(it.kind) ?? 'allow_always' }));
-  const { optionId } = (await pickOption(scope, withoutTerminals(toolCall), shown)) ?? {};
+  const { optionId } = (await pickOption(scope, passableCall(toolCall), shown)) ?? {};
   if (optionId === undefined) return { outcome: { outcome: 'cancelled' } };
   return { outcome: { outcome: 'selected', optionId } };
 }
@@ -71,19 +72,33 @@ function passable(
     }
     default: {
       if (!isToolUpdate(update)) return update;
-      const passed = withoutTerminals(update);
+      const passed = passableCall(update);
       turn.trace?.forwards(passed);
       return passed;
     }
   }
 }
 
-/** The terminals of the target's client mean nothing to ours. One that the target runs itself stays. */
-function withoutTerminals<T extends Acp.ToolCallUpdate>(call: T): T {
-  if (!call.content) return call;
+/** A version 2 agent has more statuses than the history. */
+const CLOSEST_STATUS: Partial<Record<string, Acp.ToolCallStatus>> = {
+  paused: 'in_progress',
+  cancelled: 'failed',
+};
+
+function passableCall<T extends Acp.ToolCallUpdate>(call: T): T {
+  const status = call.status && CLOSEST_STATUS[call.status];
+  // The terminals of the target's client mean nothing to ours. One that the target runs itself stays.
   const own = terminalReportIn(call)?.terminalId;
-  const content = call.content.filter((it) => it.type !== 'terminal' || it.terminalId === own);
-  return { ...call, content };
+  const content = call.content
+    ?.filter((item) => item.type !== 'terminal' || item.terminalId === own)
+    .map(withKeptPatch);
+  return { ...call, ...(status && { status }), ...(content && { content }) };
+}
+
+function withKeptPatch(item: Acp.ToolCallContent): Acp.ToolCallContent {
+  const { changes, patch } = item as { changes?: unknown; patch?: unknown };
+  if (item.type !== 'diff' || !changes) return item;
+  return { ...item, _meta: { ...item._meta, [KEPT_PATCH]: { changes, patch } } };
 }
 
 async function passElicitation(

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
-import { handled, type MaybePromise } from '../../protocol/async.js';
+import { after, handled, type MaybePromise } from '../../protocol/async.js';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import { REFUSED } from '../../protocol/extensions.js';
 import { resolvePath } from '../../protocol/paths.js';
 import { AcpPermissionError } from '../api/permission-error.js';
 import { publicError } from '../core/failures.js';
+import { sizeOf } from '../core/memory-budget.js';
 import { execute } from './execute.js';
 import type {
   ExecuteOptions,
@@ -17,6 +18,11 @@ import type {
 } from '../api/prompt-context.js';
 import { askPermission } from './questions.js';
 import type { TurnScope } from './turn-scope.js';
+
+/** How much unchanged content a call's progress may repeat. */
+const SMALL_BYTES = 8 * 1024;
+const BYTES_PER_MS = 100;
+const LONGEST_WAIT_MS = 2000;
 
 export async function runTool<T>(
   scope: TurnScope,
@@ -71,6 +77,9 @@ class RunningTool implements ToolCall {
   readonly #scope: TurnScope;
   #content: Acp.ToolCallContent[];
   #isOver = false;
+  /** When the content was last sent, and the timer for content that waits. */
+  #sentAt = performance.now();
+  #unsent: NodeJS.Timeout | undefined;
 
   constructor(scope: TurnScope, { toolCallId, content }: Acp.ToolCallUpdate) {
     this.id = toolCallId;
@@ -82,8 +91,16 @@ class RunningTool implements ToolCall {
     return this.send(fieldsOf(changes, this.#scope.session.data.cwd));
   }
 
+  /** Each update has to repeat all the content, so beside a large diff only the latest text is sent, now and then. */
   progress(text: string): Promise<void> {
-    return this.update({ content: [...this.#content.filter((it) => it.type !== 'content'), text] });
+    const others = this.#content.filter((it) => it.type !== 'content');
+    const content = [...others, textItem(text)];
+    const size = sizeOf(others);
+    const wait = this.#sentAt + Math.min(size / BYTES_PER_MS, LONGEST_WAIT_MS) - performance.now();
+    if (size < SMALL_BYTES || wait <= 0 || this.#isOver) return this.send({ content });
+    this.#content = content;
+    this.#unsent ??= after(wait, () => void this.send({}));
+    return this.#scope.turn.ready();
   }
 
   diff(diff: FileDiff): Promise<void> {
@@ -102,8 +119,12 @@ class RunningTool implements ToolCall {
     return handled(execute(this.#scope, command, args, options, show));
   }
 
-  send(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
+  send(given: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
     if (this.#isOver) return this.#scope.turn.ready();
+    const fields = this.#unsent ? { content: this.#content, ...given } : given;
+    clearTimeout(this.#unsent);
+    this.#unsent = undefined;
+    if (fields.content) this.#sentAt = performance.now();
     this.#content = fields.content ?? this.#content;
     return this.#scope.turn.send({
       sessionUpdate: 'tool_call_update',

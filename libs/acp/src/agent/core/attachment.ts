@@ -44,7 +44,7 @@ export class Attachment {
 
   constructor(
     readonly participant: Participant,
-    private readonly listener: SessionListener,
+    readonly listener: SessionListener,
     private readonly storage: Pick<SessionStorage, 'position' | 'readPage'>,
     private readonly onLive: () => void,
   ) {}

@@ -3,7 +3,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { type ChunkKind, textOfChunk } from './updates.js';
 
 /** How a turn ended. `isCut` marks one whose process or store stopped. */
-export type TurnEnd = { stopReason: Acp.StopReason } | { error: Acp.Error; isCut?: true };
+export type TurnEnd = Acp.PromptResponse | { error: Acp.Error; isCut?: true };
 
 export interface UpdateItem {
   update: Acp.SessionUpdate;

@@ -62,7 +62,9 @@ export class OpenQuestions {
 
   /** Closes every question, as the turn ends. */
   settleAll(): void {
-    for (const id of this.answers.keys()) this.settle(id);
+    const { queue } = this.data;
+    this.answers.clear();
+    for (const { id } of queue.running?.questions ?? []) queue.settleQuestion(id);
   }
 
   private settle(id: string): boolean {

@@ -2,7 +2,6 @@ import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';
 import type { SessionEvent } from './history.js';
 import type { Settings } from './settings.js';
-import type { SessionStatus } from './turn-queue.js';
 import type { ChunkKind } from './updates.js';
 
 /** Takes a turn's questions, and its file and terminal calls. */
@@ -14,7 +13,8 @@ export interface ClientPort {
 export interface ListenedSession {
   readonly id: string;
   readonly settings: Settings;
-  readonly status: SessionStatus;
+  /** `isWaiting` says that it has asked a question. */
+  readonly runningTurn: { id: string; isWaiting: boolean } | undefined;
 }
 
 /** Takes one session's events for one participant. An event with no position is not history. */

@@ -88,7 +88,6 @@ export class QueueWriter {
       return this.changed();
     }
     for (const toolCallId of Array.from(running.openTools)) output.failTool(toolCallId);
-    for (const { id } of running.questions ?? []) queue.settleQuestion(id);
     const isLost = ({ origin }: Ticket): boolean =>
       origin === running.origin && origin !== storage.origin;
     queue.drop(queue.waiting.filter(isLost), lostOutcome(NEVER_RAN));
@@ -220,5 +219,5 @@ export class QueueWriter {
 }
 
 function endOf(outcome: StoredOutcome): TurnEnd {
-  return 'error' in outcome ? outcome : { stopReason: outcome.result.stopReason };
+  return 'error' in outcome ? outcome : outcome.result;
 }

@@ -47,6 +47,11 @@ export class SessionData {
     return this.queue.status;
   }
 
+  get runningTurn(): { id: string; isWaiting: boolean } | undefined {
+    const { running, status } = this.queue;
+    return running ? { id: running.id, isWaiting: status === 'waiting' } : undefined;
+  }
+
   moveTo({ cwd, additionalDirectories, mcpServers, namedBy }: Workspace): void {
     this.namedBy = namedBy;
     this.cwd = cwd;

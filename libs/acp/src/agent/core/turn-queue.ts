@@ -109,6 +109,21 @@ export class TurnQueue {
     return record ? !record.neverRan : this.isRunning(id);
   }
 
+  /** The prompts that are known to be in the history. `isComplete` if none since `lastOutcome` is forgotten. */
+  insertedSince(last: string | undefined): {
+    ids: string[];
+    lastOutcome?: string;
+    isComplete: boolean;
+  } {
+    const { outcomes, running } = this;
+    const ids = outcomes
+      .filter(({ neverRan }) => !neverRan)
+      .flatMap(({ id, also = [] }) => [id, ...also]);
+    if (running) ids.push(running.id, ...(running.followUps ?? []));
+    const isComplete = outcomes.length < KEPT_OUTCOMES || outcomes.some(({ id }) => id === last);
+    return { ids, lastOutcome: outcomes.at(-1)?.id, isComplete };
+  }
+
   knows(id: string): boolean {
     return this.isRunning(id) || Boolean(this.ticket(id) ?? this.recordOf(id));
   }

@@ -6,6 +6,7 @@ import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
 import type { Verdict } from './commands.js';
 import { ExposedError, overLimit } from './failures.js';
+import { InsertedPrompts } from './inserted-prompts.js';
 import { NEVER_RAN, type QueueWriter, type SessionParts } from './queue-writer.js';
 import { type Outcome, storedOutcome, type Ticket } from './turn-queue.js';
 import type { Turn } from './turn.js';
@@ -19,6 +20,8 @@ export function busy(): RequestError {
 
 /** Takes this process's prompts through a session's queue: one turn at a time, each stored before its answer. */
 export class TurnScheduler {
+  private inserted: InsertedPrompts | undefined;
+
   constructor(private readonly session: SessionParts & { writer: QueueWriter }) {}
 
   /**
@@ -29,7 +32,8 @@ export class TurnScheduler {
     const { inbox, storage } = this.session;
     // An interceptor may run the handler again.
     if (turn.lease) return undefined;
-    if (storage.keepsHistory || inbox.turns.length > 1) return this.beginInOrder(turn);
+    if (storage.keepsHistory || inbox.turns.length > 1 || turn.options.isKeyed)
+      return this.beginInOrder(turn);
     turn.work.throwIfAborted();
     const verdict = this.submit(turn) as Verdict;
     return turn.lease && !turn.options.onAccepted ? undefined : this.follow(turn, verdict);
@@ -77,6 +81,8 @@ export class TurnScheduler {
     work.onAbort(() => inbox.change.notify());
     while (inbox.isBlocked(turn) && !work.aborted) await inbox.change.wait();
     if (between.recorded) await between.recorded;
+    if (turn.options.isKeyed && (await this.isLongPast(turn)))
+      return { result: { stopReason: 'end_turn' } };
     work.throwIfAborted();
     const submitted = this.submit(turn);
     if (!(submitted instanceof Promise)) return this.follow(turn, submitted);
@@ -89,13 +95,29 @@ export class TurnScheduler {
     return this.follow(turn, verdict);
   }
 
+  /** Whether the prompt is in the history, though the queue no longer knows it. */
+  private async isLongPast(turn: Turn): Promise<boolean> {
+    const { id, options } = turn;
+    const inserted = (this.inserted ??= new InsertedPrompts(this.session));
+    turn.isRepeat = (await inserted.has(id)) && !this.session.inbox.queue.knows(id);
+    if (turn.isRepeat) options.onInserted?.();
+    return turn.isRepeat;
+  }
+
+  private markInserted({ id, options }: Turn): void {
+    if (options.isKeyed) this.inserted!.add(id);
+    options.onInserted?.();
+  }
+
   private submit(turn: Turn): MaybePromise<Verdict> {
     const { inbox, storage, data } = this.session;
     const { whenBusy, needsTurn, isAcknowledged } = turn.options;
     const ticket: Ticket = { id: turn.id, origin: storage.origin, owner: data.owner, at: turn.at };
     if (whenBusy === 'steer') ticket.steers = true;
-    // An interrupting prompt that the next one cancels is still what the user said.
-    if (isAcknowledged || whenBusy === 'interrupt') ticket.isKept = true;
+    // An interrupting prompt that the next one cancels is still what the user said, unless its
+    // caller is told that it was not inserted.
+    const isInterrupting = whenBusy === 'interrupt' && !turn.options.onInserted;
+    if (isAcknowledged || isInterrupting) ticket.isKept = true;
     if (ticket.steers || ticket.isKept) ticket.content = turn.request.prompt;
     turn.isSubmitted = true;
     inbox.change.notify();
@@ -109,7 +131,7 @@ export class TurnScheduler {
     if (verdict === 'known') return this.repeat(turn);
     try {
       const outcome = turn.lease ? undefined : await this.wait(turn);
-      if (!outcome) options.onInserted?.();
+      if (!outcome) this.markInserted(turn);
       else await untilAborted(prompter.reached(), turn.isCancelled ? undefined : work.signal);
       return outcome;
     } catch (error) {
@@ -121,6 +143,7 @@ export class TurnScheduler {
   /** A prompt whose id has come before gets what that one gets. */
   private async repeat(turn: Turn): Promise<Outcome> {
     const { inbox, storage } = this.session;
+    turn.isRepeat = true;
     turn.stopClock();
     while (turn.options.onInserted && inbox.queue.ticket(turn.id) && !turn.work.aborted) {
       await inbox.change.wait(storage.pollMs);
@@ -144,7 +167,7 @@ export class TurnScheduler {
       if (!isInserted && queue.isInserted(id)) {
         await inbox.current?.lease?.flush();
         isInserted = true;
-        turn.options.onInserted?.();
+        this.markInserted(turn);
       }
       if (outcome) return outcome;
       // A cancelled follow-up is answered as its turn is, behind that turn's last updates.

@@ -20,6 +20,8 @@ import { type ChunkKind, isToolUpdate } from './updates.js';
 export interface SubmitOptions {
   /** The caller's own id for it. A prompt whose id is known doesn't run again. */
   id?: string;
+  /** `id` holds for as long as the history has the prompt, and not only for the last few turns. */
+  isKeyed?: boolean;
   whenBusy: WhenBusy;
   /** Only a running turn is to take it. With none, nothing happens. */
   needsTurn?: boolean;
@@ -51,6 +53,10 @@ export class Turn {
   isWorking = false;
   /** Whether it has been handed to the session's queue, or never will be. */
   isSubmitted = false;
+  /** Whether its id had come before, so that it adds nothing. */
+  isRepeat = false;
+  /** Whether it lost the right to write, so that the history doesn't have its end yet. */
+  wasCut = false;
   /** There once it has started. */
   lease: Lease | undefined;
   /** @internal Its type is of an optional peer. */

@@ -25,6 +25,10 @@ export const servingSchema = z.strictObject({
   maxTurnDuration: limit,
   shutdownTimeout: duration,
   requestTimeout: limit,
+  protocolVersions: z
+    .array(z.literal([1, 2]))
+    .min(1)
+    .optional(),
   sessions: z
     .strictObject({
       store: z.custom(

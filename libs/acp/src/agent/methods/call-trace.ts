@@ -1,4 +1,4 @@
-import { PING } from '../../protocol/extensions.js';
+import { PING, STEERING } from '../../protocol/extensions.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { Operation } from '../../protocol/telemetry/operation.js';
 import { requestReceived } from '../../protocol/telemetry/requests.js';
@@ -6,6 +6,8 @@ import { type Telemetry, telemetry } from '../../protocol/telemetry/telemetry.js
 import { FRAMEWORK_METHODS, handlerKey } from '../definition/handlers.js';
 import type { Call } from './call.js';
 import type { Caller } from './caller.js';
+
+const OTHER_WIRE_METHODS = new Set(['auth/login', 'auth/logout', STEERING]);
 
 interface Received {
   method: string;
@@ -27,6 +29,8 @@ export function traceRefusal(caller: Caller, request: Received, error: RequestEr
 
 function begin(otel: Telemetry, { agent }: Caller, { method, params, id }: Received): Operation {
   const isKnown =
-    FRAMEWORK_METHODS.includes(method) || agent.handlers.has(handlerKey(method, id === undefined));
+    FRAMEWORK_METHODS.includes(method) ||
+    OTHER_WIRE_METHODS.has(method) ||
+    agent.handlers.has(handlerKey(method, id === undefined));
   return requestReceived(otel, { side: 'agent', method, params, agent: agent.name }, isKnown);
 }

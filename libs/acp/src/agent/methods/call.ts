@@ -22,6 +22,8 @@ export interface CallOptions extends Partial<Omit<SubmitOptions, 'whenBusy'>> {
   sessionId?: string;
   /** For a load: the last position that the caller has seen. */
   after?: number;
+  /** For a load: runs when its caller is attached, before the first update of the replay. */
+  onReplay?(): void;
 }
 
 const NO_OPTIONS: CallOptions = {};

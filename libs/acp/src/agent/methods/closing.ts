@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop, within } from '../../protocol/async.js';
 import { ErrorCode } from '../../protocol/errors.js';
+import type { Session } from '../core/session.js';
 import type { Invoke } from '../definition/definition.js';
 import type { ActiveSession } from './active-sessions.js';
 import { Call } from './call.js';
@@ -11,8 +12,21 @@ import { runUnanswered } from './run-call.js';
 
 type Named = Acp.CloseSessionRequest;
 
-/** How long a delete waits for another process to learn that its turn is cancelled. */
+/** How long a close or a delete waits for a turn that it has cancelled in another process. */
 const CANCEL_MS = 2000;
+
+async function cancelEverywhere(session: Session): Promise<void> {
+  const { inbox, storage } = session;
+  const deadline = performance.now() + CANCEL_MS;
+  const endElsewhere = async (): Promise<void> => {
+    await session.cancel();
+    while (inbox.queue.running?.isCancelled && !inbox.current && performance.now() < deadline) {
+      await inbox.change.wait(storage.pollMs / 5);
+      await storage.refresh();
+    }
+  };
+  await Promise.all([within(CANCEL_MS, endElsewhere()), session.settled()]);
+}
 
 /** Cancels the session's prompts, waits for their answers, and takes the session off the caller. */
 async function closeActive(call: Call<Named>): Promise<void> {
@@ -20,10 +34,11 @@ async function closeActive(call: Call<Named>): Promise<void> {
   const active = sessions.get(call.params.sessionId);
   if (!active) return;
   const session = call.use(active.session);
-  void session.cancel();
+  const cancelled = cancelEverywhere(session);
   // Now, so that a prompt right behind the close finds no session.
   sessions.forget(active);
-  await session.settled();
+  await cancelled;
+  await within(CANCEL_MS, active.attachment.reached());
   sessions.release(active);
 }
 
@@ -81,7 +96,7 @@ export const deleteSession: Method<Named> = {
     const session = (call.session = await openNamed(call, call.params.sessionId));
     // First, so that the handler can still read the session, or refuse.
     const result = await resultOf(call, handler);
-    await Promise.all([within(CANCEL_MS, session.cancel()), session.settled()]);
+    await cancelEverywhere(session);
     await archive.delete(session);
     return result;
   },
@@ -97,6 +112,7 @@ export const deleteSession: Method<Named> = {
 
 export const cancel: Method<Acp.CancelNotification> = {
   isServed: always,
+  isLight: true,
 
   prepare(call) {
     const active = call.caller.sessions.get(call.params.sessionId);
@@ -108,4 +124,9 @@ export const cancel: Method<Acp.CancelNotification> = {
   finish: (call) => (call.passedGuards ? call.save() : undefined),
 };
 
-export const disconnect: Method = { isServed: always, run: resultOf, finish: () => undefined };
+export const disconnect: Method = {
+  isServed: always,
+  isLight: true,
+  run: resultOf,
+  finish: () => undefined,
+};

@@ -21,6 +21,7 @@ export function submitPrompt(
   caller: Caller,
   params: Acp.PromptRequest,
   options: CallOptions,
+  { isTraced = true } = {},
 ): Submission {
   const [accepted, inserted] = [deferred<boolean>(), deferred()];
   const call = new Call<Acp.PromptRequest>(caller, 'session/prompt', undefined, false);
@@ -31,7 +32,7 @@ export function submitPrompt(
     onAccepted: accepted.resolve,
     onInserted: inserted.resolve,
   };
-  const ended = runCall<Acp.PromptResponse, Acp.PromptRequest>(prompt, call);
+  const ended = runCall<Acp.PromptResponse, Acp.PromptRequest>(prompt, call, { isTraced });
   const endEarly = (error: unknown): void => {
     accepted.reject(error);
     inserted.reject(error);
@@ -51,7 +52,7 @@ export function startPrompt(
   params: Acp.PromptRequest,
   options: CallOptions,
 ): Submission {
-  const submission = submitPrompt(request.caller, params, options);
+  const submission = submitPrompt(request.caller, params, options, { isTraced: false });
   const { call } = submission;
   request.onAbort(() => {
     const isInserted = call.turn && call.session!.inbox.queue.isInserted(call.turn.id);

@@ -11,6 +11,8 @@ import type { Caller } from './caller.js';
 export interface Method<Params = unknown> {
   /** Otherwise it is -32601. */
   isServed(this: void, caller: Caller, method: string): boolean;
+  /** Its params don't count against `limits.heldBytes`: it must get through, or another call holds them. */
+  isLight?: boolean;
   /** Runs before the guards: checks the params, and finds the session. */
   prepare?(this: void, call: Call<Params>): MaybePromise<void>;
   /** Whether there is nothing for the pipeline to do. */
@@ -41,10 +43,8 @@ export async function runMethod<Params>(
 ): Promise<unknown> {
   const { caller } = call;
   try {
-    // A cancel must get through, however much its sender holds.
-    if (call.method !== 'session/cancel' && call.method !== 'disconnect') {
+    if (!method.isLight)
       call.afterAnswer(caller.host.memory.take(caller.payer, sizeOf(call.params)));
-    }
     const preparing = method.prepare?.(call);
     if (preparing) await preparing;
     const result = method.skips?.(call)

@@ -109,6 +109,7 @@ function attach(call: Call, session: Session): Attachment {
 async function replay(call: ReopenCall, attachment: Attachment, end: number): Promise<void> {
   const { after } = call.options;
   attachment.hasReconnected = after !== undefined;
+  call.options.onReplay?.();
   attachment.startAt(after ?? 0, after === undefined ? end : 0);
   await untilAborted(attachment.reached(end), call.signal);
 }
@@ -120,7 +121,10 @@ function beginOwnReplay(call: Call, session: Session, replays: boolean): void {
   attachment.startAt(0);
   attachment.isWelcomed = true;
   between.isQuiet = replays ? undefined : () => true;
-  if (replays) return between.flush();
+  if (replays) {
+    call.options.onReplay?.();
+    return between.flush();
+  }
   between.hold();
   call.afterAnswer(() => {
     between.isQuiet = undefined;

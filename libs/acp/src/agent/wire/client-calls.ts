@@ -14,7 +14,7 @@ import type { Dialect } from './dialect.js';
 /** What the calls need of their connection. */
 interface Peer extends Caller {
   readonly stream: MessageStream;
-  readonly dialect: Dialect;
+  readonly dialect: Dialect | undefined;
   readonly greeting: string[] | undefined;
 }
 
@@ -30,8 +30,12 @@ export class ClientCalls {
   private readonly terminals = new Map<string, Set<string>>();
 
   constructor(private readonly connection: Peer) {
-    const { stream, host, agent, dialect } = connection;
-    this.peer = new PeerCalls(stream, dialect.sdk.client, host.settings.requestTimeout, agent.name);
+    const { stream, host, agent } = connection;
+    const sdk = {
+      request: (method: string, params: unknown, options?: Acp.SendRequestOptions) =>
+        connection.dialect!.sdk.client.request(method as `_${string}`, params, options),
+    };
+    this.peer = new PeerCalls(stream, sdk, host.settings.requestTimeout, agent.name);
     this.gauge = new OutputGauge(connection.stream.limits);
   }
 
@@ -45,7 +49,7 @@ export class ClientCalls {
       this.terminals.get(params.sessionId!)?.delete(params.terminalId!);
     }
     const isQuestion = method === 'session/request_permission' || method === 'elicitation/create';
-    const sent = isQuestion ? this.connection.dialect.requestParams(method, params) : params;
+    const sent = isQuestion ? this.connection.dialect!.requestParams(method, params) : params;
     return this.peer.request(method, sent, options);
   }
 

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { noop } from '../../protocol/async.js';
+import { DONE, noop } from '../../protocol/async.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { MessageStream } from '../../transport/message-stream.js';
@@ -21,7 +21,8 @@ import type { Dialect } from './dialect.js';
 /** One client's connection to one agent. It lives on, closed, until its last turn ends. */
 export class Connection extends Caller {
   readonly isTrusted = false;
-  dialect!: Dialect;
+  /** There once the protocol version is known. */
+  dialect: Dialect | undefined;
   /** While `initialize` runs: the notifications that wait for its answer. */
   greeting: string[] | undefined;
   /** Resolves when the connection is closed and its `@Disconnect()` handler has run. */
@@ -49,7 +50,7 @@ export class Connection extends Caller {
       closed: () => this.stream.closed.then(noop),
       request: (method, params, options) => this.client.request(method, params, options),
       notify: (method, params, options) => this.client.notify(method, params, options),
-      forward: (notification) => this.dialect.forward(notification),
+      forward: (notification) => this.dialect?.forward(notification) ?? DONE,
     }));
   }
 
@@ -70,7 +71,7 @@ export class Connection extends Caller {
   }
 
   listen(session: ListenedSession): SessionListener {
-    return this.dialect.listen(session);
+    return this.dialect!.listen(session);
   }
 
   request<T>(method: string, params: unknown, options?: CallOptions): Promise<T> {
@@ -123,7 +124,7 @@ export class Connection extends Caller {
     this.calls
       .idle()
       .then(() => {
-        this.dialect.sdk.close();
+        this.dialect?.sdk.close();
         this.host.forget(this);
       })
       .catch(noop);

@@ -8,7 +8,6 @@ import { runMethod } from '../methods/method.js';
 import { runUnanswered } from '../methods/run-call.js';
 import type { Connection } from './connection.js';
 import type { SdkConnection } from './dialect.js';
-import { Gate } from './gate.js';
 
 interface Incoming {
   method: string;
@@ -39,8 +38,8 @@ export function routed(app: SdkApp, requests: Iterable<string>): SdkApp {
   return app;
 }
 
-export function connectSdk(app: SdkApp, connection: Connection): SdkConnection {
-  const sdk = app.connect(connection.stream.open(new Gate(connection)) as never) as SdkConnection;
+export function connectSdk(app: SdkApp, connection: Connection, stream: Acp.Stream): SdkConnection {
+  const sdk = app.connect(stream as never) as SdkConnection;
   connections.set(connectionKey(sdk.client), connection);
   return sdk;
 }
@@ -49,7 +48,7 @@ function onRequest({ client, params, requestId }: Incoming): Promise<unknown> {
   const { calls, dialect } = connections.get(connectionKey(client))!;
   const call = calls.get(requestId as Acp.JsonRpcId) as Call;
   call.params = params;
-  return traced(call, () => runMethod(dialect.methodFor(call.method)!, call));
+  return traced(call, () => runMethod(dialect!.methodFor(call.method)!, call));
 }
 
 function onNotification({ client, method, params }: Incoming): void {
@@ -57,7 +56,7 @@ function onNotification({ client, method, params }: Incoming): void {
   const { calls, stream, host, dialect } = connection;
   const call = new Call(connection, method, undefined);
   call.params = params;
-  void runUnanswered(method === 'session/cancel' ? dialect.methodFor(method)! : extension, call);
+  void runUnanswered(method === 'session/cancel' ? dialect!.methodFor(method)! : extension, call);
   // Notifications can't be refused, so a flood of them has to wait.
   if (calls.notifications >= host.settings.limits.requests) stream.hold(calls.changed());
 }

@@ -69,7 +69,7 @@ export class Gate implements StreamListener {
     }
     if (!advertised) return undefined; // The SDK refuses it.
     const served =
-      method !== 'session/cancel' && dialect.methodFor(method)?.isServed(connection, method);
+      method !== 'session/cancel' && dialect!.methodFor(method)?.isServed(connection, method);
     return served ? undefined : RequestError.methodNotFound(method);
   }
 

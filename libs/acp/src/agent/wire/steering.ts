@@ -16,6 +16,7 @@ export function steers({ agent: { handlers } }: Caller): boolean {
 /** A prompt that is answered as soon as it has its place. Guards and interceptors see it as a prompt. */
 export const steering: Method<Acp.PromptRequest> = {
   isServed: steers,
+  isLight: true,
 
   prepare: (call) => void (call.params = parsedPrompt(call.params)),
   skips: always,

@@ -231,7 +231,10 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
   broke(error: unknown): void {
     const { session } = this;
     const { current } = session.inbox;
-    if (current) session.views.fence(current);
+    if (current) {
+      current.wasCut = true;
+      session.views.fence(current);
+    }
     session.rollbacks++;
     this.showing(() => this.record.rollBack());
     if (current && !current.hasEnded) current.fail(error);

@@ -75,7 +75,7 @@ export class V1Listener implements SessionListener {
     stream.notify(ACTIVITY.turnEnd, {
       sessionId: this.session.id,
       turn,
-      ...('error' in end ? { error: end.error } : end),
+      ...('error' in end ? { error: end.error } : { stopReason: end.stopReason }),
       ...(this.wantsPositions &&
         position !== undefined && { _meta: { [RECONNECT.position]: position } }),
     });

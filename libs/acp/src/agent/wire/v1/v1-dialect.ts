@@ -7,20 +7,22 @@ import {
   STEERING,
   TURN_ORDER,
 } from '../../../protocol/extensions.js';
-import { agentApp } from '../../../protocol/sdk.js';
+import { agentApp, RequestError } from '../../../protocol/sdk.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
 import { isCustomMethod } from '../../definition/handlers.js';
 import type { Call } from '../../methods/call.js';
 import { extension } from '../../methods/extension.js';
-import { either, initialize } from '../../methods/initialize.js';
+import { initialize } from '../../methods/initialize.js';
 import type { Method } from '../../methods/method.js';
 import type { OpenRequest, OpenResult } from '../../methods/opening.js';
 import { prompt } from '../../methods/prompt.js';
+import { setConfigOption } from '../../methods/settings.js';
 import { METHODS } from '../../methods/table.js';
 import { toolCallForClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
 import type { Dialect, SdkConnection } from '../dialect.js';
 import { connectSdk, routed, type SdkApp } from '../dispatch.js';
+import { withExtensions } from '../own-extensions.js';
 import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
 import { V1Listener } from './listener.js';
@@ -33,8 +35,11 @@ export class V1Dialect implements Dialect {
   /** The prompts whose senders wait to hear that their turn has begun. */
   unstarted: Set<string> | undefined;
 
-  constructor(private readonly connection: Connection) {
-    this.sdk = connectSdk((sdkApp ??= routed(agentApp(), TABLE.keys())), connection);
+  constructor(
+    private readonly connection: Connection,
+    stream: Acp.Stream,
+  ) {
+    this.sdk = connectSdk((sdkApp ??= routed(agentApp(), TABLE.keys())), connection, stream);
   }
 
   methodFor(name: string): Method | undefined {
@@ -70,24 +75,17 @@ const v1Initialize: Method<Acp.InitializeRequest> = {
     return initialize.prepare!(call);
   },
 
-  /** Adds our own extensions, which cost a client that ignores them nothing. */
   finish(call, result) {
     const response = initialize.finish(call, result) as Acp.InitializeResponse;
     const { host, capabilities } = call.caller;
     const isStored = host.backend.archive !== undefined;
     const loads = response.agentCapabilities?.loadSession;
-    const keys = [
+    return withExtensions(call.caller, response, [
       isStored && RECONNECT.capability,
       (isStored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) && END_OF_REPLAY_KEY,
       capabilities.meta[ACTIVITY.capability] && ACTIVITY.capability,
       isStored && capabilities.meta[TURN_ORDER.capability] && TURN_ORDER.capability,
-    ].filter((key) => typeof key === 'string');
-    const _meta = Object.fromEntries(keys.map((key) => [key, {}]));
-    return {
-      ...response,
-      ...(keys.length > 0 && { agentCapabilities: either(response.agentCapabilities, { _meta }) }),
-      ...(steers(call.caller) && { _meta: { ...response._meta, steering: { supported: true } } }),
-    };
+    ]);
   },
 };
 
@@ -111,6 +109,18 @@ const v1Prompt: Method<Acp.PromptRequest> = {
     if (!isOrdered) return;
     const unstarted = ((dialect as V1Dialect).unstarted ??= new Set()).add(call.turn!.id);
     call.afterAnswer(() => unstarted.delete(call.turn!.id));
+  },
+};
+
+/** The select for the modes is offered only beside the agent's own options. */
+const v1SetConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
+  ...setConfigOption,
+
+  async prepare(call) {
+    await setConfigOption.prepare!(call);
+    if (call.method === 'session/set_config_option' || call.session!.data.settings.configOptions)
+      return;
+    throw RequestError.methodNotFound('session/set_config_option');
   },
 };
 
@@ -143,5 +153,6 @@ const TABLE = new Map<string, Method>([
   ...OPENING.map((name): [string, Method] => [name, opening(name) as Method]),
   ['initialize', v1Initialize as Method],
   ['session/prompt', v1Prompt as Method],
+  ['session/set_config_option', v1SetConfigOption as Method],
   [RECONNECT.turnResult, turnResult as Method],
 ]);

@@ -1,0 +1,55 @@
+import { randomUUID } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
+import { invalidParams } from '../../../protocol/errors.js';
+import type { RequestError } from '../../../protocol/sdk.js';
+import type { TurnEnd } from '../../core/history.js';
+import type { Call } from '../../methods/call.js';
+import { startPrompt } from '../../methods/detached-prompt.js';
+import { always, type Method } from '../../methods/method.js';
+import { parsedPrompt } from '../../methods/prompt.js';
+import { namedTurn } from '../reconnect.js';
+import { listenerOf } from './session-methods.js';
+
+type PromptRequest = Acp.PromptRequest & { idempotencyKey?: string | null };
+
+const LONGEST_KEY = 255;
+
+/** It is answered once it is in the history. Its turn runs as a call of its own, with the guards. */
+export const v2Prompt: Method<PromptRequest> = {
+  isServed: always,
+  isLight: true,
+  skips: always,
+  run: () => undefined,
+  finish: (call) => submit(call),
+};
+
+async function submit(request: Call<PromptRequest>): Promise<object> {
+  const { idempotencyKey: key, ...given } = request.params;
+  if (key != null && (key === '' || Array.from(key.slice(0, 1000)).length > LONGEST_KEY)) {
+    throw invalidParams(`idempotencyKey must have 1 to ${LONGEST_KEY} characters`);
+  }
+  if (given.prompt.length === 0) throw invalidParams('a prompt needs content');
+  // Version 2 lets any kind of block through, but handlers and the history know those of version 1.
+  const params = given.prompt.every(({ type }) => type === 'text') ? given : parsedPrompt(given);
+  const id = key ?? namedTurn(request) ?? randomUUID();
+  const { call, inserted, ended } = startPrompt(request, params, {
+    id,
+    isEchoed: true,
+    isKeyed: key != null,
+  });
+  const listener = listenerOf(call);
+  const isFirst = listener !== undefined && !listener.unechoed.has(id);
+  if (isFirst && !call.session!.inbox.queue.isInserted(id)) listener.unechoed.add(id);
+
+  const finish = async (end: TurnEnd): Promise<void> => {
+    const { turn } = call;
+    const wasInserted = await inserted.then(always, () => false);
+    if (!isFirst) return;
+    if (!wasInserted || turn!.isRepeat || turn!.prompter.isGone)
+      return void listener.unechoed.delete(id);
+    listener.promptEnded(id, params.prompt, end, turn!.wasCut);
+  };
+  void ended.then(finish, (error: RequestError) => finish({ error: error.toErrorResponse() }));
+  await inserted;
+  return { messageId: id };
+}

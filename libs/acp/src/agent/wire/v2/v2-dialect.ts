@@ -1,0 +1,140 @@
+import type * as Acp from '@agentclientprotocol/sdk';
+import type * as V2 from '@agentclientprotocol/sdk/experimental/v2';
+import { agent } from '@agentclientprotocol/sdk/experimental/v2/unstable';
+import { ACTIVITY, RECONNECT, STEERING } from '../../../protocol/extensions.js';
+import type { ListenedSession, SessionListener } from '../../core/participant.js';
+import { Settings } from '../../core/settings.js';
+import { isCustomMethod, SET_TITLE } from '../../definition/handlers.js';
+import { authenticate, logout } from '../../methods/auth.js';
+import type { Caller } from '../../methods/caller.js';
+import { cancel, closeSession, deleteSession } from '../../methods/closing.js';
+import { extension } from '../../methods/extension.js';
+import { initialize } from '../../methods/initialize.js';
+import { always, ifHandled, type Method } from '../../methods/method.js';
+import { setTitle } from '../../methods/renaming.js';
+import type { Connection } from '../connection.js';
+import type { Dialect, SdkConnection } from '../dialect.js';
+import { connectSdk, routed, type SdkApp } from '../dispatch.js';
+import { withExtensions } from '../own-extensions.js';
+import { turnResult } from '../reconnect.js';
+import { steering, steers } from '../steering.js';
+import { V2Listener } from './listener.js';
+import { v2Prompt } from './prompt.js';
+import {
+  v2ForkSession,
+  v2ListSessions,
+  v2NewSession,
+  v2ResumeSession,
+  v2SetConfigOption,
+} from './session-methods.js';
+import { fromInitializeResponse, toInitializeRequest } from './shapes.js';
+
+let sdkApp: SdkApp | undefined;
+
+/** Version 2: a prompt is answered when it is inserted, and the session's state says the rest. */
+export class V2Dialect implements Dialect {
+  readonly sdk: SdkConnection;
+  /** For the last session that a proxy forwarded to, which need not be one of this process's. */
+  private forwarding: { sessionId: string; listener: V2Listener } | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    stream: Acp.Stream,
+  ) {
+    this.sdk = connectSdk((sdkApp ??= routed(agent(), TABLE.keys())), connection, stream);
+  }
+
+  methodFor(name: string): Method | undefined {
+    if (name === STEERING && steers(this.connection)) return steering as Method;
+    return TABLE.get(name) ?? (isCustomMethod(name) ? extension : undefined);
+  }
+
+  listen(session: ListenedSession): SessionListener {
+    return new V2Listener(this.connection, session);
+  }
+
+  requestParams(method: string, params: Acp.RequestPermissionRequest): object {
+    if (method !== 'session/request_permission') return params;
+    const { toolCall, ...rest } = params;
+    const subject = {
+      type: 'tool_call',
+      toolCall: this.listenerOf(params.sessionId).tools.fieldsOf(toolCall),
+    };
+    return { ...rest, title: toolCall.title ?? 'Allow this tool call?', subject };
+  }
+
+  forward({ sessionId, update }: Acp.SessionNotification): Promise<void> {
+    this.listenerOf(sessionId).sendUpdate({ update });
+    return this.connection.ready();
+  }
+
+  private listenerOf(sessionId: string): V2Listener {
+    const { connection } = this;
+    const active = connection.sessions.get(sessionId);
+    if (active) return active.attachment.listener as V2Listener;
+    if (this.forwarding?.sessionId !== sessionId) {
+      const session = { id: sessionId, settings: Settings.NONE, runningTurn: undefined };
+      this.forwarding = { sessionId, listener: new V2Listener(connection, session) };
+    }
+    return this.forwarding.listener;
+  }
+}
+
+const v2Initialize: Method<Acp.InitializeRequest> = {
+  ...initialize,
+
+  prepare(call) {
+    (call.caller as Connection).greet(call);
+    call.params = toInitializeRequest(call.params as unknown as V2.InitializeRequest);
+    return initialize.prepare!(call);
+  },
+
+  finish(call, result) {
+    const { caller } = call;
+    const response = withExtensions(
+      caller,
+      initialize.finish(call, result) as Acp.InitializeResponse,
+      [
+        caller.host.backend.archive && RECONNECT.capability,
+        caller.capabilities.meta[ACTIVITY.capability] && ACTIVITY.capability,
+      ],
+    );
+    return fromInitializeResponse(response, {
+      name: caller.agent.name,
+      version: caller.host.version,
+    });
+  },
+};
+
+/** With any auth method, version 2 needs both signing in and out. */
+function signing<Params>(method: Method<Params>, name: string): Method<Params> {
+  return {
+    ...method,
+    isServed: (caller: Caller) =>
+      caller.advertised!.authMethods.length > 0 || ifHandled(caller, name),
+
+    prepare(call) {
+      call.method = name;
+      return method.prepare?.(call);
+    },
+  };
+}
+
+const TABLE = new Map(
+  Object.entries({
+    initialize: v2Initialize,
+    'auth/login': signing(authenticate, 'authenticate'),
+    'auth/logout': signing(logout, 'logout'),
+    'session/new': v2NewSession,
+    'session/fork': v2ForkSession,
+    'session/resume': v2ResumeSession,
+    'session/list': v2ListSessions,
+    'session/close': { ...closeSession, isServed: always },
+    'session/delete': deleteSession,
+    'session/set_config_option': v2SetConfigOption,
+    [SET_TITLE]: setTitle,
+    'session/prompt': v2Prompt,
+    'session/cancel': cancel,
+    [RECONNECT.turnResult]: turnResult,
+  }) as [string, Method][],
+);
