@@ -2,9 +2,13 @@
 import { httpUrl } from '../transport/http.js';
 import { isLoopback, isWildcard, type Trust } from '../transport/trust.js';
 
+/** An address without its scheme, which would be taken for a relative path. */
+const BARE_HOST = /^(?:[\w.-]+:\d+|[\w-]+(?:\.[\w-]+)+|localhost)(?:\/|$)/;
+
 /** Where an HTTP address on a fetched card leads. One that can't be meant is moved to the card's origin. */
 export function addressOf(address: string, cardUrl: URL, trust: Trust): URL {
-  const url = httpUrl(address, cardUrl);
+  const given = address.trim();
+  const url = httpUrl(BARE_HOST.test(given) ? `//${given}` : given, cardUrl);
   return isMistaken(url, cardUrl) && !trust.lists(url, cardUrl) ? besideCard(url, cardUrl) : url;
 }
 
