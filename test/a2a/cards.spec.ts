@@ -106,6 +106,8 @@ describe('a card that is wrong about its address', () => {
     ['https://agent.test', 'http://agent.test/public/rpc'],
     ['https://agent.test', 'http://agent.test:8080/rpc'],
     ['https://agent.test', '/public/rpc'],
+    ['https://agent.test', ' agent.test/public/rpc'],
+    ['https://agent.test', 'localhost:8000/rpc'],
     ['http://127.0.0.1:9', 'http://localhost:9/public/rpc'],
     ['http://127.0.0.1:9', 'http://0.0.0.0:8000/rpc'],
   ])('is reached at %s although it says %s', async (origin, address) => {
@@ -227,9 +229,16 @@ it.each<[string, () => unknown]>([
         .build({ lazy: true }),
   ],
   ['header', () => rest({ header: {} } as any)],
-  ['fetch', () => TRANSPORTS.GRPC({ fetch } as any)],
+  ['credential', () => TRANSPORTS.GRPC({ credential: {} } as any)],
 ])('refuses the option %s', async (key, make) => {
-  await expect(async () => make()).rejects.toThrow(`has no option "${key}". It has: `);
+  await expect(async () => make()).rejects.toThrow(`has no option "${key}". Did you mean`);
+});
+
+it('takes an option that is not its own, with a warning', () => {
+  const logger = quiet();
+  new A2aClient({ url: 'http://127.0.0.1', transports: [], logger, region: 'eu' } as any);
+
+  expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('no option "region"')]]);
 });
 
 it("warns once of a call's misspelt option", async () => {

@@ -8,22 +8,19 @@ import { build, listen, MATRIX, MODES, startAgent, until } from './support/serve
 /** A JSON-RPC agent. `answer` gives an answer's fields, or a list of a stream's events. */
 async function scripted(version, answer) {
   const methods: string[] = [];
-  const { url } = await listen(
-    createServer(async (request, response) => {
-      const { id, method } = (await json(request)) as any;
-      methods.push(method);
-      const given = answer(method);
-      const text = (fields) => JSON.stringify({ jsonrpc: '2.0', id, ...fields });
-      if (!Array.isArray(given))
-        return response.setHeader('content-type', 'application/json').end(text(given));
-      response.setHeader('content-type', 'text/event-stream');
-      response.end(
-        given
-          .map((it) => `data: ${typeof it === 'string' ? it : text({ result: it })}\n\n`)
-          .join(''),
-      );
-    }),
-  );
+  const serve = async (request, response) => {
+    const { id, method } = (await json(request)) as any;
+    methods.push(method);
+    const given = answer(method);
+    const text = (fields) => JSON.stringify({ jsonrpc: '2.0', id, ...fields });
+    if (!Array.isArray(given))
+      return response.setHeader('content-type', 'application/json').end(text(given));
+    response.setHeader('content-type', 'text/event-stream');
+    response.end(
+      given.map((it) => `data: ${typeof it === 'string' ? it : text({ result: it })}\n\n`).join(''),
+    );
+  };
+  const { url } = await listen(createServer((...exchange) => void serve(...exchange)));
   const supportedInterfaces = [{ url, protocolVersion: version }];
   const card: any = { name: 'Odd', capabilities: { streaming: true }, supportedInterfaces };
   const logger = { warn: vi.fn(), error: vi.fn() };
@@ -170,7 +167,7 @@ describe('an outage while polling', () => {
     const client = await build(agent.builder('GRPC'));
     const call = client.sendMessage('slow', MODES.polling);
     await until(call, () => true);
-    const { getTask } = agent.handler;
+    const getTask = agent.handler.getTask.bind(agent.handler);
     agent.handler.getTask = () => {
       agent.handler.getTask = getTask;
       agent.cut();

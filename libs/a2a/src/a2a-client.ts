@@ -6,7 +6,14 @@ import type {
   Task,
   TaskPushNotificationConfig,
 } from './sdk-types.js';
-import { CallSource, ConsumerRunner, noop, stderrLog, untilAborted } from '#internal';
+import {
+  CallSource,
+  ConsumerRunner,
+  noop,
+  stderrLog,
+  traceA2aRequest,
+  untilAborted,
+} from '#internal';
 import { A2aClientBuilder } from './a2a-client.builder.js';
 import { type CallOptions, Connection } from './connection/connection.js';
 import { closedError, Requests } from './connection/requests.js';
@@ -28,7 +35,6 @@ import {
 import { unknownKey } from './option-keys.js';
 import { toTaskState } from './tasks/states.js';
 import { type CallHost, TaskCall } from './tasks/task-call.js';
-import { traceRequest } from './tracing.js';
 
 /** An agent chooses part of a warning's text, so only this many are kept and logged. */
 const MOST_WARNINGS = 100;
@@ -248,7 +254,7 @@ export class A2aClient implements AsyncDisposable {
       unknownKey(method, options, CALL_OPTIONS[method === 'ListTasks' ? 'list' : 'request']),
     );
     const { signal, headers } = options;
-    return traceRequest(method, async (trace) =>
+    return traceA2aRequest(method, async (trace) =>
       send(await this.#open(options), { signal, headers, trace }),
     );
   }

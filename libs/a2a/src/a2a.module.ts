@@ -2,6 +2,8 @@ import { type DynamicModule, Inject, Module } from '@nestjs/common';
 import { type AsyncClientRegistration, type ClientRegistration, namedClients } from '#internal';
 import { A2aClient } from './a2a-client.js';
 import type { A2aClientOptions } from './options.js';
+import { A2aServerModule } from './server/a2a-server.module.js';
+import type { A2aServeAsyncOptions, A2aServeOptions } from './server/options.js';
 
 const clients = namedClients<A2aClientOptions>({
   name: 'A2aClient',
@@ -14,7 +16,10 @@ export interface A2aModuleOptions extends A2aClientOptions, ClientRegistration {
 /** The options of `A2aModule.registerAsync`. */
 export interface A2aModuleAsyncOptions extends AsyncClientRegistration<A2aClientOptions> {}
 
-/** Registers A2A clients. They connect as the app starts, and close after its other providers. */
+/**
+ * Serves the application's agents over A2A, and registers clients of other agents. Clients connect as
+ * the app starts, and close after its other providers.
+ */
 @Module({})
 export class A2aModule {
   /** Registers one client, which every module can then inject. */
@@ -25,6 +30,16 @@ export class A2aModule {
   /** Registers one client whose options come from other providers. */
   static registerAsync(options: A2aModuleAsyncOptions): DynamicModule {
     return clients.registerAsync(options);
+  }
+
+  /** Serves one of `AcpModule`'s agents on the application's port, over JSON-RPC and REST. It needs a store. */
+  static serve(options: A2aServeOptions = {}): DynamicModule {
+    return A2aServerModule.register(options);
+  }
+
+  /** `serve()` with options from other providers. */
+  static serveAsync(options: A2aServeAsyncOptions): DynamicModule {
+    return A2aServerModule.registerAsync(options);
   }
 }
 

@@ -24,3 +24,4 @@ export type {
   A2aSendOptions,
   A2aTaskQuery,
 } from './options.js';
+export type { A2aCardOptions, A2aServeAsyncOptions, A2aServeOptions } from './server/options.js';

@@ -1,3 +1,5 @@
+import { checkOptionNames, type Log, stderrLog } from '#internal';
+
 /** What is wrong with the first key that isn't `known`, such as a misspelt one. */
 export function unknownKey(
   subject: string,
@@ -8,11 +10,14 @@ export function unknownKey(
   return key && `${subject} has no option "${key}". It has: ${known.join(', ')}.`;
 }
 
+/** Throws for a misspelt option. Another unknown key may be the program's own, and is only logged. */
 export function checkKeys(
   subject: string,
   options: object | undefined,
   known: readonly string[],
+  log: Log = stderrLog,
 ): void {
+  checkOptionNames(subject, options ?? {}, Object.fromEntries(known.map((name) => [name, true])));
   const problem = unknownKey(subject, options, known);
-  if (problem) throw new TypeError(problem);
+  if (problem) log.warn(problem);
 }

@@ -180,18 +180,16 @@ export const CALL_OPTIONS = {
 };
 
 export function checkOptions(options: A2aClientOptions): void {
-  const { url, card, transports, clientConfig } = options;
+  const { url, card, transports, clientConfig, logger } = options;
   // A module's options have these two as well.
-  checkKeys('An A2A client', options, [...CLIENT_OPTIONS, 'name', 'lazy']);
-  checkKeys('clientConfig', clientConfig, [...SEND_CONFIG, 'useClientPreference']);
-  checkKeys('pushNotificationConfig', clientConfig?.pushNotificationConfig, [
-    'url',
-    'id',
-    'token',
-    'authentication',
-    'tenant',
-    'taskId',
-  ]);
+  checkKeys('An A2A client', options, [...CLIENT_OPTIONS, 'name', 'lazy'], logger);
+  checkKeys('clientConfig', clientConfig, [...SEND_CONFIG, 'useClientPreference'], logger);
+  checkKeys(
+    'pushNotificationConfig',
+    clientConfig?.pushNotificationConfig,
+    ['url', 'id', 'token', 'authentication', 'tenant', 'taskId'],
+    logger,
+  );
   if ((url === undefined) === (card === undefined)) {
     throw new TypeError("An A2A client needs either the agent's `url` or its `card`.");
   }

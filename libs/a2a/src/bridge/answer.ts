@@ -3,7 +3,7 @@ import type { Message, Part } from '@a2a-js/sdk';
 import type { ContentBlock, PromptContext } from 'nestjs-acp';
 import type { A2aEvent, A2aResult } from '../events.js';
 import { ROLE_USER, textOf, toPart } from '../message.js';
-import { blockOfPart } from './content.js';
+import { blockOfPart } from '../content.js';
 
 /** Editors join text chunks as they come, so text from different sources needs a break. */
 class Paragraphs {

@@ -14,7 +14,7 @@ import { textOf } from '../message.js';
 import type { A2aRequestOptions } from '../options.js';
 import { hasEnded, isWaiting, stateOf } from '../tasks/states.js';
 import { Answer } from './answer.js';
-import { partOfBlock } from './content.js';
+import { partOfBlock } from '../content.js';
 
 /** How long a turn that has lost its task waits for the cancel, which then goes on by itself. */
 const CANCEL_WAIT = 2000;

@@ -1,5 +1,7 @@
 import type { AgentCard, SendMessageRequest, Task } from '@a2a-js/sdk';
 import {
+  type A2aCallSpan,
+  a2aCallSpan,
   after,
   CallSource,
   type ConsumerRunner,
@@ -14,7 +16,6 @@ import { A2aStreamError } from '../errors.js';
 import type { A2aCall, A2aEvent, A2aResult } from '../events.js';
 import { hasSecret, textOf } from '../message.js';
 import type { A2aSendOptions } from '../options.js';
-import { CallTrace } from '../tracing.js';
 import { hasEnded, stateOf } from './states.js';
 import { TaskFollower } from './task-follower.js';
 
@@ -37,7 +38,7 @@ export class TaskCall {
   private readonly abandoned = new AbortController();
   private readonly timers: (NodeJS.Timeout | undefined)[] = [];
   private readonly connected = deferred<Connection>();
-  private readonly trace: CallTrace | undefined;
+  private readonly trace: A2aCallSpan | undefined;
   private connection: Connection | undefined;
   /** The search for the task of a blocking send that was cancelled. */
   private search: Promise<void> | undefined;
@@ -54,7 +55,7 @@ export class TaskCall {
     private readonly options: A2aSendOptions,
   ) {
     this.taskId = (typeof target === 'string' ? target : target.message?.taskId) || undefined;
-    this.trace = CallTrace.start(
+    this.trace = a2aCallSpan(
       typeof target === 'string' ? undefined : () => textOf(target.message?.parts, '\n'),
     );
     void handled(this.connected.promise);
@@ -205,12 +206,12 @@ export class TaskCall {
   }
 
   private resolve(result: A2aResult): void {
-    if (!this.source.isSettled) this.trace?.end({ result }, this.connection);
+    if (!this.source.isSettled) this.trace?.end({ result }, this.connection?.card.name);
     this.source.resolve(result);
   }
 
   private reject(error: unknown, isHandled: boolean): void {
-    if (!this.source.isSettled) this.trace?.end({ error }, this.connection);
+    if (!this.source.isSettled) this.trace?.end({ error }, this.connection?.card.name);
     this.source.reject(error, isHandled);
   }
 

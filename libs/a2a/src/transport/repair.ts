@@ -70,7 +70,10 @@ function enveloped(result: unknown): unknown {
 function repairLegacy(result: unknown, warn: Warn): JsonObject | undefined {
   if (!isObject(result)) return undefined;
   const kind = kindOf(result);
-  if (!kind) return void warn('The agent sent an event of an unknown kind, which is left out.');
+  if (!kind) {
+    warn('The agent sent an event of an unknown kind, which is left out.');
+    return undefined;
+  }
   if (kind === 'message') return repairMessage(result, warn);
   const repairArtifact = (artifact: JsonObject): JsonObject => ({
     ...artifact,

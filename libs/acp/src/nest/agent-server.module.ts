@@ -47,7 +47,7 @@ export class AgentServerModule
   async onApplicationBootstrap(): Promise<void> {
     await this.stdio.start();
     const { options, agents, isUsedInMemory, log } = this.server;
-    if (options.stdio || options.websocket || options.http || isUsedInMemory) return;
+    if (options.stdio || this.network.isWanted || isUsedInMemory) return;
     if (agents.names.length === 0 || isUnderTest(this.modules)) return;
     log.warn(
       `Nothing outside the application can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`.`,

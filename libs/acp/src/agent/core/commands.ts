@@ -15,7 +15,8 @@ export type Command =
   | { type: 'withdraw'; id: string; outcome: StoredOutcome }
   /** Cancels one prompt, or all of an owner's. */
   | { type: 'cancel'; owner?: string; id?: string }
-  | { type: 'answer'; id: string; answer: unknown }
+  /** If the answer counts, `note` enters the history before the turn goes on. */
+  | { type: 'answer'; id: string; answer: unknown; note?: object }
   /** Adds updates to the history, outside any turn. */
   | { type: 'send'; updates: Acp.SessionUpdate[] };
 

@@ -29,8 +29,10 @@ export function overLimit(message: string): RequestError {
   return new RequestError(429, message);
 }
 
+export class IdInUse extends ExposedError {}
+
 export function idInUse(): ExposedError {
-  return new ExposedError('the handler returned a session id that is already in use');
+  return new IdInUse('the handler returned a session id that is already in use');
 }
 
 /** The error of work that was stopped. */

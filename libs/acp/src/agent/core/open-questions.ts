@@ -34,7 +34,9 @@ export class OpenQuestions {
     const schema = clientRequestSchemas.get(method);
     if (schema) conforming(schema, params, `the ${method} request`);
     // A copy, so that what is stored is JSON and doesn't change.
-    const question = JSON.parse(JSON.stringify({ id: randomUUID(), method, params })) as Question;
+    const question = JSON.parse(
+      JSON.stringify({ id: randomUUID(), method, params, at: Date.now() }),
+    ) as Question;
     const given = new Promise<unknown>((resolve) => this.answers.set(question.id, resolve));
     const { running } = this.data.queue;
     try {

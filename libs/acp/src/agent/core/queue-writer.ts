@@ -96,10 +96,9 @@ export class QueueWriter {
   }
 
   private perform(command: Command): Verdict {
-    const { inbox, questions } = this.session;
-    const { queue } = inbox;
+    const { queue } = this.session.inbox;
     if (command.type === 'submit') return this.submit(command);
-    if (command.type === 'answer') return questions.answer(command.id, command.answer);
+    if (command.type === 'answer') return this.answer(command);
     if (command.type === 'send') return this.send(command);
     if (command.type === 'cancel') return this.cancel(command.owner, command.id);
     const ticket = queue.ticket(command.id);
@@ -137,6 +136,15 @@ export class QueueWriter {
     running.isCancelled = true;
     current?.cancel();
     return 'done';
+  }
+
+  private answer({ id, answer, note }: Extract<Command, { type: 'answer' }>): Verdict {
+    const { inbox, output, questions } = this.session;
+    if (note && inbox.queue.running?.questions?.some((question) => question.id === id)) {
+      if (!this.hasRoom(sizeOf(note))) return 'historyFull';
+      output.remember(note);
+    }
+    return questions.answer(id, answer);
   }
 
   private send({ updates }: Extract<Command, { type: 'send' }>): Verdict {
@@ -218,6 +226,6 @@ export class QueueWriter {
   }
 }
 
-function endOf(outcome: StoredOutcome): TurnEnd {
+export function endOf(outcome: StoredOutcome): TurnEnd {
   return 'error' in outcome ? outcome : outcome.result;
 }

@@ -44,6 +44,8 @@ export interface SessionStorage {
   readonly origin: string;
   /** How often a waiter has to look for another process's changes, in milliseconds. */
   readonly pollMs: number;
+  /** Tells a stored session from an earlier one with its id. Those of format 1 have none. */
+  readonly uid?: string;
   /** Where the history ends. */
   readonly position: number;
   /** There while this process may write. */

@@ -41,6 +41,8 @@ export interface Question {
   id: string;
   method: string;
   params: object;
+  /** When it was asked. */
+  at?: number;
 }
 
 export interface RunningTurn extends Pick<Ticket, 'id' | 'owner'> {

@@ -38,6 +38,8 @@ export interface InvokingCaller {
 
 /** One call, as the pipeline around a handler sees it. */
 export interface Invocation {
+  /** Whether it only asks the guards, and so has no result to intercept. */
+  readonly skipsInterceptors: boolean;
   readonly caller: InvokingCaller;
   readonly method: string;
   /** The key of the handler that takes it. */

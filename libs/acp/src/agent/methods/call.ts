@@ -44,6 +44,7 @@ export class Call<Params = unknown>
   /** Whether it ends with an error. */
   failed = false;
   passedGuards = false;
+  skipsInterceptors = false;
   /** Whether `params` are what an extension's schema gave. An interceptor may run the handler again. */
   passedSchema = false;
   private ownContext: AcpContext | undefined;

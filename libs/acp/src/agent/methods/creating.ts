@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { noop } from '../../protocol/async.js';
+import { RequestError } from '../../protocol/sdk.js';
+import { IdInUse } from '../core/failures.js';
 import { always, ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
 import { openNamed } from './named-session.js';
 import {
@@ -49,7 +51,14 @@ export const newSession: Method<OpenRequest> = {
     session.data.moveTo(workspace);
     const releaseSetup = holdWorkspace(call, workspace);
     const id = call.options.sessionId ?? result.sessionId ?? session.id;
-    await backend.create(session, id, caller.sessionOwner, call);
+    try {
+      await backend.create(session, id, caller.sessionOwner, call);
+    } catch (error) {
+      // An id that the caller chose is no fault of the handler's, and may be another user's.
+      throw error instanceof IdInUse && call.options.sessionId
+        ? RequestError.sessionNotFound(id)
+        : error;
+    }
     try {
       call.throwIfAborted();
       makeRoom(caller, id);

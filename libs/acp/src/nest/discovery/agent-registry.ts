@@ -12,6 +12,7 @@ export type AgentSource = (
 /** An application's agents, by name. */
 export class AgentRegistry {
   private readonly agents = new Map<string, { label: string; source: AgentSource }>();
+  private readonly definitions = new Map<string, AgentDefinition>();
 
   constructor(
     private readonly options: AcpModuleOptions,
@@ -30,10 +31,16 @@ export class AgentRegistry {
     return name === undefined ? undefined : this.agents.get(name)?.source;
   }
 
+  /** The agent, unless a factory makes one for each caller. */
+  definitionOf(name: string): AgentDefinition | undefined {
+    return this.definitions.get(name);
+  }
+
   async load(providers: AgentProvider[], binder: AgentBinder): Promise<void> {
     for (const provider of providers) {
       const agent = await binder.fromProvider(provider, this.problems);
       const label = provider.type.name;
+      this.definitions.set(agent.name, agent);
       this.add(agent.name, `${label} in ${provider.wrapper.host!.name}`, () => agent);
       if (this.options.sessions && !agent.options.name) {
         this.problems.push(
@@ -53,6 +60,7 @@ export class AgentRegistry {
     const fix = 'an agent from AcpAgentBuilder. End the builder with build().';
     if (given instanceof FunctionAgent) {
       const agent = binder.fromBuilt(name, given);
+      this.definitions.set(name, agent);
       return this.add(name, label, () => agent);
     }
     if (typeof given !== 'function')

@@ -22,8 +22,8 @@ export class AgentPaths {
     defaultName: string | undefined,
     private readonly config: ApplicationConfig,
   ) {
-    const prefix = join(config.getGlobalPrefix()).replace(/^\/$/, '');
-    this.prefix = new RegExp(`^${escapeRegExp(prefix).replaceAll(/:\w+/g, '[^/]+')}(?=/|$)`);
+    const prefix = prefixOf(config);
+    this.prefix = matcherOf(prefix);
     this.base = join(path);
     if (defaultName !== undefined) this.agents.set(this.base, defaultName);
     for (const name of names) this.agents.set(join(path, name), name);
@@ -67,6 +67,27 @@ export class AgentPaths {
   }
 }
 
+/** Where a path of the application's choice ends up. */
+export interface MountPoint {
+  /** As in `AgentPaths.patterns`. */
+  pattern: string;
+  /** Matches the start of a URL at or below it. */
+  matcher: RegExp;
+  /** Its one URL path, with no closing slash, unless the global prefix has parameters. */
+  fixed: string | undefined;
+}
+
+export function mountPoint(path: string, config: ApplicationConfig): MountPoint {
+  const route = join(path);
+  const prefix = isExcluded(config, route) ? '' : prefixOf(config);
+  const spelled = spell({ prefix: '', route }, '').replace(/\/$/, '');
+  return {
+    pattern: join(prefix, route.replaceAll(':', '::')),
+    matcher: matcherOf(prefix, spelled),
+    fixed: prefix.includes(':') ? undefined : prefix + spelled,
+  };
+}
+
 /**
  * Where `path` is excluded from the global prefix, excludes `path/<name>` too. Nest has to know
  * that before it mounts middleware, or the application's would miss those paths.
@@ -81,6 +102,15 @@ export function excludeNamedPaths(path: string, config: ApplicationConfig): void
     pathRegex: new RegExp(`^${escapeRegExp(join(path))}\\{?/.`),
     requestMethod: RequestMethod.ALL,
   });
+}
+
+function prefixOf(config: ApplicationConfig): string {
+  return join(config.getGlobalPrefix()).replace(/^\/$/, '');
+}
+
+function matcherOf(prefix: string, path = ''): RegExp {
+  const start = escapeRegExp(prefix).replaceAll(/:\w+/g, '[^/]+');
+  return new RegExp(`^${start}${escapeRegExp(path)}(?=/|$)`);
 }
 
 function isExcluded(config: ApplicationConfig, route: string): boolean {

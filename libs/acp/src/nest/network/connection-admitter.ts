@@ -1,11 +1,13 @@
 import type { Connection } from '../../agent/wire/connection.js';
+import { TaskAccess } from '../../agent/wire/direct/task-access.js';
+import type { Caller } from '../../agent/methods/caller.js';
 import { ownerOf } from '../../agent/methods/identity.js';
 import type { ConnectionRequest } from '../../agent/api/options.js';
 import { after, every, untilAborted } from '../../protocol/async.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import type { Admission, AgentServer } from '../agent-server.js';
-import { type Exchange, Refusal } from './exchange.js';
+import { type Exchange, Refusal, unauthorized } from './exchange.js';
 import type { Identifier } from './identifier.js';
 
 /** A place among `limits.connections`, for a caller who has been identified. */
@@ -14,7 +16,9 @@ export interface Entry {
   readonly hasUser: boolean;
   /** Serves the agent. `latest` gives the request that `identify` is run on again. */
   serve(stream: MessageStream, latest?: () => ConnectionRequest): Connection;
-  /** Gives the place back, unless it is in use. */
+  /** Serves the agent for one request, until `leave()`. `onRefusal` runs if `identify` changes its mind. */
+  accessTasks(cwd: string, onRefusal: (refusal: Refusal) => void): TaskAccess;
+  /** Gives the place back, unless a connection has it. */
   leave(): void;
 }
 
@@ -108,6 +112,7 @@ export class ConnectionAdmitter {
 
   private entryFor(admission: Admission, place: object, user: unknown): Entry {
     let isTaken = false;
+    let endRequest: (() => void) | undefined;
     return {
       id: admission.id,
       hasUser: Boolean(user),
@@ -118,10 +123,24 @@ export class ConnectionAdmitter {
         this.watch(connection, latest);
         return connection;
       },
+      accessTasks: (cwd, onRefusal) => {
+        const caller = admission.callDirectly({ isTrusted: false });
+        const access = new TaskAccess(caller, cwd);
+        const refuse = (message: string): void => onRefusal(unauthorized(message));
+        const checks = this.reidentifying(caller, () => caller.httpRequest, refuse);
+        const forget = this.server.host.atShutdown(() => access.close());
+        endRequest = () => {
+          clearInterval(checks);
+          forget();
+          access.close();
+        };
+        return access;
+      },
       leave: () => {
         if (isTaken) return;
         this.places.delete(place);
-        admission.abandon();
+        if (endRequest) endRequest();
+        else admission.abandon();
       },
     };
   }
@@ -135,8 +154,7 @@ export class ConnectionAdmitter {
       if (!connection.advertised)
         connection.refuse(`no initialize came in ${nameLimit(limits, 'initialize')}`);
     });
-    const checks =
-      this.identify && every(limits.reidentify, () => void this.reidentify(connection, latest()));
+    const checks = this.reidentifying(connection, latest, (message) => connection.refuse(message));
     void connection.stream.closed.then(({ message }) => {
       clearTimeout(greeting);
       clearInterval(checks);
@@ -146,19 +164,28 @@ export class ConnectionAdmitter {
     });
   }
 
-  private async reidentify(connection: Connection, request: ConnectionRequest): Promise<void> {
-    try {
-      const user = await this.inTime(() => this.identify!(request));
-      if (user && this.ownerOf(user, request) !== connection.owner)
-        throw new Error('Another owner');
-      // Roles may have changed. After a logout, though, the connection stays signed out.
-      if (user && connection.user) connection.setUser(user, undefined, request);
-    } catch (error) {
-      // An outage of the identity provider says nothing about this user.
-      if (error instanceof Refusal && error.status >= 500) return;
-      const limit = nameLimit(this.server.host.settings.limits, 'reidentify');
-      connection.refuse(`the credentials were no longer accepted after ${limit}`);
-    }
+  /** Runs `identify` again each time that `limits.reidentify` passes. */
+  private reidentifying(
+    caller: Caller,
+    latest: () => ConnectionRequest,
+    refuse: (message: string) => void,
+  ): NodeJS.Timeout | undefined {
+    const { identify } = this;
+    const { limits } = this.server.host.settings;
+    if (!identify) return undefined;
+    const check = async (request: ConnectionRequest): Promise<void> => {
+      try {
+        const user = await this.inTime(() => identify(request));
+        if (user && this.ownerOf(user, request) !== caller.owner) throw new Error('Another owner');
+        // Roles may have changed. After a logout, though, the connection stays signed out.
+        if (user && caller.user) caller.setUser(user, undefined, request);
+      } catch (error) {
+        // An outage of the identity provider says nothing about this user.
+        if (error instanceof Refusal && error.status >= 500) return;
+        refuse(`the credentials were no longer accepted after ${nameLimit(limits, 'reidentify')}`);
+      }
+    };
+    return every(limits.reidentify, () => void check(latest()));
   }
 }
 

@@ -5,7 +5,9 @@ import {
   STATUS_CODES,
 } from 'node:http';
 import type { Http2Stream } from 'node:http2';
+import { publicError, toRequestError } from '../../agent/core/failures.js';
 import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { Log } from '../../protocol/log.js';
 
 export const CONNECTION_ID = 'acp-connection-id';
 
@@ -28,6 +30,12 @@ export class Refusal extends Error {
     super(message);
   }
 
+  /** Its headers, but for those that HTTP/2 forbids. */
+  headersFor(response: ServerResponse): OutgoingHttpHeaders {
+    const { connection: _, upgrade: __, ...onHttp2 } = this.headers;
+    return 'stream' in response ? onHttp2 : this.headers;
+  }
+
   send(response: ServerResponse): void {
     if (response.headersSent) return void response.destroy();
     const headers = {
@@ -35,10 +43,9 @@ export class Refusal extends Error {
       'content-length': Buffer.byteLength(this.message),
     };
     const { stream } = response as { stream?: Http2Stream };
-    const { connection, upgrade: _, ...onHttp2 } = this.headers;
-    response.writeHead(this.status, { ...headers, ...(stream ? onHttp2 : this.headers) });
+    response.writeHead(this.status, { ...headers, ...this.headersFor(response) });
     response.end(this.message);
-    if (connection === 'close') stream?.close();
+    if (this.headers.connection === 'close') stream?.close();
   }
 }
 
@@ -47,7 +54,7 @@ export function unauthorized(message = 'Unauthorized'): Refusal {
 }
 
 /** The status of an `HttpException`, from whichever copy of Nest. */
-export function statusOf(error: unknown): number | undefined {
+function statusOf(error: unknown): number | undefined {
   return (error as { getStatus?(): number } | null)?.getStatus?.();
 }
 
@@ -57,4 +64,16 @@ export function outageOf(error: unknown, text?: string): Refusal | undefined {
   if (status < 500 || status > 599) return undefined;
   const headers = status === 503 ? { 'retry-after': '1' } : {};
   return new Refusal(status, text ?? STATUS_CODES[status] ?? 'Server Error', headers);
+}
+
+/** The answer to a caller who was not let in. An agent's factory may throw an `HttpException`. */
+export function refusalOf(error: unknown, log: Log): Refusal {
+  if (error instanceof Refusal) return error;
+  const status = statusOf(error);
+  const known = publicError(error);
+  if (status === 401 && known) return unauthorized(known.message);
+  if (status && known) return new Refusal(status, known.message);
+  const { message, data } = toRequestError(error, 'Accepting a connection', log);
+  const text = `${message} ${JSON.stringify(data ?? {})}`;
+  return outageOf(error, text) ?? new Refusal(500, text);
 }

@@ -10,17 +10,26 @@ export interface Body {
 }
 
 /** The message in a POST, within the same limits as on any other transport. */
-export async function readMessage({ raw, request }: Exchange, limits: DecodeLimits): Promise<Body> {
+export async function readMessage(exchange: Exchange, limits: DecodeLimits): Promise<Body> {
+  const { raw } = exchange;
   const { 'content-type': type = '', 'content-encoding': encoding = 'identity' } = raw.headers;
   if (!/^application\/json\s*(?:;|$)/i.test(type)) {
     throw new Refusal(415, 'The content type must be application/json.');
   }
   if (encoding !== 'identity') throw new Refusal(415, 'The body must not be compressed.');
-  const bytes = raw.readableEnded ? bytesOf(request.body) : await readBody(raw, limits);
+  const bytes = await readBytes(exchange, limits);
   const message = decode(bytes, limits);
   if (message === undefined) throw new Refusal(400, 'The body is empty.');
   if (message instanceof Unreadable) throw refusalOf(400, message);
   return { message, bytes: bytes.length };
+}
+
+/** A request's body. One past `limits.messageBytes` is a 413. */
+export async function readBytes(
+  { raw, request }: Pick<Exchange, 'raw' | 'request'>,
+  limits: DecodeLimits,
+): Promise<Buffer> {
+  return raw.readableEnded ? bytesOf(request.body) : readBody(raw, limits);
 }
 
 /** A body that the application's own parser has read, such as one that takes every type. */

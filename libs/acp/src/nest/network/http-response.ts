@@ -25,13 +25,7 @@ export async function sendEvents(
   const keepAlive = (): unknown =>
     !isMidEvent && response.writableLength === 0 && response.write(':\n\n');
   const timer = every(ping, keepAlive);
-  let wake = noop;
-  let isClosed = false;
-  const close = (): void => {
-    isClosed = true;
-    wake();
-    reader.cancel().catch(noop);
-  };
+  const close = (): void => void reader.cancel().catch(noop);
   try {
     if (isGone(response)) return close();
     response.writeHead(200, {
@@ -40,15 +34,12 @@ export async function sendEvents(
       'cache-control': 'no-cache, no-store, no-transform',
       'x-accel-buffering': 'no',
     });
-    response.on('drain', () => wake()).on('close', close);
+    response.on('close', close);
+    const write = pacedWriter(response, onProgress);
     response.write(':\n\n');
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
       isMidEvent = true;
-      for (let at = 0; at < next.value.length && !isClosed; at += PIECE_BYTES) {
-        if (response.write(next.value.subarray(at, at + PIECE_BYTES))) continue;
-        await new Promise<void>((resolve) => (wake = resolve));
-        onProgress();
-      }
+      await write(next.value);
       isMidEvent = false;
     }
   } catch {
@@ -57,6 +48,27 @@ export async function sendEvents(
   } finally {
     clearInterval(timer);
   }
+}
+
+/** Gives a function that writes at the reader's pace, in pieces so that a slow reader's progress shows. */
+export function pacedWriter(
+  response: ServerResponse,
+  onProgress: () => void,
+): (bytes: Uint8Array) => Promise<void> {
+  let wake = noop;
+  let isClosed = isGone(response);
+  response.on('drain', () => wake());
+  response.on('close', () => {
+    isClosed = true;
+    wake();
+  });
+  return async (bytes) => {
+    for (let at = 0; at < bytes.length && !isClosed; at += PIECE_BYTES) {
+      if (response.write(bytes.subarray(at, at + PIECE_BYTES))) continue;
+      await new Promise<void>((resolve) => (wake = resolve));
+      onProgress();
+    }
+  };
 }
 
 /** Ends an event stream, and resolves once its reader has had all of it, or has gone. */

@@ -1,7 +1,6 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Inject, Injectable, type MiddlewareConsumer } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
-import { publicError, toRequestError } from '../../agent/core/failures.js';
 import { throwProblems } from '../../agent/definition/wiring.js';
 import { AgentServer } from '../agent-server.js';
 import { ConsoleGateway } from '../console/console.gateway.js';
@@ -9,9 +8,10 @@ import { isUnderTest } from '../nest-internals.js';
 import { AgentPaths, excludeNamedPaths } from './agent-paths.js';
 import { ConnectionAdmitter } from './connection-admitter.js';
 import { decodeToken } from './encoded-token.js';
-import { type Exchange, outageOf, Refusal, statusOf, unauthorized } from './exchange.js';
+import { EndpointRouter } from './endpoint-router.js';
+import { type Exchange, Refusal, refusalOf } from './exchange.js';
 import { ExpressMount } from './express.module.js';
-import { addFastifyRoutes, type Fastify } from './fastify-routes.js';
+import { addRawRoutes, type Fastify } from './fastify-routes.js';
 import { HttpGateway } from './http.gateway.js';
 import { createIdentifier, type Identifier } from './identifier.js';
 import { originCheck } from './origins.js';
@@ -27,6 +27,7 @@ import { WebSocketGateway } from './websocket.gateway.js';
 /** Puts WebSocket and Streamable HTTP at the agents' paths, on the application's own server. */
 @Injectable()
 export class NetworkGateway {
+  private readonly router: EndpointRouter;
   private paths: AgentPaths | undefined;
   private identify: Identifier | undefined;
   private checkOrigin = originCheck();
@@ -45,14 +46,20 @@ export class NetworkGateway {
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
     @Inject(ExpressMount) mount: ExpressMount,
   ) {
-    if (this.isWanted) mount.configure = (consumer) => this.mount(consumer);
+    this.router = new EndpointRouter(modules, config);
+    mount.configure = (consumer) => this.mount(consumer);
   }
 
   private get path(): string {
     return this.server.options.path ?? '/acp';
   }
 
-  private get isWanted(): boolean {
+  /** Whether any protocol is served on the network. */
+  get isWanted(): boolean {
+    return this.servesAcp || this.router.endpoints.length > 0;
+  }
+
+  private get servesAcp(): boolean {
     return Boolean(this.server.options.websocket || this.server.options.http);
   }
 
@@ -74,34 +81,31 @@ export class NetworkGateway {
     throwProblems(problems);
     if (!httpAdapter) {
       if (options.stdio || isUnderTest(this.modules)) return;
-      return log.warn(
-        '`websocket` and `http` need an HTTP server. Start the app with NestFactory.create().',
-      );
+      const what = this.servesAcp ? '`websocket` and `http` need' : 'A2aModule.serve() needs';
+      return log.warn(`${what} an HTTP server. Start the app with NestFactory.create().`);
     }
+    const { server, router } = this;
     const { limits } = host.settings;
-    const admitter = (this.admitter = new ConnectionAdmitter(this.server, this.identify));
+    const admitter = (this.admitter = new ConnectionAdmitter(server, this.identify));
+    const checkOrigin = (this.checkOrigin = originCheck(options.allowedOrigins));
     if (options.websocket) this.websocket = await WebSocketGateway.create(admitter, limits);
     if (options.http) this.http = await HttpGateway.create(admitter, limits);
-    this.checkOrigin = originCheck(options.allowedOrigins);
-    if (options.console) this.console = new ConsoleGateway(admitter, this.checkOrigin);
+    if (options.console) this.console = new ConsoleGateway(admitter, checkOrigin);
+    if (this.servesAcp) {
+      this.paths = new AgentPaths(this.path, agents.names, agents.defaultName, this.config);
+    }
+    await router.start({ server, admitter, checkOrigin }, this.paths?.patterns.keys() ?? []);
+    throwProblems(problems);
 
-    const paths = (this.paths = new AgentPaths(
-      this.path,
-      agents.names,
-      agents.defaultName,
-      this.config,
-    ));
     const isFastify = httpAdapter.getType() === 'fastify';
-    if (isFastify)
-      addFastifyRoutes(
-        httpAdapter.getInstance<Fastify>(),
-        paths,
-        (exchange) => void this.serve(exchange),
-      );
+    if (isFastify) this.addFastifyRoutes(httpAdapter.getInstance<Fastify>());
+    else router.addExpressRoutes(httpAdapter.getInstance());
     const httpServer = httpAdapter.getHttpServer() as Server;
-    if (options.http) this.spareSockets = new SpareSockets(httpServer);
+    if (options.http || router.endpoints.length > 0)
+      this.spareSockets = new SpareSockets(httpServer);
     this.unhook = hookServer(httpServer, {
-      paths,
+      paths: this.paths,
+      isEndpoint: (url) => router.locate(url) !== undefined,
       takesWebSockets: Boolean(options.websocket),
       upgradeTimeout: limits.initialize,
       hidesBodies: !isFastify,
@@ -111,7 +115,7 @@ export class NetworkGateway {
   /** Runs once the host has closed every connection. */
   async drain(): Promise<void> {
     this.admitter?.stop();
-    await this.http?.stop();
+    await Promise.all([this.http?.stop(), this.router.drain()]);
     this.spareSockets?.sweep();
   }
 
@@ -122,8 +126,21 @@ export class NetworkGateway {
     this.unhook = undefined;
   }
 
+  private addFastifyRoutes(fastify: Fastify): void {
+    addRawRoutes(
+      fastify,
+      [...(this.paths?.patterns ?? [])].map(([url, agent]) => ({
+        url,
+        serve: (arrival) => void this.serve({ ...arrival, agent }),
+      })),
+    );
+    this.router.addFastifyRoutes(fastify);
+  }
+
   private mount(consumer: MiddlewareConsumer): void {
-    if (typeof this.path === 'string') excludeNamedPaths(this.path, this.config);
+    if (!this.isWanted) return;
+    if (this.servesAcp && typeof this.path === 'string') excludeNamedPaths(this.path, this.config);
+    this.router.configure();
     if (this.adapterHost.httpAdapter.getType() !== 'express') return;
     const handler = (
       request: IncomingMessage & { originalUrl: string },
@@ -131,8 +148,9 @@ export class NetworkGateway {
       next: () => void,
     ): void => {
       const agent = this.paths?.agentAt(request.originalUrl);
-      if (agent === undefined) next();
-      else void this.serve({ request, raw: request, response, agent });
+      const arrival = { request, raw: request, response };
+      if (agent !== undefined) void this.serve({ ...arrival, agent });
+      else if (!this.router.serve(arrival, request.originalUrl)) next();
     };
     consumer.apply(handler).forRoutes('{*path}');
   }
@@ -156,19 +174,7 @@ export class NetworkGateway {
       }
       await this.http.serve(exchange);
     } catch (error) {
-      this.refusalOf(error).send(exchange.response);
+      refusalOf(error, this.server.log).send(exchange.response);
     }
-  }
-
-  /** An agent's factory may refuse a caller with an `HttpException`. */
-  private refusalOf(error: unknown): Refusal {
-    if (error instanceof Refusal) return error;
-    const status = statusOf(error);
-    const known = publicError(error);
-    if (status === 401 && known) return unauthorized(known.message);
-    if (status && known) return new Refusal(status, known.message);
-    const { message, data } = toRequestError(error, 'Accepting a connection', this.server.log);
-    const text = `${message} ${JSON.stringify(data ?? {})}`;
-    return outageOf(error, text) ?? new Refusal(500, text);
   }
 }

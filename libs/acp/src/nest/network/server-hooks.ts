@@ -13,7 +13,10 @@ const CONTENT_TYPE = Symbol('content type');
 export type HookedRequest = IncomingMessage & { [UPGRADE_HEAD]?: Buffer; [CONTENT_TYPE]?: string };
 
 interface Hooks {
-  paths: AgentPaths;
+  /** Where ACP is served, if it is. */
+  paths: AgentPaths | undefined;
+  /** Whether a URL is an `Endpoint`'s. */
+  isEndpoint(this: void, url: string): boolean;
   takesWebSockets: boolean;
   /** Milliseconds that middleware may take over an upgrade. */
   upgradeTimeout: number;
@@ -24,22 +27,22 @@ interface Hooks {
 /** Gives the function that takes the hooks off again. */
 export function hookServer(
   server: Server,
-  { paths, takesWebSockets, upgradeTimeout, hidesBodies }: Hooks,
+  { paths, isEndpoint, takesWebSockets, upgradeTimeout, hidesBodies }: Hooks,
 ): () => void {
   const earlier = Object.getOwnPropertyDescriptor(server, 'emit');
   const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
 
   const onRequest = (request: HookedRequest): void => {
-    const url = paths.canonical(request.url!);
-    if (url === undefined) return;
-    request.url = url;
+    const url = paths?.canonical(request.url!);
+    if (url !== undefined) request.url = url;
+    else if (!isEndpoint(request.url!)) return;
     if (!hidesBodies || request.method !== 'POST') return;
     request[CONTENT_TYPE] = request.headers['content-type'];
     delete request.headers['content-type'];
   };
 
   const onUpgrade = (request: HookedRequest, socket: Socket, head: Buffer): boolean => {
-    const isOurs = paths.covers(request.url!);
+    const isOurs = paths?.covers(request.url!);
     if (isOurs && takesWebSockets && request.headers.upgrade?.toLowerCase() === 'websocket') {
       request[UPGRADE_HEAD] = head;
       takeBearerProtocol(request);
@@ -47,7 +50,8 @@ export function hookServer(
       return emit('request', request, responseOn(request, socket, upgradeTimeout));
     }
     const hasOtherListeners = server.listeners('upgrade').some((listener) => listener !== noop);
-    if (hasOtherListeners && !isOurs) return emit('upgrade', request, socket, head);
+    if (hasOtherListeners && !isOurs && !isEndpoint(request.url!))
+      return emit('upgrade', request, socket, head);
     // With no listener, Node treats an upgrade such as `h2c` as a plain request. Ours must not change that.
     socket.unshift(Buffer.concat([headersWithoutUpgrade(request), head]));
     return emit(server instanceof TlsServer ? 'secureConnection' : 'connection', socket);

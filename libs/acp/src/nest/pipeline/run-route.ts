@@ -42,7 +42,7 @@ export async function runRoute(
     return filter(route, error, context);
   }
   try {
-    if (route.interceptors.length === 0) return await core(handler);
+    if (route.interceptors.length === 0 || call.skipsInterceptors) return await core(handler);
     return await lastOf(intercept(route, 0, context, () => core(handler)));
   } catch (error) {
     if (call.aborted) throw error;

@@ -84,6 +84,10 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     return this.shared.bus.address;
   }
 
+  get uid(): string | undefined {
+    return this.record.uid;
+  }
+
   get position(): number {
     return this.lease.position;
   }

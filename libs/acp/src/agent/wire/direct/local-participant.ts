@@ -16,7 +16,10 @@ export class LocalParticipant implements Participant {
   readonly backlog = undefined;
   private sends = 0;
 
-  constructor(public onEvent: (event: SessionEvent) => void = noop) {}
+  constructor(
+    public onEvent: (event: SessionEvent) => void = noop,
+    private readonly onStatus = noop,
+  ) {}
 
   ready(): Promise<void> {
     return ++this.sends % SLICE === 0 ? setImmediate() : DONE;
@@ -30,6 +33,7 @@ export class LocalParticipant implements Participant {
         this.onEvent({ ...itemOf({ kind, text, message }), position }),
       // A copy, since the session and other participants have the same objects.
       event: (event) => this.onEvent(JSON.parse(JSON.stringify(event)) as SessionEvent),
+      statusChanged: this.onStatus,
     };
   }
 

@@ -8,17 +8,26 @@ import type { Session } from '../../core/session.js';
 import { LocalParticipant } from './local-participant.js';
 
 /** A store's wake-ups can get lost, and SQLite has none. */
-const POLL_MS = 1000;
+export const POLL_MS = 1000;
+
+/** An owner's session, held for the caller. */
+export function openSession(
+  backend: SessionBackend,
+  { agent, owner }: Scope,
+  id: string,
+): Promise<Session> {
+  const draft = backend.draft(agent, id);
+  return Promise.resolve(backend.open(draft, owner)).finally(() => draft.release());
+}
 
 /** Runs `work` with an owner's session, which is live until that has ended. */
 export async function withSession<T>(
   backend: SessionBackend,
-  { agent, owner }: Scope,
+  scope: Scope,
   id: string,
   work: (session: Session) => T | Promise<T>,
 ): Promise<T> {
-  const draft = backend.draft(agent, id);
-  const session = await Promise.resolve(backend.open(draft, owner)).finally(() => draft.release());
+  const session = await openSession(backend, scope, id);
   try {
     return await work(session);
   } finally {

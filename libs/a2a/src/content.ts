@@ -3,12 +3,12 @@ import { unescape } from 'node:querystring';
 import type { Part } from '@a2a-js/sdk';
 import type { ContentBlock } from 'nestjs-acp';
 import { invalidParams } from '#internal';
-import type { A2aPart } from '../message.js';
+import type { A2aPart } from './message.js';
 
 const NOT_BASE64 = /[^\w+/=\s-]/;
 const TEXT_TYPE = /^text\/|[/+](json|xml|yaml)\s*(;|$)/i;
 
-/** What an editor's block is to an A2A agent. */
+/** What an ACP block is in A2A. */
 export function partOfBlock(block: ContentBlock): A2aPart {
   switch (block.type) {
     case 'text':
@@ -31,7 +31,7 @@ export function partOfBlock(block: ContentBlock): A2aPart {
 }
 
 /**
- * What an A2A agent's part is to an editor. A part of a kind that is newer than the SDK arrives empty.
+ * What an A2A part is in ACP. A part of a kind that is newer than the SDK arrives empty.
  * @param owner The id of the part's artifact or message.
  */
 export function blockOfPart(part: Part, owner: string): ContentBlock | undefined {

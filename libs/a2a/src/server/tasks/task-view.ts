@@ -1,0 +1,210 @@
+import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from '@a2a-js/sdk';
+import type { ContentBlock } from 'nestjs-acp';
+import type { HistoryItem, Question, TurnEnd } from '#internal';
+import type { A2aState } from '../../events.js';
+import { type A2aPart, toPart } from '../../message.js';
+import { hasEnded, toTaskState } from '../../tasks/states.js';
+import { type TaskKey, taskIdOf } from './ids.js';
+import { messageOf, partsOf } from './parts.js';
+import { partsOfQuestion } from './questions.js';
+import type { ServerSdk } from './sdk.js';
+import { Progress, type Report, reportOfEnd } from './statuses.js';
+
+/** The artifact that has the agent's text. */
+const ANSWER = 'answer';
+/** In the history, the note of a question that a message answered. */
+const EXCHANGE = 'nestjs-acp/a2a';
+/** Clients refuse events past 4 MiB, so text goes out in pieces of whole characters. */
+const PIECES = /[^]{1,262144}/gu;
+
+interface Exchange {
+  at: number;
+  messages: unknown[];
+}
+
+/** A turn as a task. It takes the turn's history in order, and gives the events that each item means. */
+export class TaskView {
+  readonly id: string;
+  state: A2aState = 'submitted';
+  /** The question that the task waits at. */
+  question: Question | undefined;
+  /** A view that is only streamed need not hold what it has sent. */
+  keepsArtifacts = true;
+  private at = 0;
+  private statusMessage: Message | undefined;
+  private reports = 0;
+  private readonly history: Message[];
+  private readonly progress = new Progress();
+  /** The agent's text, with one entry for each of its messages. */
+  private readonly texts: { message: string | undefined; text: string }[] = [];
+  private hasText = false;
+  private readonly files: Artifact[] = [];
+  private fileCount = 0;
+  private isPrompted = false;
+
+  constructor(
+    private readonly sdk: ServerSdk,
+    readonly key: TaskKey,
+  ) {
+    this.id = taskIdOf(key);
+    this.history = [messageOf(key, 'user', key.turn, [])];
+  }
+
+  get hasEnded(): boolean {
+    return hasEnded(this.state);
+  }
+
+  /** Whether the message started this task, or answered one of its questions. */
+  hasTaken(messageId: string): boolean {
+    return this.history.some((message) => message.messageId === messageId);
+  }
+
+  /** The note that records `answer` to the open question. */
+  noteOf(answer: Message): object {
+    const { contextId } = this.key;
+    const messages = [this.statusMessage!, { ...answer, contextId }].map((message) =>
+      this.sdk.Message.toJSON(message),
+    );
+    return { [EXCHANGE]: { at: Date.now(), messages } satisfies Exchange };
+  }
+
+  /** Shows a prompt that waits, and so is not in the history yet. */
+  queue(prompt: readonly ContentBlock[], at: number): void {
+    this.history[0]!.parts = prompt.flatMap(partsOf);
+    this.at = at;
+  }
+
+  apply(item: HistoryItem): StreamResponse[] {
+    if ('end' in item) return this.end(item.end, item.at);
+    if ('note' in item) return this.applyNote(item.note);
+    const { update, at } = item;
+    if (update.sessionUpdate === 'user_message_chunk') return this.applyPrompt(update, at);
+    if (update.sessionUpdate === 'agent_message_chunk') {
+      const { content, messageId } = update;
+      if (content.type !== 'text') return this.addFile(content);
+      return this.addText(content.text, messageId ?? item.message);
+    }
+    const report = this.progress.reportOf(update);
+    return report ? [this.report(report)] : [];
+  }
+
+  /** Says what the running turn waits for, once its history has been applied. */
+  run(question: Question | undefined): StreamResponse[] {
+    if (!question) return this.state === 'working' ? [] : [this.report({ state: 'working' })];
+    if (question.id === this.question?.id) return [];
+    this.setStatus('input-required', question.at, this.say(question.id, partsOfQuestion(question)));
+    this.question = question;
+    return [this.statusEvent()];
+  }
+
+  /** Asks the open question again, behind the reason why `messageId` did not answer it. */
+  askAgain(messageId: string, problem: string): void {
+    const [text, ...data] = partsOfQuestion(this.question!);
+    const parts = [`${problem}\n\n${text as string}`, ...data];
+    this.statusMessage = this.say(`${this.question!.id}.${messageId}`, parts);
+  }
+
+  end(end: TurnEnd, at = 0): StreamResponse[] {
+    const last = this.hasText ? [this.artifactEvent(answerOf(['']), true, true)] : [];
+    return [...last, this.report(reportOfEnd(end), at)];
+  }
+
+  toTask(historyLength = Infinity): Task {
+    const answer = this.texts.length > 0 ? [answerOf(this.texts.map(({ text }) => text))] : [];
+    const history = this.history.filter(({ parts }) => parts.length > 0);
+    return {
+      id: this.id,
+      contextId: this.key.contextId,
+      status: this.status,
+      artifacts: [...answer, ...this.files],
+      history: history.slice(Math.max(0, history.length - historyLength)),
+      metadata: undefined,
+    };
+  }
+
+  private get status(): TaskStatus {
+    const timestamp = this.at ? new Date(this.at).toISOString() : undefined;
+    return { state: toTaskState(this.state), message: this.statusMessage, timestamp };
+  }
+
+  /** A prompt's blocks are items of their own. Those of a follow-up have another message id. */
+  private applyPrompt(
+    { content, messageId }: { content: ContentBlock; messageId?: string | null },
+    at: number | undefined,
+  ): StreamResponse[] {
+    const id = messageId ?? this.key.turn;
+    const isFirst = !this.isPrompted;
+    if (isFirst) this.history[0]!.parts = [];
+    else if (this.history.at(-1)!.messageId !== id)
+      this.history.push(messageOf(this.key, 'user', id, []));
+    this.isPrompted = true;
+    this.history.at(-1)!.parts.push(...partsOf(content));
+    return isFirst ? [this.report({ state: 'working' }, at)] : [];
+  }
+
+  private applyNote(note: unknown): StreamResponse[] {
+    const exchange = (note as Record<string, Exchange | undefined> | null)?.[EXCHANGE];
+    if (!exchange) return [];
+    this.history.push(...exchange.messages.map((json) => this.sdk.Message.fromJSON(json)));
+    return [this.report({ state: 'working' }, exchange.at)];
+  }
+
+  private addText(text: string, message: string | undefined): StreamResponse[] {
+    if (text && this.keepsArtifacts) {
+      const last = this.texts.at(-1);
+      if (last && last.message === message) last.text += text;
+      else this.texts.push({ message, text });
+    }
+    return (text.match(PIECES) ?? []).map((piece) => {
+      const append = this.hasText;
+      this.hasText = true;
+      return this.artifactEvent(answerOf([piece]), append, false);
+    });
+  }
+
+  private addFile(block: ContentBlock): StreamResponse[] {
+    const parts = partsOf(block);
+    if (parts.length === 0) return [];
+    const artifact = artifactOf(`file-${++this.fileCount}`, parts[0]!.filename, parts);
+    if (this.keepsArtifacts) this.files.push(artifact);
+    return [this.artifactEvent(artifact, false, true)];
+  }
+
+  private report({ state, text, metadata }: Report, at?: number): StreamResponse {
+    const message =
+      text === undefined ? undefined : this.say(`${this.id}.${++this.reports}`, [text]);
+    this.setStatus(state, at, message && { ...message, metadata });
+    return this.statusEvent();
+  }
+
+  private setStatus(state: A2aState, at = 0, message: Message | undefined): void {
+    this.state = state;
+    this.at = Math.max(this.at, at);
+    this.statusMessage = message;
+    this.question = undefined;
+  }
+
+  private say(messageId: string, parts: readonly A2aPart[]): Message {
+    return messageOf(this.key, 'agent', messageId, parts);
+  }
+
+  private statusEvent(): StreamResponse {
+    const { id: taskId, key, status } = this;
+    const value = { taskId, contextId: key.contextId, status, metadata: undefined };
+    return { payload: { $case: 'statusUpdate', value } };
+  }
+
+  private artifactEvent(artifact: Artifact, append: boolean, lastChunk: boolean): StreamResponse {
+    const ids = { taskId: this.id, contextId: this.key.contextId };
+    const value = { ...ids, artifact, append, lastChunk, metadata: undefined };
+    return { payload: { $case: 'artifactUpdate', value } };
+  }
+}
+
+function answerOf(texts: readonly string[]): Artifact {
+  return artifactOf(ANSWER, ANSWER, texts.map(toPart));
+}
+
+function artifactOf(artifactId: string, name: string, parts: Part[]): Artifact {
+  return { artifactId, name, description: '', parts, metadata: undefined, extensions: [] };
+}

@@ -1,0 +1,78 @@
+import type { TaskSession, SessionSnapshot, TurnEnd } from '#internal';
+
+/** How many turns the indexes of all contexts may have together. */
+const MOST_TURNS = 100_000;
+
+/** Where a turn is in its session's history. */
+export interface IndexedTurn {
+  /** The turn that ran it: its own, or the one that took it as a follow-up. */
+  host: string;
+  /** The position before its prompt. */
+  start: number;
+  /** When it was prompted, or once it has ended, when that was. */
+  at: number;
+  end?: TurnEnd;
+}
+
+interface SessionIndex {
+  position: number;
+  turns: Map<string, IndexedTurn>;
+  /** The last turn and its follow-ups, which end together. */
+  open: IndexedTurn[];
+}
+
+/**
+ * Where the turns of recently used sessions start, so that a poll reads one turn and not its whole
+ * session. A history only grows, so an index never goes stale.
+ */
+export class TurnIndex {
+  /** The least recently used first. */
+  private readonly sessions = new Map<string, SessionIndex>();
+  private size = 0;
+
+  /** The turns in the history up to the snapshot, and perhaps later ones. */
+  async turnsOf(
+    session: TaskSession,
+    { incarnation, position }: SessionSnapshot,
+  ): Promise<ReadonlyMap<string, IndexedTurn>> {
+    const index = this.use(incarnation);
+    for await (const item of session.read(index.position, position)) {
+      // Another request may be reading the same items.
+      if (item.position <= index.position) continue;
+      const start = index.position;
+      index.position = item.position;
+      if ('end' in item) {
+        const ending = { at: item.at, end: withoutDetails(item.end) };
+        for (const turn of index.open.splice(0))
+          if (turn.host === item.turn) Object.assign(turn, ending);
+      } else if ('update' in item && item.turn !== undefined) {
+        const id = (item.update as { messageId?: string | null }).messageId ?? item.turn;
+        if (index.turns.has(id)) continue;
+        const turn = { host: item.turn, start, at: item.at ?? 0 };
+        index.turns.set(id, turn);
+        index.open.push(turn);
+        if (this.sessions.get(incarnation) === index) this.size++;
+      }
+    }
+    return index.turns;
+  }
+
+  private use(key: string): SessionIndex {
+    const index = this.sessions.get(key) ?? { position: 0, turns: new Map(), open: [] };
+    if (!this.sessions.delete(key)) this.size++;
+    for (const [oldest, { turns }] of this.sessions) {
+      if (this.size <= MOST_TURNS) break;
+      this.sessions.delete(oldest);
+      this.size -= turns.size + 1;
+    }
+    this.sessions.set(key, index);
+    return index;
+  }
+}
+
+/** An error's data and an answer's `_meta` may be large. */
+function withoutDetails(end: TurnEnd): TurnEnd {
+  return 'error' in end
+    ? { error: { code: end.error.code, message: '' } }
+    : { stopReason: end.stopReason };
+}

@@ -1,0 +1,101 @@
+import { join } from 'node:path';
+import { sqliteStore } from 'nestjs-acp/sql';
+import { describe, expect, it } from 'vitest';
+import { built, scratchFolder, startProcess } from '../../support/process.js';
+import {
+  BINDINGS,
+  brief,
+  line,
+  lines,
+  officialClient,
+  scriptedAgent,
+  startServer,
+  stateOf,
+} from './support.js';
+
+describe.each(BINDINGS)('replicas over $binding on $platform', (served) => {
+  function cluster() {
+    const [file, agent] = [join(scratchFolder(), 'sessions.db'), scriptedAgent()];
+    return async (acp = {}) => {
+      const server = await startServer({ ...served, agent, store: sqliteStore(file), acp });
+      return { ...server, peer: await server.official() };
+    };
+  }
+
+  it('follows, queues, answers and cancels through another replica', async () => {
+    const start = cluster();
+    const [{ peer: a, release, turns }, { peer: b }] = [await start(), await start()];
+    const { id, contextId } = await a.start('slow', { messageId: 'm' });
+    await expect.poll(async () => brief(await b.get(id))).toBe('working: one ');
+    const events = b.subscribe(id);
+    await events.next();
+    const queued = await b.start('twice', { contextId });
+    expect([
+      stateOf(await a.get(queued.id)),
+      (await b.start('slow', { messageId: 'm' })).id,
+    ]).toEqual(['submitted', id]);
+    release();
+
+    expect(await lines(events)).toEqual(['answer += two', 'answer += |', 'completed']);
+    await expect.poll(async () => stateOf(await a.get(queued.id))).toBe('input_required');
+    const allow = async (peer) =>
+      line({ statusUpdate: await peer.send('allow', { taskId: queued.id, messageId: 'yes' }) });
+    expect(await Promise.all([allow(a), allow(b)])).toEqual(
+      Array(2).fill(expect.stringContaining('Second?')),
+    );
+    expect(stateOf(await a.cancel(queued.id))).toBe('canceled');
+    expect(turns.map(({ text }) => text)).toEqual(['slow', 'twice']);
+  });
+
+  it('ends its tasks and streams at a shutdown, and has them after the restart', async () => {
+    const start = cluster();
+    const first = await start({ shutdownTimeout: 10 });
+    const done = await first.peer.send('count');
+    const { contextId } = done;
+    const { id } = await first.peer.start('slow', { contextId });
+    const queued = await first.peer.start('never', { contextId });
+    const events = first.peer.subscribe(id);
+    await events.next();
+    await first.close();
+    expect((await lines(events)).at(-1)).toMatch(/^failed .*shutting down/);
+
+    const { peer } = await start();
+    expect(await peer.get(done.id)).toEqual(done);
+    expect([stateOf(await peer.get(id)), stateOf(await peer.get(queued.id))]).toEqual([
+      'failed',
+      'failed',
+    ]);
+    expect(brief(await peer.send('count', { contextId }))).toBe('completed: 2');
+    expect((await peer.list()).totalSize).toBe(4);
+  });
+
+  it("lets go of those who follow another replica's task as it shuts down", async () => {
+    const start = cluster();
+    const [a, b] = [await start(), await start()];
+    const { id } = await a.peer.start('slow');
+    const events = b.peer.subscribe(id);
+    await events.next();
+    await b.close();
+
+    await expect(lines(events)).rejects.toThrow('shutting down');
+    a.release();
+    await expect.poll(async () => brief(await a.peer.get(id))).toBe('completed: one two');
+  });
+});
+
+it('fails the task of a process that was killed, and keeps what it had said', async () => {
+  const file = join(scratchFolder(), 'sessions.db');
+  const doomed = startProcess([built('fixtures/a2a-server.js'), file]);
+  const { id, contextId } = await (
+    await officialClient(`http://${await doomed.address()}/a2a`, 'JSONRPC', 'alice')
+  ).send('hi');
+  const { official } = await startServer({ store: sqliteStore(file) });
+  const peer = await official();
+  const events = peer.subscribe(id);
+  await events.next();
+  doomed.child.kill('SIGKILL');
+
+  expect((await lines(events)).at(-1)).toMatch(/^failed .*cut off/);
+  expect(brief(await peer.get(id))).toBe('failed: Before');
+  expect(brief(await peer.send('again', { contextId }))).toBe('completed: Echo: again');
+});
