@@ -144,3 +144,56 @@ export async function start(metadata) {
   onTestFinished(() => app.close());
   return app;
 }
+
+export const chunk = (text, fields = {}) => ({
+  sessionUpdate: 'agent_message_chunk',
+  content: { type: 'text', text },
+  ...fields,
+});
+
+/**
+ * An agent without the SDK, over WebSocket, that can send what the schema forbids. A handler gets the
+ * params and a peer; what it gives or throws is the answer.
+ */
+export async function rawAgent(handlers, greeting = {}) {
+  const { server, address, cut } = await listen();
+  const received = [];
+  let sessions = 0;
+  const all = {
+    initialize: () => ({ protocolVersion: 1, ...greeting }),
+    'session/new': () => ({ sessionId: `s${++sessions}` }),
+    ...handlers,
+  };
+  new WebSocketServer({ server }).on('connection', (socket) => {
+    const waiting = new Map();
+    const send = (message) =>
+      new Promise((sent) => socket.send(JSON.stringify({ jsonrpc: '2.0', ...message }), sent));
+    socket.on('message', (data: Buffer) => {
+      const message = JSON.parse(data.toString());
+      const { id, method, params } = message;
+      if (!method) return waiting.get(id)(message.result ?? message.error);
+      received.push(message);
+      const { sessionId } = params;
+      const peer = {
+        id,
+        send,
+        update: (update) => send({ method: 'session/update', params: { sessionId, update } }),
+        request: (method, params) =>
+          new Promise((resolve) => {
+            const id = waiting.size;
+            waiting.set(id, resolve);
+            void send({ id, method, params: { sessionId, ...params } });
+          }),
+      };
+      const missing = () => Promise.reject({ code: -32601, message: 'Method not found' });
+      void (async () => (all[method] ?? missing)(params, peer))()
+        .then(
+          (result) => ({ result: result ?? {} }),
+          (error) => ({ error }),
+        )
+        .then((answer) => id !== undefined && send({ id, ...answer }));
+    });
+  });
+  const calls = (name) => received.filter(({ method }) => method === name).map((it) => it.params);
+  return { transport: { url: `ws://${address}` }, calls, cut };
+}

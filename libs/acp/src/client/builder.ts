@@ -95,6 +95,14 @@ export class ClientBuilder<Client extends Connectable> {
     return this.#set('auth', auth);
   }
 
+  /**
+   * The versions of the protocol to offer. Default: `[1]`.
+   * @experimental Version 2 is in preview.
+   */
+  protocolVersions(versions: Option<'protocolVersions'>): this {
+    return this.#set('protocolVersions', versions);
+  }
+
   /** Laid over the capabilities that follow from the handlers. */
   clientCapabilities(capabilities: Option<'clientCapabilities'>): this {
     return this.#set('clientCapabilities', capabilities);

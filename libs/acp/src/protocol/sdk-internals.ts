@@ -1,6 +1,7 @@
 // Everything that reaches past the SDK's public API. The SDK is pinned to one version, and
 // sdk-internals.spec.ts fails if these change.
 import type * as Acp from '@agentclientprotocol/sdk';
+import { noop } from './async.js';
 import { agentApp, clientApp } from './sdk.js';
 
 export interface Issue {
@@ -17,21 +18,24 @@ export interface Schema<T> {
   ): { success: true; data: T } | { success: false; error: { issues: Issue[] } };
 }
 
-/** A client whose `onRequest` and `onNotification` give the method's validator. */
-const probe = clientApp();
-Object.assign(probe, {
-  request: (spec: { params: unknown }) => spec.params,
-  notification: (spec: { params: unknown }) => spec.params,
-});
-const unused = (): never => undefined as never;
-
-/** The SDK's own validator for `session/update`, which it doesn't export. */
-export const sessionNotificationSchema = probe.onNotification(
-  'session/update',
-  unused,
-) as unknown as Schema<Acp.SessionNotification>;
-
 type Parse = (value: unknown) => unknown;
+type Validators = Record<'request' | 'notification', (method: string) => Schema<unknown>>;
+
+/** Finds the validators of the methods that a new SDK app serves. The SDK doesn't export them. */
+export function validatorsOf(app: object): Validators {
+  const paramsOf = (spec: { params: unknown }): unknown => spec.params;
+  const probe = Object.assign(app, {
+    request: paramsOf,
+    notification: paramsOf,
+  }) as unknown as Record<
+    'onRequest' | 'onNotification',
+    (method: string, handler: () => void) => unknown
+  >;
+  return {
+    request: (method) => schemaOf(probe.onRequest(method, noop) as Parse),
+    notification: (method) => probe.onNotification(method, noop) as Schema<unknown>,
+  };
+}
 
 function schemaOf(parse: Parse): Schema<unknown> {
   return {
@@ -45,40 +49,38 @@ function schemaOf(parse: Parse): Schema<unknown> {
   };
 }
 
+const validators = validatorsOf(clientApp());
+
+/** The SDK's own validator for `session/update`. */
+export const sessionNotificationSchema = validators.notification(
+  'session/update',
+) as Schema<Acp.SessionNotification>;
+
 /** Its validators for the requests about files, terminals and permissions. */
 export const clientRequestSchemas = new Map<string, Schema<unknown>>(
-  (
-    [
-      'fs/read_text_file',
-      'fs/write_text_file',
-      'terminal/create',
-      'terminal/output',
-      'terminal/wait_for_exit',
-      'terminal/kill',
-      'terminal/release',
-      'session/request_permission',
-    ] as const
-  ).map((method) => [method, schemaOf(probe.onRequest(method, unused) as unknown as Parse)]),
+  [
+    'fs/read_text_file',
+    'fs/write_text_file',
+    'terminal/create',
+    'terminal/output',
+    'terminal/wait_for_exit',
+    'terminal/kill',
+    'terminal/release',
+    'session/request_permission',
+  ].map((method) => [method, validators.request(method)]),
 );
 
 /** Its validators for an elicitation and its end. */
 export const elicitationSchemas = {
-  create: schemaOf(
-    probe.onRequest('elicitation/create', unused) as unknown as Parse,
-  ) as Schema<Acp.CreateElicitationRequest>,
-  complete: probe.onNotification(
+  create: validators.request('elicitation/create') as Schema<Acp.CreateElicitationRequest>,
+  complete: validators.notification(
     'elicitation/complete',
-    unused,
-  ) as unknown as Schema<Acp.CompleteElicitationNotification>,
+  ) as Schema<Acp.CompleteElicitationNotification>,
 };
 
 /** The SDK's validator for a prompt, which a steering request also has to fit. */
 export function promptRequestSchema(): Schema<Acp.PromptRequest> {
-  const agent = agentApp();
-  Object.assign(agent, { request: (spec: { params: unknown }) => spec.params });
-  return schemaOf(
-    agent.onRequest('session/prompt', unused) as unknown as Parse,
-  ) as Schema<Acp.PromptRequest>;
+  return validatorsOf(agentApp()).request('session/prompt') as Schema<Acp.PromptRequest>;
 }
 
 /** An object that is the same for every call on one connection, so that one app serves them all. */

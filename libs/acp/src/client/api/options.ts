@@ -89,6 +89,12 @@ export interface AcpClientOptions {
   streamingErrorHandler?: StreamingErrorHandler;
   /** How to sign in when the agent answers -32000. The refused call is then made again. */
   auth?: AcpAuth | ((methods: readonly Acp.AuthMethod[]) => MaybePromise<AcpAuth>);
+  /**
+   * The versions of the protocol to offer. The newest one that the agent has is used, and
+   * `client.agent.protocolVersion` says which. Default: `[1]`.
+   * @experimental Version 2 is in preview.
+   */
+  protocolVersions?: readonly (1 | 2)[];
   /** Laid over the capabilities that follow from the handlers. */
   clientCapabilities?: Acp.ClientCapabilities;
   /** The name and version that the agent is told. Default: this package's. */

@@ -39,6 +39,7 @@ const CLIENT_OPTIONS: OptionNames<AcpClientOptions & { name: never; lazy: never 
   consumers: true,
   streamingErrorHandler: true,
   auth: true,
+  protocolVersions: true,
   clientCapabilities: true,
   clientInfo: true,
   requestTimeout: true,
@@ -89,6 +90,7 @@ export function toSettings(options: AcpClientOptions): ClientSettings {
   const logger = options.logger ?? stderrLog;
   checkNames(options, logger);
   checkHandlers(options);
+  checkVersions(options.protocolVersions ?? [1]);
   const limit = (key: keyof ClientLimits): number =>
     amount(`limits.${key}`, options.limits?.[key] ?? DEFAULT_LIMITS[key], 1);
   return {
@@ -136,6 +138,12 @@ function checkNames(options: AcpClientOptions, logger: Log): void {
     ),
   ];
   if (unknown.length > 0) logger.warn(`Unknown client options are ignored: ${unknown.join(', ')}.`);
+}
+
+function checkVersions(versions: unknown): void {
+  const list: unknown[] = Array.isArray(versions) ? versions : [];
+  if (list.length > 0 && list.every((version) => version === 1 || version === 2)) return;
+  throw new TypeError('The client option protocolVersions must be [1], [2] or [1, 2].');
 }
 
 function amount(name: string, value: number, least: number): number {

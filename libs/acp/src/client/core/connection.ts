@@ -107,6 +107,9 @@ export interface AgentConnection {
   close(error: AcpConnectionError): Promise<void>;
 }
 
+/** Begins the id of the tool call that stands in where a permission request is about none. */
+export const NO_TOOL_CALL = 'permission-request-';
+
 /** The requests about the client's files and terminals, by the name of the core's handler. */
 export interface ResourceRequests {
   readTextFile: Acp.ReadTextFileRequest;

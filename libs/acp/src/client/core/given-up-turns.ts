@@ -14,8 +14,7 @@ const PING_MS = 3000;
  * agent may be frozen, or still at work, and nothing in an update says which turn it is from.
  */
 export class GivenUpTurns {
-  /** Set until it is known whether the agent is frozen. It never rejects. */
-  checking: Promise<void> | undefined;
+  private checking: Promise<void> | undefined;
   private readonly connections = new Map<SessionState, AgentConnection>();
 
   constructor(
@@ -30,7 +29,15 @@ export class GivenUpTurns {
 
   add(session: SessionState, connection: AgentConnection): void {
     this.connections.set(session, connection);
+    void this.check();
+  }
+
+  /** While there is such a turn: finds out whether the agent is frozen, and if so disconnects it. */
+  check(): Promise<void> | undefined {
+    const { connection } = this;
+    if (!connection) return undefined;
     this.checking ??= this.dropIfFrozen(connection).finally(() => (this.checking = undefined));
+    return this.checking;
   }
 
   /** The agent has ended the turn after all, or its connection has ended. */
@@ -43,8 +50,7 @@ export class GivenUpTurns {
    * nothing, so that the prompt gets a new one, and else throws if the session can't be prompted.
    */
   clearFor(session: SessionState): void {
-    if (this.connections.size === 0) return;
-    const connection = [...this.connections.values()].find(({ isOpen }) => isOpen);
+    const { connection } = this;
     if (!connection) return;
     const isOwn = this.has(session);
     const isShared = this.sessions
@@ -59,7 +65,12 @@ export class GivenUpTurns {
         `The agent has not ended the cancelled turn of the session ${session.id}, and restarting ` +
           'it would harm other sessions. Prompt again later, or start a new session.',
       );
-    }
+    } else void this.check();
+  }
+
+  /** A client has one open connection at most. */
+  private get connection(): AgentConnection | undefined {
+    return [...this.connections.values()].find(({ isOpen }) => isOpen);
   }
 
   private async dropIfFrozen(connection: AgentConnection): Promise<void> {
@@ -72,9 +83,7 @@ export class GivenUpTurns {
       if (await within(PING_MS, pong)) return;
     } while (this.backpressure.isHolding);
     // Some agents never answer a method that they don't know.
-    if (activity() !== before || ![...this.connections.values()].includes(connection)) {
-      return waiting.abort();
-    }
+    if (activity() !== before || this.connection !== connection) return waiting.abort();
     const cause = `The agent ignored a cancel and then answered nothing for ${PING_MS} ms`;
     void connection.close(new AgentStuck(`${cause}, so it was disconnected.`));
   }

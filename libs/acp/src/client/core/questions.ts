@@ -7,6 +7,7 @@ import {
   rejectAll,
   toPermissionResponse,
 } from '../api/permissions.js';
+import { NO_TOOL_CALL } from './connection.js';
 import type { ClientParts } from './parts.js';
 import type { SessionState, SessionTurn } from './session-state.js';
 
@@ -18,8 +19,9 @@ export async function askPermission(
 ): Promise<Acp.RequestPermissionResponse> {
   const session = parts.sessions.serving(request.sessionId);
   if (!session) return abstaining(cancelledPermission());
-  const turn = request.sessionId === session.id ? ownTurn(session) : undefined;
-  const toolCall = turn?.addToolCall(request.toolCall);
+  const isRecorded =
+    request.sessionId === session.id && !request.toolCall.toolCallId.startsWith(NO_TOOL_CALL);
+  const toolCall = isRecorded ? ownTurn(session)?.addToolCall(request.toolCall) : undefined;
   return askPermissionIn(parts, session, request, withdrawn, toolCall);
 }
 

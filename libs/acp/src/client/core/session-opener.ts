@@ -115,7 +115,7 @@ export function toAbsolute(path: string): string {
 
 /** An agent that may be frozen gets no new session until that is known. */
 async function connect(parts: ClientParts, { signal }: CallOptions): Promise<AgentConnection> {
-  const { checking } = parts.givenUp;
+  const checking = parts.givenUp.check();
   if (checking) await untilAborted(checking, signal);
   return parts.supervisor.connect(signal);
 }

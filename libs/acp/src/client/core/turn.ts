@@ -237,11 +237,11 @@ export class Turn implements SessionTurn {
     // The answer is behind all that the agent has sent, however slow the consumers are.
     void parts.backpressure.track(this.over);
     this.graceTimer = after(parts.settings.cancelGrace, () => {
-      if (this.isRunning && connection.isOpen) {
-        parts.givenUp.add(session, connection);
-        void parts.terminals.release(({ turn }) => turn === this);
-      }
+      const isUnanswered = this.isRunning && connection.isOpen;
       this.abandon();
+      if (!isUnanswered) return;
+      parts.givenUp.add(session, connection);
+      void parts.terminals.release(({ turn }) => turn === this);
     });
   }
 

@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { messageOf } from '../../protocol/errors.js';
-import { PROTOCOL_VERSION } from '../../protocol/sdk.js';
+import { ErrorCode, messageOf } from '../../protocol/errors.js';
+import { PROTOCOL_VERSION, RequestError } from '../../protocol/sdk.js';
 import { countConnection } from '../../protocol/telemetry/connections.js';
 import { AcpConnectionError } from '../api/errors.js';
 import type { AcpClientOptions } from '../api/options.js';
@@ -32,16 +32,41 @@ export function connector(host: ConnectionHost): Connector {
 
 async function initialize(peer: RpcPeer, signal: AbortSignal): Promise<AgentConnection> {
   const { settings } = peer.host;
+  const { protocolVersions: versions = [1] } = settings;
   const request = {
     protocolVersion: PROTOCOL_VERSION,
     clientCapabilities: clientCapabilities(settings),
     clientInfo: settings.clientInfo ?? CLIENT_INFO,
   };
-  const v1 = new V1Connection(peer, request.clientCapabilities);
-  const answer = await peer.call<Acp.InitializeResponse>('initialize', request, { signal });
-  if (answer.protocolVersion !== PROTOCOL_VERSION) {
+  const { clientCapabilities: capabilities, clientInfo } = request;
+  const v1 = new V1Connection(peer, capabilities);
+  const send = (params: object): Promise<Acp.InitializeResponse> =>
+    peer.call('initialize', params, { signal });
+  const speaksV1 = versions.includes(1);
+  let answer: Acp.InitializeResponse | undefined;
+
+  if (versions.includes(2)) {
+    const v2 = await import('./v2/connection.js');
+    const fields = v2.initializeFields(capabilities, clientInfo, V1_EXTENSIONS);
+    try {
+      // An agent that answers with version 1 reads that version's fields of the same request.
+      answer = await send({ ...(speaksV1 && request), ...fields, protocolVersion: 2 });
+    } catch (error) {
+      const isRefusal = error instanceof RequestError && error.code !== ErrorCode.cancelled;
+      if (!speaksV1 || !isRefusal) throw error;
+    }
+    if (answer?.protocolVersion === 2) {
+      if ('info' in answer) return new v2.V2Connection(peer, capabilities, answer);
+      peer.tolerate('echoed protocol version 2, but its answer is one of version 1.');
+      answer.protocolVersion = PROTOCOL_VERSION;
+    }
+  }
+  answer ??= await send(request);
+  if (!speaksV1 || answer.protocolVersion !== PROTOCOL_VERSION) {
     const version = JSON.stringify(answer.protocolVersion);
-    throw new Error(`the agent speaks protocol version ${version}, and not ${PROTOCOL_VERSION}`);
+    throw new Error(
+      `the agent speaks protocol version ${version}, and not ${versions.join(' or ')}`,
+    );
   }
   v1.agent = answer;
   return v1;

@@ -7,7 +7,10 @@ type Fields = Record<string, unknown>;
 export function parseUpdate(params: unknown): AcpNotification {
   if (isPlainChunk(params)) return params as AcpNotification;
   const parsed = sessionNotificationSchema.safeParse(params);
-  if (parsed.success) return parsed.data;
+  return parsed.success ? parsed.data : unknownUpdate(params);
+}
+
+export function unknownUpdate(params: unknown): AcpNotification {
   const { sessionId, update, _meta } = isObject(params) ? params : ({} as Fields);
   return {
     sessionId: typeof sessionId === 'string' ? sessionId : '',
@@ -17,7 +20,7 @@ export function parseUpdate(params: unknown): AcpNotification {
 }
 
 /** Nearly every update is a chunk of text. Checking those here costs a tenth of the schema. */
-function isPlainChunk(params: unknown): boolean {
+export function isPlainChunk(params: unknown): boolean {
   if (!hasValidMeta(params) || typeof params.sessionId !== 'string') return false;
   const { update } = params;
   if (!hasValidMeta(update)) return false;

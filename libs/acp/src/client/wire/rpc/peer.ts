@@ -2,6 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { setMaxListeners } from 'node:events';
 import { deferred, noop, untilAborted } from '../../../protocol/async.js';
 import { messageOf } from '../../../protocol/errors.js';
+import { withMaskedCause } from '../../../protocol/masked-causes.js';
 import { clientApp, RequestError } from '../../../protocol/sdk.js';
 import { decode, Unreadable } from '../../../transport/decode.js';
 import type { CloseReason } from '../../../transport/link.js';
@@ -77,6 +78,7 @@ export class RpcPeer implements StreamListener {
 
   request<T>(method: string, params: unknown, options?: RequestOptions<T>): Promise<T> {
     const answer = this.calls.request<T>(method, params, options);
+    answer.catch(withMaskedCause);
     if (options?.behind === undefined) {
       this.plainCalls.add(answer);
       const forget = (): boolean => this.plainCalls.delete(answer);
