@@ -1,4 +1,5 @@
-import { UseGuards, UseInterceptors } from '@nestjs/common';
+import { Injectable, UseGuards, UseInterceptors } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { AcpAgent, AcpAgentBuilder, AcpModule, Prompt } from 'nestjs-acp';
 import { createTestClient } from 'nestjs-acp/testing';
@@ -160,4 +161,38 @@ it.each(['module', 'application'])(
 
 it('says what a module without AcpModule lacks', async () => {
   await expect(createTestClient(await compile({}))).rejects.toThrow('AcpModule.forRoot()');
+});
+
+it('skips the guards that it is told to, for its own connection alone', async () => {
+  @Injectable()
+  class TokenGuard {
+    canActivate = () => false;
+  }
+  const admins = { canActivate: (context) => context.switchToHttp().getRequest().user.isAdmin };
+  const app = await compile({
+    imports: [AcpModule.forRoot({ agents: { only: agentOf(() => 'in') } })],
+    providers: [
+      { provide: APP_GUARD, useClass: TokenGuard },
+      { provide: APP_GUARD, useValue: admins },
+    ],
+  });
+  const attempt = (skipGuards, isAdmin) =>
+    createTestClient(app, { skipGuards, user: { id: 'ada', isAdmin } }).then(
+      async (client) => (await client.prompt('go')).text,
+      (error) => error.code,
+    );
+  expect([
+    await attempt([TokenGuard], true),
+    await attempt([TokenGuard], false),
+    await attempt(true, false),
+    await attempt(undefined, true),
+  ]).toEqual(['"in"', 403, '"in"', 403]);
+});
+
+it('shows the cause of a masked error', async () => {
+  const cause = new Error('the database is down');
+  const { client } = await clientOf(() => Promise.reject(cause));
+  const error = await client.prompt('go').catch((failure) => failure);
+  expect([error.message, error.cause]).toEqual(['Internal error', cause]);
+  expect(JSON.stringify(error.toErrorResponse())).not.toContain('database');
 });

@@ -102,6 +102,7 @@ export {
   getAcpClientToken,
   InjectAcpClient,
 } from './nest/clients/acp-clients.js';
+export type { AsyncClientRegistration, ClientRegistration } from './nest/clients/named-clients.js';
 export { AcpClientFactory } from './nest/clients/client.factory.js';
 
 // Health

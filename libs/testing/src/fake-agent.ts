@@ -7,6 +7,7 @@ import {
   type AcpClientOptions,
   type PromptChunk,
   type PromptContext,
+  type PromptOptions,
   type PromptResult,
   RequestError,
 } from 'nestjs-acp';
@@ -19,6 +20,7 @@ import {
   connected,
   ErrorCode,
   type FunctionAgent,
+  keepMaskedCauses,
   type MaybePromise,
   memoryStreams,
   type MessageStream,
@@ -45,6 +47,11 @@ export interface FakePrompt {
   cwd: string;
 }
 
+type BuilderOptions = NonNullable<ConstructorParameters<typeof AcpAgentBuilder>[0]>;
+
+/** What a fake agent says about itself, as for `@AcpAgent()`, and how it takes a second prompt. */
+export interface FakeAgentOptions extends BuilderOptions, Pick<PromptOptions, 'whenBusy'> {}
+
 /** What `overrideProvider(…).useFactory()` takes. */
 export interface FakeProvider {
   factory: (...args: never[]) => unknown;
@@ -62,11 +69,12 @@ export class FakeAgent {
   readonly #host = new AgentHost(servingSettings({}), new Logger(FakeAgent.name));
   #fallback: FakeReply | undefined;
 
-  /** @param options What it says about itself, as for `@AcpAgent()`. */
-  constructor(options: ConstructorParameters<typeof AcpAgentBuilder>[0] = {}) {
+  /** A reply that is a function takes follow-ups with `turn.takeFollowUps()`. */
+  constructor({ whenBusy, ...options }: FakeAgentOptions = {}) {
+    keepMaskedCauses();
     const anyContent = { image: true, audio: true, embeddedContext: true };
     this.builder = new AcpAgentBuilder({ name: 'fake-agent', version: '0.0.0', ...options });
-    this.builder.onPrompt((_request, turn) => this.#answer(turn), anyContent);
+    this.builder.onPrompt((_request, turn) => this.#answer(turn), { ...anyContent, whenBusy });
   }
 
   /** Adds a reply for each of the next prompts. */

@@ -1,15 +1,25 @@
-import { type INestApplicationContext, Logger } from '@nestjs/common';
+import { type CanActivate, type INestApplicationContext, Logger, type Type } from '@nestjs/common';
 import {
   type Acp,
   AcpClient,
   type AcpClientOptions,
   type AcpPromptOptions,
   type AcpSession,
+  type AcpSteerOptions,
+  type AcpTools,
   type AcpTurn,
   type AcpUpdate,
   rejectAll,
 } from 'nestjs-acp';
-import { ClientCore, ClientLifecycle, connected, type Content, ownAgents } from '#internal';
+import {
+  abstaining,
+  ClientCore,
+  ClientLifecycle,
+  connected,
+  type Content,
+  keepMaskedCauses,
+  ownAgents,
+} from '#internal';
 import { ScratchFiles } from './scratch-files.js';
 import { type ScriptedCommand, scriptedTerminals } from './scripted-terminals.js';
 
@@ -21,6 +31,11 @@ export interface TestClientOptions extends Omit<AcpClientOptions, 'transports' |
   user?: unknown;
   /** The headers of the connection's request, for guards to read. */
   headers?: Record<string, string>;
+  /**
+   * Guards that don't run for this client, such as a global one that wants a real token: their
+   * classes, or `true` for all. The others see `user`.
+   */
+  skipGuards?: boolean | readonly Type<CanActivate>[];
   /** The working directory, which needn't exist. Default: `/workspace`. */
   cwd?: string;
   /** The scratch file system at the start: texts by their path. `false` advertises no files. */
@@ -29,9 +44,11 @@ export interface TestClientOptions extends Omit<AcpClientOptions, 'transports' |
   commands?: Readonly<Record<string, ScriptedCommand>>;
   /**
    * The answers to the first permission requests: `true`, `false` or an option's id. Later requests
-   * go to `onPermission`, or are rejected.
+   * go to `onPermission`, or else are left to other clients or rejected.
    */
   permissions?: readonly (boolean | string)[];
+  /** Functions that are lent to the agent in the session. */
+  tools?: AcpTools;
   /** `false` opens no session, for a test of what comes before one. Default: `true`. */
   session?: boolean;
 }
@@ -50,6 +67,8 @@ export interface AcpTestClient extends AcpClient {
   readonly commands: string[];
   /** Starts a turn in `session`. */
   prompt(content: Content, options?: AcpPromptOptions): AcpTurn;
+  /** Offers the running turn of `session` a follow-up. */
+  steer(content: Content, options?: AcpSteerOptions): Promise<'injected' | 'queued'>;
 }
 
 /**
@@ -60,10 +79,12 @@ export async function createTestClient(
   app: INestApplicationContext,
   options: TestClientOptions = {},
 ): Promise<AcpTestClient> {
-  const { agent, user, headers, cwd = '/workspace', files = {}, commands, ...rest } = options;
+  const { agent, user, headers, skipGuards, cwd = '/workspace', files = {}, ...others } = options;
+  const { commands, permissions = [], tools, session: opens, ...rest } = others;
+  keepMaskedCauses();
   const lifecycle = await started(app);
   const scratch = new ScratchFiles(cwd, files || {});
-  const answers = [...(options.permissions ?? [])];
+  const answers = [...permissions];
   const seen: Pick<AcpTestClient, 'files' | 'updates' | 'permissionRequests' | 'commands'> = {
     files: scratch.contents,
     updates: [],
@@ -79,20 +100,24 @@ export async function createTestClient(
     consumers: [({ update }) => seen.updates.push(update), ...(options.consumers ?? [])],
     onPermission: (request, context) => {
       seen.permissionRequests.push(request);
-      return answers.shift() ?? (options.onPermission ?? rejectAll)(request, context);
+      if (answers.length > 0) return answers.shift()!;
+      return options.onPermission
+        ? options.onPermission(request, context)
+        : abstaining(rejectAll(request));
     },
   };
-  const client = new AcpClient(new ClientCore(all, ownAgents(app)));
+  const client = new AcpClient(new ClientCore(all, ownAgents(app, skipGuards)));
   lifecycle.add(client, 'AcpTestClient', 'lazy');
   await connected(client);
-  const opened = options.session === false ? undefined : await client.newSession({ cwd });
+  const opened = opens === false ? undefined : await client.newSession({ cwd, tools });
   const session = (): AcpSession => {
     if (opened) return opened;
     throw new Error('This test client was made with `session: false`. Call newSession().');
   };
   const prompt: AcpTestClient['prompt'] = (content, each) => session().prompt(content, each);
+  const steer: AcpTestClient['steer'] = (content, each) => session().steer(content, each);
   Object.defineProperty(client, 'session', { get: session });
-  return Object.assign(client, seen, { prompt }) as AcpTestClient;
+  return Object.assign(client, seen, { prompt, steer }) as AcpTestClient;
 }
 
 async function started(app: INestApplicationContext): Promise<ClientLifecycle> {

@@ -1,8 +1,14 @@
 // The client's part of the main entry.
+export type { MaybePromise } from '../protocol/async.js';
+export type { Content } from '../protocol/content.js';
+export type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
+export type { Log } from '../protocol/log.js';
 export type { AcpTool, AcpToolContext, AcpTools } from '../protocol/mcp.js';
+export { withStandardKinds } from '../protocol/permission-kinds.js';
+export type { CallOptions } from '../transport/peer-calls.js';
 export type { CallHandle } from './api/call-handle.js';
 export type { StreamingErrorHandler } from './api/consumers.js';
-export { AcpConnectionError } from './api/errors.js';
+export { AcpConnectionError, type ProcessDetails } from './api/errors.js';
 export type * from './api/handlers.js';
 export type * from './api/options.js';
 export { allowAll, allowKinds, rejectAll } from './api/permissions.js';

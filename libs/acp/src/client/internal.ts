@@ -1,4 +1,5 @@
 // What the other libs use of the client.
+export { keepMaskedCauses } from '../protocol/masked-causes.js';
 export * from './api/call-handle.js';
 export * from './api/consumers.js';
 export { connected } from './builder.js';

@@ -18,6 +18,7 @@ import { AgentBinder } from './discovery/agent-binder.js';
 import { AgentRegistry } from './discovery/agent-registry.js';
 import { findAgents } from './discovery/agent.explorer.js';
 import { GlobalEnhancers } from './pipeline/enhancer-loader.js';
+import { skipGuardsOn, type SkippedGuards } from './pipeline/skipped-guards.js';
 
 /** A caller whose agent is ready. */
 export interface Admission {
@@ -107,19 +108,19 @@ export class AgentServer {
     agent,
     user,
     headers,
+    skipGuards = false,
   }: {
     agent?: string;
     user?: unknown;
     headers?: IncomingHttpHeaders;
+    skipGuards?: SkippedGuards;
   } = {}): Promise<MessageStream> {
     this.isUsedInMemory = true;
     await this.start();
     if (this.host.isClosing) throw new Error("The application's agents have shut down.");
-    const admission = await this.admit(this.nameOf(agent), {
-      request: standInRequest(headers),
-      user,
-      local: true,
-    });
+    const request = standInRequest(headers);
+    skipGuardsOn(request, skipGuards);
+    const admission = await this.admit(this.nameOf(agent), { request, user, local: true });
     const [ours, theirs] = memoryStreams(this.host.settings.limits, {
       ...this.host.settings.limits,
       messageBytes: Infinity,

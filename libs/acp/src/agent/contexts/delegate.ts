@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import { KEPT_PATCH } from '../../protocol/extensions.js';
-import { standardKind } from '../../protocol/permission-kinds.js';
+import { withStandardKinds } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
 import { terminalReportIn } from '../../protocol/transcript/terminal-meta.js';
@@ -39,11 +39,10 @@ export async function delegate(
 
 async function passPermission(
   scope: TurnScope,
-  { toolCall, options }: Acp.RequestPermissionRequest,
+  request: Acp.RequestPermissionRequest,
 ): Promise<Acp.RequestPermissionResponse> {
-  // An unknown kind is shown as the one that asks for the most care.
-  const shown = options.map((it) => ({ ...it, kind: standardKind(it.kind) ?? 'allow_always' }));
-  const { optionId } = (await pickOption(scope, passableCall(toolCall), shown)) ?? {};
+  const { toolCall, options } = withStandardKinds(request);
+  const { optionId } = (await pickOption(scope, passableCall(toolCall), options)) ?? {};
   if (optionId === undefined) return { outcome: { outcome: 'cancelled' } };
   return { outcome: { outcome: 'selected', optionId } };
 }

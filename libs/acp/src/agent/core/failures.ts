@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ErrorCode } from '../../protocol/errors.js';
 import { type Log, stackOf } from '../../protocol/log.js';
+import { noteMasked } from '../../protocol/masked-causes.js';
 import { RequestError } from '../../protocol/sdk.js';
 
 /** A failure on the agent's side whose message is ours, and so is safe to show to the client. */
@@ -58,6 +59,7 @@ export function toRequestError(error: unknown, where: string, log: Log): Request
   const known = publicError(error);
   if (known) return known;
   const errorId = randomUUID();
+  noteMasked(errorId, error);
   const cause = error instanceof Error && error.cause ? `\nCaused by: ${stackOf(error.cause)}` : '';
   log.error(`${where} failed (error id ${errorId})`, stackOf(error) + cause);
   const message = error instanceof ExposedError ? oneLine(error.message) : undefined;

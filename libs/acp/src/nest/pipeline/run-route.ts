@@ -14,6 +14,7 @@ import { ErrorCode } from '../../protocol/errors.js';
 import { type AcpExecutionContext, CallExecutionContext } from './acp-execution-context.js';
 import { INERT_RESPONSE } from './request-view.js';
 import type { Route } from './route.js';
+import { guardsToRun } from './skipped-guards.js';
 
 /**
  * Runs a call through guards, interceptors, pipes and filters, in Nest's order. Nest's own runner
@@ -29,7 +30,8 @@ export async function runRoute(
   const handler: Invoke | undefined = route.call && (() => callHandler(route, instance, context));
   if (handler && !isPlain(route)) handler.validate = () => pipedArgs(route, argsOf(route, context));
   try {
-    for (const guard of call.caller.isTrusted ? [] : route.guards) {
+    const { isTrusted, httpRequest } = call.caller;
+    for (const guard of isTrusted ? [] : guardsToRun(route.guards, httpRequest)) {
       const verdict = guard.canActivate(context);
       if (verdict !== true && !(await isAllowed(verdict)))
         throw new ForbiddenException('Forbidden resource');
