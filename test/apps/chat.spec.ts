@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ask, fixture, isRunning, script } from '../client/support.js';
+import { ask, chunk, fixture, gate, isRunning, rawAgent, script } from '../client/support.js';
+import { v2Agent } from '../client/v2-agent.js';
 import { scratchFolder } from '../support/process.js';
 import { CLI, isolated, runApp, runCli, startService } from './support.js';
 
@@ -35,6 +36,7 @@ describe('nestjs-acp', () => {
     [['connect', '--yes', 'ws://127.0.0.1:1'], '--yes is an option of chat'],
     [['connect', '--reconnect-timeout', 'long', 'ws://127.0.0.1:1'], '--reconnect-timeout'],
     [['connect', '--reconnect-timeout', '0', 'ws://127.0.0.1:1'], 'above 0'],
+    [['chat', '--protocol-versions', '3', '--', 'agent'], 'must be 1, 2 or 1,2'],
     [['chat', '--cwd', 'nosuch', '--', 'agent'], '--cwd: there is no directory'],
     [['chat', '--cwd', 'package.json', '--', 'agent'], '--cwd: there is no directory'],
   ])('exits with 2 on %j', async (args, named) => {
@@ -62,6 +64,33 @@ describe('nestjs-acp chat with a piped prompt', () => {
     });
     expect([code, stdout]).toEqual([0, 'One 😀 two\n']);
     expect(stderr).toContain('Hmm\n• Look around\n✓ Look around\n');
+  });
+
+  it("shows a command's output, whether the agent or chat ran it", async () => {
+    const report = (_meta, status?) => [
+      'update',
+      { sessionUpdate: 'tool_call_update', toolCallId: 'c', title: 'ls', status, _meta },
+    ];
+    const output = (data) => report({ terminal_output_delta: { terminal_id: 'c', data } });
+    const input = script(
+      output('\x1b[32mone\x1b[0m\ntw'),
+      ['think', 'Meanwhile'],
+      output('o\n'),
+      output('three'),
+      report({ terminal_exit: { terminal_id: 'c', exit_code: 0 } }, 'completed'),
+      ['call', 'terminal/create', { command: 'seq 42' }],
+      ['call', 'terminal/wait_for_exit'],
+      ['call', 'terminal/release'],
+    );
+    const { stderr } = await runCli(['chat', ...scripted()], { input });
+    expect(stderr).toContain('• ls\n  one\nMeanwhile\n  two\n  three\n✓ ls\n  1\n');
+    expect(stderr).toContain('  40\n  … 2 more lines\n');
+  });
+
+  it('speaks version 2 when it is told to', async () => {
+    const { url } = (await v2Agent('websocket')).transport;
+    const args = ['chat', url, '--protocol-versions', '1,2', '--mode', 'code'];
+    expect(await runCli(args, { input: 'hi' })).toMatchObject({ code: 0, stdout: 'Echo: hi\n' });
   });
 
   it('lets no control sequence of the agent through, wherever it is put', async () => {
@@ -257,6 +286,43 @@ describe.skipIf(!hasScript)("nestjs-acp chat in a terminal (needs util-linux's s
     await sees('/sleep MS: Wait', '/exit', '> ');
     type('half a line\x03\x04');
     expect(await exited).toBe(0);
+  });
+
+  it('steers with a line that is typed during a turn, and queues one that is not taken', async () => {
+    const [typing, end] = [gate(), gate()];
+    const { transport, calls } = await rawAgent(
+      {
+        'session/prompt': async ({ prompt: [{ text }] }, { update }) => {
+          await update(chunk(`Working on ${text}`));
+          await typing.opened;
+          await update(chunk('Still at it'));
+          await end.opened;
+          return { stopReason: 'end_turn' };
+        },
+        '_session/steering': ({ prompt: [{ text }] }) => ({
+          outcome: text === 'in French' ? 'injected' : 'promptRequired',
+        }),
+      },
+      { _meta: { steering: { supported: true } } },
+    );
+    const { sees, type } = inTerminal([transport.url]);
+    await sees('Talking to', '> ');
+    type('a poem\r');
+    await sees('Working on a poem');
+    type('in Fr');
+    await sees('» ', 'in Fr');
+    typing.open();
+    type('ench\r');
+    await sees('Still at it');
+    type('a song\r');
+    await sees('Queued for after this turn.');
+    end.open();
+    await sees('Working on a song', '> ');
+    expect(calls('session/prompt').map(({ prompt }) => prompt[0].text)).toEqual([
+      'a poem',
+      'a song',
+    ]);
+    expect(calls('_session/steering')).toHaveLength(2);
   });
 
   it('takes a paste as one prompt, on Enter, and drops it on Ctrl-C', async () => {

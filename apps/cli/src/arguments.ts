@@ -8,6 +8,7 @@ export const USAGE = `Usage:
   nestjs-acp connect URL           be a stdio agent that stands for a remote one
   nestjs-acp chat URL              talk to a remote agent
   nestjs-acp chat -- COMMAND…      start an agent, and talk to it
+  nestjs-acp serve -- COMMAND…     host an agent for a team (see serve --help)
 
 URL begins with ws:, wss:, http: or https:. Its bearer token goes in ACP_TOKEN.
 A prompt that is piped into chat is answered once, on stdout.
@@ -19,8 +20,9 @@ Options of chat:
   --auth METHOD      how to sign in when the agent asks to
   -y, --yes          allow whatever the agent asks for
 
-Options of both:
+Options of chat and connect:
   --reconnect-timeout SECONDS   how long to redial after a drop (600)
+  --protocol-versions LIST      the versions of ACP to offer: 1, 2 or 1,2 (1)
   -h, --help
   -v, --version
 
@@ -32,6 +34,7 @@ export interface ConnectArguments {
   command: 'connect';
   transport: AcpTransport;
   reconnectTimeout: number;
+  protocolVersions: (1 | 2)[];
 }
 
 export interface ChatArguments extends Omit<ConnectArguments, 'command'> {
@@ -50,6 +53,7 @@ const OPTIONS = {
   auth: { type: 'string' },
   yes: { type: 'boolean', short: 'y' },
   'reconnect-timeout': { type: 'string' },
+  'protocol-versions': { type: 'string' },
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'v' },
 } as const;
@@ -61,13 +65,14 @@ export function readArguments(
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const [program, ...args] = argv.slice(end + 1);
   const { values, positionals } = parse(argv.slice(0, end));
-  const { help, version, 'reconnect-timeout': seconds = '600', ...ofChat } = values;
+  const { help, version, 'reconnect-timeout': seconds = '600', ...others } = values;
+  const { 'protocol-versions': versions = '1', ...ofChat } = others;
   const [command, url, ...extra] = positionals;
   if (help || command === 'help') return { command: 'help' };
   if (version) return { command: 'version' };
   if (command !== 'chat' && command !== 'connect') {
     const fault = command ? `There is no command "${command}"` : 'A command is missing';
-    throw new UsageError(`${fault}. The commands are chat and connect.`);
+    throw new UsageError(`${fault}. The commands are chat, connect and serve.`);
   }
   if (extra.length > 0) {
     throw new UsageError(
@@ -80,19 +85,26 @@ export function readArguments(
       `--reconnect-timeout must be a number of seconds above 0, and is "${seconds}".`,
     );
   }
+  const common = { reconnectTimeout, protocolVersions: versionsIn(versions) };
 
   if (command === 'connect') {
     const [option] = Object.keys(ofChat);
     if (option) throw new UsageError(`--${option} is an option of chat.`);
     if (!url || program) throw new UsageError('connect needs a URL, and takes no command.');
-    return { command, transport: remote(url, env), reconnectTimeout };
+    return { command, transport: remote(url, env), ...common };
   }
   if (Boolean(url) === Boolean(program)) throw new UsageError('chat needs a URL or -- COMMAND.');
   // The user starts it from their own shell, so it gets their variables, as any command would.
   const transport = program
     ? { command: program, args, inheritEnv: true, env: { ACP_TOKEN: undefined } }
     : remote(url!, env);
-  return { ...ofChat, command, transport, reconnectTimeout, cwd: directory(ofChat.cwd) };
+  return { ...ofChat, command, transport, ...common, cwd: directory(ofChat.cwd) };
+}
+
+function versionsIn(list: string): (1 | 2)[] {
+  const versions = list.split(',').map(Number);
+  if (versions.every((version) => version === 1 || version === 2)) return versions;
+  throw new UsageError(`--protocol-versions must be 1, 2 or 1,2, and is "${list}".`);
 }
 
 function directory(given = '.'): string {

@@ -1,5 +1,5 @@
 import { text as readAll } from 'node:stream/consumers';
-import type { AcpClient, AcpSession, AcpTurn, AcpUpdate, StopReason } from 'nestjs-acp';
+import type { Acp, AcpClient, AcpSession, AcpTurn, AcpUpdate, StopReason } from 'nestjs-acp';
 import type { ChatArguments } from '../arguments.js';
 import { diagnose, Exit, report, UsageError } from '../exit.js';
 import { withSessionAdvice, withSignInAdvice } from './advice.js';
@@ -23,7 +23,7 @@ export async function chat(given: ChatArguments): Promise<number> {
   if (piped === '') throw new UsageError('The prompt on stdin is empty.');
   const screen = new Screen();
   const consent = new Consent(screen, given.yes ?? false);
-  const client = await clientFor(given, consent);
+  const client = await clientFor(given, consent, screen);
   try {
     return await new Chat(given, client, screen, consent).run(piped?.replaceAll('\r\n', '\n'));
   } catch (error) {
@@ -38,6 +38,8 @@ export async function chat(given: ChatArguments): Promise<number> {
 class Chat {
   private session!: AcpSession;
   private turn: AcpTurn | undefined;
+  /** Offers the running turn a follow-up, where the agent can steer. */
+  private inject: ((content: Acp.ContentBlock[]) => Promise<boolean>) | undefined;
   private isCancelling = false;
   private quit!: (code: number) => void;
 
@@ -72,6 +74,8 @@ class Chat {
     const { screen } = this;
     const keyboard = new Keyboard({
       completions: () => ['help', 'mode', 'exit', ...this.commands].map((name) => `/${name}`),
+      onTyping: () => screen.endLine(),
+      onFollowUp: (line) => this.followUp(line.trim()),
       onInterrupt: () => this.interrupt(),
       onEnd: () => this.cancel(),
     });
@@ -111,7 +115,9 @@ class Chat {
     const { client, screen } = this;
     const { cwd, session: sessionId, mode } = this.given;
     let isShown = showsHistory;
-    const options = { cwd, onUpdate: (update: AcpUpdate) => isShown && screen.show(update) };
+    const show = (update: AcpUpdate): unknown =>
+      this.consent.keyboard?.typed?.then(() => screen.show(update)) ?? screen.show(update);
+    const options = { cwd, onUpdate: (update: AcpUpdate) => isShown && show(update) };
     const { loadSession, sessionCapabilities } = (await client.connect()).agentCapabilities ?? {};
     if (sessionId === undefined) this.session = await client.newSession(options);
     else {
@@ -133,15 +139,30 @@ class Chat {
 
   private async send(prompt: string): Promise<StopReason> {
     this.consent.newTurn();
-    this.turn = this.session.prompt(prompt);
+    this.turn = this.session.prompt(prompt, {
+      collect: false,
+      whenBusy: 'queue',
+      onSteerable: (inject) => (this.inject = inject),
+    });
     try {
       const { stopReason } = await this.turn.finally(() => this.screen.endLine());
       if (stopReason !== 'end_turn') this.screen.line(ENDINGS[stopReason] ?? stopReason, 'yellow');
       return stopReason;
     } finally {
-      this.turn = undefined;
+      this.turn = this.inject = undefined;
       this.isCancelling = false;
     }
+  }
+
+  /** A line that the running turn doesn't take is the next prompt. A command always is. */
+  private async followUp(text: string): Promise<boolean> {
+    const { turn, inject, screen } = this;
+    if (!turn || !text) return false;
+    const offer = text.startsWith('/') ? undefined : inject?.([{ type: 'text', text }]);
+    // If the agent refuses it, it does so again for the prompt, and that is reported.
+    if (await offer?.catch(() => false)) return true;
+    if (this.turn === turn && !this.isCancelling) screen.line('Queued for after this turn.', 'dim');
+    return false;
   }
 
   /** Ctrl-C cancels the turn, or else drops the typed line, or else ends the chat. */

@@ -68,7 +68,7 @@ export class Consent {
     const { screen, keyboard } = this;
     const choice = this.queue.then(async () => {
       if (signal.aborted) return undefined;
-      screen.toolCall({ ...toolCall, status: 'pending' });
+      screen.toolCalls.update({ ...toolCall, status: 'pending' });
       const title = toolCall.title ?? 'a tool call';
       if (!keyboard) {
         screen.line(`Rejected: ${title}. To allow it, pass --yes.`, 'yellow');

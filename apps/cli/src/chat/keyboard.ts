@@ -1,8 +1,15 @@
-import { createInterface, type Interface } from 'node:readline';
+import { createInterface, type Interface, type Key } from 'node:readline';
 import { Paste } from './paste.js';
+
+/** How long after the last key the agent's output stays out of a line that is being typed. */
+const TYPING_MS = 3000;
 
 interface KeyboardOptions {
   completions: () => string[];
+  /** The user begins to type while the agent works. */
+  onTyping: () => void;
+  /** Gets a line that was entered meanwhile, and resolves to whether the running turn took it. */
+  onFollowUp: (line: string) => Promise<boolean>;
   /** Ctrl-C. */
   onInterrupt: () => void;
   /** Ctrl-D, or any other end of the input. */
@@ -14,11 +21,12 @@ export class Keyboard {
   private readonly readline: Interface;
   private readonly paste = new Paste();
   /** Lines that were typed while the agent worked. */
-  private readonly ahead: string[] = [];
+  private readonly ahead: { line: string; isTaken: Promise<boolean> }[] = [];
+  private typing: { ended: Promise<void>; end: () => void; timer: NodeJS.Timeout } | undefined;
   private waiting: ((line: string | undefined) => void) | undefined;
   private isClosed = false;
 
-  constructor({ completions, onInterrupt, onEnd }: KeyboardOptions) {
+  constructor({ completions, onTyping, onFollowUp, onInterrupt, onEnd }: KeyboardOptions) {
     const { paste } = this;
     this.readline = createInterface({
       input: process.stdin,
@@ -32,11 +40,13 @@ export class Keyboard {
       .on('line', (line) => {
         const text = paste.complete(line);
         if (text === undefined) return;
-        if (this.waiting) this.waiting(text);
-        else this.ahead.push(text);
+        this.endTyping();
+        if (this.waiting) return this.waiting(text);
+        this.ahead.push({ line: text, isTaken: onFollowUp(text) });
       })
       .on('SIGINT', () => {
         this.ahead.length = 0;
+        this.endTyping();
         onInterrupt();
       })
       // After Ctrl-Z, readline is paused and the shell has turned the brackets off.
@@ -47,15 +57,35 @@ export class Keyboard {
       .on('close', () => {
         this.isClosed = true;
         paste.stop();
+        this.endTyping();
         onEnd();
         this.waiting?.(undefined);
       });
     paste.watch();
+    // Before readline echoes the key.
+    process.stdin.prependListener('keypress', (_text: unknown, { ctrl, name }: Key) => {
+      if (this.typing) return void this.typing.timer.refresh();
+      if (this.waiting || this.isClosed || ctrl || name === 'return' || name === 'enter') return;
+      onTyping();
+      this.beginTyping();
+    });
+  }
+
+  /** While the user types during a turn, the promise that output may go on. */
+  get typed(): Promise<void> | undefined {
+    return this.typing?.ended;
   }
 
   /** The next prompt; nothing once the input has ended, whatever was typed before. */
   async next(): Promise<string | undefined> {
-    const line = this.ahead.shift() ?? (await this.read('> '));
+    for (let first; (first = this.ahead[0]);) {
+      const isTaken = await first.isTaken;
+      // Ctrl-C may have dropped it meanwhile.
+      if (this.ahead[0] !== first) continue;
+      this.ahead.shift();
+      if (!isTaken) return this.isClosed ? undefined : first.line;
+    }
+    const line = await this.read('> ');
     return this.isClosed ? undefined : line;
   }
 
@@ -86,8 +116,29 @@ export class Keyboard {
     this.readline.close();
   }
 
+  private beginTyping(): void {
+    let end!: () => void;
+    const ended = new Promise<void>((resolve) => (end = resolve));
+    const timer = setTimeout(() => {
+      process.stderr.write('\n');
+      this.endTyping();
+    }, TYPING_MS);
+    this.typing = { ended, end, timer };
+    this.readline.setPrompt('» ');
+    this.readline.prompt(true);
+  }
+
+  private endTyping(): void {
+    if (!this.typing) return;
+    clearTimeout(this.typing.timer);
+    this.typing.end();
+    this.typing = undefined;
+    this.readline.setPrompt('');
+  }
+
   private read(prompt: string): Promise<string | undefined> {
     if (this.isClosed) return Promise.resolve(undefined);
+    this.endTyping();
     // A turn that another client started may ask while this one waits for a prompt.
     const before = { waiting: this.waiting, prompt: this.readline.getPrompt() };
     this.readline.setPrompt(prompt);

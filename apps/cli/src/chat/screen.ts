@@ -1,23 +1,22 @@
 import { once } from 'node:events';
 import { styleText } from 'node:util';
-import type { Acp, AcpUpdate } from 'nestjs-acp';
+import type { AcpUpdate } from 'nestjs-acp';
 import { printable, printableLine } from '../printable.js';
-import { changedLines } from './diff.js';
+import { textOf } from './content.js';
+import { ToolCallPrinter } from './tool-calls.js';
 
 type Style = Parameters<typeof styleText>[0];
 
 const STEP_MARKS: Partial<Record<string, string>> = { completed: 'x', in_progress: '>' };
-const MOST_LINES = 40;
 
 /** Shows a conversation: the agent's answer on stdout, and all else on stderr. */
 export class Screen {
+  readonly toolCalls = new ToolCallPrinter((text, style) => this.line(text, style));
   /** The streams whose last line is unfinished. */
   private readonly open = new Set<NodeJS.WriteStream>();
   private voice: string | undefined;
   /** The first half of a character that was split over chunks. */
   private half = '';
-  /** What has been shown of the tool calls that are running. */
-  private readonly calls = new Map<string, { title: string; content?: string }>();
 
   /** Resolves when there is room for more. */
   show(update: AcpUpdate): Promise<unknown> | undefined {
@@ -33,7 +32,7 @@ export class Screen {
         break;
       case 'tool_call':
       case 'tool_call_update':
-        this.toolCall(update);
+        this.toolCalls.update(update);
         break;
       case 'plan':
         for (const { status, content } of update.entries) {
@@ -45,21 +44,6 @@ export class Screen {
         break;
     }
     return process.stdout.writableNeedDrain ? once(process.stdout, 'drain') : undefined;
-  }
-
-  /** Shows what is new about a tool call. */
-  toolCall({ toolCallId, title, status, content }: Acp.ToolCallUpdate): void {
-    const known = this.calls.get(toolCallId);
-    const call = { ...known, title: title ?? known?.title ?? 'A tool' };
-    if (call.title !== known?.title) this.line(`• ${call.title}`, 'cyan');
-    const fresh = (content ?? []).filter((item) => !call.content?.includes(JSON.stringify(item)));
-    for (const item of fresh) this.toolContent(item);
-    if (content) call.content = JSON.stringify(content);
-    this.calls.set(toolCallId, call);
-    if (status !== 'completed' && status !== 'failed') return;
-    this.calls.delete(toolCallId);
-    if (status === 'failed') this.line(`✗ ${call.title}`, 'red');
-    else this.line(`✓ ${call.title}`, 'green');
   }
 
   /** One line of our own, which may quote the agent. */
@@ -90,30 +74,10 @@ export class Screen {
     if (text.endsWith('\n')) this.open.delete(to);
     else this.open.add(to);
   }
-
-  private toolContent(item: Acp.ToolCallContent): void {
-    let lines: string[] = [];
-    if (item.type === 'diff')
-      lines = [item.path, ...changedLines(item.oldText ?? '', item.newText)];
-    if (item.type === 'content') lines = textOf(item.content).trimEnd().split(/\r?\n/);
-    for (const line of lines.slice(0, MOST_LINES)) {
-      const colour =
-        item.type === 'diff' && ({ '+': 'green', '-': 'red' } as const)[line[0] as '+'];
-      this.line(`  ${line.replaceAll('\t', '    ')}`, colour || 'dim');
-    }
-    if (lines.length > MOST_LINES) this.line(`  … ${lines.length - MOST_LINES} more lines`, 'dim');
-  }
 }
 
 function styled(text: string, style: Style | undefined): string {
   const { stderr } = process;
   const hasColours = style && stderr.isTTY && stderr.hasColors();
   return hasColours ? styleText(style, text, { validateStream: false }) : text;
-}
-
-function textOf(block: Acp.ContentBlock): string {
-  if (block.type === 'text') return block.text;
-  if (block.type === 'resource_link') return `[${block.name}](${block.uri})`;
-  if (block.type !== 'resource') return `[${block.type}]`;
-  return 'text' in block.resource ? block.resource.text : `[${block.resource.uri}]`;
 }

@@ -10,6 +10,7 @@ export async function connect(given: ConnectArguments): Promise<number> {
   const builder = AcpClient.builder()
     .withTransport(given.transport)
     .reconnectTimeout(given.reconnectTimeout)
+    .protocolVersions(given.protocolVersions)
     .logger(logger);
   let code: number = Exit.ok;
   const standIn = new StandIn(builder, (error) => {

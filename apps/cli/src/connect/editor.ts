@@ -1,4 +1,10 @@
-import type { Acp, AcpClientBuilder, AcpConnection, AcpHandlerContext } from 'nestjs-acp';
+import {
+  type Acp,
+  type AcpClientBuilder,
+  type AcpConnection,
+  type AcpHandlerContext,
+  withStandardKinds,
+} from 'nestjs-acp';
 import { withoutOurMeta } from './meta.js';
 
 /** Whether the editor has closed our stdin. */
@@ -23,16 +29,18 @@ export function actFor(
     // A terminal sign-in would run this command, and not the agent's.
     .clientCapabilities({ ...withoutOurMeta(clientCapabilities), auth: undefined })
     .onPermission((request, context) =>
-      ask('session/request_permission')(request, context).catch(leaveOpen),
+      ask('session/request_permission')(withStandardKinds(request), context).catch(leaveOpen),
     )
     .files({
       ...(readTextFile && { readTextFile: ask('fs/read_text_file') }),
       ...(writeTextFile && { writeTextFile: ask('fs/write_text_file') }),
     })
     .onExtRequest('*', (params, { method, signal }) =>
-      editor.request(method as `_${string}`, params, { signal, timeout: Infinity }),
+      editor.request(method, params, { signal, timeout: Infinity, nonstandard: true }),
     )
-    .onExtNotification('*', (params, { method }) => editor.notify(method as `_${string}`, params));
+    .onExtNotification('*', (params, { method }) =>
+      editor.notify(method, params, { nonstandard: true }),
+    );
   if (clientInfo) builder.clientInfo(clientInfo);
   if (terminal) {
     builder.terminals({

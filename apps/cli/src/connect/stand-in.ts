@@ -71,11 +71,11 @@ export class StandIn {
       .onCancel(({ sessionId }) => this.sessions.get(sessionId).cancel())
       .onExtRequest('*', (params, { method, signal }) =>
         plainly(
-          this.client.extRequest(method as `_${string}`, params, { signal, timeout: Infinity }),
+          this.client.extRequest(method, params, { signal, timeout: Infinity, nonstandard: true }),
         ),
       )
       .onExtNotification('*', (params, { method }) =>
-        plainly(this.client.extNotification(method as `_${string}`, params)),
+        plainly(this.client.extNotification(method, params, { nonstandard: true })),
       )
       .build();
   }
@@ -99,7 +99,18 @@ export class StandIn {
       throw error;
     }
     const greeting = this.remote.agent!;
-    return { ...greeting, agentCapabilities: withoutOurMeta(greeting.agentCapabilities ?? {}) };
+    const agentCapabilities = withoutOurMeta(greeting.agentCapabilities ?? {});
+    // Only an agent with a store of its own can serve `session/set_title`.
+    const { title: _, ...sessionCapabilities }: Record<string, unknown> =
+      agentCapabilities.sessionCapabilities ?? {};
+    return {
+      ...greeting,
+      protocolVersion: 1,
+      agentCapabilities: {
+        ...agentCapabilities,
+        ...(agentCapabilities.sessionCapabilities && { sessionCapabilities }),
+      },
+    };
   }
 
   private async prompt(
@@ -107,13 +118,19 @@ export class StandIn {
     turn: PromptContext,
   ): Promise<Acp.PromptResponse> {
     const { sessionId, prompt, _meta } = withoutOurMeta(request);
-    const remote = this.sessions.get(sessionId).prompt(prompt, { _meta });
+    const remote = this.sessions.get(sessionId).prompt(prompt, { _meta, collect: false });
     turn.signal.addEventListener('abort', () => {
       if (!hasEditorLeft()) remote.cancel();
     });
     this.turns++;
     try {
-      const { text: _text, toolCalls: _calls, plan: _plan, ...response } = await remote;
+      const {
+        text: _text,
+        messages: _all,
+        toolCalls: _calls,
+        plan: _plan,
+        ...response
+      } = await remote;
       return withoutOurMeta(response);
     } finally {
       this.turns--;
