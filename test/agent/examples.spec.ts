@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
 import { NotesAgent } from '../examples/agent-notes.js';
 import { ProjectAgent } from '../examples/pipeline-guard.js';
+import { ChecklistAgent } from '../examples/steering-agent.js';
 import { converse, startApp } from '../support/app.js';
 import { built, scratchFolder, startProcess } from '../support/process.js';
 
@@ -25,6 +26,12 @@ describe("the manual's agents", () => {
     expect(peer.files.get('/work/notes.md')).toBe('- milk\n- eggs\n');
     expect(peer.calls('session/request_permission')).toHaveLength(1);
     expect(await peer.request('_notes/count', { text: 'a b' })).toEqual({ words: 2 });
+  });
+
+  it('checklist takes what the user adds meanwhile', async () => {
+    const { peer, sessionId } = await converse(ChecklistAgent);
+    await Promise.all(['Build', 'Deploy'].map((text) => peer.prompt(sessionId, text)));
+    expect(peer.text()).toBe('Finished: Build, Deploy.');
   });
 
   it('project is guarded', async () => {

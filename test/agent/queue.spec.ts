@@ -52,11 +52,11 @@ async function setUp(kind, whenBusy, { providers = [], ...acp }: any = {}) {
     other,
     id,
     ran,
-    release() {
+    release: () => {
       held.open();
       held = gate();
     },
-    async hold(text = 'hold') {
+    hold: async (text = 'hold') => {
       const answer = peer.prompt(id, text);
       await expect.poll(() => peer.text()).toContain(`<${text}`);
       return { answer };
@@ -64,15 +64,15 @@ async function setUp(kind, whenBusy, { providers = [], ...acp }: any = {}) {
     steer: (client, text, _meta?) =>
       client.request('_session/steering', { sessionId: id, prompt: blocks(text), _meta }),
     /** Waits until this many prompts have their place in the queue. */
-    async queued(count) {
-      if (!open) return void (await other.request('_ping').catch(() => {}));
+    queued: async (count) => {
+      if (!open) return other.request('_ping').catch(() => {});
       const store = open();
       await store.open?.();
       const waiting = async () => JSON.parse((await store.get({ agent: 'test', id })).data).waiting;
       await expect.poll(waiting).toHaveLength(count);
       if (kind !== 'memory') await store.close();
     },
-    async history() {
+    history: async () => {
       const reader = await second.connect();
       await reader.load(id);
       return transcript(reader);

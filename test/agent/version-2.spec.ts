@@ -183,8 +183,13 @@ describe('one history for both versions', () => {
     await old.prompt(id, 'count 3');
     await peer.load(id);
     expect(peer.outline.slice(1, 8)).toEqual([
-      ...['user_message', 'user_message_chunk', 'agent_message', 'agent_message_chunk'],
-      ...['replay_complete', 'state_update', 'answer'],
+      'user_message',
+      'user_message_chunk',
+      'agent_message',
+      'agent_message_chunk',
+      'replay_complete',
+      'state_update',
+      'answer',
     ]);
     const release = (agent.gate = gate());
     const running = peer.prompt(id, 'tool; bye');
@@ -204,8 +209,12 @@ describe('one history for both versions', () => {
     await Promise.all([again.load(id), reader.load(id)]);
     expect(idsIn(again)).toEqual(idsIn(peer));
     expect(transcript(reader)).toEqual([
-      ...['user: count 3', 'agent: 0 1 2 ', 'user: tool; bye'],
-      ...['tool: in_progress', 'tool: completed', 'agent: Echo: bye'],
+      'user: count 3',
+      'agent: 0 1 2 ',
+      'user: tool; bye',
+      'tool: in_progress',
+      'tool: completed',
+      'agent: Echo: bye',
     ]);
   });
 

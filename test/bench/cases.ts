@@ -12,7 +12,7 @@ const IDLE_CONNECTIONS = 10_000;
 
 const perChunk = (name, args) =>
   withAgent(name, args, async ({ connect, cpuOf }) => {
-    const count = name === 'stock' ? 40_000 : 300_000;
+    const count = name.startsWith('stock') ? 40_000 : 300_000;
     const connection = await connect();
     const session = await connection.newSession();
     await connection.stream(session, 20_000);
@@ -157,6 +157,15 @@ export const CASES = [
       targets: { '2 MB': 12 },
     },
   ]),
+  {
+    name: 'chunk-v2',
+    unit: 'µs CPU',
+    sides: {
+      ours: () => perChunk('ours', ['stdio-v2']),
+      stock: () => perChunk('stock-v2', ['stdio-v2']),
+    },
+    targets: { stock: 0.25 },
+  },
   {
     name: 'client-update',
     unit: 'µs CPU',

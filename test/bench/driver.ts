@@ -14,7 +14,10 @@ class Connection {
   private readonly pending = new Map();
   private readonly listeners = new Map();
 
-  constructor(private readonly send: (text: string) => void) {}
+  constructor(
+    private readonly send: (text: string) => void,
+    private readonly version = 1,
+  ) {}
 
   receive(text) {
     const { id, params, result, error } = JSON.parse(text);
@@ -31,7 +34,8 @@ class Connection {
   }
 
   async initialize() {
-    assert.equal((await this.request('initialize', { protocolVersion: 1 })).protocolVersion, 1);
+    const params = { protocolVersion: this.version, info: { name: 'driver', version: '1' } };
+    assert.equal((await this.request('initialize', params)).protocolVersion, this.version);
     return this;
   }
 
@@ -54,7 +58,7 @@ class Connection {
     await this.prompt(
       sessionId,
       `stream ${count}`,
-      ({ content }) => content.text === CHUNK && seen++,
+      ({ content }) => content?.text === CHUNK && seen++,
     );
     assert.equal(seen, count);
   }
@@ -72,8 +76,12 @@ class Connection {
   }
 
   prompt(sessionId, text, onUpdate) {
+    const answer = this.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] });
     this.listeners.set(sessionId, onUpdate);
-    return this.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] });
+    if (this.version === 1) return answer;
+    return new Promise((resolve) =>
+      this.listeners.set(sessionId, (it) => (it.state === 'idle' ? resolve(it) : onUpdate(it))),
+    );
   }
 }
 
@@ -93,8 +101,8 @@ export async function connectTo(port) {
   return connection.initialize();
 }
 
-export function connectToChild(child) {
-  const connection = new Connection((text) => child.stdin.write(`${text}\n`));
+export function connectToChild(child, version?) {
+  const connection = new Connection((text) => child.stdin.write(`${text}\n`), version);
   createInterface({ input: child.stdout }).on('line', (line) => connection.receive(line));
   return connection.initialize();
 }
@@ -117,7 +125,8 @@ export async function withAgent(name, args, measure) {
       port,
       usage,
       cpuOf,
-      connect: () => (port ? connectTo(port) : connectToChild(child)),
+      connect: () =>
+        port ? connectTo(port) : connectToChild(child, args[0] === 'stdio-v2' ? 2 : 1),
     });
   } finally {
     const exited = once(child, 'exit');

@@ -68,9 +68,14 @@ describe.each(STORES)('AcpSessions on two replicas, in %s', (kind) => {
     });
     const entries = await (await there.get(session.id)).transcript();
     expect(outline(entries)).toEqual([
-      ...['user: one', 'agent: Echo: one', 'end_turn'],
-      ...['user: fail', 'error'],
-      ...['user: count 3', 'agent: 0 1 2 ', 'end_turn'],
+      'user: one',
+      'agent: Echo: one',
+      'end_turn',
+      'user: fail',
+      'error',
+      'user: count 3',
+      'agent: 0 1 2 ',
+      'end_turn',
     ]);
     const ids = entries.filter(({ type }) => type === 'message').map(({ messageId }) => messageId);
     expect(new Set(ids.filter(Boolean)).size).toBe(5);

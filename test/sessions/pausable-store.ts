@@ -35,7 +35,7 @@ export function pausable(store) {
     async expire() {
       for (const [key, lease] of leases.values()) await store.write(key, lease, { leaseMs: 1 });
     },
-    resume() {
+    resume: () => {
       const was = paused;
       paused = undefined;
       was?.open();

@@ -103,8 +103,19 @@ const STORE_OPERATIONS = {
 };
 
 const WEIGHTS = {
-  ...{ new: 3, fork: 2, load: 10, prompt: 20, steer: 6, cancel: 4, close: 2, delete: 1, drop: 2 },
-  ...{ appPrompt: 6, appAnswer: 3, pause: 1, kill: 1 },
+  new: 3,
+  fork: 2,
+  load: 10,
+  prompt: 20,
+  steer: 6,
+  cancel: 4,
+  close: 2,
+  delete: 1,
+  drop: 2,
+  appPrompt: 6,
+  appAnswer: 3,
+  pause: 1,
+  kill: 1,
 };
 
 function step(world, operations) {

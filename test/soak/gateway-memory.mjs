@@ -8,7 +8,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import WebSocket from 'ws';
+import { rawClient } from './raw-client.mjs';
 
 const USERS = Array.from({ length: 16 }, (_, index) => `user${index}`);
 const MB = 1_000_000;
@@ -51,28 +51,12 @@ async function withGateway(title, run) {
   }
 }
 
-/** A connection with one session, which counts the text that it gets and keeps none. */
+/** A connection with one session. */
 async function connect(url, user = USERS[0]) {
-  const socket = new WebSocket(url, { headers: { authorization: `Bearer ${user}` } });
-  const answers = new Map();
-  const seen = { characters: 0 };
-  socket.on('message', (data) => {
-    const message = JSON.parse(data);
-    seen.characters += message.params?.update?.content?.text?.length ?? 0;
-    if (!message.method) answers.get(message.id)(message.result ?? message.error);
-  });
-  const closed = once(socket, 'close').then(([code]) => ({ message: `closed with ${code}` }));
-  const send = (message) => socket.send(JSON.stringify({ jsonrpc: '2.0', ...message }));
-  const request = (method, params) => {
-    const id = answers.size;
-    send({ id, method, params });
-    return Promise.race([new Promise((resolve) => answers.set(id, resolve)), closed]);
-  };
-  await once(socket, 'open');
-  await request('initialize', { protocolVersion: 1 });
+  const client = await rawClient(url, user);
+  const { request, send } = client;
   const { sessionId } = await request('session/new', { cwd: '/', mcpServers: [] });
-  return Object.assign(seen, {
-    socket,
+  return Object.assign(client, {
     run: (text) => request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] }),
     cancel: () => send({ method: 'session/cancel', params: { sessionId } }),
   });

@@ -18,7 +18,7 @@ export class PeerV2 extends Peer {
 
   load(sessionId, params = {}) {
     return this.resume(sessionId, { replayFrom: { type: 'start' }, ...params }).then(
-      ({ configOptions: _, ...rest }) => rest,
+      ({ _meta }) => ({ _meta }),
     );
   }
 

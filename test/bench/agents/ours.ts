@@ -25,7 +25,13 @@ class BenchAgent {
   }
 }
 
-const options = { stdio: transport === 'stdio', websocket: transport === 'ws', sessions };
+const protocolVersions = transport === 'stdio-v2' ? ([1, 2] as const) : undefined;
+const options = {
+  stdio: transport !== 'ws',
+  websocket: transport === 'ws',
+  sessions,
+  protocolVersions,
+};
 
 @Module({ imports: [AcpModule.forRoot(options)], providers: [BenchAgent] })
 class AppModule {}

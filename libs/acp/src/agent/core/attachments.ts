@@ -31,21 +31,15 @@ export class Attachments {
     this.wake();
   }
 
-  /** While there are readers and none has room, the promise that this may have changed. */
+  /** While no reader has room, a promise that stands for the full buffer. A connection's sessions share it. */
   get backlog(): Promise<void> | undefined {
-    if (this.all.length === 0 || this.fastest()) return undefined;
-    if (!this.room) {
-      this.room = deferred();
-      for (const { isLive, participant } of this.all) {
-        if (isLive) void participant.backlog?.then(() => this.wake());
-      }
-    }
-    return this.room.promise;
+    const { all } = this;
+    return all.length === 1 && all[0]!.isLive ? all[0]!.participant.backlog : this.roomMayCome();
   }
 
   ready(): Promise<void> {
     if (this.all.length === 0) return ++this.unread % UNREAD_SLICE === 0 ? setImmediate() : DONE;
-    return this.fastest()?.participant.ready() ?? this.backlog!.then(() => this.ready());
+    return this.fastest()?.participant.ready() ?? this.roomMayCome()!.then(() => this.ready());
   }
 
   /** Who gets an update at once. One that is full while another has room falls back on the store. */
@@ -62,6 +56,18 @@ export class Attachments {
   wake(): void {
     this.room?.resolve();
     this.room = undefined;
+  }
+
+  /** While there are readers and none has room, the promise that this may have changed. */
+  private roomMayCome(): Promise<void> | undefined {
+    if (this.all.length === 0 || this.fastest()) return undefined;
+    if (!this.room) {
+      this.room = deferred();
+      for (const { isLive, participant } of this.all) {
+        if (isLive) void participant.backlog?.then(() => this.wake());
+      }
+    }
+    return this.room.promise;
   }
 
   private fastest(): Attachment | undefined {

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { noop } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { Connection } from './connection.js';
 import type { Dialect } from './dialect.js';
@@ -35,13 +36,16 @@ async function awaitInitialize(
   const versions = [...dialects.keys()].toSorted((a, b) => a - b);
   const Chosen = dialects.get(versions.findLast((it) => it <= protocolVersion) ?? versions[0]!)!;
   // The SDK reads that request first.
+  let first: { value: unknown; done: false } | undefined = { value: request, done: false };
   const replayed = {
-    ...reader,
-    read() {
-      replayed.read = () => reader.read();
-      return Promise.resolve({ value: request, done: false });
+    read(): Promise<unknown> {
+      const next = first ? Promise.resolve(first) : reader.read();
+      first = undefined;
+      return next;
     },
-  } as typeof reader;
+    cancel: () => reader.cancel(),
+    releaseLock: noop,
+  };
   const stream = { readable: { getReader: () => replayed }, writable } as Acp.Stream;
   connection.dialect = new Chosen(connection, stream);
 }

@@ -3,7 +3,7 @@ import { Inject, Injectable, type MiddlewareConsumer } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { throwProblems } from '../../agent/definition/wiring.js';
 import { AgentServer } from '../agent-server.js';
-import { ConsoleGateway } from '../console/console.gateway.js';
+import { ConsoleGateway } from './console.gateway.js';
 import { isUnderTest } from '../nest-internals.js';
 import { AgentPaths, excludeNamedPaths } from './agent-paths.js';
 import { ConnectionAdmitter } from './connection-admitter.js';

@@ -3,9 +3,9 @@ import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { CONSOLE_CHECK } from '../../protocol/console.js';
-import type { ConnectionAdmitter } from '../network/connection-admitter.js';
-import type { Exchange } from '../network/exchange.js';
-import type { originCheck } from '../network/origins.js';
+import type { ConnectionAdmitter } from './connection-admitter.js';
+import type { Exchange } from './exchange.js';
+import type { originCheck } from './origins.js';
 
 interface Page {
   plain: Buffer;
