@@ -1,8 +1,10 @@
+import { connect } from 'node:http2';
+import { text } from 'node:stream/consumers';
 import { Controller, Get, Module, Post, Body } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { AcpAgentBuilder, memoryStore } from 'nestjs-acp';
 import { A2aModule } from 'nestjs-acp/a2a';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { call } from '../../network/support.js';
 import { PLATFORMS, startApp } from '../../support/app.js';
 import { brief, message, officialClient, scriptedAgent, startServer } from './support.js';
@@ -200,4 +202,28 @@ it('does not start without AcpModule, and warns without an HTTP server', async (
     providers: [scriptedAgent().OpsAgent],
   });
   expect(everythingLogged.join()).toContain('A2aModule.serve() needs an HTTP server');
+});
+
+it('streams over HTTP/2, and shuts down with its session open', async () => {
+  const adapter = new FastifyAdapter({ http2: true } as any);
+  const acp = { websocket: false, http: false };
+  const { origin, close } = await startServer({ platform: 'fastify', adapter, acp });
+  const session = connect(origin);
+  onTestFinished(() => session.destroy());
+  const headers = {
+    'a2a-version': '1.0',
+    'content-type': 'application/json',
+    authorization: 'Bearer a',
+  };
+  const post = (more = {}) =>
+    text(
+      session
+        .request({ ':method': 'POST', ':path': '/a2a/message:stream', ...headers, ...more })
+        .end(JSON.stringify({ message: message('hi') })),
+    );
+
+  expect(await post()).toMatch(/Echo: hi.*TASK_STATE_COMPLETED/s);
+  expect(await post({ authorization: 'Bearer bad' })).toContain('UNAUTHENTICATED');
+  expect(await text(session.request({ ':path': CARD }))).toContain(`"${origin}/a2a"`);
+  await close();
 });

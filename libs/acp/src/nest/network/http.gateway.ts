@@ -1,5 +1,4 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import type { Http2Session } from 'node:http2';
 import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
 import type { AcpLimits } from '../../protocol/limits.js';
 import type { ConnectionAdmitter } from './connection-admitter.js';
@@ -12,7 +11,6 @@ const METHODS = ['GET', 'POST', 'DELETE'];
 /** Streamable HTTP. A connection's id is no credential: each request has to prove its owner. */
 export class HttpGateway {
   private readonly connections = new Map<string, HttpConnection>();
-  private readonly http2Sessions = new Set<Http2Session>();
 
   private constructor(
     private readonly Server: typeof AcpServer,
@@ -28,7 +26,6 @@ export class HttpGateway {
   async serve(exchange: Exchange): Promise<void> {
     const { raw, response, request } = exchange;
     const id = raw.headers[CONNECTION_ID];
-    this.noteSession(exchange);
     if (!METHODS.includes(raw.method!))
       throw new Refusal(405, 'Method Not Allowed', { allow: METHODS.join(', ') });
     if (!id && raw.method === 'POST') return this.open(exchange);
@@ -46,10 +43,9 @@ export class HttpGateway {
       : connection.forward(exchange, signal));
   }
 
-  /** Waits for the closed connections' last messages, and leaves nothing that holds the server open. */
+  /** Waits for the closed connections' last messages. */
   async stop(): Promise<void> {
     await Promise.all([...this.connections.values()].map(({ ended }) => ended));
-    for (const session of this.http2Sessions) session.close();
   }
 
   private async open(exchange: Exchange): Promise<void> {
@@ -85,12 +81,6 @@ export class HttpGateway {
       throw unauthorized('Each request must repeat the credentials that opened the connection.');
     }
     return found;
-  }
-
-  private noteSession({ raw }: Exchange): void {
-    const session = (raw as { stream?: { session?: Http2Session } }).stream?.session;
-    if (!session || this.http2Sessions.has(session)) return;
-    this.http2Sessions.add(session.once('close', () => this.http2Sessions.delete(session)));
   }
 }
 
