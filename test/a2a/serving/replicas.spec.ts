@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { sqliteStore } from 'nestjs-acp/sql';
-import { describe, expect, it } from 'vitest';
+import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { skipPostgres, startPostgres } from '../../support/postgres.js';
 import { built, scratchFolder, startProcess } from '../../support/process.js';
 import {
   BINDINGS,
@@ -99,3 +100,24 @@ it('fails the task of a process that was killed, and keeps what it had said', as
   expect(brief(await peer.get(id))).toBe('failed: Before');
   expect(brief(await peer.send('again', { contextId }))).toBe('completed: Echo: again');
 });
+
+it.skipIf(skipPostgres)(
+  'runs a message once that reaches two replicas on PostgreSQL at once',
+  async () => {
+    const [postgres, agent] = [await startPostgres(), scriptedAgent()];
+    onTestFinished(() => postgres.close());
+    const start = async (served) =>
+      (await startServer({ ...served, agent, store: postgresStore(postgres.url) })).official();
+    const peers = [await start(BINDINGS[0]), await start(BINDINGS[1])];
+    const everywhere = (text, fields) =>
+      Promise.all([...peers, ...peers].map((peer) => peer.send(text, fields)));
+
+    for (let round = 0; round < 5; round++) {
+      const asked = await everywhere('ask', { messageId: `m${round}` });
+      expect(asked).toEqual(Array(4).fill(asked[0]));
+      const answered = await everywhere('allow', { taskId: asked[0].id, messageId: 'yes' });
+      expect(answered.map(brief)).toEqual(Array(4).fill('completed: true'));
+    }
+    expect(agent.turns).toHaveLength(5);
+  },
+);

@@ -182,3 +182,56 @@ it('tells many callers apart at once', async () => {
 
   expect(await Promise.all(answers)).toEqual(users.map((user) => `completed: Echo: ${user}`));
 });
+
+it('streams a task that is too large to be held whole, and refuses to hold it', async () => {
+  const { official } = await startServer({ acp: { limits: { heldBytes: 16 * 2 ** 20 } } });
+  const peer = await official();
+  let [id, length] = ['', 0];
+  for await (const { task, artifactUpdate } of peer.stream('flood')) {
+    id ||= task.id;
+    length += artifactUpdate?.artifact.parts[0].text.length ?? 0;
+  }
+
+  expect(length).toBe(24 * 2 ** 20);
+  await expect(peer.get(id)).rejects.toThrow('limits.heldBytes');
+  expect((await peer.list()).tasks.map(stateOf)).toEqual(['completed']);
+  expect(stateOf(await peer.send('x'.repeat(2 ** 20)))).toBe('completed');
+});
+
+it('takes the user that a guard finds, and runs interceptors only around real calls', async () => {
+  const seen: string[] = [];
+  const setup = (app) => {
+    const canActivate = (context) => {
+      const request = context.switchToHttp().getRequest();
+      return Boolean((request.user = byToken(request)));
+    };
+    const intercept = (context, next) => (
+      seen.push(context.getArgByIndex(1).method),
+      next.handle()
+    );
+    app.useGlobalGuards({ canActivate }).useGlobalInterceptors({ intercept });
+  };
+  const acp = { identify: undefined, globalEnhancers: ['guards', 'interceptors'] };
+  const { official } = await startServer({ acp, setup });
+  const { id } = await (await official()).send('hi');
+
+  expect(stateOf(await (await official()).get(id))).toBe('completed');
+  await expect((await official('bob')).get(id)).rejects.toThrow('no such task');
+  await expect((await official('bad')).get(id)).rejects.toThrow('Forbidden');
+  expect(seen).toEqual(['session/new', 'session/prompt']);
+});
+
+it('stays shut when a filter answers for a guard', async () => {
+  let isOpen = true;
+  const setup = (app) =>
+    app.useGlobalGuards({ canActivate: () => isOpen }).useGlobalFilters({ catch: () => ({}) });
+  const { official } = await startServer({
+    acp: { globalEnhancers: ['guards', 'filters'] },
+    setup,
+  });
+  const peer = await official();
+  const { id } = await peer.send('hi');
+  isOpen = false;
+
+  await expect(peer.get(id)).rejects.toThrow('Forbidden');
+});

@@ -1,5 +1,7 @@
+import { AcpAgentBuilder } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { bearer } from '../../network/support.js';
+import { gate } from '../../support/app.js';
 import { MODES } from '../support/server.js';
 import { BINDINGS, brief, line, lines, scriptedAgent, startServer, stateOf } from './support.js';
 
@@ -266,4 +268,46 @@ it('starts afresh in a context that was deleted and made again', async () => {
 
   expect(brief(await peer.send('work', { contextId: 'c' }))).toBe('completed: Looking. Done.');
   await expect(peer.get(old.id)).rejects.toMatchObject({ name: 'TaskNotFoundError' });
+});
+
+it('gives a follow-up that a steering agent takes the rest of that turn', async () => {
+  const agent = scriptedAgent({ whenBusy: 'steer' });
+  const { slow } = agent.scripts;
+  agent.scripts.slow = async (turn) => {
+    await slow(turn);
+    return `Also ${(await turn.takeFollowUps())[0].text}`;
+  };
+  const peer = await (await startServer({ agent })).official();
+  const { id, contextId } = await peer.start('slow');
+  const followUp = await peer.start('this', { contextId });
+  agent.release();
+
+  await expect.poll(async () => brief(await peer.get(followUp.id))).toBe('completed: Also this');
+  expect(brief(await peer.get(id))).toBe('completed: one Also this');
+  expect((await peer.list({ status: 3 })).totalSize).toBe(2);
+});
+
+it("keeps a factory's agent and a session's resources until the task ends, and no longer", async () => {
+  const [events, held] = [[] as string[], gate()];
+  const ops = ({ closed }) => {
+    void closed.then(() => events.push('agent closed'));
+    return new AcpAgentBuilder()
+      .onNewSession(() => ({ sessionId: 'own' }))
+      .onPrompt(async (_, turn) => {
+        await turn.session.resource(
+          'r',
+          () => 1,
+          () => events.push('resource closed'),
+        );
+        await held;
+        events.push('turn ended');
+      })
+      .build();
+  };
+  const { official } = await startServer({ providers: [], acp: { agents: { ops } } });
+
+  expect((await (await official()).start('hi', { contextId: 'c' })).contextId).toBe('c');
+  held.open();
+  await expect.poll(() => events).toHaveLength(3);
+  expect(events[0]).toBe('turn ended');
 });

@@ -132,6 +132,7 @@ export class A2aEndpoint implements Endpoint {
       const access = entry.accessTasks(this.options.cwd ?? process.cwd(), (refusal) =>
         stop.abort(refusal),
       );
+      access.held.add(body);
       const tasks = new Tasks(sdk, index, access);
       const scope = { sdk, card, tasks, signal: stop.signal, trace: span?.headers };
       const answer = await dispatch(sdk, new RequestHandler(scope), call, version);

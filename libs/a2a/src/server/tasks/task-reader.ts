@@ -19,8 +19,9 @@ export class TaskReader {
     private readonly index: TurnIndex,
     readonly session: TaskSession,
     key: TaskKey,
+    count: (kept: unknown) => void,
   ) {
-    this.view = new TaskView(sdk, key);
+    this.view = new TaskView(sdk, key, count);
   }
 
   /** Whether the session has the turn, in its history or in its queue. */

@@ -45,6 +45,8 @@ export class TaskView {
   constructor(
     private readonly sdk: ServerSdk,
     readonly key: TaskKey,
+    /** Gets what the view is about to keep, and throws if there is no room for it. */
+    private readonly count: (kept: unknown) => void,
   ) {
     this.id = taskIdOf(key);
     this.history = [messageOf(key, 'user', key.turn, [])];
@@ -138,6 +140,7 @@ export class TaskView {
     else if (this.history.at(-1)!.messageId !== id)
       this.history.push(messageOf(this.key, 'user', id, []));
     this.isPrompted = true;
+    this.count(content);
     this.history.at(-1)!.parts.push(...partsOf(content));
     return isFirst ? [this.report({ state: 'working' }, at)] : [];
   }
@@ -145,12 +148,14 @@ export class TaskView {
   private applyNote(note: unknown): StreamResponse[] {
     const exchange = (note as Record<string, Exchange | undefined> | null)?.[EXCHANGE];
     if (!exchange) return [];
+    this.count(exchange);
     this.history.push(...exchange.messages.map((json) => this.sdk.Message.fromJSON(json)));
     return [this.report({ state: 'working' }, exchange.at)];
   }
 
   private addText(text: string, message: string | undefined): StreamResponse[] {
     if (text && this.keepsArtifacts) {
+      this.count(text);
       const last = this.texts.at(-1);
       if (last && last.message === message) last.text += text;
       else this.texts.push({ message, text });
@@ -166,7 +171,10 @@ export class TaskView {
     const parts = partsOf(block);
     if (parts.length === 0) return [];
     const artifact = artifactOf(`file-${++this.fileCount}`, parts[0]!.filename, parts);
-    if (this.keepsArtifacts) this.files.push(artifact);
+    if (this.keepsArtifacts) {
+      this.count(block);
+      this.files.push(artifact);
+    }
     return [this.artifactEvent(artifact, false, true)];
   }
 

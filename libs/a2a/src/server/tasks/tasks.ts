@@ -125,6 +125,8 @@ export class Tasks {
   }
 
   private readerOf(session: TaskSession, key: TaskKey): TaskReader {
-    return new TaskReader(this.sdk, this.index, session, key);
+    return new TaskReader(this.sdk, this.index, session, key, (value) =>
+      this.access.held.add(value),
+    );
   }
 }

@@ -3,6 +3,7 @@ import { ErrorCode, hasCode } from '../../../protocol/errors.js';
 import type { Session } from '../../core/session.js';
 import type { DirectCaller } from './direct-caller.js';
 import { checkGuards } from './guard-check.js';
+import { Reservation } from './reservation.js';
 import { openSession } from './session-reading.js';
 import { TaskSession } from './task-session.js';
 
@@ -11,16 +12,28 @@ import { TaskSession } from './task-session.js';
  * The agent's guards decide what it gets. A missing session and another user's are both -32002.
  */
 export class TaskAccess {
+  /** What the request holds in memory. */
+  readonly held: Reservation;
   private readonly opened = new Set<TaskSession>();
 
   /** @param cwd The folder of the sessions that it creates. */
   constructor(
     private readonly caller: DirectCaller,
     private readonly cwd: string,
-  ) {}
+  ) {
+    this.held = new Reservation(caller);
+  }
 
   get promptCapabilities(): Acp.PromptCapabilities {
-    return this.caller.advertised!.capabilities.promptCapabilities ?? {};
+    const { agent, advertised } = this.caller;
+    const declared = agent.handlers.get('session/prompt')?.prompt ?? {};
+    // An agent with its own `initialize` may take more, unless its prompt handler says that it doesn't.
+    const { image, audio, embeddedContext } = advertised!.capabilities.promptCapabilities ?? {};
+    return {
+      image: declared.image ?? image,
+      audio: declared.audio ?? audio,
+      embeddedContext: declared.embeddedContext ?? embeddedContext,
+    };
   }
 
   /** Whom new sessions would belong to. Without `identify`, it is a guard that finds the user. */
@@ -80,6 +93,7 @@ export class TaskAccess {
   close(): void {
     for (const session of this.opened) session.close();
     this.opened.clear();
+    this.held.release();
     void this.caller.close();
   }
 

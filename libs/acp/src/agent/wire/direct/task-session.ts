@@ -16,6 +16,7 @@ import { POLL_MS } from './session-reading.js';
 
 /** Reading the history has it written first, so a follower of a fast turn takes it in batches. */
 const LEAST_PAUSE_MS = 20;
+const PAGE_BYTES = 1024 * 1024;
 
 /** How a session's turns stood at one moment. */
 export interface SessionSnapshot {
@@ -67,9 +68,16 @@ export class TaskSession {
   /** The history from `start` to `end`. Merged text may reach further. */
   async *read(start: number, end: number): AsyncGenerator<HistoryItem & { position: number }> {
     if (start >= end) return;
-    for await (const event of this.session.storage.events({ after: start })) {
-      yield event as HistoryItem & { position: number };
-      if (event.position! >= end) return;
+    const { host, payer } = this.caller;
+    // A reader that stops holds a page of the history.
+    const release = host.memory.take(payer, Math.min(end - start, PAGE_BYTES));
+    try {
+      for await (const event of this.session.storage.events({ after: start })) {
+        yield event as HistoryItem & { position: number };
+        if (event.position! >= end) return;
+      }
+    } finally {
+      release();
     }
   }
 
