@@ -5,10 +5,8 @@ import { AssistantAgent } from './assistant.agent.js';
 import { CommandsService } from './commands/commands.service.js';
 import { ModelService } from './model/model.service.js';
 import { ModelSettings } from './model/model.settings.js';
-import { ToolsService } from './model/tools.service.js';
-import { WorkspaceService } from './workspace.service.js';
 
-@Module({ providers: [AssistantAgent, CommandsService, WorkspaceService] })
+@Module({ providers: [AssistantAgent, CommandsService] })
 export class AppModule {
   static register(settings: Settings, model: ModelSettings | undefined): DynamicModule {
     return {
@@ -21,7 +19,7 @@ export class AppModule {
           useFactory: (store: SessionStore) => servingOptions(settings, store),
         }),
       ],
-      providers: model && [{ provide: ModelSettings, useValue: model }, ModelService, ToolsService],
+      providers: model && [{ provide: ModelSettings, useValue: model }, ModelService],
     };
   }
 }

@@ -10,7 +10,8 @@ Options:
   --stdio      serves stdin and stdout in place of a port
   -h, --help
 
-Variables: HOST, PORT, ACP_TOKENS, ACP_STORE, ACP_ORIGINS.
+Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS.
+For sign-in: ACP_TOKENS, ACP_TOKENS_FILE, ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL, ACP_JWT_USER_CLAIM.
 For a model: MODEL_URL, MODEL, MODEL_API_KEY, MODEL_MEMORY. Without one, prompts are echoed.`;
 
 const OPTIONS = {

@@ -1,12 +1,15 @@
 import { Optional, UseGuards } from '@nestjs/common';
 import {
   AcpAgent,
+  ForkSession,
+  LoadSession,
   NewSession,
   type NewSessionRequest,
   Prompt,
   type PromptContext,
   type PromptRequest,
   type PromptResponse,
+  ResumeSession,
   type SessionContext,
 } from 'nestjs-acp';
 import { CommandsService } from './commands/commands.service.js';
@@ -14,7 +17,7 @@ import { ModelService } from './model/model.service.js';
 import { PromptSizeGuard } from './prompt-size.guard.js';
 import { OFFER } from './session-options.js';
 
-@AcpAgent({ name: 'assistant', title: 'Assistant' })
+@AcpAgent({ name: 'assistant', title: 'Assistant', mcp: true })
 export class AssistantAgent {
   constructor(
     private readonly commands: CommandsService,
@@ -22,15 +25,21 @@ export class AssistantAgent {
   ) {}
 
   @NewSession()
-  async newSession(request: NewSessionRequest, { session }: SessionContext): Promise<typeof OFFER> {
-    await session.update({
-      sessionUpdate: 'available_commands_update',
-      availableCommands: this.commands.available,
-    });
+  async newSession(request: NewSessionRequest, context: SessionContext): Promise<typeof OFFER> {
+    await this.offerCommands(request, context);
     return OFFER;
   }
 
-  @Prompt({ embeddedContext: true })
+  /** The client that opens a session may have other capabilities than the one that made it. */
+  @LoadSession()
+  @ResumeSession()
+  @ForkSession()
+  offerCommands(request: object, { session, capabilities }: SessionContext): Promise<void> {
+    const availableCommands = this.commands.availableTo(capabilities);
+    return session.update({ sessionUpdate: 'available_commands_update', availableCommands });
+  }
+
+  @Prompt({ embeddedContext: true, image: true, whenBusy: 'steer' })
   @UseGuards(PromptSizeGuard)
   prompt(request: PromptRequest, turn: PromptContext): Promise<PromptResponse | string> | string {
     return this.commands.execute(turn) ?? this.model?.answer(turn) ?? `Echo: ${turn.text}`;

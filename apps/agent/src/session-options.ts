@@ -1,4 +1,5 @@
 import type { NewSessionResponse, PromptContext } from 'nestjs-acp';
+import { type EditorTools, editorTools } from 'nestjs-acp/ai';
 
 const MODES = [
   { id: 'ask', name: 'Ask', description: 'Writes and commands ask for permission' },
@@ -30,6 +31,11 @@ export const OFFER: Omit<NewSessionResponse, 'sessionId'> = {
     },
   ],
 };
+
+/** The client's files and terminals, under the session's mode. */
+export function toolsOf(turn: PromptContext): EditorTools {
+  return editorTools(turn, { permission: () => asksPermission(turn) });
+}
 
 export function asksPermission({ session }: PromptContext): boolean {
   return session.modeId !== 'auto';

@@ -1,1 +1,11 @@
-export {};
+export type { ModelResponse } from './content/outcome.js';
+export {
+  type EditorTool,
+  type EditorTools,
+  editorTools,
+  type EditorToolsOptions,
+} from './tools/editor-tools.js';
+export type { StreamTurnOptions } from './turn/options.js';
+export { streamTurn } from './turn/stream-turn.js';
+export { relayTurn, type UIMessageSource } from './ui/relay-turn.js';
+export { toUIMessageStream } from './ui/ui-message-stream.js';

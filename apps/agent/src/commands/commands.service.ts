@@ -4,11 +4,12 @@ import {
   type Acp,
   AcpCapabilityError,
   AcpPermissionError,
+  type NegotiatedCapabilities,
   type PromptContext,
   RequestError,
 } from 'nestjs-acp';
-import { WorkspaceService } from '../workspace.service.js';
-import { codeBlock, firstWord, numbered, words } from './text.js';
+import { toolsOf } from '../session-options.js';
+import { codeBlock, firstWord, literal, numbered, words } from './text.js';
 
 const COMMANDS = {
   read: { description: 'Show a file', hint: 'PATH' },
@@ -21,17 +22,28 @@ const COMMANDS = {
 
 type Name = keyof typeof COMMANDS;
 
+const NEEDS: Partial<Record<string, keyof NegotiatedCapabilities>> = {
+  read: 'readTextFile',
+  write: 'writeTextFile',
+  run: 'terminal',
+};
+
 const PLAN = ['Read the request', 'Do the work', 'Check the result'];
 const LONGEST_SLEEP = 2 ** 31 - 1;
 
 /** The slash commands. Each gives the text that ends its turn. */
 @Injectable()
 export class CommandsService {
-  readonly available: Acp.AvailableCommand[] = Object.entries(COMMANDS).map(
-    ([name, { description, hint }]) => ({ name, description, ...(hint && { input: { hint } }) }),
-  );
-
-  constructor(private readonly workspace: WorkspaceService) {}
+  /** The commands that a client with these capabilities can run. */
+  availableTo(capabilities: NegotiatedCapabilities): Acp.AvailableCommand[] {
+    return Object.entries(COMMANDS)
+      .filter(([name]) => !NEEDS[name] || capabilities[NEEDS[name]])
+      .map(([name, { description, hint }]) => ({
+        name,
+        description,
+        ...(hint && { input: { hint } }),
+      }));
+  }
 
   /** Runs the command that the prompt starts with; `undefined` if it starts with none. */
   execute(turn: PromptContext): Promise<string> | undefined {
@@ -41,7 +53,7 @@ export class CommandsService {
       if (error instanceof AcpPermissionError) return `/${name} was not allowed.`;
       // The client refused, or can't do it. That is an answer for the user, and no fault of ours.
       if (error instanceof AcpCapabilityError || error instanceof RequestError) {
-        return `/${name} failed. ${error.message}`;
+        return `/${name} failed. ${literal(error.message)}`;
       }
       throw error;
     });
@@ -50,22 +62,23 @@ export class CommandsService {
   async read(turn: PromptContext, input: string): Promise<string> {
     const path = input.trim().replace(/^(["'])(.*)\1$/, '$2');
     if (!path) return usage('read');
-    const text = await this.workspace.read(turn, { path });
+    const text = await (toolsOf(turn).read_file ?? lacks('fs.readTextFile')).execute({ path });
     return codeBlock(turn.session.config.listing === 'numbered' ? numbered(text) : text);
   }
 
   async write(turn: PromptContext, input: string): Promise<string> {
     const [path, text] = firstWord(input);
     if (!path) return usage('write');
-    await this.workspace.write(turn, { path, content: text });
-    return `Wrote ${path}.`;
+    await (toolsOf(turn).write_file ?? lacks('fs.writeTextFile')).execute({ path, content: text });
+    return `Wrote ${literal(path)}.`;
   }
 
   async run(turn: PromptContext, input: string): Promise<string> {
     const [command, ...args] = words(input);
     if (!command) return usage('run');
-    const { output, exitCode, signal } = await this.workspace.run(turn, { command, args });
-    const end = signal ? `was ended by ${signal}` : `exited with ${exitCode}`;
+    const tool = toolsOf(turn).run_command ?? lacks('terminal');
+    const { output, exitCode, signal } = await tool.execute({ command, args });
+    const end = signal ? `was ended by ${literal(signal)}` : `exited with ${exitCode}`;
     return `${output && codeBlock(output)}The command ${end}.`;
   }
 
@@ -96,6 +109,10 @@ export class CommandsService {
     }
     return '';
   }
+}
+
+function lacks(capability: string): never {
+  throw new AcpCapabilityError(capability, 'client');
 }
 
 function usage(name: Name): string {

@@ -12,9 +12,23 @@ export function words(input: string): string[] {
 
 /** A Markdown code block, with a fence that the text can't close. */
 export function codeBlock(text: string): string {
-  const longest = [...text.matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);
-  const fence = '`'.repeat(longest + 1);
+  const fence = fenceFor(text, 3);
   return `${fence}\n${text}${text.endsWith('\n') ? '' : '\n'}${fence}\n`;
+}
+
+/** Text for the middle of a line of Markdown. A word that would be read as markup becomes code. */
+export function literal(text: string): string {
+  return text.replaceAll(/\s+|\S+/g, (word) => {
+    if (/[\r\n]/.test(word)) return ' ';
+    if (!/[\\`*_~[\]<&$@|]|:\/\/|www\./.test(word)) return word;
+    const fence = fenceFor(word, 1);
+    return word.includes('`') ? `${fence} ${word} ${fence}` : fence + word + fence;
+  });
+}
+
+function fenceFor(text: string, shortest: number): string {
+  const runs = [...text.matchAll(/`+/g)];
+  return '`'.repeat(runs.reduce((most, [run]) => Math.max(most, run.length + 1), shortest));
 }
 
 export function numbered(text: string): string {

@@ -1,4 +1,4 @@
-import { APICallError, RetryError, TypeValidationError } from 'ai';
+import { AISDKError, APICallError, RetryError, TypeValidationError } from 'ai';
 import { quotable, reasonIn } from './endpoint-reason.js';
 import { NoStreamError } from './endpoint.js';
 import type { ModelSettings } from './model.settings.js';
@@ -19,7 +19,9 @@ interface Finding {
 
 const BROKE_OFF = "The model's answer broke off before its end.";
 
-export function explain(failure: unknown, settings: ModelSettings): Explanation {
+/** Nothing if the failure is not the model's. */
+export function explain(failure: unknown, settings: ModelSettings): Explanation | undefined {
+  if (!AISDKError.isInstance(failure) && !(failure instanceof NoStreamError)) return undefined;
   const error = RetryError.isInstance(failure) ? failure.lastError : failure;
   const { summary, reason = '', detail = '' } = examine(error, settings);
   return {
@@ -35,10 +37,16 @@ function examine(error: unknown, settings: ModelSettings): Finding {
   }
   if (APICallError.isInstance(error)) return examineCall(error, settings);
   // The endpoint's own report inside a stream is a plain value, or a chunk of an unknown shape.
-  const report = TypeValidationError.isInstance(error) ? error.value : error;
+  const report = reportIn(error);
   if (report instanceof Error) return { summary: BROKE_OFF, detail: report.message };
   const reason = reasonIn(report);
   return { summary: 'The model failed.', reason, detail: reason ? '' : JSON.stringify(report) };
+}
+
+function reportIn(error: unknown): unknown {
+  if (TypeValidationError.isInstance(error)) return error.value;
+  const { cause } = error as Error;
+  return cause === undefined || cause instanceof Error ? error : cause;
 }
 
 function examineCall(error: APICallError, { apiKey }: ModelSettings): Finding {

@@ -1,0 +1,65 @@
+import type { ModelMessage } from 'ai';
+import type { TranscriptEntry, TranscriptToolCall } from 'nestjs-acp';
+import { textOfBlock } from '../content/blocks.js';
+import { INTERRUPTED } from '../content/text.js';
+import type { ToolOutput } from '../content/tool-output.js';
+import type { SaidPart } from './notes.js';
+
+/** The editor's tools, which older histories know only by their kind and input. */
+const EDITOR_TOOLS: Partial<Record<string, { name: string; field: string }>> = {
+  read: { name: 'read_file', field: 'path' },
+  edit: { name: 'write_file', field: 'content' },
+  execute: { name: 'run_command', field: 'command' },
+};
+
+/**
+ * The model's messages for output that has no notes: a handler's own, an older release's, or the
+ * last words before a crash. The calls of a slash command are left out, since no model made them.
+ */
+export function reportedMessages(
+  entries: readonly TranscriptEntry[],
+  isCommand: boolean,
+): ModelMessage[] {
+  const messages: ModelMessage[] = [];
+  let text = '';
+  let thought = '';
+  for (const entry of entries) {
+    if (entry.type === 'message') text += entry.content.map(textOfBlock).join('');
+    if (entry.type === 'thought') thought += entry.content.map(textOfBlock).join('');
+    if (entry.type !== 'tool_call' || isCommand) continue;
+    const toolName = nameOf(entry);
+    if (!toolName) continue;
+    // Some endpoints take only ids of nine letters and digits.
+    const call = { toolName, toolCallId: entry.toolCallId.replace(/[\W_]/g, '').slice(-9) };
+    const said: SaidPart[] = [
+      // DeepSeek refuses an earlier call that comes without its reasoning.
+      ...(thought ? [{ type: 'reasoning' as const, text: thought }] : []),
+      { type: 'text', text },
+      { type: 'tool-call', ...call, input: entry.rawInput ?? {} },
+    ];
+    messages.push(
+      { role: 'assistant', content: said },
+      { role: 'tool', content: [{ type: 'tool-result', ...call, output: outputOf(entry) }] },
+    );
+    text = thought = '';
+  }
+  return text ? [...messages, { role: 'assistant', content: text }] : messages;
+}
+
+function nameOf({ name, kind, rawInput }: TranscriptToolCall): string | undefined {
+  if (name && /^[\w-]{1,64}$/.test(name)) return name;
+  const tool = EDITOR_TOOLS[kind ?? 'other'];
+  return tool && tool.field in Object(rawInput) ? tool.name : undefined;
+}
+
+function outputOf({ status, rawOutput, content = [] }: TranscriptToolCall): ToolOutput {
+  // A result or the cause of a failure comes last. Before it may stand a preview for the user.
+  const last = content.at(-1);
+  const text = last?.type === 'content' ? textOfBlock(last.content) : undefined;
+  if (status !== 'completed') {
+    return { type: 'error-text', value: (status === 'failed' && text) || INTERRUPTED };
+  }
+  if (typeof rawOutput === 'string') return { type: 'text', value: rawOutput };
+  if (rawOutput != null) return { type: 'text', value: JSON.stringify(rawOutput) };
+  return { type: 'text', value: (content[0]?.type !== 'diff' && text) || 'Done.' };
+}

@@ -1,0 +1,13 @@
+import type * as Ai from 'ai';
+import { loadPeer } from '#internal';
+
+export interface AiSdk {
+  ai: typeof Ai;
+  /** 7 stands for any later one too. */
+  major: 6 | 7;
+}
+
+export async function loadAiSdk(): Promise<AiSdk> {
+  const ai = await loadPeer('streamTurn()', 'ai', () => import('ai'));
+  return { ai, major: 'isStepCount' in ai ? 7 : 6 };
+}

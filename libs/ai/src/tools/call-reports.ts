@@ -1,0 +1,140 @@
+import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
+import { deferred, type Deferred, untilAborted, within } from '#internal';
+import { NOT_ALLOWED, startOf } from '../content/text.js';
+import { uniqueCallId } from './call-ids.js';
+
+/** How many characters of a result a client is shown as text. */
+const LONGEST_SHOWN = 30_000;
+/** How long a tool waits for a relayed stream to reach its call, which may be in no stream at all. */
+const RELAY_MS = 2000;
+
+/** A call as the model made it. */
+export interface ModelCall {
+  toolCallId: string;
+  toolName: string;
+  input: unknown;
+  title?: string;
+  kind?: Acp.ToolKind;
+  providerExecuted?: boolean;
+}
+
+interface Report {
+  modelId: string;
+  details: ToolDetails & { toolCallId: string };
+  /** Its tool has started, and reports the call's end itself. */
+  isTaken: boolean;
+  isAnnounced: boolean;
+}
+
+const REPORTS = new WeakMap<PromptContext, CallReports>();
+
+/**
+ * One turn's tool calls, as the client sees them. The stream announces a call at its place in the
+ * model's text. The tool, which the AI SDK may have started earlier, reports on it only after that.
+ */
+export class CallReports {
+  /** Whether `relayTurn` is reading a stream. */
+  isRelayed = false;
+  private open: Report[] = [];
+  private changed: Deferred = deferred();
+
+  private constructor(private readonly turn: PromptContext) {}
+
+  static of(turn: PromptContext): CallReports {
+    if (!REPORTS.has(turn)) REPORTS.set(turn, new CallReports(turn));
+    return REPORTS.get(turn)!;
+  }
+
+  async announce(call: ModelCall): Promise<void> {
+    const { toolCallId: modelId, toolName: name, input: rawInput, title, kind } = call;
+    const started = this.open.find((it) => it.modelId === modelId && !it.isAnnounced);
+    if (started) return void (started.isAnnounced = true);
+    const toolCallId = await uniqueCallId(this.turn, modelId);
+    const details = { toolCallId, title: title || name, kind, rawInput };
+    const status = call.providerExecuted ? 'in_progress' : 'pending';
+    await this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
+    this.open.push({ modelId, details, isTaken: false, isAnnounced: true });
+    this.changed.resolve();
+    this.changed = deferred();
+  }
+
+  /** Resolves once the client knows of the call. */
+  async announced(modelId: string, signal: AbortSignal | undefined): Promise<void> {
+    while (!this.waiting(modelId)) await untilAborted(this.changed.promise, signal);
+  }
+
+  /** Reports `work` as the call with this id, or as a call of its own if the stream has none. */
+  async run<T>(
+    modelId: string,
+    details: Partial<Omit<ToolDetails, 'toolCallId'>>,
+    work: (call: ToolCall) => Promise<T>,
+  ): Promise<T> {
+    if (this.isRelayed) await within(RELAY_MS, this.announced(modelId, this.turn.signal));
+    const report = this.waiting(modelId) ?? (await this.unannounced(modelId));
+    report.isTaken = true;
+    const { toolCallId, title } = report.details;
+    return this.turn.tool({ toolCallId, title, ...details }, work);
+  }
+
+  /** Asks the user about a call. A refusal ends it. */
+  async approve(modelId: string): Promise<boolean> {
+    const report = this.waiting(modelId);
+    const isAllowed = await this.turn.askPermission(report?.details ?? 'Run a tool');
+    this.turn.signal.throwIfAborted();
+    if (!isAllowed) await this.fail(modelId, NOT_ALLOWED);
+    return isAllowed;
+  }
+
+  async progress(modelId: string, output: unknown): Promise<void> {
+    await this.send(this.waiting(modelId), { status: 'in_progress', ...shown(output) });
+  }
+
+  async complete(modelId: string, output: unknown): Promise<void> {
+    await this.send(this.close(modelId), { status: 'completed', ...shown(output) });
+  }
+
+  async fail(modelId: string, reason: string): Promise<void> {
+    await this.send(this.close(modelId), { status: 'failed', ...shown(reason) });
+  }
+
+  /** Ends the calls that will get no result. */
+  async failOpen(reason: string): Promise<void> {
+    await Promise.all(this.open.slice().map(({ modelId }) => this.fail(modelId, reason)));
+  }
+
+  private waiting(modelId: string): Report | undefined {
+    return this.open.find((it) => it.modelId === modelId && !it.isTaken);
+  }
+
+  private async unannounced(modelId: string): Promise<Report> {
+    const details = { toolCallId: await uniqueCallId(this.turn, modelId), title: '' };
+    const report = { modelId, details, isTaken: true, isAnnounced: false };
+    this.open.push(report);
+    return report;
+  }
+
+  private close(modelId: string): Report | undefined {
+    const closed = this.open.filter((it) => it.modelId === modelId);
+    const [first] = closed;
+    this.open = this.open.filter((it) => it !== first && (it.isAnnounced || !closed.includes(it)));
+    return first;
+  }
+
+  private async send(
+    report: Report | undefined,
+    fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>,
+  ): Promise<void> {
+    if (!report || report.isTaken) return;
+    const { toolCallId } = report.details;
+    await this.turn.sendUpdate({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
+  }
+}
+
+/** A result as text for people, and as it is for programs. */
+export function shown(output: unknown): { content?: Acp.ToolCallContent[]; rawOutput?: unknown } {
+  if (output === undefined) return {};
+  const isText = typeof output === 'string';
+  const text = startOf(isText ? output : (JSON.stringify(output) ?? ''), LONGEST_SHOWN);
+  const content = [{ type: 'content' as const, content: { type: 'text' as const, text } }];
+  return isText ? { content } : { content, rawOutput: output };
+}
