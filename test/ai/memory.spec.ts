@@ -1,0 +1,181 @@
+import { memoryStore } from 'nestjs-acp';
+import { streamTurn } from 'nestjs-acp/ai';
+import { describe, expect, it } from 'vitest';
+import { startModel } from '../apps/model-server.js';
+import { PIXEL } from '../fixtures/mcp-server.mjs';
+import { gate } from '../support/app.js';
+import { calls, linesOf, lookup, modelAt, says, serveHandler, withModel } from './support.js';
+
+describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => {
+  const app = () => ({ store: kind === 'with' ? memoryStore() : undefined });
+
+  it('holds one session, and messages that go before it are not part of it', async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [calls('lookup'), says('Done.')],
+      { tools: { lookup: lookup() }, messages: [{ role: 'user', content: 'Example' }] },
+      app(),
+    );
+    await peer.prompt(sessionId, 'One');
+    await peer.prompt(await peer.newSession(), 'Other');
+    await peer.prompt(sessionId, 'Two');
+    expect(requests.slice(2).map(linesOf)).toEqual([
+      ['user: Example', 'user: Other'],
+      [
+        'user: Example',
+        'user: One',
+        'assistant: lookup()',
+        'tool: found a',
+        'assistant: Done.',
+        'user: Two',
+      ],
+    ]);
+  });
+
+  it('takes follow-ups between steps and after the last, and keeps them at their place', async () => {
+    const gates = [gate(), gate()];
+    const after = (index, step) => (answer) => gates[index].then(() => step(answer));
+    const { peer, sessionId, requests } = await withModel(
+      [after(0, calls('lookup')), calls('lookup'), after(1, says('Done.')), says('Noted.')],
+      { tools: { lookup: lookup() } },
+      app(),
+    );
+    const turns = [peer.prompt(sessionId, 'One')];
+    for (const [index, count] of [1, 3].entries()) {
+      await expect.poll(() => requests).toHaveLength(count);
+      turns.push(peer.prompt(sessionId, `Follow-up ${index}`));
+      await peer.newSession();
+      gates[index].open();
+    }
+    expect(await Promise.all(turns)).toEqual(Array(3).fill({ stopReason: 'end_turn' }));
+    const round = ['assistant: lookup()', 'tool: found a'];
+    const lines = [
+      'user: One',
+      ...round,
+      'user: Follow-up 0',
+      ...round,
+      'assistant: Done.',
+      'user: Follow-up 1',
+    ];
+    expect(linesOf(requests[3])).toEqual(lines);
+    await peer.prompt(sessionId, 'Two');
+    expect(linesOf(requests[4])).toEqual([...lines, 'assistant: Noted.', 'user: Two']);
+  });
+
+  it('has the text of an answer that was cut, and withdraws a prompt that got none', async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [
+        (answer) => answer.say('So far'),
+        (answer) => answer.refuse(400, 'No images'),
+        says('Fine.'),
+      ],
+      {},
+      app(),
+    );
+    const turn = peer.prompt(sessionId, 'One');
+    await expect.poll(() => peer.text()).toBe('So far');
+    await peer.cancel(sessionId);
+    await turn;
+    await expect(
+      peer.prompt(sessionId, [{ type: 'image', data: PIXEL, mimeType: 'image/png' }]),
+    ).rejects.toThrow();
+    await peer.prompt(sessionId, 'Three');
+    expect(linesOf(requests[2])).toEqual([
+      'user: One',
+      'assistant: So far',
+      'user: [image]',
+      expect.stringContaining('It is withdrawn'),
+      'user: Three',
+    ]);
+  });
+
+  it('keeps the gist of a turn whose results are too large', async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [calls('lookup'), says('It is long.')],
+      { tools: { lookup: lookup(() => 'x'.repeat(1000)) }, memory: 100 },
+      app(),
+    );
+    for (const prompt of ['One', 'Two']) await peer.prompt(sessionId, prompt);
+    expect(linesOf(requests[1])[2]).toHaveLength(1006);
+    expect(linesOf(requests[2])).toEqual(['user: One', 'assistant: It is long.', 'user: Two']);
+  });
+
+  it('reaches back as far as it has room, past many entries', async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [says('ok')],
+      { memory: 30 * 5 + 3 },
+      app(),
+    );
+    for (let turn = 100; turn < 140; turn++) await peer.prompt(sessionId, `${turn}`);
+    const lines = linesOf(requests.at(-1));
+    expect([lines.length, lines[0], lines.at(-1)]).toEqual([61, 'user: 109', 'user: 139']);
+  });
+});
+
+describe('a stored conversation', () => {
+  it("has the handler's own words too, and calls that were reported with no notes", async () => {
+    const endpoint = await startModel(says('Fine.'));
+    const { peer } = await serveHandler(
+      async (request, turn) => {
+        if (turn.text === 'Ask') {
+          await turn.sendMessage('Asking. ');
+          await streamTurn(turn, { model: modelAt(endpoint) });
+          return ' Asked.';
+        }
+        await turn.sendThought('Hmm.');
+        const details = { title: 'Read a', kind: 'read', rawInput: { path: 'a' } };
+        await turn.tool(details, (call) => call.update({ rawOutput: 'old' }));
+        return 'Read.';
+      },
+      { store: memoryStore() },
+    );
+    const sessionId = await peer.newSession();
+    for (const prompt of ['Read it', '/read a', 'Ask', 'Ask']) await peer.prompt(sessionId, prompt);
+    expect(linesOf(endpoint.requests[1])).toEqual([
+      'user: Read it',
+      'assistant: read_file()',
+      'tool: old',
+      'assistant: Read.',
+      'user: /read a',
+      'assistant: Read.',
+      'user: Ask',
+      'assistant: Asking. Fine. Asked.',
+      'user: Ask',
+    ]);
+    expect(endpoint.requests[1].messages[1].reasoning_content).toBe('Hmm.');
+  });
+
+  it('is read no further back than the memory needs', async () => {
+    const store = memoryStore();
+    const read = store.read.bind(store);
+    let entries = 0;
+    store.read = async (...args) => {
+      const page = await read(...args);
+      entries += page.length;
+      return page;
+    };
+    const endpoint = await startModel(says('ok'));
+    const { peer } = await serveHandler(
+      (request, turn) =>
+        turn.text === 'Ask' ? streamTurn(turn, { model: modelAt(endpoint), memory: 50 }) : 'ok',
+      { store },
+    );
+    const sessionId = await peer.newSession();
+    const readAfter = async (turns) => {
+      for (let turn = 0; turn < turns; turn++) await peer.prompt(sessionId, 'Skip');
+      entries = 0;
+      await peer.prompt(sessionId, 'Ask');
+      return entries;
+    };
+    const early = await readAfter(150);
+    expect(await readAfter(600)).toBeLessThanOrEqual(early * 1.5);
+    expect(endpoint.requests[1].messages).toEqual(endpoint.requests[0].messages);
+  });
+});
+
+it('never downloads an attachment whose data reads as a URL', async () => {
+  const other = await startModel(says('secret'));
+  const { peer, sessionId, requests } = await withModel([says('Fine.')]);
+  await peer.prompt(sessionId, [{ type: 'image', data: other.url, mimeType: 'image/png' }]);
+  expect(requests[0].messages[0].content[0].image_url.url).toMatch(/^data:image\/png;base64,/);
+  expect(other.requests).toEqual([]);
+});

@@ -1,0 +1,309 @@
+import { once } from 'node:events';
+import * as ai from 'ai';
+import { editorTools, streamTurn } from 'nestjs-acp/ai';
+import { describe, expect, it } from 'vitest';
+import { PIXEL } from '../fixtures/mcp-server.mjs';
+import { webServer } from '../mcp/support.js';
+import { gate } from '../support/app.js';
+import { choose, never } from '../support/peer.js';
+import { calls, linesOf, lookup, says, serveHandler, storyOf, withModel } from './support.js';
+
+const refusing = { client: { handlers: { 'session/request_permission': choose('reject_once') } } };
+const resultsOf = (request) => linesOf(request).filter((line) => line.startsWith('tool:'));
+const lastText = (peer, status) =>
+  peer
+    .updates('tool_call_update')
+    .findLast((it) => it.status === status)
+    .content.at(-1).content.text;
+
+describe('streamTurn', () => {
+  it("keeps the model's order, also when the text is slowed, and gives each call its own id", async () => {
+    const step = (answer) =>
+      answer.say('Let me ', 'check it. ').call('lookup', { key: 'a' }).end('tool_calls');
+    const { peer, sessionId } = await withModel([step, step, says('Done.')], {
+      tools: { lookup: lookup(({ key }) => ({ key }), { title: 'Look up' }) },
+      experimental_transform: ai.smoothStream({ delayInMs: 5 }),
+    });
+    expect(await peer.prompt(sessionId, 'Go')).toEqual({ stopReason: 'end_turn' });
+    const round = ['message: Let me check it. ', 'call', 'in_progress', 'completed'];
+    expect(storyOf(peer)).toEqual([...round, ...round, 'message: Done.']);
+    const [first, second] = peer.updates('tool_call');
+    expect(first).toMatchObject({
+      toolCallId: 'call_0',
+      name: 'lookup',
+      title: 'Look up',
+      rawInput: { key: 'a' },
+    });
+    expect(second.toolCallId).not.toBe('call_0');
+    expect(peer.updates('tool_call_update')).toContainEqual(
+      expect.objectContaining({ toolCallId: second.toolCallId, rawOutput: { key: 'a' } }),
+    );
+  });
+
+  it('tells the client and the model why a tool failed or could not be called', async () => {
+    const { peer, sessionId, requests, logs } = await withModel(
+      [
+        (answer) =>
+          answer.call('lookup', { key: 1 }).call('other', { key: 'a' }, 1).end('tool_calls'),
+        calls('lookup'),
+        says('Oh.'),
+      ],
+      { tools: { lookup: lookup(() => Promise.reject(new Error('The disk is full.'))) } },
+    );
+    expect(await peer.ask(sessionId, 'Go')).toBe('Oh.');
+    expect(storyOf(peer).filter((line) => line === 'failed')).toHaveLength(3);
+    expect(lastText(peer, 'failed')).toBe('The disk is full.');
+    expect(resultsOf(requests[2])).toEqual([
+      expect.stringContaining('Invalid input'),
+      expect.stringContaining('unavailable tool'),
+      expect.stringContaining('The disk is full.'),
+    ]);
+    expect(logs).toEqual([expect.stringContaining('The tool "lookup" failed')]);
+    await peer.prompt(sessionId, 'Again');
+    expect(requests[3].messages.slice(0, -2)).toEqual(requests[2].messages);
+  });
+
+  it('shows what a tool yields, and gives the model the last of it', async () => {
+    const tool = lookup(async function* () {
+      yield* ['half', 'whole'];
+    });
+    const { peer, sessionId, requests } = await withModel([calls('lookup'), says('Done.')], {
+      tools: { lookup: tool },
+    });
+    await peer.prompt(sessionId, 'Go');
+    const shown = peer.updates('tool_call_update').flatMap(({ content = [] }) => content);
+    expect(shown.map(({ content }) => content.text)).toEqual(['half', 'whole']);
+    expect(resultsOf(requests[1])).toEqual(['tool: whole']);
+  });
+
+  it('aborts the model and the tools on cancel, even one that pays no heed', async () => {
+    const [started, asked] = [gate<AbortSignal>(), gate<Promise<unknown>[]>()];
+    const { peer, sessionId, logs } = await withModel(
+      [calls('lookup'), (answer) => asked.open([once(answer.say('So').response, 'close')])],
+      {
+        tools: { lookup: lookup((input, { abortSignal }) => (started.open(abortSignal), never())) },
+      },
+      { cancelGrace: Infinity },
+    );
+    for (const reached of [started, asked]) {
+      const turn = peer.prompt(sessionId, 'Go');
+      await reached;
+      await peer.cancel(sessionId);
+      expect(await turn).toEqual({ stopReason: 'cancelled' });
+    }
+    expect((await started).aborted).toBe(true);
+    await Promise.all(await asked);
+    expect(logs).toEqual([]);
+  });
+
+  it.each([
+    ['length', {}, 'max_tokens'],
+    ['content_filter', {}, 'refusal'],
+    ['tool_calls', { stopWhen: ai.stepCountIs(2) }, 'max_turn_requests'],
+    ['tool_calls', { stopWhen: ai.hasToolCall('lookup') }, 'end_turn'],
+    ['tool_calls', { tools: { lookup: lookup(null) } }, 'end_turn'],
+  ])(
+    'maps the finish reason %s (%#), and leaves no call open',
+    async (reason, options, stopReason) => {
+      const { peer, sessionId } = await withModel(
+        [(answer) => answer.call('lookup', { key: 'a' }).end(reason)],
+        { tools: { lookup: lookup() }, ...options },
+      );
+      for (const prompt of ['One', 'Two']) {
+        expect(await peer.prompt(sessionId, prompt)).toEqual({ stopReason });
+        expect(storyOf(peer).at(-1)).toMatch(/completed|failed/);
+      }
+    },
+  );
+
+  it.each([
+    [(answer) => answer.refuse(401, 'Wrong key sk-1'), 'Wrong key sk-1'],
+    [(answer) => answer.say('Half').response.end(), /broke off|finish reason/],
+    [
+      (answer) => answer.say('Half').response.end('data: {"error":{"message":"sk-1 busy"}}\n\n'),
+      'sk-1 busy',
+    ],
+    [(answer) => answer.say('Half'), /stopped|timeout/i],
+  ])("masks the model's failure, and logs it (%#)", async (step, logged) => {
+    const options = {
+      timeout: logged instanceof RegExp && logged.test('timeout') ? 200 : undefined,
+    };
+    const { peer, sessionId, logs } = await withModel([step], options);
+    await expect(peer.prompt(sessionId, 'Go')).rejects.toMatchObject({ code: -32603 });
+    expect(JSON.stringify(peer.wire)).not.toContain('sk-1');
+    expect(logs.join()).toMatch(logged);
+  });
+
+  it.each([
+    [(turn) => streamTurn({} as any, { model: 'a' }), 'takes the turn first'],
+    [(turn) => streamTurn(turn, {} as any), 'needs the option "model"'],
+    [(turn) => streamTurn(turn, { model: 'a', prompt: 'b' } as any), 'takes no "prompt"'],
+    [(turn) => streamTurn(turn, { model: 'a', memory: NaN }), 'must be a number of characters'],
+  ])('says what is wrong with its arguments (%#)', async (call, problem) => {
+    const { peer } = await serveHandler((request, turn) => call(turn).catch(String));
+    expect(await peer.ask(await peer.newSession(), 'Go')).toContain(problem);
+  });
+});
+
+describe('an approval', () => {
+  const counted = () => {
+    const keys = [];
+    const needsApproval = ({ key }) => key !== 'free';
+    return {
+      keys,
+      tools: { lookup: lookup(({ key }) => `ran ${keys.push(key)}`, { needsApproval }) },
+    };
+  };
+  const both = (answer) =>
+    answer.call('lookup', { key: 'a' }).call('lookup', { key: 'free' }, 1).end('tool_calls');
+
+  it('that is refused goes back to the model, and the tool does not run', async () => {
+    const { keys, tools } = counted();
+    const { peer, sessionId, requests } = await withModel([both, says('Oh.')], { tools }, refusing);
+    expect(await peer.ask(sessionId, 'Go')).toBe('Oh.');
+    expect(keys).toEqual(['free']);
+    expect(peer.calls('session/request_permission')).toMatchObject([
+      { toolCall: { toolCallId: 'call_0', rawInput: { key: 'a' } } },
+    ]);
+    await peer.prompt(sessionId, 'Again');
+    for (const request of requests.slice(1)) {
+      expect(resultsOf(request).toSorted((a, b) => a.localeCompare(b))).toEqual([
+        'tool: ran 1',
+        'tool: The user did not allow this.',
+      ]);
+    }
+  });
+
+  it('does not start the count of steps again', async () => {
+    const { keys, tools } = counted();
+    const numbers = [];
+    const { peer, sessionId, requests } = await withModel([calls('lookup')], {
+      tools,
+      stopWhen: ai.stepCountIs(3),
+      prepareStep: ({ stepNumber }) => void numbers.push(stepNumber),
+    });
+    expect(await peer.prompt(sessionId, 'Go')).toEqual({ stopReason: 'max_turn_requests' });
+    expect([keys.length, requests.length, numbers]).toEqual([3, 3, [0, 1, 2]]);
+    expect(storyOf(peer).at(-1)).toBe('completed');
+  });
+
+  it('that is open at a cancel runs nothing', async () => {
+    const { keys, tools } = counted();
+    const handlers = { 'session/request_permission': never };
+    const { peer, sessionId } = await withModel(
+      [calls('lookup'), says('Next.')],
+      { tools },
+      { client: { handlers } },
+    );
+    const turn = peer.prompt(sessionId, 'Go');
+    await expect.poll(() => storyOf(peer)).toContain('permission?');
+    await peer.cancel(sessionId);
+    expect(await turn).toEqual({ stopReason: 'cancelled' });
+    expect([await peer.ask(sessionId, 'Again'), keys]).toEqual(['Next.', []]);
+  });
+
+  // The option is new in the AI SDK 7.
+  if (!('isStepCount' in ai)) return;
+  it.each([
+    ['user-approval', ['permission?', 'in_progress', 'completed']],
+    ['approved', ['in_progress', 'completed']],
+    [{ type: 'denied', reason: 'Not on Fridays.' }, ['failed']],
+  ])('follows toolApproval: %j', async (status, story) => {
+    const { peer, sessionId, requests } = await withModel([calls('lookup'), says('Done.')], {
+      tools: { lookup: lookup() },
+      toolApproval: { lookup: status },
+    });
+    await peer.prompt(sessionId, 'Go');
+    expect(storyOf(peer)).toEqual(['call', ...story, 'message: Done.']);
+    await peer.prompt(sessionId, 'Again');
+    expect(requests[2].messages.slice(0, -2)).toEqual(requests[1].messages);
+  });
+});
+
+describe('editorTools', () => {
+  const tools = (turn) => ({ tools: editorTools(turn) });
+
+  it("work one at a time in the model's order, each as one call", async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [
+        (answer) =>
+          answer
+            .call('write_file', { path: 'a', content: 'x'.repeat(30_005) })
+            .call('read_file', { path: 'a' }, 1)
+            .call('run_command', { command: 'ls' }, 2)
+            .end('tool_calls'),
+        says('Done.'),
+      ],
+      tools,
+    );
+    await peer.prompt(sessionId, 'Go');
+    expect(peer.updates('tool_call')).toMatchObject([
+      { title: 'Write a', kind: 'edit', name: 'write_file' },
+      { title: 'Read a', kind: 'read' },
+      { title: 'Run ls', kind: 'execute' },
+    ]);
+    expect(peer.calls('session/request_permission')).toMatchObject([
+      { toolCall: { toolCallId: 'call_0', content: [{ type: 'diff', path: '/work/a' }] } },
+      { toolCall: { toolCallId: 'call_2' } },
+    ]);
+    expect(resultsOf(requests[1])).toEqual([
+      'tool: Done.',
+      expect.stringMatching(/^tool: x{30000}\n\[5 more characters/),
+      'tool: the output\n\n[Exit code 0]',
+    ]);
+  });
+
+  it("can be called by a tool of the app's", async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [calls('lookup'), says('Done.')],
+      (turn) => ({
+        tools: {
+          lookup: lookup(({ key }, call) =>
+            editorTools(turn).read_file.execute({ path: key }, call),
+          ),
+        },
+      }),
+    );
+    peer.files.set('/work/a', 'text');
+    await peer.prompt(sessionId, 'Go');
+    expect(resultsOf(requests[1])).toEqual(['tool: text']);
+    expect(storyOf(peer).filter((line) => line === 'completed')).toHaveLength(2);
+  });
+});
+
+describe("the session's MCP tools", () => {
+  it('get names of their own, and ask where mcpApproval says so', async () => {
+    const web = await webServer();
+    const { peer, sessionId, requests } = await withModel(
+      [
+        (answer) =>
+          answer
+            .call('a_b_echo_2', { text: 'hi' })
+            .call('a_b_picture', {}, 1)
+            .call('a_b_fail', { text: '' }, 2)
+            .end('tool_calls'),
+        says('Done.'),
+      ],
+      { tools: { echo: lookup() }, mcpApproval: ({ name }) => name === 'fail' },
+      { mcp: true, session: { mcpServers: [web.at('/mcp', 'a b'), web.at('/mcp', 'a.b')] } },
+    );
+    await peer.prompt(sessionId, 'Go');
+    const names = requests[0].tools.map((tool) => tool.function.name);
+    expect([names.length, new Set(names).size, names[0]]).toEqual([17, 17, 'echo']);
+    expect(peer.calls('session/request_permission')).toMatchObject([
+      { toolCall: { title: 'fail (a b)' } },
+    ]);
+    expect(lastText(peer, 'failed')).toBe('No such row.');
+    expect(JSON.stringify(peer.updates('tool_call_update'))).toContain(`"data":"${PIXEL}"`);
+
+    expect(resultsOf(requests[1])).toEqual(
+      expect.arrayContaining(['tool: web: hi', expect.stringContaining('No such row.')]),
+    );
+    expect(requests[1].messages.at(-1)).toMatchObject({
+      role: 'user',
+      content: [{}, { image_url: { url: `data:image/png;base64,${PIXEL}` } }],
+    });
+    await peer.prompt(sessionId, 'Again');
+    expect(JSON.stringify(requests[2])).not.toContain(PIXEL);
+  });
+});
