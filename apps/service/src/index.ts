@@ -8,4 +8,3 @@ export { SettingError } from './setting-error.js';
 export { readSettings, type Settings } from './settings.js';
 export type { User } from './sign-in/sign-in.js';
 export { checkToken } from './sign-in/tokens.js';
-export { abridged, NO_ANSWER } from './unanswered.js';
