@@ -197,6 +197,7 @@ export const PROVIDERS = {
 
 export async function startProvider(provider) {
   const conversations = [];
+  const offered = [];
   const server = await listen(async (request, response) => {
     const body = await json(request);
     const problem = provider.problem(body);
@@ -209,6 +210,7 @@ export async function startProvider(provider) {
       };
       return response.writeHead(400).end(JSON.stringify({ type: 'error', error }));
     }
+    offered.push(body.tools?.map(({ name }) => name));
     const conversation = provider.conversation(body);
     const id = `call_${conversations.push(conversation)}`;
     const events = provider.events(id, !provider.hasResult(conversation.at(-1)));
@@ -216,5 +218,11 @@ export async function startProvider(provider) {
     response.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(''));
   });
   const url = `http://${server.address.replace('/acp', '/v1')}`;
-  return { url, conversations, model: provider.model(url), providerOptions: provider.options };
+  return {
+    url,
+    conversations,
+    offered,
+    model: provider.model(url),
+    providerOptions: provider.options,
+  };
 }

@@ -1,6 +1,7 @@
+import { marked } from 'marked';
 import { describe, expect, it } from 'vitest';
 import { choose, never, Peer, streamTo } from '../support/peer.js';
-import { runApp } from './support.js';
+import { runApp, startService } from './support.js';
 
 async function connect(over, options?) {
   const service = runApp('agent', over === 'stdio' ? ['--stdio'] : []);
@@ -99,6 +100,32 @@ describe("the agent service's commands", () => {
       { type: 'content', content: { type: 'text', text: expect.stringContaining('replaces') } },
     ]);
     expect(peer.files.get('/work/a')).toBe('new');
+  });
+
+  it('offers each client the commands that it can run, also in a session that another made', async () => {
+    const service = await startService('agent');
+    const sessionId = await (await service.open()).newSession();
+    const peer = await service.open({ capabilities: { fs: { readTextFile: true } } });
+    const offered = () =>
+      peer
+        .updates('available_commands_update')
+        .at(-1)
+        ?.availableCommands.map(({ name }) => name)
+        .join();
+    await peer.load(sessionId);
+    await expect.poll(offered).toBe('read,plan,sleep,stream');
+    await peer.newSession();
+    await peer.ask(sessionId, 'hi');
+    expect(offered()).toBe('read,plan,sleep,stream');
+  });
+
+  it('keeps a path from being read as Markdown', async () => {
+    const { peer, sessionId } = await connect('stdio');
+    const shown = async (prompt) => marked.parseInline(await peer.ask(sessionId, prompt));
+    expect(await shown('/write __init__.py a')).toBe('Wrote <code>__init__.py</code>.');
+    expect(await shown('/write `*a*`<b> a')).toBe('Wrote <code>`*a*`&lt;b&gt;</code>.');
+    expect(await shown('/write a.txt a')).toBe('Wrote a.txt.');
+    expect(await shown('/read __main__.py')).toContain('<code>/work/__main__.py</code>');
   });
 
   it('explains a wrong command, a missing file and a missing capability', async () => {

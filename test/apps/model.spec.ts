@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { webServer } from '../mcp/support.js';
 import { gate } from '../support/app.js';
-import { choose } from '../support/peer.js';
+import { choose, never } from '../support/peer.js';
 import { scratchFolder } from '../support/process.js';
 import { startModel } from './model-server.js';
 import { runApp, startService } from './support.js';
@@ -89,6 +90,48 @@ describe('the agent service with a model', () => {
       'assistant: Looking. ',
       'assistant: Fixed.',
       'user: And now?',
+    ]);
+  });
+
+  it("steers, uses the editor's MCP servers on stdio, and keeps a call through a kill", async () => {
+    const seen = gate();
+    const signature = { extra_content: { google: { thought_signature: 'signed' } } };
+    const write = { name: 'write_file', arguments: '{"path":"a","content":"b"}' };
+    const model = await startModel(
+      (answer) => seen.then(() => answer.call('echo', { text: 'hi' }).end('tool_calls')),
+      (answer) =>
+        answer
+          .delta({ tool_calls: [{ index: 0, id: 'w', function: write, ...signature }] })
+          .end('tool_calls'),
+      (answer) => answer.say('Back.').end(),
+    );
+    const env = { ...settings(model), ACP_STORE: join(scratchFolder(), 'sessions.db') };
+    const first = runApp('agent', ['--stdio'], env);
+    const peer = await first.connect();
+    const sessionId = await peer.newSession({ mcpServers: [(await webServer()).at('/mcp')] });
+    peer.handlers['session/request_permission'] = (request) =>
+      request.toolCall.kind === 'edit' ? never() : choose('allow_once')(request);
+    void peer.prompt(sessionId, 'One');
+    await expect.poll(() => model.requests).toHaveLength(1);
+    const prompt = [{ type: 'text', text: 'And this' }];
+    const steering = peer.request('_session/steering', { sessionId, prompt });
+    await peer.newSession();
+    seen.open();
+    expect(await steering).toEqual({ outcome: 'injected' });
+    await expect.poll(() => peer.calls('session/request_permission')).toHaveLength(2);
+    expect(said(model.requests[1]).slice(-2)).toEqual(['tool: web: hi', 'user: And this']);
+
+    const second = await runApp('agent', ['--stdio'], env).connect();
+    await second.load(sessionId);
+    await expect.poll(() => second.updates('tool_call')).toHaveLength(2);
+    first.child.kill('SIGKILL');
+    await expect
+      .poll(() => second.ask(sessionId, 'Two').catch(String), { interval: 200 })
+      .toBe('Back.');
+    expect(model.requests[2].messages.slice(-3)).toMatchObject([
+      { tool_calls: [{ id: 'w', ...signature }] },
+      { content: 'It was interrupted.' },
+      { content: 'Two' },
     ]);
   });
 

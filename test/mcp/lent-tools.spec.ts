@@ -1,24 +1,33 @@
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { NotFoundException } from '@nestjs/common';
 import { jsonSchema, tool } from 'ai';
-import { RequestError } from 'nestjs-acp';
+import { AcpClient, RequestError } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { z } from 'zod';
-import { lendTools } from '../../libs/acp/src/protocol/mcp.js';
+import { agentOf } from '../agent/support.js';
+import { investigate } from '../examples/mcp-lend.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
-import { gate } from '../support/app.js';
+import { gate, recordingLogger, startApp } from '../support/app.js';
+import { built, scratchFolder } from '../support/process.js';
 
 /** A session that lends these tools, and the entry that its agent got. */
 async function lending(tools, { allows = true, mcpServers = [] } = {}) {
-  const logs = [];
+  let named;
+  const onNewSession = (request) => void (named = request.mcpServers);
+  const agent = agentOf({ options: { mcpHttp: true }, onNewSession });
+  const { address } = await startApp({ platform: 'express', acp: { agents: { test: agent } } });
+  const { client, logs } = await clientOf({ url: `ws://${address}/acp/test` });
   const asked = [];
-  const loan = await lendTools(tools, {
-    otherServers: mcpServers,
-    report: (error) => void logs.push(String(error)),
-    askPermission: async (call) => (asked.push(call), allows),
-  });
-  onTestFinished(() => loan.close());
-  return { server: loan.server as any, logs, asked, close: () => loan.close() };
+  const onPermission = ({ toolCall }) => (asked.push(toolCall), allows);
+  const session = await client.newSession({ cwd: '/work', tools, mcpServers, onPermission });
+  return { server: named.at(-1), logs, asked, close: () => session.close() };
+}
+
+async function clientOf(transport) {
+  const { lines: logs, logger } = recordingLogger();
+  const client = await AcpClient.builder().withTransport(transport).logger(logger).build();
+  onTestFinished(() => client.close());
+  return { client, logs };
 }
 
 const headersOf = (server) => Object.fromEntries(server.headers.map((it) => [it.name, it.value]));
@@ -173,5 +182,42 @@ describe("a session's secret", () => {
     expect(await (await dial(second.server)).text('who')).toBe('second');
     await second.close();
     await expect(post(headersOf(second.server))).rejects.toThrow('fetch failed');
+  });
+});
+
+describe('an agent of ours, in a process,', () => {
+  it('calls lent tools, is cancelled in one, and has them again after its crash', async () => {
+    const transport = { command: process.execPath, args: [built('fixtures/mcp-agent.js')] };
+    const { client } = await clientOf({ ...transport, cwd: scratchFolder() });
+    expect(await investigate(client, new Map([['42', { status: 'lost' }]]))).toBe(
+      '{"status":"lost"}',
+    );
+
+    const started = gate<AbortSignal>();
+    const execute = ({ key }, { abortSignal }) =>
+      key === 'hang' ? new Promise(() => started.open(abortSignal)) : `found ${key}`;
+    const session = await client.newSession({ cwd: '/work', tools: { lookup: { execute } } });
+    const hanging = session.prompt('hang');
+    const signal = await started;
+    hanging.cancel();
+    expect((await hanging).stopReason).toBe('cancelled');
+    await expect.poll(() => signal.aborted).toBe(true);
+
+    await expect(session.prompt('crash')).rejects.toThrow();
+    expect((await session.prompt('a')).text).toBe('found a');
+
+    const tools = { lookup: giving('from the new tools') };
+    await client.resumeSession({ sessionId: session.id, cwd: '/work', tools });
+    expect((await session.prompt('a')).text).toBe('from the new tools');
+  });
+
+  it("is refused the tools if it can't take them", async () => {
+    const { client } = await clientOf({
+      command: process.execPath,
+      args: [built('examples/agent-builder.js')],
+    });
+    await expect(client.newSession({ cwd: '/work', tools: { a: giving(1) } })).rejects.toThrow(
+      /mcpCapabilities\.http|MCP servers over HTTP/,
+    );
   });
 });

@@ -1,38 +1,46 @@
 import { readdirSync } from 'node:fs';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { memoryStore } from 'nestjs-acp';
+import { describe, expect, it, vi } from 'vitest';
 import { mcpTools } from '../../libs/acp/src/agent/mcp/session-servers.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
+import { startApp } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';
 import { command, isRunning, webServer } from './support.js';
 
 const NAMES = ['echo', 'picture', 'fail', 'facts', 'hang', 'die', 'spawn', 'grow'];
 
-/** A session that names these servers. */
-async function sessionWith(servers, { mcp = true, isLocal = true, cwd = '/work' }: any = {}) {
-  const logs = [];
-  let held;
-  const close = async () => held?.close(held.value);
-  onTestFinished(close);
-  const record = (line) => void logs.push(line);
-  let turn;
+/** A session that names these servers, of a client that is local or on the network. */
+async function sessionWith(
+  mcpServers,
+  { mcp = true, isLocal = true, cwd = '/work', store }: any = {},
+) {
+  let handle;
+  const agent = agentOf({
+    options: { name: 'test', mcp },
+    onPrompt: (request, turn) => handle(turn),
+  });
+  const acp = { agents: { test: agent }, ...(store && { sessions: { store } }) };
+  const network = { platform: 'express', acp: { ...acp, identify: () => ({ id: 'ada' }) } };
+  const { logs, connect, close: shutDown } = await startApp(isLocal ? { acp } : network);
+  const peer = await connect({ path: '/acp/test' });
+  const sessionId = await peer.newSession({ cwd, mcpServers });
   return {
     logs,
-    close,
-    reopen: async (named) => void (servers = named),
-    cancel: async () => turn.abort(),
+    peer,
+    shutDown,
+    close: async () => peer.close(),
+    reopen: (named) => peer.load(sessionId, { cwd, mcpServers: named }),
+    cancel: () => peer.cancel(sessionId),
     /** Runs `work` in a turn, with that turn's tools. */
     async use(work: any = (tools) => tools) {
-      turn = new AbortController();
-      const tools = await mcpTools(mcp, {
-        servers,
-        isLocal,
-        user: { id: 'ada' },
-        session: { id: 's', cwd },
-        signal: turn.signal,
-        log: { warn: record, error: record },
-        resource: async (key, open, close) => (held ??= { value: open(), close }).value,
-      });
-      return work(tools, (name, input?) => tools.find((it) => it.name === name).call(input));
+      let outcome;
+      handle = async (turn) => {
+        const tools = await turn.mcpTools();
+        const call = (name, input?) => tools.find((it) => it.name === name).call(input);
+        await (outcome = (async () => work(tools, call))()).catch(() => {});
+      };
+      await peer.prompt(sessionId, 'Go');
+      return outcome;
     },
   };
 }
@@ -105,7 +113,7 @@ describe('a server that is a command', () => {
   });
 
   it('stays when the session is opened again with it, and ends when it is left out', async () => {
-    const session = await sessionWith([command('a')]);
+    const session = await sessionWith([command('a')], { store: memoryStore() });
     const { pid } = await session.use(facts);
     const web = (await webServer()).at('/mcp');
     await session.reopen([command('a'), web]);
@@ -118,6 +126,13 @@ describe('a server that is a command', () => {
     await session.reopen([web]);
     expect(await session.use(namesOf)).toEqual(NAMES);
     await expect.poll(() => isRunning(pid)).toBe(false);
+  });
+
+  it('has ended when the app has shut down', async () => {
+    const session = await sessionWith([command('a')], { store: memoryStore() });
+    const { pid } = await session.use(facts);
+    await session.shutDown();
+    expect(isRunning(pid)).toBe(false);
   });
 });
 
@@ -222,5 +237,32 @@ describe('on the network', () => {
     expect(other.requests).toEqual([]);
     expect(web.requests.map(({ path }) => path)).not.toContain('/modern');
     expect(session.logs).toContainEqual(expect.stringMatching(/"refused".*mcp.allow does not/));
+  });
+});
+
+describe('the mcp option', () => {
+  it.each([true, false])('decides what is advertised and used (%s)', async (mcp) => {
+    const session = await sessionWith([], { mcp });
+    expect(session.peer.initialized.agentCapabilities.mcpCapabilities).toMatchObject({
+      http: mcp,
+      sse: mcp,
+    });
+    expect(await session.use()).toEqual([]);
+  });
+
+  it('is checked at the start', async () => {
+    await expect(sessionWith([], { mcp: { allow: ['a'] } })).rejects.toThrow(/"mcp.*invalid/);
+  });
+
+  it("allows only its origin in the manual's example", async () => {
+    const [web, other] = [await webServer(), await webServer()];
+    vi.stubEnv('MCP_ORIGIN', web.origin);
+    const { SearchAgent } = await import('../examples/mcp-allow.js');
+    const peer = await (
+      await startApp({ platform: 'express', providers: [SearchAgent] })
+    ).connect();
+    const ask = async (server) =>
+      peer.ask(await peer.newSession({ mcpServers: [server.at('/mcp')] }), 'hi');
+    expect([await ask(web), await ask(other)]).toEqual(['web: hi', 'No server has that tool.']);
   });
 });

@@ -8,6 +8,11 @@ export interface AiSdk {
 }
 
 export async function loadAiSdk(): Promise<AiSdk> {
-  const ai = await loadPeer('streamTurn()', 'ai', () => import('ai'));
+  const ai = await loadPeer(
+    'streamTurn()',
+    'ai@6',
+    () => import('ai'),
+    (it) => 'ToolLoopAgent' in it,
+  );
   return { ai, major: 'isStepCount' in ai ? 7 : 6 };
 }

@@ -1,0 +1,71 @@
+import { DefaultChatTransport, readUIMessageStream } from 'ai';
+import { AcpSessions, memoryStore } from 'nestjs-acp';
+import { describe, expect, it, vi } from 'vitest';
+import { startApp } from '../support/app.js';
+import { built, scratchFolder, startProcess } from '../support/process.js';
+import { webServer } from '../mcp/support.js';
+import { PROVIDERS, startProvider } from './provider-mocks.js';
+
+const calling = (name, input) => ({
+  ...PROVIDERS.Anthropic,
+  events: (...args) =>
+    JSON.parse(JSON.stringify(PROVIDERS.Anthropic.events(args[0], args[1])), (key, value) =>
+      key === 'name' ? name : key === 'partial_json' ? JSON.stringify(input) : value,
+    ),
+});
+
+describe("the manual's model agents", () => {
+  it("ops has the editor's files and MCP servers, asks before a restart, and remembers", async () => {
+    const { url, conversations, offered } = await startProvider(
+      calling('restart', { server: 'db' }),
+    );
+    const options = {
+      cwd: scratchFolder(),
+      env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: 'k' },
+    };
+    const first = startProcess([built('examples/model-agent.js')], options);
+    const peer = await first.connect();
+    const sessionId = await peer.newSession({ mcpServers: [(await webServer()).at('/mcp')] });
+    expect(await peer.ask(sessionId, 'Restart db')).toBe('Let me check.Done.');
+    expect(offered[0]).toEqual(expect.arrayContaining(['read_file', 'restart', 'echo']));
+    expect(peer.calls('session/request_permission')).toMatchObject([
+      { toolCall: { title: 'restart', rawInput: { server: 'db' } } },
+    ]);
+    first.child.stdin.end();
+    expect(await first.exited).toEqual({ code: 0, signal: null });
+
+    const later = await startProcess([built('examples/model-agent.js')], options).connect();
+    await later.load(sessionId);
+    await later.prompt(sessionId, 'Again');
+    expect(JSON.stringify(conversations[2])).toContain('db is up again.');
+  });
+
+  it('relay is relayed, and the controller streams a turn as useChat reads it', async () => {
+    const { url } = await startProvider({ ...PROVIDERS.Anthropic, hasResult: () => true });
+    vi.stubEnv('ANTHROPIC_BASE_URL', url);
+    vi.stubEnv('ANTHROPIC_API_KEY', 'k');
+    const { RelayAgent } = await import('../examples/model-relay.js');
+    const { ChatController } = await import('../examples/model-chat.js');
+    const user = { id: 'ada' };
+    const { app, address } = await startApp({
+      platform: 'express',
+      providers: [RelayAgent],
+      controllers: [ChatController],
+      acp: { identify: () => user, sessions: { store: memoryStore() } },
+      setup: (app) => app.use((request, response, next) => ((request.user = user), next())),
+    });
+    const session = await app.get(AcpSessions).of(user).create({ cwd: '/work' });
+    const stream = await new DefaultChatTransport({
+      api: `http://${address}/chat/${session.id}`,
+    }).sendMessages({
+      chatId: session.id,
+      trigger: 'submit-message',
+      messageId: undefined,
+      abortSignal: undefined,
+      messages: [{ id: '1', role: 'user', parts: [{ type: 'text', text: 'Hi' }] }],
+    });
+    let message;
+    for await (message of readUIMessageStream({ stream, terminateOnError: true }));
+    expect(message.parts).toMatchObject([{ type: 'text', text: 'Done.', state: 'done' }]);
+  });
+});
