@@ -172,6 +172,16 @@ describe('a stored conversation', () => {
   });
 });
 
+it('lets a handler call the model twice in a turn', async () => {
+  const endpoint = await startModel(says('A plan.'), says('The work.'));
+  const { peer } = await serveHandler(async (request, turn) => {
+    await streamTurn(turn, { model: modelAt(endpoint) });
+    return streamTurn(turn, { model: modelAt(endpoint) });
+  });
+  await peer.prompt(await peer.newSession(), 'Go');
+  expect(linesOf(endpoint.requests[1])).toEqual(['user: Go', 'assistant: A plan.', 'user: Go on.']);
+});
+
 it('never downloads an attachment whose data reads as a URL', async () => {
   const other = await startModel(says('secret'));
   const { peer, sessionId, requests } = await withModel([says('Fine.')]);

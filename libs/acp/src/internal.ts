@@ -28,3 +28,4 @@ export type * from './protocol/mcp.js';
 export { masker } from './protocol/secrets.js';
 export { childEnvironment } from './client/local/environment.js';
 export { ProcessTree } from './client/local/process-tree.js';
+export { REFUSED } from './protocol/extensions.js';

@@ -1,4 +1,4 @@
-import type { ModelMessage, ToolResultPart } from 'ai';
+import type { AssistantContent, ModelMessage, ToolResultPart } from 'ai';
 import { type ContentBlock, type SessionUpdate, Transcript } from 'nestjs-acp';
 import { abridged, NO_ANSWER } from '#internal';
 import { textOfBlock, userMessage } from '../content/blocks.js';
@@ -11,6 +11,8 @@ interface Step {
   said: SaidPart[];
   results: ToolResultPart[];
 }
+
+const GO_ON: ModelMessage = { role: 'user', content: 'Go on.' };
 
 type Item = { user: ContentBlock[] } | { step: Step } | { reported: SessionUpdate[] };
 
@@ -47,7 +49,7 @@ export class Exchange {
   }
 
   /** A prompt that got no answer is withdrawn once another follows. */
-  toMessages(isLast: boolean): ModelMessage[] {
+  toMessages(isRunning: boolean): ModelMessage[] {
     this.keepUpdates();
     const prompts = this.items.flatMap((item) => ('user' in item ? item.user : []));
     const [first] = prompts;
@@ -56,14 +58,30 @@ export class Exchange {
     const messages = this.items.flatMap((item) => {
       if ('user' in item) return userMessage(item.user);
       if ('step' in item) return stepMessages(item.step, answered);
+      if (isRunning) return [];
       const transcript = new Transcript();
       for (const update of item.reported) transcript.apply(update);
       return reportedMessages(transcript.entries, isCommand);
     });
-    if (isLast || messages.some(({ role }) => role === 'assistant')) return messages;
+    // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
+    if (isRunning && messages.at(-1)?.role === 'assistant') messages.push(GO_ON);
+    if (isRunning || messages.some(({ role }) => role === 'assistant')) return joined(messages);
     const text = abridged(prompts.map(textOfBlock).join('\n'));
     return [userMessage([{ type: 'text', text }]), { role: 'assistant', content: NO_ANSWER }];
   }
+}
+
+/** Some endpoints refuse two messages of the model's in a row. */
+function joined(messages: readonly ModelMessage[]): ModelMessage[] {
+  const partsOf = (content: AssistantContent): SaidPart[] =>
+    typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+  const result: ModelMessage[] = [];
+  for (const message of messages) {
+    const last = result.at(-1);
+    if (last?.role !== 'assistant' || message.role !== 'assistant') result.push(message);
+    else last.content = [...partsOf(last.content), ...partsOf(message.content)];
+  }
+  return result;
 }
 
 /** Providers refuse a call that has no result, and a message that has only reasoning. */

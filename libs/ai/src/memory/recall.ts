@@ -61,30 +61,32 @@ async function exchangesIn(
 ): Promise<{ exchanges: Exchange[]; count: number }> {
   const exchanges: Exchange[] = [];
   let count = 0;
-  let isRunning = false;
-  /** The id of the user's message, if the entry before was one of its blocks. */
+  /** The turn that has not ended yet. A follow-up names it too. */
+  let running: string | undefined;
+  /** The id of the user's message, if the item before was one of its blocks. */
   let previous: { messageId: unknown } | undefined;
-  for await (const entry of history) {
+  for await (const item of history) {
     count++;
-    const update = 'update' in entry ? entry.update : undefined;
-    if (update?.sessionUpdate === 'user_message_chunk') {
-      const continues = previous !== undefined && previous.messageId === update.messageId;
-      if (!continues && !isRunning) exchanges.push(new Exchange());
-      exchanges.at(-1)?.addUser([update.content], continues);
-      previous = { messageId: update.messageId };
+    if ('update' in item && item.update.sessionUpdate === 'user_message_chunk') {
+      const { content, messageId } = item.update;
+      const continues = previous !== undefined && previous.messageId === messageId;
+      const isFollowUp = running !== undefined && item.turn === running;
+      if (!continues && !isFollowUp) exchanges.push(new Exchange());
+      exchanges.at(-1)!.addUser([content], continues);
+      previous = { messageId };
+      running = item.turn;
       continue;
     }
     previous = undefined;
-    if (update) exchanges.at(-1)?.addUpdate(update);
-    if ('end' in entry) isRunning = false;
-    if (!('note' in entry) || !isModelNote(entry.note)) continue;
-    const { note } = entry;
+    if ('update' in item) exchanges.at(-1)?.addUpdate(item.update);
+    if ('end' in item) running = undefined;
+    if (!('note' in item) || !isModelNote(item.note)) continue;
+    const { note } = item;
     if (note.model === 'prompt') exchanges.push(new Exchange());
     const exchange = exchanges.at(-1);
     if (note.model === 'step') exchange?.addNote(note);
     else if (note.model === 'start') exchange?.keepUpdates();
     else exchange?.addUser(note.content, false);
-    isRunning = exchange !== undefined;
   }
   return { exchanges, count };
 }

@@ -1,5 +1,5 @@
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
-import { deferred, type Deferred, untilAborted, within } from '#internal';
+import { deferred, type Deferred, REFUSED, untilAborted, within } from '#internal';
 import { NOT_ALLOWED, startOf } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';
 
@@ -81,8 +81,10 @@ export class CallReports {
     const report = this.waiting(modelId);
     const isAllowed = await this.turn.askPermission(report?.details ?? 'Run a tool');
     this.turn.signal.throwIfAborted();
-    if (!isAllowed) await this.fail(modelId, NOT_ALLOWED);
-    return isAllowed;
+    if (isAllowed) return true;
+    const refusal = { ...shown(NOT_ALLOWED), _meta: { [REFUSED]: true } };
+    await this.send(this.close(modelId), { status: 'failed', ...refusal });
+    return false;
   }
 
   async progress(modelId: string, output: unknown): Promise<void> {

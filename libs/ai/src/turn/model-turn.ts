@@ -121,7 +121,7 @@ export class ModelTurn {
     const prepared = await this.parts.options.prepareStep?.(start);
     const given = prepared?.messages ?? start.messages;
     const isTextOnly = takesOnlyTextResults(prepared?.model ?? start.model);
-    const messages = (isTextOnly ? given.flatMap(withImagesApart) : given).map((message) =>
+    const messages = (isTextOnly ? withImagesApart(given) : given).map((message) =>
       withoutTypes(withSignatures(message), this.unreadable),
     );
     return { ...prepared, messages };

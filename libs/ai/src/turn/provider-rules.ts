@@ -22,10 +22,20 @@ export function takesOnlyTextResults(model: LanguageModel): boolean {
   return typeof model !== 'string' && model.provider.endsWith('.chat');
 }
 
-/** The results as text, and then their images as a message of the user's. */
-export function withImagesApart(message: ModelMessage): ModelMessage[] {
-  if (message.role !== 'tool') return [message];
+/** The results as text, and after each step's results their images, as a message of the user's. */
+export function withImagesApart(messages: readonly ModelMessage[]): ModelMessage[] {
   const images: FilePart[] = [];
+  return messages.flatMap((message, index): ModelMessage[] => {
+    const results = withTextResults(message, images);
+    if (images.length === 0 || messages[index + 1]?.role === 'tool') return [results];
+    const caption = { type: 'text' as const, text: 'The images in those results:' };
+    return [results, { role: 'user', content: [caption, ...images.splice(0)] }];
+  });
+}
+
+/** Names the files in a message's results, and puts the images among them into `images`. */
+export function withTextResults(message: ModelMessage, images: FilePart[] = []): ModelMessage {
+  if (message.role !== 'tool') return message;
   const content = message.content.map((result): ToolModelMessage['content'][number] => {
     if (result.type !== 'tool-result' || result.output.type !== 'content') return result;
     const texts = result.output.value.map((part) => {
@@ -38,10 +48,7 @@ export function withImagesApart(message: ModelMessage): ModelMessage[] {
     });
     return { ...result, output: { type: 'text', value: texts.join('\n') } };
   });
-  const results = { ...message, content };
-  if (images.length === 0) return [results];
-  const caption = { type: 'text' as const, text: 'The images in those results:' };
-  return [results, { role: 'user', content: [caption, ...images] }];
+  return { ...message, content };
 }
 
 /** The types of the user's attachments. */

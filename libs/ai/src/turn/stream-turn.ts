@@ -13,7 +13,7 @@ import { reportedTools } from '../tools/reported-tools.js';
 import { ModelTurn } from './model-turn.js';
 import type { StreamTurnOptions } from './options.js';
 import { PartReporter } from './part-reporter.js';
-import { takesOnlyTextResults, withImagesApart } from './provider-rules.js';
+import { takesOnlyTextResults, withTextResults } from './provider-rules.js';
 
 /** The turns whose prompt has been noted. A handler may call the model more than once. */
 const STARTED = new WeakSet<PromptContext>();
@@ -60,7 +60,7 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet>(
   ]);
   // An endpoint that takes no images would else refuse every later turn.
   const conversation = takesOnlyTextResults(rest.model)
-    ? recalled.map((message) => withImagesApart(message)[0]!)
+    ? recalled.map((message) => withTextResults(message))
     : recalled;
 
   const done = new AbortController();
