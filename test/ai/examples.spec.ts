@@ -41,9 +41,9 @@ describe("the manual's model agents", () => {
   });
 
   it('relay is relayed, and the controller streams a turn as useChat reads it', async () => {
-    const { url } = await startProvider({ ...PROVIDERS.Anthropic, hasResult: () => true });
-    vi.stubEnv('ANTHROPIC_BASE_URL', url);
-    vi.stubEnv('ANTHROPIC_API_KEY', 'k');
+    const { model } = await startProvider({ ...PROVIDERS.Anthropic, hasResult: () => true });
+    // The package's own `anthropic` took its address when it was first imported.
+    vi.doMock('@ai-sdk/anthropic', () => ({ anthropic: () => model }));
     const { RelayAgent } = await import('../examples/model-relay.js');
     const { ChatController } = await import('../examples/model-chat.js');
     const user = { id: 'ada' };

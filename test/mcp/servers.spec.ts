@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { memoryStore } from 'nestjs-acp';
 import { describe, expect, it, vi } from 'vitest';
-import { mcpTools } from '../../libs/acp/src/agent/mcp/session-servers.js';
+import { agentOf } from '../agent/support.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { startApp } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';

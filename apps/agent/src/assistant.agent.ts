@@ -26,22 +26,34 @@ export class AssistantAgent {
 
   @NewSession()
   async newSession(request: NewSessionRequest, context: SessionContext): Promise<typeof OFFER> {
-    await this.offerCommands(request, context);
+    await this.offerCommands(context);
     return OFFER;
   }
 
-  /** The client that opens a session may have other capabilities than the one that made it. */
   @LoadSession()
+  loadSession(request: object, context: SessionContext): Promise<void> {
+    return this.offerCommands(context);
+  }
+
   @ResumeSession()
+  resumeSession(request: object, context: SessionContext): Promise<void> {
+    return this.offerCommands(context);
+  }
+
   @ForkSession()
-  offerCommands(request: object, { session, capabilities }: SessionContext): Promise<void> {
-    const availableCommands = this.commands.availableTo(capabilities);
-    return session.update({ sessionUpdate: 'available_commands_update', availableCommands });
+  forkSession(request: object, context: SessionContext): Promise<void> {
+    return this.offerCommands(context);
   }
 
   @Prompt({ embeddedContext: true, image: true, whenBusy: 'steer' })
   @UseGuards(PromptSizeGuard)
   prompt(request: PromptRequest, turn: PromptContext): Promise<PromptResponse | string> | string {
     return this.commands.execute(turn) ?? this.model?.answer(turn) ?? `Echo: ${turn.text}`;
+  }
+
+  /** The client that opens a session may have other capabilities than the one that made it. */
+  private offerCommands({ session, capabilities }: SessionContext): Promise<void> {
+    const availableCommands = this.commands.availableTo(capabilities);
+    return session.update({ sessionUpdate: 'available_commands_update', availableCommands });
   }
 }
