@@ -1,9 +1,10 @@
 import { memoryStore } from 'nestjs-acp';
-import { streamTurn } from 'nestjs-acp/ai';
+import { editorTools, streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
 import { startModel } from '../apps/model-server.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { gate } from '../support/app.js';
+import { never } from '../support/peer.js';
 import { calls, linesOf, lookup, modelAt, says, serveHandler, withModel } from './support.js';
 
 describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => {
@@ -85,6 +86,25 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
       'user: [image]',
       expect.stringContaining('It is withdrawn'),
       'user: Three',
+    ]);
+  });
+
+  it('has a call that was cancelled at its question once, as interrupted', async () => {
+    const { peer, sessionId, requests } = await withModel(
+      [calls('write_file', { path: 'a', content: 'b' }), says('Fine.')],
+      (turn) => ({ tools: editorTools(turn) }),
+      { ...app(), client: { handlers: { 'session/request_permission': never } } },
+    );
+    const turn = peer.prompt(sessionId, 'One');
+    await expect.poll(() => peer.calls('session/request_permission')).toHaveLength(1);
+    await peer.cancel(sessionId);
+    await turn;
+    await peer.prompt(sessionId, 'Two');
+    expect(linesOf(requests[1])).toEqual([
+      'user: One',
+      'assistant: write_file()',
+      'tool: It was interrupted.',
+      'user: Two',
     ]);
   });
 

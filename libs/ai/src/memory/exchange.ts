@@ -1,5 +1,5 @@
 import type { AssistantContent, ModelMessage, ToolResultPart } from 'ai';
-import { type ContentBlock, type SessionUpdate, Transcript } from 'nestjs-acp';
+import type { ContentBlock, SessionUpdate } from 'nestjs-acp';
 import { abridged, NO_ANSWER } from '#internal';
 import { textOfBlock, userMessage } from '../content/blocks.js';
 import { INTERRUPTED } from '../content/text.js';
@@ -59,9 +59,7 @@ export class Exchange {
       if ('user' in item) return userMessage(item.user);
       if ('step' in item) return stepMessages(item.step, answered);
       if (isRunning) return [];
-      const transcript = new Transcript();
-      for (const update of item.reported) transcript.apply(update);
-      return reportedMessages(transcript.entries, isCommand);
+      return reportedMessages(item.reported, isCommand);
     });
     // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
     if (isRunning && messages.at(-1)?.role === 'assistant') messages.push(GO_ON);

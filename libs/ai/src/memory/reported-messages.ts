@@ -1,5 +1,5 @@
 import type { ModelMessage } from 'ai';
-import type { TranscriptEntry, TranscriptToolCall } from 'nestjs-acp';
+import { type SessionUpdate, Transcript, type TranscriptToolCall } from 'nestjs-acp';
 import { textOfBlock } from '../content/blocks.js';
 import { INTERRUPTED } from '../content/text.js';
 import type { ToolOutput } from '../content/tool-output.js';
@@ -17,13 +17,20 @@ const EDITOR_TOOLS: Partial<Record<string, { name: string; field: string }>> = {
  * last words before a crash. The calls of a slash command are left out, since no model made them.
  */
 export function reportedMessages(
-  entries: readonly TranscriptEntry[],
+  updates: readonly SessionUpdate[],
   isCommand: boolean,
 ): ModelMessage[] {
+  const transcript = new Transcript();
+  for (const update of updates) {
+    // A call that began before these updates is in a note.
+    if (update.sessionUpdate === 'tool_call_update' && !transcript.toolCall(update.toolCallId))
+      continue;
+    transcript.apply(update);
+  }
   const messages: ModelMessage[] = [];
   let text = '';
   let thought = '';
-  for (const entry of entries) {
+  for (const entry of transcript.entries) {
     if (entry.type === 'message') text += entry.content.map(textOfBlock).join('');
     if (entry.type === 'thought') thought += entry.content.map(textOfBlock).join('');
     if (entry.type !== 'tool_call' || isCommand) continue;
