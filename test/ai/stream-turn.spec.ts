@@ -77,9 +77,12 @@ describe('streamTurn', () => {
   });
 
   it('aborts the model and the tools on cancel, even one that pays no heed', async () => {
-    const [started, asked] = [gate<AbortSignal>(), gate<Promise<unknown>[]>()];
+    const [started, asked] = [gate<AbortSignal>(), gate<any>()];
     const { peer, sessionId, logs } = await withModel(
-      [calls('lookup'), (answer) => asked.open([once(answer.say('So').response, 'close')])],
+      [
+        calls('lookup'),
+        (answer) => asked.open({ closed: once(answer.say('So').response, 'close') }),
+      ],
       {
         tools: { lookup: lookup((input, { abortSignal }) => (started.open(abortSignal), never())) },
       },
@@ -92,7 +95,9 @@ describe('streamTurn', () => {
       expect(await turn).toEqual({ stopReason: 'cancelled' });
     }
     expect((await started).aborted).toBe(true);
-    await Promise.all(await asked);
+    await (
+      await asked
+    ).closed;
     expect(logs).toEqual([]);
   });
 
@@ -135,7 +140,7 @@ describe('streamTurn', () => {
   });
 
   it.each([
-    [(turn) => streamTurn({} as any, { model: 'a' }), 'takes the turn first'],
+    [() => streamTurn({} as any, { model: 'a' }), 'takes the turn first'],
     [(turn) => streamTurn(turn, {} as any), 'needs the option "model"'],
     [(turn) => streamTurn(turn, { model: 'a', prompt: 'b' } as any), 'takes no "prompt"'],
     [(turn) => streamTurn(turn, { model: 'a', memory: NaN }), 'must be a number of characters'],

@@ -45,6 +45,7 @@ export class PartReporter {
     private readonly turn: PromptContext,
     private readonly tools: ToolSet,
     private readonly notes: StepNotes,
+    private readonly major: number,
   ) {
     this.reports = CallReports.of(turn);
   }
@@ -170,9 +171,10 @@ export class PartReporter {
   /** What the AI SDK gives the model for a result. */
   private async outputOf(part: Ending): Promise<ToolOutput> {
     if (part.type === 'tool-error') {
-      return part.providerExecuted
-        ? { type: 'error-json', value: (part.error ?? null) as JSONValue }
-        : { type: 'error-text', value: reasonOf(part.error) };
+      const { error, providerExecuted } = part;
+      if (providerExecuted) return { type: 'error-json', value: (error ?? null) as JSONValue };
+      const isNamed = this.major >= 7 && error instanceof Error;
+      return { type: 'error-text', value: isNamed ? error.toString() : reasonOf(error) };
     }
     const { toolCallId, input, output } = part as Record<'input' | 'output', unknown> & Ending;
     const tool = this.tools[part.toolName];

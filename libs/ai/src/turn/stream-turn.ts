@@ -70,7 +70,7 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet>(
     ...(rest.abortSignal ? [rest.abortSignal] : []),
   ]);
   const notes = new StepNotes(remember, sdk.major);
-  const reporter = new PartReporter(turn, tools, notes);
+  const reporter = new PartReporter(turn, tools, notes, sdk.major);
   const modelTurn = new ModelTurn(
     {
       sdk,
