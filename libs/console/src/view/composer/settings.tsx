@@ -22,6 +22,7 @@ export function Settings({ session }: { session: Session }): VNode {
       )}
       {configOptions
         .filter(({ type }) => type === 'select' || type === 'boolean')
+        .sort((a, b) => Number(b.category === 'mode') - Number(a.category === 'mode'))
         .map((option) => (
           <Setting
             key={option.id}
