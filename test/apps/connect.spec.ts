@@ -1,10 +1,11 @@
 import { AcpAgentBuilder, memoryStore } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
-import { listen, script, sdkAgent } from '../client/support.js';
+import { ask, connect, cwd, listen, script, sdkAgent, selected } from '../client/support.js';
+import { v2Agent } from '../client/v2-agent.js';
 import { relayTo } from '../sessions/support.js';
 import { gate, startApp } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
-import { runApp, runCli, startService } from './support.js';
+import { CLI, runApp, runCli, startService } from './support.js';
 
 async function editorOn(url, { env, args = [], ...options }: any = {}) {
   const command = runApp('cli', ['connect', url, ...args], env);
@@ -138,6 +139,33 @@ describe('nestjs-acp connect', () => {
       code: 429,
       message: 'Slow down',
     });
+  });
+
+  it('passes on methods and kinds of permission that are outside the schema', async () => {
+    const { transport } = await sdkAgent('websocket');
+    const { editor } = await editorOn(transport.url, {
+      handlers: { 'session/request_permission': choose('allow_always') },
+    });
+    const options = [{ optionId: 'ever', name: 'Ever', kind: 'allow_persistent' }];
+    const steps = script(['call', 'cursor/create_plan', { name: 'Plan' }], ask({}, options));
+    const { _meta } = await editor.prompt(await editor.newSession(), steps);
+    expect(editor.calls('cursor/create_plan')).toMatchObject([{ name: 'Plan' }]);
+    expect(_meta.results[1]).toEqual(selected('ever'));
+  });
+
+  it.each([
+    [1, () => v2Agent('websocket')],
+    [2, () => sdkAgent('websocket')],
+  ])('lets an editor of version %i use an agent of the other', async (version, start) => {
+    const args = [CLI, 'connect', (await start()).transport.url, '--protocol-versions', '1,2'];
+    const protocolVersions = [version];
+    const editor = await connect({ command: process.execPath, args }, { protocolVersions });
+    const session = await editor.newSession({ cwd });
+    await session.setMode('code');
+    expect([(await session.prompt('hi')).text, session.modes.currentModeId]).toEqual([
+      'Echo: hi',
+      'code',
+    ]);
   });
 
   it('gives up after --reconnect-timeout, and works again once the server is back', async () => {

@@ -108,3 +108,19 @@ it('stands in for the clients of AcpClientFactory', async () => {
   expect(agent.prompts.map(({ cwd }) => cwd).sort()).toEqual(['/a', '/b']);
   await app.close();
 });
+
+it('speaks version 2 when it is told to, also after a crash', async () => {
+  const agent = new FakeAgent({ protocolVersions: [1, 2] }).reply(
+    'one',
+    new Error('Broken'),
+    'three',
+  );
+  const client = agent.createClient();
+  onTestFinished(() => client.close());
+  const session = await client.newSession({ cwd: '/repo' });
+  expect([client.agent.protocolVersion, (await session.prompt('1')).text]).toEqual([2, 'one']);
+  await expect(session.prompt('2')).rejects.toThrow('Broken');
+  agent.crash();
+  await expect.poll(() => client.state).toBe('disconnected');
+  expect((await session.prompt('3')).text).toBe('three');
+});

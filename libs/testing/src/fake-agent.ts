@@ -50,7 +50,13 @@ export interface FakePrompt {
 type BuilderOptions = NonNullable<ConstructorParameters<typeof AcpAgentBuilder>[0]>;
 
 /** What a fake agent says about itself, as for `@AcpAgent()`, and how it takes a second prompt. */
-export interface FakeAgentOptions extends BuilderOptions, Pick<PromptOptions, 'whenBusy'> {}
+export interface FakeAgentOptions extends BuilderOptions, Pick<PromptOptions, 'whenBusy'> {
+  /**
+   * The versions of the protocol that it speaks, and that its clients offer unless they say otherwise.
+   * @experimental Version 2 is in preview.
+   */
+  protocolVersions?: readonly (1 | 2)[];
+}
 
 /** What `overrideProvider(…).useFactory()` takes. */
 export interface FakeProvider {
@@ -66,11 +72,13 @@ export class FakeAgent {
   readonly builder: AcpAgentBuilder;
   readonly #replies: FakeReply[] = [];
   readonly #streams = new Set<MessageStream>();
-  readonly #host = new AgentHost(servingSettings({}), new Logger(FakeAgent.name));
+  readonly #host: AgentHost;
+  #started: Promise<void> | undefined;
   #fallback: FakeReply | undefined;
 
   /** A reply that is a function takes follow-ups with `turn.takeFollowUps()`. */
-  constructor({ whenBusy, ...options }: FakeAgentOptions = {}) {
+  constructor({ whenBusy, protocolVersions, ...options }: FakeAgentOptions = {}) {
+    this.#host = new AgentHost(servingSettings({ protocolVersions }), new Logger(FakeAgent.name));
     keepMaskedCauses();
     const anyContent = { image: true, audio: true, embeddedContext: true };
     this.builder = new AcpAgentBuilder({ name: 'fake-agent', version: '0.0.0', ...options });
@@ -97,7 +105,10 @@ export class FakeAgent {
   /** A client of this agent, for `useValue` or a constructor. It connects on its first use. */
   createClient(options: Partial<AcpClientOptions> = {}): AcpClient {
     const transports = [{ agent: 'fake-agent' }];
-    return new AcpClient(new ClientCore({ ...options, transports }, () => this.#connect()));
+    const { protocolVersions } = this.#host.settings;
+    return new AcpClient(
+      new ClientCore({ protocolVersions, ...options, transports }, () => this.#connect()),
+    );
   }
 
   /**
@@ -135,7 +146,8 @@ export class FakeAgent {
     return client;
   }
 
-  #connect(): Promise<MessageStream> {
+  async #connect(): Promise<MessageStream> {
+    await (this.#started ??= this.#host.start([]));
     const build = (): FunctionAgent => this.builder.build() as FunctionAgent;
     // So that sessions outlive a crash.
     if (!build().handlers.has('session/resume')) this.builder.onResumeSession(() => undefined);
@@ -144,7 +156,7 @@ export class FakeAgent {
     this.#host.connect(agent, ours, { request: standInRequest(), user: undefined, local: true });
     this.#streams.add(ours);
     void ours.closed.then(() => this.#streams.delete(ours));
-    return Promise.resolve(theirs);
+    return theirs;
   }
 
   #answer(turn: PromptContext): MaybePromise<PromptResult> {

@@ -18,7 +18,7 @@ export async function connect(given: ConnectArguments): Promise<number> {
     // The editor still gets its answer.
     void standIn.agent.close();
   });
-  await standIn.agent.run();
+  await standIn.agent.run({ protocolVersions: given.protocolVersions.includes(2) ? [1, 2] : [1] });
 
   if (code === Exit.ok && !standIn.remote) {
     // With no editor, it serves to check the URL and the token.
