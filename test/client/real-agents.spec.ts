@@ -56,6 +56,18 @@ describe('one odd part', () => {
     expect(client.logs).toEqual([expect.stringContaining('escape sequences')]);
   });
 
+  it('may be a tool call without a title, or a mode under another name', async () => {
+    const { client, session } = await open('websocket');
+    const { toolCalls } = await session.prompt(
+      script(
+        ['update', { sessionUpdate: 'tool_call', toolCallId: 't', kind: 'read' }],
+        ['update', { sessionUpdate: 'current_mode_update', modeId: 'code' }],
+      ),
+    );
+    expect(toolCalls).toEqual([{ toolCallId: 't', title: '', kind: 'read', status: 'pending' }]);
+    expect([session.modes.currentModeId, client.logs.length]).toEqual(['code', 2]);
+  });
+
   it('may be a null "error" beside the result, or the other way round', async () => {
     const error = { code: 429, message: 'Quota' };
     const answers = [

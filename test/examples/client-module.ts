@@ -22,6 +22,7 @@ export class ReviewService {
       transports: [
         { command: 'gemini', args: ['--acp'], env: { GEMINI_API_KEY: process.env.GEMINI_API_KEY } },
       ],
+      auth: 'gemini-api-key',
       onPermission: allowKinds('read', 'search'),
       files: localFiles({ missing: 'empty' }),
     }),

@@ -15,9 +15,10 @@ import type {
   Submission,
 } from '../../core/connection.js';
 import { BaseConnection } from '../rpc/base-connection.js';
-import { isObject, parseUpdate } from '../rpc/parse-update.js';
+import { isObject } from '../rpc/parse-update.js';
 import type { RpcPeer } from '../rpc/peer.js';
 import { parsePermissionRequest, parseResourceRequest, RESOURCE_HANDLERS } from './requests.js';
+import { readUpdate } from './updates.js';
 
 /** The extensions that the client names in its capabilities. */
 export const V1_EXTENSIONS = {
@@ -33,6 +34,7 @@ export class V1Connection extends BaseConnection {
   private readonly replays = new Map<unknown, () => void>();
   /** By session: the prompts whose turns have not ended. */
   private readonly submissions = new Map<unknown, Submission>();
+  private readonly tolerate = (breach: string): void => this.peer.tolerate(breach);
 
   constructor(peer: RpcPeer, capabilities: Acp.ClientCapabilities) {
     super(peer, capabilities, { protocolVersion: PROTOCOL_VERSION });
@@ -118,7 +120,7 @@ export class V1Connection extends BaseConnection {
   }
 
   override onRequest(method: string, params: unknown, signal: AbortSignal): Promise<unknown> {
-    const tolerate = (breach: string): void => this.peer.tolerate(breach);
+    const { tolerate } = this;
     if (method === 'session/request_permission') {
       return this.askPermission(parsePermissionRequest(params, tolerate), signal);
     }
@@ -129,7 +131,7 @@ export class V1Connection extends BaseConnection {
   }
 
   override onNotification(method: string, params: unknown): void {
-    if (method === 'session/update') return this.deliver(parseUpdate(params));
+    if (method === 'session/update') return this.deliver(readUpdate(params, this.tolerate));
     const sessionId = isObject(params) ? params.sessionId : undefined;
     if (method === END_OF_REPLAY) this.replays.get(sessionId)?.();
     else if (method === TURN_ORDER.started) this.submissions.get(sessionId)?.begin();
