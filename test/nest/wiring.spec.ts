@@ -149,14 +149,43 @@ describe('wiring errors', () => {
     ]);
   });
 
-  it('are compile errors where a handler returns the wrong type', () => {
+  it('fail the first call of a handler that takes its request for the context', async () => {
+    @AcpAgent({ name: 'decorated' })
+    class Mistaken {
+      @Prompt() prompt(turn) {
+        return turn.text;
+      }
+    }
+    const built = new AcpAgentBuilder({ name: 'built' })
+      .onPrompt(({ prompt }) => `${prompt.length}`)
+      .onCloseSession(({ session }: any) => session.id)
+      .build();
+    const { connect } = await startApp({ providers: [Mistaken], acp: { agents: { built } } });
+    const [first, second] = [
+      await connect({ agent: 'decorated' }),
+      await connect({ agent: 'built' }),
+    ];
+    await expect(first.prompt(await first.newSession(), 'hi')).rejects.toThrow(
+      'Mistaken.prompt reads `text` of its first parameter, which is the request. Give it two: (request, context).',
+    );
+    const sessionId = await second.newSession();
+    expect(await second.ask(sessionId, 'hi')).toBe('1');
+    await expect(second.request('session/close', { sessionId })).rejects.toThrow(
+      'built.onCloseSession reads `session`',
+    );
+  });
+
+  it.each([
+    ['a handler returns the wrong type', 'typed-handlers'],
+    ['the declared user or state is misused', 'declared-types'],
+  ])('are compile errors where %s', (_, file) => {
     const options =
       '--ignoreConfig --noEmit --strict --experimentalDecorators --skipLibCheck --module nodenext --types node'.split(
         ' ',
       );
     const { stdout, status } = spawnSync(
       process.execPath,
-      ['node_modules/typescript/bin/tsc', ...options, 'test/nest/typed-handlers.ts'],
+      ['node_modules/typescript/bin/tsc', ...options, `test/nest/${file}.ts`],
       { encoding: 'utf8' },
     );
     expect([stdout, status]).toEqual(['', 0]);

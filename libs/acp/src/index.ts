@@ -24,7 +24,7 @@ export type {
   SetSessionModeRequest,
   StopReason,
 } from '@agentclientprotocol/sdk';
-export { AcpCapabilityError } from './protocol/errors.js';
+export { AcpCapabilityError, ErrorCode } from './protocol/errors.js';
 export type { AcpLimits } from './protocol/limits.js';
 export type { DelegationOptions, PromptTarget, UnknownUpdate } from './protocol/prompt-target.js';
 export { type ForkSessionRequest, type ForkSessionResponse, RequestError } from './protocol/sdk.js';
@@ -44,11 +44,13 @@ export type { NegotiatedCapabilities } from './agent/api/capabilities.js';
 export type {
   AcpConnection,
   AcpContext,
+  AcpTypes,
+  AcpUser,
   AgentSession,
   DisconnectEvent,
   SessionContext,
 } from './agent/api/context.js';
-export type { McpContext, McpOptions } from './agent/mcp/mcp-options.js';
+export type { McpContext, McpOptions } from './agent/api/mcp-options.js';
 export type { McpTool, McpToolResult } from './protocol/mcp.js';
 export type { PromptOptions, SessionOptions, WhenBusy } from './agent/api/options.js';
 export type {

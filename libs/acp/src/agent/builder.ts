@@ -10,6 +10,7 @@ import {
   handlerKey,
   type MethodName,
 } from './definition/handlers.js';
+import { checkedRequest } from './methods/mistaken-parameter.js';
 import { throwProblems, wiringProblems } from './definition/wiring.js';
 import type { AgentOptions, PromptOptions } from './api/options.js';
 
@@ -142,7 +143,13 @@ export class AcpAgentBuilder {
         `${label} was called twice: ${method} already has a handler. Remove one of them.`,
       );
     }
-    this.handlers.set(key, { ...declaration, label, handler: handler as BuiltHandler['handler'] });
+    const given = handler as BuiltHandler['handler'];
+    const check =
+      handler.length === 1 && !name.startsWith('Ext') ? checkedRequest(label) : undefined;
+    const checked: typeof given = check
+      ? (request, context) => given(check(request), context)
+      : given;
+    this.handlers.set(key, { ...declaration, label, handler: checked });
     return this;
   }
 }

@@ -1,17 +1,33 @@
+import type { IncomingMessage } from 'node:http';
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { ExtensionName } from '../../protocol/extensions.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from './capabilities.js';
-import type { ConnectionRequest } from './options.js';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- Until the application names its own type.
 export type Untyped = any;
 
-export type SessionState = Record<string, Untyped>;
+/**
+ * Declare the application's `user` and `state` here, once, to have them typed everywhere:
+ * `declare module 'nestjs-acp' { interface AcpTypes { user: User; state: State } }`.
+ */
+// oxlint-disable-next-line typescript/no-empty-object-type -- The application adds to it.
+export interface AcpTypes {}
+
+/** The user's type, as {@link AcpTypes} declares it. */
+export type AcpUser = AcpTypes extends { user: infer User } ? User : Untyped;
+
+/** The type of `session.state`, as {@link AcpTypes} declares it. */
+export type SessionState = AcpTypes extends { state: infer State }
+  ? State
+  : Record<string, Untyped>;
+
+/** The request that opened a connection, after the application's middleware, which adds its own fields. */
+export type ConnectionRequest = Pick<IncomingMessage, 'headers' | 'url'> & Record<string, Untyped>;
 
 /** The second argument of every handler. */
-export interface AcpContext<User = Untyped, State = SessionState> {
+export interface AcpContext<User = AcpUser, State = SessionState> {
   /** The method that was called, such as `session/new`. */
   readonly method: string;
   /** Aborts when the call is cancelled. */
@@ -26,7 +42,7 @@ export interface AcpContext<User = Untyped, State = SessionState> {
 }
 
 /** The context of a call that always has a session. */
-export interface SessionContext<User = Untyped, State = SessionState> extends AcpContext<
+export interface SessionContext<User = AcpUser, State = SessionState> extends AcpContext<
   User,
   State
 > {
@@ -34,7 +50,7 @@ export interface SessionContext<User = Untyped, State = SessionState> extends Ac
 }
 
 /** One client's connection. */
-export interface AcpConnection<User = Untyped> {
+export interface AcpConnection<User = AcpUser> {
   /** Unique, and no credential. */
   readonly id: string;
   readonly user: User | undefined;

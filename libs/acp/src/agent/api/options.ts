@@ -1,8 +1,8 @@
-import type { IncomingMessage } from 'node:http';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { type AcpLimits, DEFAULT_LIMITS, DEFAULT_REQUEST_TIMEOUT } from '../../protocol/limits.js';
 import type { SessionStore } from '../../sessions/session-store.js';
-import type { McpOptions } from '../mcp/mcp-options.js';
+import type { AcpUser, ConnectionRequest } from './context.js';
+import type { McpOptions } from './mcp-options.js';
 
 /** What an agent says about itself in `initialize`. */
 export interface AgentOptions {
@@ -62,15 +62,14 @@ export interface SessionOptions {
   retention?: number;
 }
 
-/** The request that opened a connection, after the application's middleware. */
-// oxlint-disable-next-line typescript/no-explicit-any -- Platforms and middleware add their own fields.
-export type ConnectionRequest = Pick<IncomingMessage, 'headers' | 'url'> & Record<string, any>;
-
 /** How agents are served, with or without Nest. Durations are in milliseconds. */
 export interface ServingOptions {
   /** Who owns a user's connections and sessions. Default: `user.id ?? user.sub ?? user.userId`. */
-  // oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
-  ownerOf?(this: void, user: any, request: ConnectionRequest): string | number | null | undefined;
+  ownerOf?(
+    this: void,
+    user: AcpUser,
+    request: ConnectionRequest,
+  ): string | number | null | undefined;
   /** How long a cancelled handler may go on before the framework answers for it. Default: 5 s. */
   cancelGrace?: number;
   /** How long a turn may run before it ends with -32800. Default: no limit. */

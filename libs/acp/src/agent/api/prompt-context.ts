@@ -4,10 +4,10 @@ import type { MaybePromise } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
 import type { PromptTarget } from '../../protocol/prompt-target.js';
-import type { SessionContext, SessionState, Untyped } from './context.js';
+import type { AcpUser, SessionContext, SessionState, Untyped } from './context.js';
 
 /** The second argument of a `@Prompt()` handler: one turn. Relative paths are in the session's `cwd`. */
-export interface PromptContext<User = Untyped, State = SessionState> extends SessionContext<
+export interface PromptContext<User = AcpUser, State = SessionState> extends SessionContext<
   User,
   State
 > {

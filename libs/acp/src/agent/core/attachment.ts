@@ -3,6 +3,7 @@ import { after, deferred, type Deferred, DONE, within } from '../../protocol/asy
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';
 import type { SessionEvent } from './history.js';
+import { PageSlots } from './page-slots.js';
 import type { Participant, SessionListener } from './participant.js';
 import type { Workspace } from './session-data.js';
 import type { HistoryPage, SessionStorage } from './storage.js';
@@ -11,6 +12,14 @@ import type { ChunkKind } from './updates.js';
 const RETRY_MS = 1000;
 /** How long a slow reader may keep a page that others wait for. */
 const PAGE_PATIENCE_MS = 100;
+
+const ownSlots = new WeakMap<Participant, PageSlots>();
+
+/** A participant asks for two pages at a time, so that its many loads don't make others wait. */
+function slotsOf(participant: Participant): PageSlots {
+  if (!ownSlots.has(participant)) ownSlots.set(participant, new PageSlots(2));
+  return ownSlots.get(participant)!;
+}
 
 /**
  * One participant's place in a session. While it is live it gets events as they happen; otherwise
@@ -133,14 +142,17 @@ export class Attachment {
   }
 
   private async pump(run: object): Promise<void> {
-    await this.participant.ready();
-    await this.participant.delivered();
-    if (this.pumpRun !== run) return;
-    const page = await this.storage.readPage(this.cursor);
+    const { participant } = this;
+    const slots = slotsOf(participant);
+    await slots.take();
     try {
-      await this.sendPage(page, run);
+      await participant.ready();
+      await participant.delivered();
+      if (this.pumpRun !== run) return;
+      const page = await this.storage.readPage(this.cursor);
+      await this.sendPage(page, run).finally(() => page.release());
     } finally {
-      page.release();
+      slots.release();
     }
     await setImmediate();
   }

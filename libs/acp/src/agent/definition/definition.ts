@@ -1,7 +1,7 @@
 import type { MaybePromise } from '../../protocol/async.js';
 import type { StandardSchema } from '../../protocol/extensions.js';
-import type { AcpContext } from '../api/context.js';
-import type { AgentOptions, ConnectionRequest, PromptOptions } from '../api/options.js';
+import type { AcpContext, ConnectionRequest } from '../api/context.js';
+import type { AgentOptions, PromptOptions } from '../api/options.js';
 
 /** One handler, as a decorator or the builder declared it. */
 export interface HandlerDeclaration {

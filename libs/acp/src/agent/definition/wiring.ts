@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { AgentOptions } from '../api/options.js';
-import { mcpOptionSchema } from '../mcp/mcp-options.js';
+import { mcpOptionSchema } from '../api/mcp-options.js';
 import type { HandlerDeclaration } from './definition.js';
 import { isCustomMethod, isProtocolMethod } from './handlers.js';
 

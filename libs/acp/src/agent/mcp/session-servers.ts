@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { noop, untilAborted, within } from '../../protocol/async.js';
 import { type Log, stackOf } from '../../protocol/log.js';
 import { loadMcp, type McpConnection, type McpTool } from '../../protocol/mcp.js';
-import type { McpContext, McpOptions } from './mcp-options.js';
+import type { McpContext, McpOptions } from '../api/mcp-options.js';
 
 /** What `mcpTools` needs of a turn. */
 export interface McpScope extends McpContext {

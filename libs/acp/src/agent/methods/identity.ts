@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { ExposedError } from '../core/failures.js';
-import type { ConnectionRequest, ServingSettings } from '../api/options.js';
+import type { ServingSettings } from '../api/options.js';
+import type { ConnectionRequest } from '../api/context.js';
 
 /** Who calls, and from where. */
 export interface Credentials {

@@ -3,7 +3,7 @@ import { type AgentCapabilities, PROTOCOL_VERSION } from '../../protocol/sdk.js'
 import { negotiate } from '../api/capabilities.js';
 import type { AgentDefinition } from '../definition/definition.js';
 import { isTerminalAuth } from '../definition/wiring.js';
-import { mcpCapabilities } from '../mcp/mcp-options.js';
+import { mcpCapabilities } from '../api/mcp-options.js';
 import { always, type Method, pick, resultOf } from './method.js';
 import { checkSetupSize } from './opening.js';
 

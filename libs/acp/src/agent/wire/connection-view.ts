@@ -3,8 +3,7 @@ import { handled } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';
-import type { AcpConnection } from '../api/context.js';
-import type { ConnectionRequest } from '../api/options.js';
+import type { AcpConnection, ConnectionRequest } from '../api/context.js';
 import type { Caller } from '../methods/caller.js';
 
 export type SendOptions = CallOptions & { nonstandard?: boolean };

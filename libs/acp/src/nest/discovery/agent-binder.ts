@@ -2,6 +2,7 @@ import type { ModuleRef } from '@nestjs/core';
 import type { FunctionAgent } from '../../agent/built-agent.js';
 import type { AcpContext } from '../../agent/api/context.js';
 import type { AgentDefinition } from '../../agent/definition/definition.js';
+import { checkedRequest } from '../../agent/methods/mistaken-parameter.js';
 import { wiringProblems } from '../../agent/definition/wiring.js';
 import { agentOptionsOf } from '../decorators/metadata.js';
 import { AgentPipeline, type AgentRoutes, carrierNamed } from '../pipeline/agent-pipeline.js';
@@ -41,11 +42,15 @@ export class AgentBinder {
     const loader = new EnhancerLoader(wrapper.host!, problems);
     const classEnhancers = await loader.on(type, type.name);
     const routes = new Map<string, Route>();
-    for (const { key, label, property, carrier, signature } of handlers) {
+    for (const { key, name, label, property, carrier, signature } of handlers) {
       const params = paramsOf(signature);
       for (const param of params) param.pipes = await loader.load('pipes', param.pipes, label);
+      const isOneOfTwo =
+        signature.records.length === 0 && signature.count === 1 && !name.startsWith('Ext');
+      const check = isOneOfTwo ? checkedRequest(label) : undefined;
       // Through the instance, so that a proxy around it sees the call.
-      const call: Route['call'] = (instance, args) => (instance as Methods)[property]!(...args);
+      const call: Route['call'] = (instance, args) =>
+        (instance as Methods)[property]!(...(check ? args.with(0, check(args[0])) : args));
       routes.set(key, { type, carrier, params, call, ...(await loader.on(carrier, label)) });
     }
     const instance = instanceOrScoped(wrapper) as object;

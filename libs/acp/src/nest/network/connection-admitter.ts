@@ -2,7 +2,7 @@ import type { Connection } from '../../agent/wire/connection.js';
 import { TaskAccess } from '../../agent/wire/direct/task-access.js';
 import type { Caller } from '../../agent/methods/caller.js';
 import { ownerOf } from '../../agent/methods/identity.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import { after, every, untilAborted } from '../../protocol/async.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { MessageStream } from '../../transport/message-stream.js';

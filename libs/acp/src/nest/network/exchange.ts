@@ -6,7 +6,7 @@ import {
 } from 'node:http';
 import type { Http2Stream } from 'node:http2';
 import { publicError, toRequestError } from '../../agent/core/failures.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import type { Log } from '../../protocol/log.js';
 
 export const CONNECTION_ID = 'acp-connection-id';

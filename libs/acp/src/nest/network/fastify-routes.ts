@@ -1,5 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import type { Exchange } from './exchange.js';
 
 /** The part of Fastify that is used here, so that its types need not be installed. */

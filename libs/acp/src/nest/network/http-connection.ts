@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Stream } from '@agentclientprotocol/sdk';
 import type { AcpServer } from '@agentclientprotocol/sdk/experimental/server';
 import type { Connection } from '../../agent/wire/connection.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import { after, deferred, DONE, noop, within } from '../../protocol/async.js';
 import { type AcpLimits, nameLimit } from '../../protocol/limits.js';
 import { fromWebStream } from '../../transport/web-stream.js';

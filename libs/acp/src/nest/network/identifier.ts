@@ -1,6 +1,6 @@
 import { type CanActivate, HttpException, type Type } from '@nestjs/common';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import { messageOf } from '../../protocol/errors.js';
 import { type Log, stackOf } from '../../protocol/log.js';
 import type { AcpModuleOptions } from '../acp.options.js';

@@ -1,7 +1,6 @@
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
 import type { Invocation } from '../../agent/definition/definition.js';
-import type { AcpContext, Untyped } from '../../agent/api/context.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { AcpContext, ConnectionRequest, Untyped } from '../../agent/api/context.js';
 import { callRequest, INERT_RESPONSE } from './request-view.js';
 
 type Hosts = Pick<ArgumentsHost, 'switchToHttp' | 'switchToRpc' | 'switchToWs'>;
@@ -24,7 +23,7 @@ export abstract class AcpExecutionContext implements ExecutionContext {
   abstract getAgentName(): string;
   abstract getParams<Params = Untyped>(): Params;
   /** The handler's context. For a prompt it is a `PromptContext`. */
-  abstract getContext<Context extends AcpContext = AcpContext>(): Context;
+  abstract getContext<Context extends AcpContext<Untyped, Untyped> = AcpContext>(): Context;
   /** This call's view of the request that opened the connection. */
   abstract getRequest<Request = ConnectionRequest>(): Request;
   abstract getClass<T = Untyped>(): Type<T>;

@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import { ContextIdFactory, type ModuleRef } from '@nestjs/core';
 import type { Core, Invocation, Invoker } from '../../agent/definition/definition.js';
 import { FRAMEWORK_METHODS } from '../../agent/definition/handlers.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import { loadScoped } from '../nest-internals.js';
 import { eachKind, ENHANCER_KINDS, type GlobalEnhancers, Scoped } from './enhancer-loader.js';
 import { connectionRequest } from './request-view.js';

@@ -1,5 +1,5 @@
 import type { Invocation, InvokingCaller } from '../../agent/definition/definition.js';
-import type { ConnectionRequest } from '../../agent/api/options.js';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 
 const CALL = Symbol('call');
 

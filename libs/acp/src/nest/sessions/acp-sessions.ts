@@ -2,6 +2,7 @@ import { Global, Inject, Injectable, Module } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
+import type { AcpUser } from '../../agent/api/context.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
@@ -31,12 +32,12 @@ export class AcpSessions {
   }
 
   /** One user's sessions with one agent. `agent` is its name, and may be left out for the default one. */
-  of(user: unknown, agent?: string): AcpUserSessions {
+  of(user: AcpUser | undefined, agent?: string): AcpUserSessions {
     return new UserSessions(new SessionAccess(this.#server, user, agent));
   }
 
   /** Deletes a user's sessions with every agent. `@DeleteSession()` handlers run, but can't refuse. */
-  async erase(user: unknown): Promise<void> {
+  async erase(user: AcpUser): Promise<void> {
     const server = this.#server;
     await server.start();
     for (const agent of server.agents.names) {

@@ -21,12 +21,14 @@ import { guarded, type Store } from './guarded-store.js';
 import { isAbandonedFork, listSessions } from './listing.js';
 import { OpenSessions } from './open-sessions.js';
 import { OwnerQuota, SESSION_BYTES } from './owner-quota.js';
-import { PageSlots } from './page-slots.js';
+import { PageSlots } from '../../core/page-slots.js';
 import { type Recipient, ReplicaBus, type ReplicaMessage, topicOf } from './replica-bus.js';
 import { infoOf } from './session-record.js';
 import { SessionSync, type SharedStorage } from './session-sync.js';
 import { WriteClock } from './write-clock.js';
 
+/** How many pages of history the process holds for its clients at once. */
+const PAGES = 8;
 const MOST_PRUNE_MS = 3_600_000;
 const LEAST_PRUNE_MS = 100;
 
@@ -36,7 +38,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
   readonly store: Store;
   readonly bus: ReplicaBus;
   readonly clock = new WriteClock();
-  readonly slots = new PageSlots();
+  readonly slots = new PageSlots(PAGES);
   readonly sessions = new OpenSessions<SessionSync>();
   readonly work = new PendingWork();
   private readonly quota: OwnerQuota;

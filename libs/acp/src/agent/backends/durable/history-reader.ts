@@ -5,7 +5,7 @@ import type { HistoryPage } from '../../core/storage.js';
 import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
-import type { PageSlots } from './page-slots.js';
+import type { PageSlots } from '../../core/page-slots.js';
 
 /** How many entries the first read from the end asks for. Each further one asks for more. */
 const FIRST_BACK = 32;

@@ -23,7 +23,7 @@ import type { RecordChange } from './history-writer.js';
 import { LeaseHolder, type LeaseOwner } from './lease-holder.js';
 import type { OpenSessions } from './open-sessions.js';
 import type { OwnerUsage } from './owner-quota.js';
-import type { PageSlots } from './page-slots.js';
+import type { PageSlots } from '../../core/page-slots.js';
 import { RemoteClients } from './remote-clients.js';
 import { type ReplicaBus, type ReplicaMessage, topicOf, type WriteCommand } from './replica-bus.js';
 import { infoOf, RecordTracker } from './session-record.js';

@@ -1,10 +1,8 @@
-/** How many pages of history the process holds for its clients at once. */
-const SLOTS = 8;
-
 /** Makes readers take turns, so that a thousand loads at once need no more memory than a few. */
 export class PageSlots {
-  private free = SLOTS;
   private readonly waiting = new Set<() => void>();
+
+  constructor(private free: number) {}
 
   get isWanted(): boolean {
     return this.waiting.size > 0;

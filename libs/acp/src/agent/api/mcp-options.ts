@@ -1,5 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
+import type { AcpUser } from './context.js';
 
 /** How an agent connects to the MCP servers that its clients name. Durations are in milliseconds. */
 export interface McpOptions {
@@ -16,8 +17,7 @@ export interface McpOptions {
 
 /** Who named a server. */
 export interface McpContext {
-  // oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
-  readonly user: any;
+  readonly user: AcpUser | undefined;
   readonly session: { readonly id: string; readonly cwd: string };
   /** Whether the client started this process, and so could run the server itself. */
   readonly isLocal: boolean;

@@ -1,0 +1,8 @@
+import 'nestjs-acp';
+
+declare module 'nestjs-acp' {
+  interface AcpTypes {
+    user: { id: string; role: 'admin' | 'member' };
+    state: { turns?: number };
+  }
+}
