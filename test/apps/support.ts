@@ -16,6 +16,8 @@ export function isolated(env = {}) {
     'ACP_JWKS_URL',
     'ACP_TOKEN',
     'ACP_ORIGINS',
+    'ACP_A2A',
+    'ACP_PROTOCOL_VERSIONS',
     'MODEL',
     'MODEL_URL',
     'MODEL_API_KEY',

@@ -1,12 +1,13 @@
 import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { AcpClient } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { readArguments } from '../../apps/service/src/gateway/arguments.js';
 import { startAgent } from '../a2a/support/server.js';
 import { runCli, startService } from '../apps/support.js';
 import { isRunning } from '../client/support.js';
 import { Peer, streamTo } from '../support/peer.js';
-import { scratchFolder } from '../support/process.js';
+import { built, scratchFolder } from '../support/process.js';
 import { ended, sessionOf, SHELL_AGENT } from './support.js';
 
 function configFile(content, folder = scratchFolder()) {
@@ -51,6 +52,43 @@ describe('nestjs-acp serve', () => {
     });
     writeFileSync(join(folder, 'work/alice/done'), '');
     await Promise.all([busy, bob]);
+  });
+
+  it('joins versions 1 and 2 of ACP, and serves A2A, when it is asked to', async () => {
+    const env = { ACP_PROTOCOL_VERSIONS: '2', ACP_STORE: 'memory' };
+    const modern = {
+      command: process.execPath,
+      args: [built('apps/agent/main.js'), '--stdio'],
+      env,
+    };
+    const config = configFile({ workspace: 'work', agents: { modern, shell: SHELL_AGENT } });
+    const flags = ['--config', config, '--serve-a2a', '--protocol-versions', '1,2'];
+    const gateway = await startService('cli', ['serve', ...flags], { ACP_TOKENS: 'alice:a' });
+    const editor = await sessionOf(gateway.open({ token: 'a' }));
+    expect(await editor.run('hi')).toBe('Echo: hi');
+
+    const headers = { authorization: 'Bearer a' };
+    const client = await AcpClient.builder()
+      .withTransport({ url: `${gateway.url}/shell`, headers })
+      .protocolVersions([2])
+      .build();
+    onTestFinished(() => client.close());
+    const session = await client.newSession({ cwd: '/' });
+    expect((await session.prompt('echo two | tee note')).text).toBe('two\n');
+
+    const send = (path, text, more = {}) =>
+      fetch(`http://${gateway.address}${path}/message:send`, {
+        method: 'POST',
+        headers: { 'a2a-version': '1.0', 'content-type': 'application/json', ...more },
+        body: JSON.stringify({
+          message: { messageId: text, role: 'ROLE_USER', parts: [{ text }] },
+        }),
+      });
+    const answerOf = async (path, text) =>
+      ((await (await send(path, text, headers)).json()) as any).task.artifacts[0].parts[0].text;
+    expect(await answerOf('/a2a', 'hi')).toBe('Echo: hi');
+    expect(await answerOf('/a2a/shell', 'cat note')).toBe('two\n');
+    expect((await send('/a2a/shell', 'true')).status).toBe(401);
   });
 
   it('ends what a killed gateway left running, and nothing of a live one', async () => {

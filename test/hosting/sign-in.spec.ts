@@ -70,13 +70,19 @@ describe('signing in with JWTs', () => {
     const [first, second, third, forged] = await Promise.all(['1', '2', '3', '1'].map(newKey));
     const issuer = await startKeyServer(first);
     issuer.isDown = true;
-    const service = await startService('agent', [], { ...issuer.env, ACP_TOKENS: 'robot:r' });
+    const service = await startService('agent', [], {
+      ...issuer.env,
+      ACP_TOKENS: 'robot:r',
+      ACP_A2A: 'true',
+    });
     const status = (token) => statusOf(service, token);
     expect([await status(first.sign()), await status('r'), await status('x')]).toEqual([
       503, 101, 401,
     ]);
     expect(service.log()).toContain("ACP_JWKS_URL: the keys can't be fetched");
     issuer.isDown = false;
+    const card = await fetch(`http://${service.address}/.well-known/agent-card.json`);
+    expect(await card.text()).toMatch(/bearer/i);
 
     const alice = await sessionOf(service.open({ token: await first.sign(), over: 'http' }));
     expect(await alice.run('hi')).toBe('Echo: hi');
@@ -157,6 +163,9 @@ it("follows the tokens file with no restart, and ends nobody else's turn", async
 it.each([
   [{ ACP_JWT_ISSUER: ISSUER }, 'also needs ACP_JWT_AUDIENCE and ACP_JWKS_URL'],
   [{ ACP_JWT_ISSUER: ISSUER, ACP_JWT_AUDIENCE: 'a', ACP_JWKS_URL: 'keys' }, 'ACP_JWKS_URL must be'],
+  [{ ACP_A2A: 'maybe' }, 'ACP_A2A must be true or false'],
+  [{ ACP_A2A: '1', ACP_A2A_URL: 'a.example' }, 'ACP_A2A_URL must be'],
+  [{ ACP_PROTOCOL_VERSIONS: '1,3' }, 'must be 1, 2 or 1,2'],
   [{ ACP_TOKENS_FILE: 'no-such-file' }, 'ACP_TOKENS_FILE: ENOENT'],
   [{ ACP_TOKENS_FILE: 'LICENSE' }, 'ACP_TOKENS_FILE: line 1 must look like user:token'],
 ])('does not start with %j', (env, cause) => {

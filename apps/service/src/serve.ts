@@ -21,7 +21,10 @@ export async function launch(main: () => Promise<void>): Promise<void> {
 }
 
 /** Starts the application on stdio, or on its port. */
-export async function serve(module: DynamicModule, { stdio, host, port }: Settings): Promise<void> {
+export async function serve(
+  module: DynamicModule,
+  { stdio, host, port, protocolVersions, a2a }: Settings,
+): Promise<void> {
   const options = { abortOnError: false, logger: new ServiceLogger() };
   if (stdio) {
     (await NestFactory.createApplicationContext(module, options)).enableShutdownHooks();
@@ -35,5 +38,6 @@ export async function serve(module: DynamicModule, { stdio, host, port }: Settin
   const url = `${await app.getUrl()}/acp`;
   const logger = new Logger('Service');
   logger.log(`Listening at ${url} and ${url.replace('http', 'ws')}`);
-  logger.log(`The console is at ${url}`);
+  if (protocolVersions.includes(1)) logger.log(`The console is at ${url}`);
+  if (a2a) logger.log(`A2A is at ${await app.getUrl()}/a2a`);
 }

@@ -7,13 +7,14 @@ const REVOKE_MS = 5000;
 
 /** How the settings have `AcpModule` serve an agent. */
 export function servingOptions(
-  { stdio, signIn, origins }: Settings,
+  { stdio, signIn, origins, protocolVersions }: Settings,
   store: SessionStore,
 ): AcpModuleOptions {
   return {
     websocket: !stdio,
     http: !stdio,
-    console: !stdio,
+    console: !stdio && protocolVersions.includes(1),
+    protocolVersions,
     identify: signIn && identifyBy(signIn),
     allowedOrigins: origins,
     sessions: { store, anonymous: !signIn },

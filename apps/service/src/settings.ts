@@ -14,6 +14,10 @@ export interface Settings {
   origins: string[];
   /** `memory`, a SQLite file's path or a `postgres://` URL. */
   store: string;
+  /** The versions of ACP that it speaks. */
+  protocolVersions: (1 | 2)[];
+  /** Set if it serves A2A too. `url` is the public address of `/a2a`. */
+  a2a: { url: string | undefined } | undefined;
 }
 
 /** A scheme, or a kind of store by name, would become a file's name. One letter is a drive. */
@@ -35,6 +39,8 @@ export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolea
     signIn,
     origins: readOrigins(env.ACP_ORIGINS),
     store: readStore(name, env),
+    protocolVersions: readVersions(env.ACP_PROTOCOL_VERSIONS),
+    a2a: readA2a(env, stdio),
   };
 }
 
@@ -71,6 +77,27 @@ function readPort(given = ''): number {
   const text = given.trim() || '3000';
   if (/^\d+$/.test(text) && Number(text) < 65_536) return Number(text);
   throw new SettingError(`PORT must be a number from 0 to 65535, and is "${text}".`);
+}
+
+function readVersions(list = ''): (1 | 2)[] {
+  const versions = [...new Set(items(list.trim() || '1').map(Number))];
+  if (versions.length > 0 && versions.every((it) => it === 1 || it === 2)) return versions;
+  throw new SettingError(
+    `ACP_PROTOCOL_VERSIONS or --protocol-versions must be 1, 2 or 1,2, and is "${list}".`,
+  );
+}
+
+function readA2a(env: NodeJS.ProcessEnv, stdio: boolean): Settings['a2a'] {
+  const [choice = '', url] = [env.ACP_A2A?.trim(), env.ACP_A2A_URL?.trim() || undefined];
+  if (/^(0|false|)$/i.test(choice)) return undefined;
+  if (!/^(1|true)$/i.test(choice))
+    throw new SettingError(`ACP_A2A must be true or false, and is "${choice}".`);
+  if (stdio) throw new SettingError('ACP_A2A or --serve-a2a needs a port, and --stdio opens none.');
+  if (url && !/^https?:$/.test(URL.parse(url)?.protocol ?? ''))
+    throw new SettingError(
+      'ACP_A2A_URL must be an address, such as https://agent.example.com/a2a.',
+    );
+  return { url: url?.replace(/\/+$/, '') };
 }
 
 function readOrigins(list: string | undefined): string[] {

@@ -53,7 +53,11 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
   ): Promise<T> =>
     pool.use(context, async (process) => work(await process.counterpartOf(context.session)));
 
-  return new AcpAgentBuilder({ name })
+  return new AcpAgentBuilder({
+    name,
+    title: agentInfo?.title || agentInfo?.name || undefined,
+    version: agentInfo?.version || undefined,
+  })
     .onInitialize(() => ({
       protocolVersion: PROTOCOL_VERSION,
       agentInfo: agentInfo ?? { name, version: 'unknown' },
@@ -90,11 +94,15 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
 }
 
 /** The gateway takes a prompt during a turn as the agent says that it would itself. */
-function whenBusyOf({ _meta, agentCapabilities }: InitializeResponse): PromptOptions['whenBusy'] {
+function whenBusyOf({
+  protocolVersion,
+  _meta,
+  agentCapabilities,
+}: InitializeResponse): PromptOptions['whenBusy'] {
   const { supported } = Object(_meta?.steering) as { supported?: unknown };
   if (supported === true) return 'steer';
   const { promptQueueing } = Object(agentCapabilities?._meta?.claudeCode) as {
     promptQueueing?: unknown;
   };
-  return promptQueueing === true ? 'queue' : 'reject';
+  return protocolVersion > 1 || promptQueueing === true ? 'queue' : 'reject';
 }

@@ -39,6 +39,8 @@ export interface HostedAgentOptions<User = any> {
   idleTimeout?: number;
   /** How long a call waits for a place among `maxProcesses`, before its 429. Default: 10 s. */
   waitTimeout?: number;
+  /** The versions of ACP that the agent is offered. Default: `[1]`. @experimental */
+  protocolVersions?: readonly (1 | 2)[];
   /** Where the relative paths among these options start. Default: the working directory. */
   baseDirectory?: string;
   /** Labels its log lines, and its stored sessions under `run()`. Default: `gateway`. */
@@ -84,6 +86,10 @@ const schema = z.strictObject({
   maxProcesses: z.union([z.number().positive().multipleOf(1), z.literal(Infinity)]).optional(),
   idleTimeout: duration,
   waitTimeout: duration,
+  protocolVersions: z
+    .array(z.literal([1, 2]))
+    .min(1)
+    .optional(),
   baseDirectory: text.optional(),
   name: text.optional(),
 });
@@ -102,6 +108,7 @@ export function hostingSettings(options: HostedAgentOptions): HostingSettings {
     env,
     trialEnv: options.trialEnv ?? (typeof env === 'function' ? {} : env),
     auth: options.auth,
+    protocolVersions: options.protocolVersions ?? [1],
     sandbox: sandbox && {
       readOnly: sandbox.readOnly?.map(absolute) ?? [],
       hidden: sandbox.hidden?.map(absolute) ?? [],

@@ -22,10 +22,12 @@ Options:
   --max-processes N       how many users' agents run at once (16)
   --idle-timeout SECONDS  when an unused agent is stopped (600)
   --wait-timeout SECONDS  how long a call waits for a free agent (10)
+  --serve-a2a             also serves the agent over A2A, at /a2a
+  --protocol-versions LIST  the versions of ACP, for clients and the agent: 1, 2 or 1,2 (1)
   --stdio                 serves stdin and stdout in place of a port
   -h, --help
 
-Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS.
+Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS, ACP_A2A, ACP_A2A_URL, ACP_PROTOCOL_VERSIONS.
 For signing in: ACP_TOKENS, ACP_TOKENS_FILE, or ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL
 and ACP_JWT_USER_CLAIM.`;
 
@@ -41,11 +43,20 @@ const OPTIONS = {
   'wait-timeout': { type: 'string' },
   a2a: { type: 'string' },
   config: { type: 'string' },
+  'serve-a2a': { type: 'boolean' },
+  'protocol-versions': { type: 'string' },
   stdio: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
 } as const;
 
 type Parsed = ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>>;
+
+interface Arguments {
+  stdio: boolean;
+  /** What flags say in place of the services' variables. */
+  variables: NodeJS.ProcessEnv;
+  targets: Targets;
+}
 
 const AFTER_DASHES = "The agent's command goes after --, with its flags. See --help.";
 
@@ -54,28 +65,42 @@ export function readArguments(
   program: string,
   argv: string[],
   env: NodeJS.ProcessEnv,
-): { stdio: boolean; targets: Targets } | undefined {
+): Arguments | undefined {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const { values, positionals } = parse(argv.slice(0, end));
-  const { help, stdio = false, a2a, config, ...hosting } = values;
-  const [command, ...args] = argv.slice(end + 1);
+  const {
+    help,
+    stdio = false,
+    'serve-a2a': servesA2a,
+    'protocol-versions': versions,
+    ...rest
+  } = values;
   if (help) return undefined;
   if (positionals.length > 0) throw new SettingError(AFTER_DASHES);
+  const variables = {
+    ...(servesA2a && { ACP_A2A: 'true' }),
+    ...(versions !== undefined && { ACP_PROTOCOL_VERSIONS: versions }),
+  };
+  return { stdio, variables, targets: readTargets(program, rest, argv.slice(end + 1), env) };
+}
 
+function readTargets(
+  program: string,
+  { a2a, config, ...hosting }: Parsed['values'],
+  [command, ...args]: string[],
+  env: NodeJS.ProcessEnv,
+): Targets {
   if (config !== undefined) {
     if (command || a2a !== undefined)
       throw new SettingError(`Give --config or ${command ? 'a command' : '--a2a'}, not both.`);
-    return { stdio, targets: readConfig(resolve(config), readFlags(hosting, env), env) };
+    return readConfig(resolve(config), readFlags(hosting, env), env);
   }
   if (a2a !== undefined) {
     const [option] = Object.keys(hosting);
     if (command) throw new SettingError('Give --a2a or a command, not both.');
     if (option)
       throw new SettingError(`--${option} is for a command, and does nothing with --a2a.`);
-    return {
-      stdio,
-      targets: { agents: { gateway: readA2aTarget('--a2a', a2a, 'A2A_TOKEN', env) } },
-    };
+    return { agents: { gateway: readA2aTarget('--a2a', a2a, 'A2A_TOKEN', env) } };
   }
   if (!command) {
     throw new SettingError(
@@ -85,7 +110,7 @@ export function readArguments(
   const { workspace, ...flags } = readFlags(hosting, env);
   if (!workspace)
     throw new SettingError('--workspace DIR is missing. Each user gets a folder there.');
-  return { stdio, targets: { agents: { gateway: { ...flags, workspace, command, args } } } };
+  return { agents: { gateway: { ...flags, workspace, command, args } } };
 }
 
 function parse(args: string[]): Parsed {

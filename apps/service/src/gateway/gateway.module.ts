@@ -38,7 +38,11 @@ export class GatewayModule {
     return {
       module: GatewayModule,
       global: true,
-      imports: [ServiceModule.register(settings), ...bridged.map(a2aModule), acp],
+      imports: [
+        ServiceModule.register(settings, targets.config ? Object.keys(targets.agents) : []),
+        ...bridged.map(a2aModule),
+        acp,
+      ],
       providers: [
         {
           provide: HOSTED_AGENTS,

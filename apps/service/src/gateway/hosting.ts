@@ -7,7 +7,7 @@ import type { Targets } from './targets.js';
 /** Tries out the stdio agents among the targets, and gives them by name. */
 export async function hostAgents(
   { agents, config }: Targets,
-  { store, signIn }: Settings,
+  { store, signIn, protocolVersions }: Settings,
 ): Promise<Record<string, HostedAgent>> {
   const commands = Object.entries(agents).filter(
     (entry): entry is [string, HostedAgentOptions] => 'command' in entry[1],
@@ -23,7 +23,7 @@ export async function hostAgents(
     const given = options.sandbox === true ? {} : options.sandbox;
     const sandbox = given && { ...given, hidden: [...(given.hidden ?? []), ...secrets] };
     try {
-      return [name, await hostedAgent({ ...options, name, sandbox })];
+      return [name, await hostedAgent({ ...options, name, sandbox, protocolVersions })];
     } catch (error) {
       throw inOurTerms(error as Error, config && `${config}: agents.${name}`);
     }

@@ -6,7 +6,7 @@ import { type Settings, storeKind } from '../settings.js';
 import type { Targets } from './targets.js';
 
 /** Throws unless the optional peers that these settings use are installed, and names them all at once. */
-export function checkPeers({ stdio, store, signIn }: Settings, { agents }: Targets): void {
+export function checkPeers({ stdio, store, signIn, a2a }: Settings, { agents }: Targets): void {
   const nest = majorOf('@nestjs/core')!;
   const stores = {
     memory: [],
@@ -18,7 +18,7 @@ export function checkPeers({ stdio, store, signIn }: Settings, { agents }: Targe
     ...(stdio ? [] : platform.map((name) => `@nestjs/${name}@${nest}`)),
     ...stores[storeKind(store)],
     ...(signIn?.jwt && !stdio ? ['jose@6'] : []),
-    ...(Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
+    ...(a2a || Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
   ];
   const missing = needed.filter((wanted) => {
     const [name, version = '0'] = wanted.split(/(?!^)@/);

@@ -9,7 +9,7 @@ export function runGateway(program: string, argv: string[]): Promise<void> {
   return launch(async () => {
     const given = readArguments(program, argv, process.env);
     if (!given) return console.log(usageOf(program));
-    const settings = readSettings('gateway', process.env, given.stdio);
+    const settings = readSettings('gateway', { ...process.env, ...given.variables }, given.stdio);
     checkPeers(settings, given.targets);
     await serve(GatewayModule.register(settings, given.targets), settings);
   });

@@ -75,11 +75,12 @@ export class Launcher {
 
   /** It gets no file or terminal handlers, which would act on this machine in the gateway's name. */
   private async connect(name: string, variables: Variables, own?: UserFolders): Promise<AcpClient> {
-    const { command, args, auth } = this.settings;
+    const { command, args, auth, protocolVersions } = this.settings;
     const env = { ...variables, ...this.mark };
     const program = this.sandbox?.confine(env, own) ?? { command, args, env };
     const builder = AcpClient.builder()
       .withTransport({ ...program, cwd: own?.folder ?? this.workspace })
+      .protocolVersions(protocolVersions)
       .logger(new Logger(`AcpClient(${name})`))
       // Codex then reports a command's output in the form that Zed reads, as our clients do too.
       .clientCapabilities({ _meta: { terminal_output: true } })
