@@ -50,7 +50,7 @@ it('keeps a count and a folder for the session', async () => {
   const folder = (await client.prompt('One')).text.split(' works in ')[1];
   expect((await client.prompt('Two')).text).toBe(`Turn 2 works in ${folder}`);
   expect(existsSync(folder)).toBe(true);
-  await client.session.close();
+  await client.close();
   await expect.poll(() => existsSync(folder)).toBe(false);
 });
 

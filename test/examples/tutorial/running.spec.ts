@@ -34,6 +34,8 @@ it("keeps a signed-in editor's conversation across a restart, in its last", asyn
   const ada = await open(tokenOf('ada'));
   await ada.load(sessionId);
   expect(ada.text()).toBe('Done.');
-  await expect((await open(tokenOf('bob'))).load(sessionId)).rejects.toMatchObject({ code: -32002 });
+  await expect((await open(tokenOf('bob'))).load(sessionId)).rejects.toMatchObject({
+    code: -32002,
+  });
   await expect(open('wrong')).rejects.toThrow();
 });
