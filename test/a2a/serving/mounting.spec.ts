@@ -112,6 +112,24 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expect((await cardAt(address, CARD)).url).toBe(isAtRoot ? url : undefined);
   });
 
+  it("takes a request that offers an upgrade to h2c, as Java's client does", async () => {
+    const { address, app } = await startServer({ platform });
+    app.getHttpServer().on('upgrade', (_, socket) => socket.destroy());
+    const headers = {
+      authorization: 'Bearer a',
+      'a2a-version': '1.0',
+      connection: 'upgrade',
+      upgrade: 'h2c',
+    };
+    const answer = await call(address, {
+      path: '/a2a/message:send',
+      headers,
+      body: { message: message('hi') },
+    });
+
+    expect(brief(JSON.parse(answer.text).task)).toBe('completed: Echo: hi');
+  });
+
   it('serves several agents with no ACP gateway, and then no card at the root', async () => {
     const other = () => new AcpAgentBuilder().onPrompt(() => 'Other').build();
     const { url, address, logs } = await startServer({

@@ -4,7 +4,16 @@ import { describe, expect, it } from 'vitest';
 import { bearer } from '../../network/support.js';
 import { startApp } from '../../support/app.js';
 import { MODES } from '../support/server.js';
-import { BINDINGS, brief, line, lines, startServer, stateOf, textOf } from './support.js';
+import {
+  BINDINGS,
+  brief,
+  line,
+  lines,
+  scriptedAgent,
+  startServer,
+  stateOf,
+  textOf,
+} from './support.js';
 
 describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
   async function start(options = {}) {
@@ -193,4 +202,19 @@ describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
       '2',
     ]);
   });
+});
+
+it('lists a task by the time of its last answer', async () => {
+  const agent = scriptedAgent();
+  agent.scripts.ask = async (turn) => {
+    await turn.askPermission('Go on?');
+    return `${await agent.scripts.slow(turn)}`;
+  };
+  const peer = await (await startServer({ agent })).official();
+  const [first, second] = [await peer.send('ask'), await peer.send('hi')];
+  await expect.poll(() => Date.now()).toBeGreaterThan(Date.parse(second.status.timestamp));
+  await peer.start('allow', { taskId: first.id });
+
+  expect((await peer.list()).tasks.map(stateOf)).toEqual(['working', 'completed']);
+  await peer.cancel(first.id);
 });

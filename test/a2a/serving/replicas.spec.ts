@@ -1,4 +1,6 @@
+import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { AcpAgentBuilder } from 'nestjs-acp';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { skipPostgres, startPostgres } from '../../support/postgres.js';
@@ -121,3 +123,21 @@ it.skipIf(skipPostgres)(
     expect(agent.turns).toHaveLength(5);
   },
 );
+
+it('has the turns of a session of format 1 as tasks, and goes on with it', async () => {
+  const file = join(scratchFolder(), 'sessions.db');
+  copyFileSync('test/fixtures/sessions-format-1.sqlite', file);
+  const acp = { agents: { keeper: new AcpAgentBuilder().onPrompt(() => 'New').build() } };
+  const peer = await (
+    await startServer({ store: sqliteStore(file), acp, providers: [] })
+  ).official('ada');
+  const contextId = '7b262d32-aeb5-4978-88a2-8cd3a41e34f6';
+  await peer.send('hi', { contextId });
+  const { tasks } = await peer.list({ contextId, includeArtifacts: true });
+
+  expect(tasks.map((task) => brief(task).slice(0, 20)).sort()).toEqual([
+    'completed: 0 1 2 3 4',
+    'completed: Echo: NUL',
+    'completed: New',
+  ]);
+});

@@ -272,7 +272,7 @@ it('starts afresh in a context that was deleted and made again', async () => {
 
 it('gives a follow-up that a steering agent takes the rest of that turn', async () => {
   const agent = scriptedAgent({ whenBusy: 'steer' });
-  const { slow } = agent.scripts;
+  const slow = agent.scripts.slow.bind(undefined);
   agent.scripts.slow = async (turn) => {
     await slow(turn);
     return `Also ${(await turn.takeFollowUps())[0].text}`;

@@ -22,6 +22,7 @@ describe('what is refused', () => {
         [null],
         [{}],
         [{ text: {} }],
+        [{ text: 'a', url: 'b:' }],
         [{ raw: 'data:;base64,AA' }],
         Array(1001).fill('x'),
       ].map((parts) => send({}, parts)),

@@ -19,7 +19,10 @@ const schema = z.strictObject({
       name: text,
       description: text,
       version: text,
-      skills: z.array(z.looseObject({ id: z.string(), name: z.string() })).optional(),
+      skills: z
+        .array(z.looseObject({ id: z.string(), name: z.string() }))
+        .min(1)
+        .optional(),
       provider: z.looseObject({ organization: z.string(), url: z.string() }).optional(),
       documentationUrl: text,
       iconUrl: text,

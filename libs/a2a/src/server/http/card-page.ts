@@ -30,8 +30,7 @@ export async function sendCard(
   }
   const supportedInterfaces = INTERFACES.map((it) => ({ ...it, url, tenant: '' }));
   const whole = { ...card, supportedInterfaces };
-  // The SDK leaves out what is empty, although the protocol requires the field.
-  const current = { skills: [], ...(sdk.AgentCard.toJSON(whole) as object) };
+  const current = sdk.AgentCard.toJSON(whole) as object;
   const isLegacy = versionOf(exchange).startsWith('0.');
   const body = JSON.stringify({ ...current, ...(isLegacy && (await legacyCardOf(sdk, whole))) });
   const etag = `W/"${createHash('sha256').update(body).digest('base64url')}"`;

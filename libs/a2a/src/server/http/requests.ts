@@ -65,10 +65,10 @@ const PART = z
   })
   .refine(
     (part) =>
-      (typeof part.kind === 'string' ? [part.kind] : ['text', 'raw', 'url', 'data']).some(
+      (typeof part.kind === 'string' ? [part.kind] : ['text', 'raw', 'url', 'data']).filter(
         (key) => part[key] != null,
-      ),
-    'must have text, a file or data',
+      ).length === 1,
+    'must have either text, a file or data',
   );
 const SEND = z.looseObject({
   message: z.looseObject({

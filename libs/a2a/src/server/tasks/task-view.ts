@@ -146,7 +146,7 @@ export class TaskView {
   }
 
   private applyNote(note: unknown): StreamResponse[] {
-    const exchange = (note as Record<string, Exchange | undefined> | null)?.[EXCHANGE];
+    const exchange = exchangeIn(note);
     if (!exchange) return [];
     this.count(exchange);
     this.history.push(...exchange.messages.map((json) => this.sdk.Message.fromJSON(json)));
@@ -207,6 +207,10 @@ export class TaskView {
     const value = { ...ids, artifact, append, lastChunk, metadata: undefined };
     return { payload: { $case: 'artifactUpdate', value } };
   }
+}
+
+export function exchangeIn(note: unknown): Exchange | undefined {
+  return (note as Record<string, Exchange | undefined> | null)?.[EXCHANGE];
 }
 
 function answerOf(texts: readonly string[]): Artifact {

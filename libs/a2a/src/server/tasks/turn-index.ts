@@ -1,4 +1,5 @@
 import type { TaskSession, SessionSnapshot, TurnEnd } from '#internal';
+import { exchangeIn } from './task-view.js';
 
 /** How many turns the indexes of all contexts may have together. */
 const MOST_TURNS = 100_000;
@@ -9,7 +10,7 @@ export interface IndexedTurn {
   host: string;
   /** The position before its prompt. */
   start: number;
-  /** When it was prompted, or once it has ended, when that was. */
+  /** When it was prompted, last got an answer, or ended. */
   at: number;
   end?: TurnEnd;
 }
@@ -45,11 +46,15 @@ export class TurnIndex {
         const ending = { at: item.at, end: withoutDetails(item.end) };
         for (const turn of index.open.splice(0))
           if (turn.host === item.turn) Object.assign(turn, ending);
-      } else if ('update' in item && item.turn !== undefined) {
+      } else if ('note' in item) {
+        for (const turn of index.open) turn.at = exchangeIn(item.note)?.at ?? turn.at;
+      } else if (item.turn !== undefined) {
         const id = (item.update as { messageId?: string | null }).messageId ?? item.turn;
         if (index.turns.has(id)) continue;
         const turn = { host: item.turn, start, at: item.at ?? 0 };
         index.turns.set(id, turn);
+        // A history of format 1 records no ends.
+        if (index.open[0]?.host !== turn.host) index.open = [];
         index.open.push(turn);
         if (this.sessions.get(incarnation) === index) this.size++;
       }
