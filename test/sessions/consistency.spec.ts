@@ -3,6 +3,7 @@ import { AcpSessions, memoryStore } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { agentOf, chunk, serve } from '../agent/support.js';
 import { gate, startApp } from '../support/app.js';
+import { choose } from '../support/peer.js';
 import { pausable } from './pausable-store.js';
 import { emptyStore, lazyPostgres, STORES, transcript } from './support.js';
 
@@ -245,6 +246,45 @@ it("a kept session's state stays current across a reconnect and a load", async (
   expect(kept.state).toEqual({ text: 'two' });
   kept.state.mine = true;
   expect(await next.ask(id, 'three')).toBe('{"text":"three","mine":true}');
+});
+
+it('forgets "always" and the MCP servers when a kept session closes', async () => {
+  const kept = [];
+  const { peer } = await serve(
+    {
+      onPrompt: (_, turn) => {
+        kept.push(turn.session);
+        return turn.tool({ title: 'Run', permission: { remember: 'run' } }, () => {});
+      },
+    },
+    {
+      sessions: { store: memoryStore() },
+      client: { handlers: { 'session/request_permission': choose('allow_always') } },
+    },
+  );
+  const sessionId = await peer.newSession({
+    mcpServers: [{ name: 'm', command: '/m', args: [], env: [] }],
+  });
+  for (const text of ['asks', 'remembers']) await peer.prompt(sessionId, text);
+  await peer.request('session/close', { sessionId });
+  await expect.poll(() => kept[0].mcpServers).toEqual([]);
+  await peer.load(sessionId);
+  await peer.prompt(sessionId, 'asks again');
+  expect(peer.calls('session/request_permission')).toHaveLength(2);
+});
+
+it('reads the store once for a flood of cancels', async () => {
+  const store = memoryStore();
+  const { link, as } = await replica(store, {});
+  const peer = await as('ada');
+  const id = await peer.newSession();
+  const get = vi.spyOn(store, 'get');
+  link.pause();
+  for (let i = 0; i < 100; i++) await peer.cancel(id);
+  await peer.request('_sync').catch(() => {});
+  link.resume();
+  await peer.prompt(id, 'hi');
+  expect(get).toHaveBeenCalledTimes(1);
 });
 
 describe("a dead replica's waiting prompts", () => {

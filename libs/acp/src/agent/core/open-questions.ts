@@ -49,11 +49,13 @@ export class OpenQuestions {
       }
       return (await this.askClients(question, turn, isAble, given)) as T;
     } finally {
-      if (this.settle(question.id)) void lease?.flush();
+      this.settle(question.id);
+      // At once, so that listings stop saying that the session waits.
+      if (lease?.isValid && !turn.work.aborted) void lease.flush();
     }
   }
 
-  /** Takes an answer that came from no client. */
+  /** Takes an answer, from a client or from the application. */
   answer(id: string, answer: unknown): Verdict {
     const resolve = this.answers.get(id);
     if (!resolve) return this.data.queue.answered.includes(id) ? 'known' : 'missing';
@@ -69,13 +71,12 @@ export class OpenQuestions {
     for (const { id } of queue.running?.questions ?? []) queue.settleQuestion(id);
   }
 
-  private settle(id: string): boolean {
+  private settle(id: string): void {
     const { queue } = this.data;
     this.answers.delete(id);
-    if (!queue.running?.questions?.some((question) => question.id === id)) return false;
+    if (!queue.running?.questions?.some((question) => question.id === id)) return;
     queue.settleQuestion(id);
     this.onChange();
-    return true;
   }
 
   private async askClients(
@@ -103,7 +104,7 @@ export class OpenQuestions {
       client.request(method, params, { signal: withdrawal.signal }).then(
         (answer) => {
           if (isAbstention(answer)) hear(client, { abstains: true, answer });
-          else this.answers.get(id)?.(answer);
+          else this.answer(id, answer);
         },
         (error: unknown) =>
           hear(client, { abstains: hasCode(error, ErrorCode.methodNotFound), error }),

@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { handled, type MaybePromise, noop } from '../../protocol/async.js';
-import { messageOf } from '../../protocol/errors.js';
+import { handled, type MaybePromise } from '../../protocol/async.js';
 import { Attachment } from './attachment.js';
 import { BetweenTurns } from './between-turns.js';
 import type { Cancellation } from './cancellation.js';
@@ -18,6 +17,7 @@ import { SessionData } from './session-data.js';
 import { SessionOutput } from './session-output.js';
 import { SessionViews } from './session-views.js';
 import type { SessionStorage } from './storage.js';
+import { TurnCanceller } from './turn-canceller.js';
 import { busy, TurnScheduler } from './turn-scheduler.js';
 import { type SubmitOptions, Turn } from './turn.js';
 
@@ -40,6 +40,7 @@ export class Session {
   readonly questions: OpenQuestions;
   readonly writer = new QueueWriter(this);
   readonly turns = new TurnScheduler(this);
+  readonly canceller = new TurnCanceller(this);
   readonly views = new SessionViews(this);
   /** The "always" answers to permission requests. */
   decisions: Map<string, boolean> | undefined;
@@ -85,7 +86,9 @@ export class Session {
   release(): void {
     if (--this.holds > 0) return;
     const closing = this.resources?.close();
-    this.resources = undefined;
+    // The object may be opened again, and then has only what was stored.
+    this.resources = this.decisions = this.between.isQuiet = this.data.namedBy = undefined;
+    this.data.mcpServers = [];
     this.storage.becameIdle(closing);
   }
 
@@ -103,13 +106,12 @@ export class Session {
     return attachment;
   }
 
-  /** Tells an attachment how things stand, and with `isAsked` lets it be asked things. */
-  welcome(attachment: Attachment, isAsked = true): void {
+  /** Tells an attachment how things stand, and lets it be asked things. */
+  welcome(attachment: Attachment): void {
     if (attachment.isGone) return;
     attachment.isWelcomed = true;
     for (const update of Object.values(this.data.latest)) attachment.send({ update });
     attachment.statusChanged();
-    if (!isAsked) return;
     this.router.add(attachment);
     this.storage.clientsChanged();
   }
@@ -136,6 +138,7 @@ export class Session {
       throw busy();
     const turn = new Turn(this, request, options, prompter, work, payer);
     this.inbox.add(turn);
+    this.canceller.promptCame();
     if (turns.length === 0) this.between.isQuiet = undefined;
     return turn;
   }
@@ -152,30 +155,20 @@ export class Session {
 
   /** Cancels the running turn and the prompts that wait, or the one prompt `id`, in any process. */
   cancel(id?: string): Promise<void> {
-    const { inbox, data, storage } = this;
-    const isNeeded = (): boolean => !inbox.queue.isEmpty;
-    const turns = inbox.turns.filter(
-      (turn) => (id ?? turn.id) === turn.id && turn.owner === data.owner,
-    );
-    const cancelled = storage.execute({ type: 'cancel', owner: data.owner, id }, { isNeeded });
-    for (const turn of turns) turn.cancel();
-    return Promise.resolve(cancelled).then(noop, (error: unknown) => {
-      if (!this.isGone) this.environment.log.warn(`A cancel was not stored: ${messageOf(error)}`);
-    });
-  }
-
-  /** Resolves when this process's cancelled prompts have been answered. */
-  async settled(): Promise<void> {
-    await Promise.all(this.inbox.turns.filter((turn) => !turn.isLive).map((turn) => turn.answered));
+    return this.canceller.cancel(id);
   }
 
   /** Stores what a call has changed. `rollbacks` is what that count was as the call began. */
   save(rollbacks = this.rollbacks): MaybePromise<void> {
     const { storage, between } = this;
     if (!storage.keepsHistory) return;
-    if (rollbacks !== this.rollbacks) throw new ExposedError('the session store failed');
+    const checkKept = (): void => {
+      if (rollbacks !== this.rollbacks) throw new ExposedError('the session store failed');
+    };
+    checkKept();
     storage.checkState();
-    return between.recorded ? between.recorded.then(() => storage.save()) : storage.save();
+    const saved = between.recorded ? between.recorded.then(() => storage.save()) : storage.save();
+    return Promise.resolve(saved).then(checkKept);
   }
 
   /** Ends a session that is no longer there. */

@@ -1,7 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop, within } from '../../protocol/async.js';
 import { ErrorCode } from '../../protocol/errors.js';
-import type { Session } from '../core/session.js';
 import type { Invoke } from '../definition/definition.js';
 import type { ActiveSession } from './active-sessions.js';
 import { Call } from './call.js';
@@ -12,21 +11,8 @@ import { runUnanswered } from './run-call.js';
 
 type Named = Acp.CloseSessionRequest;
 
-/** How long a close or a delete waits for a turn that it has cancelled in another process. */
-const CANCEL_MS = 2000;
-
-async function cancelEverywhere(session: Session): Promise<void> {
-  const { inbox, storage } = session;
-  const deadline = performance.now() + CANCEL_MS;
-  const endElsewhere = async (): Promise<void> => {
-    await session.cancel();
-    while (inbox.queue.running?.isCancelled && !inbox.current && performance.now() < deadline) {
-      await inbox.change.wait(storage.pollMs / 5);
-      await storage.refresh();
-    }
-  };
-  await Promise.all([within(CANCEL_MS, endElsewhere()), session.settled()]);
-}
+/** How long a close waits for its client to be sent the cancelled turn's last updates. */
+const LAST_UPDATES_MS = 2000;
 
 /** Cancels the session's prompts, waits for their answers, and takes the session off the caller. */
 async function closeActive(call: Call<Named>): Promise<void> {
@@ -34,11 +20,11 @@ async function closeActive(call: Call<Named>): Promise<void> {
   const active = sessions.get(call.params.sessionId);
   if (!active) return;
   const session = call.use(active.session);
-  const cancelled = cancelEverywhere(session);
+  void session.cancel();
   // Now, so that a prompt right behind the close finds no session.
   sessions.forget(active);
-  await cancelled;
-  await within(CANCEL_MS, active.attachment.reached());
+  await session.canceller.settled();
+  await within(LAST_UPDATES_MS, active.attachment.reached());
   sessions.release(active);
 }
 
@@ -96,7 +82,8 @@ export const deleteSession: Method<Named> = {
     const session = (call.session = await openNamed(call, call.params.sessionId));
     // First, so that the handler can still read the session, or refuse.
     const result = await resultOf(call, handler);
-    await cancelEverywhere(session);
+    void session.cancel();
+    await session.canceller.settled();
     await archive.delete(session);
     return result;
   },

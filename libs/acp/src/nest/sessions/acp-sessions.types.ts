@@ -63,7 +63,7 @@ export interface AcpStoredSession {
   /** The first answer counts, and a later one is a 409. One that fits no option is a 400. */
   answer(questionId: string, answer: AcpAnswer): Promise<void>;
   rename(title: string): Promise<void>;
-  /** Cancels the running turn and the prompts that wait. */
+  /** Cancels the running turn and the prompts that wait, and resolves when they have ended. */
   cancel(): Promise<void>;
   /** Deletes it for good. The agent's `@DeleteSession()` handler runs first, and can refuse. */
   delete(): Promise<void>;

@@ -90,6 +90,7 @@ export class StoredSession implements AcpStoredSession {
       this.#access.withCaller(async (caller) => {
         caller.join(session);
         await caller.call('session/cancel', { sessionId: this.id });
+        await session.canceller.settled();
       });
     return this.#inOrder(() => this.#access.withSession(this.id, cancel));
   }

@@ -16,6 +16,7 @@ import type { Environment } from '../../core/environment.js';
 import { idInUse, overLimit } from '../../core/failures.js';
 import { PendingWork } from '../../core/pending-work.js';
 import type { Session } from '../../core/session.js';
+import { DurableStorage } from './durable-storage.js';
 import { copyHistory } from './fork-copy.js';
 import { guarded, type Store } from './guarded-store.js';
 import { isAbandonedFork, listSessions } from './listing.js';
@@ -24,7 +25,7 @@ import { OwnerQuota, SESSION_BYTES } from './owner-quota.js';
 import { PageSlots } from '../../core/page-slots.js';
 import { type Recipient, ReplicaBus, type ReplicaMessage, topicOf } from './replica-bus.js';
 import { infoOf } from './session-record.js';
-import { SessionSync, type SharedStorage } from './session-sync.js';
+import type { SessionSync, SharedStorage } from './session-sync.js';
 import { WriteClock } from './write-clock.js';
 
 /** How many pages of history the process holds for its clients at once. */
@@ -78,7 +79,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
   }
 
   draft(agent: string, id: string): Session {
-    const { session } = new SessionSync(this, { agent, id });
+    const { session } = new DurableStorage(this, { agent, id });
     session.hold();
     return session;
   }
@@ -139,7 +140,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
       });
       return this.open(draft, owner);
     }
-    const sync = new SessionSync(this, { ...named.key });
+    const { sync } = new DurableStorage(this, { ...named.key });
     sync.session.data.owner = owner;
     sync.record.uid = infoOf(record).uid;
     sync.usage = this.quota.of({ agent: record.agent, owner });
@@ -154,7 +155,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
   }
 
   settle(session: Session, work: Cancellation): Promise<void> {
-    return syncOf(session).commands.settle(work);
+    return (session.storage as DurableStorage).commands.settle(work);
   }
 
   async delete(session: Session): Promise<void> {
@@ -225,5 +226,5 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
 }
 
 function syncOf({ storage }: Session): SessionSync {
-  return storage as SessionSync;
+  return (storage as DurableStorage).sync;
 }

@@ -1,21 +1,11 @@
 import { noop } from '../../../protocol/async.js';
 import type { LeasedSession, SessionKey } from '../../../sessions/session-store.js';
 import type { SessionOptions } from '../../api/options.js';
-import type { Command, Verdict } from '../../core/commands.js';
+import type { Verdict } from '../../core/commands.js';
 import type { Environment } from '../../core/environment.js';
-import { Overrun } from '../../core/failures.js';
-import type { SessionEvent } from '../../core/history.js';
+import type { PageSlots } from '../../core/page-slots.js';
 import type { PendingWork } from '../../core/pending-work.js';
-import { PromptInbox } from '../../core/prompt-inbox.js';
-import { Session, type SessionEvents } from '../../core/session.js';
-import type {
-  CommandOptions,
-  HistoryAppender,
-  HistoryPage,
-  Lease,
-  SessionStorage,
-} from '../../core/storage.js';
-import { CommandSender } from './command-sender.js';
+import type { Session } from '../../core/session.js';
 import { Follower } from './follower.js';
 import type { Store } from './guarded-store.js';
 import { HistoryReader } from './history-reader.js';
@@ -23,7 +13,6 @@ import type { RecordChange } from './history-writer.js';
 import { LeaseHolder, type LeaseOwner } from './lease-holder.js';
 import type { OpenSessions } from './open-sessions.js';
 import type { OwnerUsage } from './owner-quota.js';
-import type { PageSlots } from '../../core/page-slots.js';
 import { RemoteClients } from './remote-clients.js';
 import { type ReplicaBus, type ReplicaMessage, topicOf, type WriteCommand } from './replica-bus.js';
 import { infoOf, RecordTracker } from './session-record.js';
@@ -42,20 +31,16 @@ export interface SharedStorage {
 }
 
 /** Keeps a session in step with its record, which other processes write too. */
-export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
-  readonly keepsHistory = true;
-  readonly pollMs = 500;
-  readonly session: Session;
+export class SessionSync implements LeaseOwner {
   readonly record: RecordTracker;
   readonly lease: LeaseHolder;
   readonly reader: HistoryReader;
-  readonly commands: CommandSender;
+  readonly follower: Follower;
+  readonly remote: RemoteClients;
   /** There once the session is in the store, or about to be. */
   usage: OwnerUsage | undefined;
   /** For a fork that is not stored yet: whose history it has. */
   forkedFrom: SessionSync | undefined;
-  private readonly follower: Follower;
-  private readonly remote: RemoteClients;
   private hasChanges = false;
   private ownTopic: string | undefined;
   private nextRead: Promise<void> | undefined;
@@ -63,14 +48,13 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
   constructor(
     private readonly shared: SharedStorage,
     readonly key: SessionKey,
+    readonly session: Session,
   ) {
-    const { environment, store, bus, clock, slots } = shared;
-    const session = (this.session = new Session(environment, key.id, new PromptInbox(), this));
+    const { store, bus, clock, slots } = shared;
     const isStateApart = shared.options.store.keepsState === true;
     this.record = new RecordTracker(session.data, isStateApart, (bytes) => this.refusalOf(bytes));
     this.lease = new LeaseHolder(store, clock, key, bus.address, this);
     this.reader = new HistoryReader(store, slots, this.lease);
-    this.commands = new CommandSender(session, this.lease, this.record, bus);
     this.follower = new Follower(bus, this.lease, session.router, () => this.look());
     this.remote = new RemoteClients(bus, this.lease, session.router);
   }
@@ -80,70 +64,8 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     return (this.ownTopic ??= topicOf(this.key));
   }
 
-  get origin(): string {
-    return this.shared.bus.address;
-  }
-
-  get uid(): string | undefined {
-    return this.record.uid;
-  }
-
-  get position(): number {
-    return this.lease.position;
-  }
-
-  get appender(): HistoryAppender | undefined {
-    return this.lease.writer;
-  }
-
   get hasOpenTurn(): boolean {
     return this.session.inbox.queue.running !== null;
-  }
-
-  execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
-    return this.inOrder(async () => {
-      if (isNeeded) await this.lease.refresh();
-      if (isNeeded?.() === false) return 'missing';
-      if (command.type === 'submit' || command.type === 'send') await this.usage?.refresh();
-      return this.commands.send(command, () => this.session.writer.apply(command), work);
-    });
-  }
-
-  /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
-  save(): Promise<void> {
-    const markChanged = (): Verdict => (this.markChanged(), 'done');
-    return this.inOrder(async () => {
-      const patch = this.record.unsaved;
-      if (!patch) return;
-      const verdict = await this.commands.send({ type: 'change', patch }, markChanged);
-      if (verdict === 'known') this.record.handedOver(patch);
-    });
-  }
-
-  keepLease(): Lease {
-    const { lease, remote, shared } = this;
-    const writer = lease.writer!;
-    writer.users++;
-    shared.bus.expect(writer, true);
-    return {
-      get isValid() {
-        return lease.writer === writer;
-      },
-      flush: () => writer.flush(),
-      release: () => {
-        shared.bus.expect(writer, false);
-        return this.holding(lease.giveBack(writer).finally(() => remote.clear()));
-      },
-    };
-  }
-
-  checkRoom(bytes: number): void {
-    const refusal = this.refusalOf(bytes);
-    if (refusal) throw new Overrun(refusal);
-  }
-
-  checkState(): void {
-    this.record.checkState();
   }
 
   markChanged(): void {
@@ -169,35 +91,6 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
   look(): void {
     const notify = (): void => this.session.inbox.change.notify();
     if (!this.nextRead) this.refresh().then(notify, noop);
-  }
-
-  clientsChanged(): void {
-    this.follower.report();
-  }
-
-  readPage(position: number): Promise<HistoryPage> {
-    return this.reader.page(position);
-  }
-
-  events(options: { after?: number; newestFirst?: boolean } = {}): AsyncIterable<SessionEvent> {
-    const { reader } = this.forkedFrom ?? this;
-    if (!this.usage && !this.forkedFrom) return (async function* () {})();
-    return options.newestFirst ? reader.eventsBackwards() : reader.events(options.after);
-  }
-
-  becameLive(): void {
-    if (this.usage) this.shared.sessions.setLive(this, true);
-  }
-
-  becameIdle(closing: Promise<void> | undefined): void {
-    if (closing) this.shared.work.add(closing);
-    if (this.usage) this.shared.sessions.setLive(this, false);
-    else this.session.isGone = true;
-    this.follower.follow(undefined);
-  }
-
-  detached(): void {
-    this.follower.report();
   }
 
   receive(from: string, message: ReplicaMessage): void {
@@ -270,7 +163,8 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     this.session.vanish();
   }
 
-  private refusalOf(bytes: number): string | undefined {
+  /** Says why the session can't grow by `bytes`, if it can't. */
+  refusalOf(bytes: number): string | undefined {
     const { lease, record, usage } = this;
     const { maxBytes } = this.shared.options;
     if (lease.bytes + record.stateBytes + bytes > maxBytes) {
@@ -278,6 +172,14 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     }
     const unstored = lease.writer ? lease.writer.bytes - lease.writer.storedBytes : 0;
     return usage && !usage.hasRoom(unstored + bytes) ? usage.fullMessage : undefined;
+  }
+
+  /** Keeps the session live, and the store open, until `work` settles. */
+  holding<T>(work: Promise<T>): Promise<T> {
+    const release = (): void => this.session.release();
+    this.session.hold();
+    this.shared.work.add(work.then(release, release));
+    return work;
   }
 
   /** Applies another process's command, once however often it comes. */
@@ -307,17 +209,5 @@ export class SessionSync implements SessionStorage, SessionEvents, LeaseOwner {
     for (const [kind, update] of Object.entries(data.latest)) {
       if (JSON.stringify(update) !== JSON.stringify(latest[kind])) output.tell(update);
     }
-  }
-
-  private inOrder<T>(step: () => Promise<T>): Promise<T> {
-    return this.holding(this.commands.inOrder(step));
-  }
-
-  /** Keeps the session live, and the store open, until `work` settles. */
-  private holding<T>(work: Promise<T>): Promise<T> {
-    const release = (): void => this.session.release();
-    this.session.hold();
-    this.shared.work.add(work.then(release, release));
-    return work;
   }
 }

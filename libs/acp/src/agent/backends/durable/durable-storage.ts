@@ -1,0 +1,143 @@
+import type { SessionKey } from '../../../sessions/session-store.js';
+import type { Command, Verdict } from '../../core/commands.js';
+import { Overrun } from '../../core/failures.js';
+import type { SessionEvent } from '../../core/history.js';
+import { PromptInbox } from '../../core/prompt-inbox.js';
+import { Session, type SessionEvents } from '../../core/session.js';
+import type {
+  CommandOptions,
+  HistoryAppender,
+  HistoryPage,
+  Lease,
+  SessionStorage,
+} from '../../core/storage.js';
+import { CommandSender } from './command-sender.js';
+import { SessionSync, type SharedStorage } from './session-sync.js';
+
+/** What the core asks of a stored session. */
+export class DurableStorage implements SessionStorage, SessionEvents {
+  readonly keepsHistory = true;
+  readonly pollMs = 500;
+  readonly session: Session;
+  readonly sync: SessionSync;
+  readonly commands: CommandSender;
+
+  constructor(
+    private readonly shared: SharedStorage,
+    key: SessionKey,
+  ) {
+    this.session = new Session(shared.environment, key.id, new PromptInbox(), this);
+    this.sync = new SessionSync(shared, key, this.session);
+    this.commands = new CommandSender(this.session, this.sync.lease, this.sync.record, shared.bus);
+  }
+
+  get origin(): string {
+    return this.shared.bus.address;
+  }
+
+  get uid(): string | undefined {
+    return this.sync.record.uid;
+  }
+
+  get position(): number {
+    return this.sync.lease.position;
+  }
+
+  get appender(): HistoryAppender | undefined {
+    return this.sync.lease.writer;
+  }
+
+  execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
+    return this.inOrder(async () => {
+      work?.throwIfAborted();
+      if (isNeeded) await this.sync.lease.refresh();
+      if (isNeeded?.() === false) return 'missing';
+      if (command.type === 'submit' || command.type === 'send') await this.sync.usage?.refresh();
+      return this.commands.send(command, () => this.session.writer.apply(command), work);
+    });
+  }
+
+  /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
+  save(): Promise<void> {
+    const applyHere = (): Verdict => {
+      this.markChanged();
+      return 'done';
+    };
+    return this.inOrder(async () => {
+      const patch = this.sync.record.unsaved;
+      if (!patch) return;
+      const verdict = await this.commands.send({ type: 'change', patch }, applyHere);
+      if (verdict === 'known') this.sync.record.handedOver(patch);
+    });
+  }
+
+  keepLease(): Lease {
+    const { shared } = this;
+    const { lease, remote } = this.sync;
+    const writer = lease.writer!;
+    writer.users++;
+    shared.bus.expect(writer, true);
+    return {
+      get isValid() {
+        return lease.writer === writer;
+      },
+      flush: () => writer.flush(),
+      release: () => {
+        shared.bus.expect(writer, false);
+        return this.sync.holding(lease.giveBack(writer).finally(() => remote.clear()));
+      },
+    };
+  }
+
+  checkRoom(bytes: number): void {
+    const refusal = this.sync.refusalOf(bytes);
+    if (refusal) throw new Overrun(refusal);
+  }
+
+  checkState(): void {
+    this.sync.record.checkState();
+  }
+
+  markChanged(): void {
+    this.sync.markChanged();
+  }
+
+  refresh(): Promise<void> {
+    return this.sync.refresh();
+  }
+
+  clientsChanged(): void {
+    this.sync.follower.report();
+  }
+
+  readPage(position: number): Promise<HistoryPage> {
+    return this.sync.reader.page(position);
+  }
+
+  async *events(
+    options: { after?: number; newestFirst?: boolean } = {},
+  ): AsyncGenerator<SessionEvent> {
+    const { reader, usage } = this.sync.forkedFrom ?? this.sync;
+    // A session that is not stored yet has no history, and its id may be another's.
+    if (usage) yield* options.newestFirst ? reader.eventsBackwards() : reader.events(options.after);
+  }
+
+  becameLive(): void {
+    if (this.sync.usage) this.shared.sessions.setLive(this.sync, true);
+  }
+
+  becameIdle(closing: Promise<void> | undefined): void {
+    if (closing) this.shared.work.add(closing);
+    if (this.sync.usage) this.shared.sessions.setLive(this.sync, false);
+    else this.session.isGone = true;
+    this.sync.follower.follow(undefined);
+  }
+
+  detached(): void {
+    this.sync.follower.report();
+  }
+
+  private inOrder<T>(step: () => Promise<T>): Promise<T> {
+    return this.sync.holding(this.commands.inOrder(step));
+  }
+}
