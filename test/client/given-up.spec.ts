@@ -75,6 +75,22 @@ describe('while an agent goes on with a turn that was given up', () => {
     expect(existsSync(join(directory, 'a'))).toBe(false);
   });
 
+  it('the next prompt keeps the connection if the agent was only slower than the grace', async () => {
+    const end = gate();
+    const agent = await rawAgent({
+      'session/prompt': async ({ prompt: [{ text }] }, { update }) => {
+        await update(chunk(text));
+        await end.opened;
+        return { stopReason: 'end_turn' };
+      },
+    });
+    const session = await (await connect(agent.transport, { cancelGrace: 0 })).newSession({ cwd });
+    await giveUp(session, 'slow');
+    const next = session.prompt('next');
+    end.open();
+    expect((await next).text).toBe('next');
+  });
+
   it("its session's prompts fail rather than end another's turn, until it answers", async () => {
     const ends = { stubborn: gate(), other: gate() };
     const agent = await rawAgent(

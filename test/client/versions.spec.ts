@@ -99,6 +99,37 @@ describe("with this package's agent", () => {
     expect(prompts).toEqual(['one', 'two']);
   });
 
+  it.each(protocolVersions)(
+    'a follow-up during an outage cuts no version %i result short',
+    async (version) => {
+      const [steered, done, network] = [gate(), gate(), { up: Promise.resolve() }];
+      const work = async (turn) => {
+        await turn.sendMessage('Before, ');
+        await steered.opened;
+        await turn.sendMessage(`then ${(await turn.takeFollowUps())[0].text}`);
+        done.open();
+      };
+      const { address } = await serving(work, { whenBusy: 'steer' });
+      const relay = await relayTo(address);
+      const transport = {
+        url: `ws://${relay.address}/acp`,
+        headers: () => network.up.then(() => ({})),
+      };
+      const session = await (
+        await connect(transport, { protocolVersions: [version] })
+      ).newSession({ cwd });
+      const other = await connect({ url: `ws://${address}/acp` });
+      const watched = await other.loadSession({ sessionId: session.id, cwd });
+      const turn = session.prompt('go');
+      await firstValueFrom(turn.updates$);
+      network.up = done.opened;
+      relay.cut();
+      expect(await watched.steer('more')).toBe('injected');
+      steered.open();
+      expect((await turn).messages).toEqual(['Before, ', 'then more']);
+    },
+  );
+
   it("clients of both versions get their own results among each other's turns", async () => {
     let turns = 0;
     const { address } = await serving(async (turn) => {

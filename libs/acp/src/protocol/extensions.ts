@@ -48,6 +48,8 @@ export const RECONNECT = {
    * again. The updates that replay the prompt carry it too, so that its sender can skip them.
    */
   turn: 'nestjs-acp/turn',
+  /** Beside `turn`, on a prompt that a running turn took as a follow-up: the id of that turn. */
+  joined: 'nestjs-acp/joined',
   /**
    * A request with `{ sessionId, turn }`. It is answered as that turn's prompt is or was, behind the
    * turn's updates, or with -32002 and `data.turn` if the prompt never arrived.

@@ -1,4 +1,4 @@
-import { noop, within } from '../../protocol/async.js';
+import { deferred, type Deferred, noop, within } from '../../protocol/async.js';
 import { AgentStuck } from '../api/errors.js';
 import type { Backpressure } from './backpressure.js';
 import { canRestore } from './capabilities.js';
@@ -8,6 +8,14 @@ import type { SessionTable } from './session-table.js';
 
 /** How long an agent that ignored a cancel has to show that it is alive. */
 const PING_MS = 3000;
+/** How long after a cancel the next prompt waits for the agent at least, however short the grace. */
+const PATIENCE_MS = 2000;
+
+interface GivenUp {
+  readonly connection: AgentConnection;
+  readonly cancelledAt: number;
+  readonly ended: Deferred;
+}
 
 /**
  * The cancelled turns that the agent has not ended in time. Their handles have resolved, but the
@@ -15,7 +23,7 @@ const PING_MS = 3000;
  */
 export class GivenUpTurns {
   private checking: Promise<void> | undefined;
-  private readonly connections = new Map<SessionState, AgentConnection>();
+  private readonly bySession = new Map<SessionState, GivenUp>();
 
   constructor(
     private readonly turns: ReadonlySet<SessionTurn>,
@@ -24,11 +32,11 @@ export class GivenUpTurns {
   ) {}
 
   has(session: SessionState): boolean {
-    return this.connections.get(session)?.isOpen ?? false;
+    return this.bySession.get(session)?.connection.isOpen ?? false;
   }
 
-  add(session: SessionState, connection: AgentConnection): void {
-    this.connections.set(session, connection);
+  add(session: SessionState, connection: AgentConnection, cancelledAt: number): void {
+    this.bySession.set(session, { connection, cancelledAt, ended: deferred() });
     void this.check();
   }
 
@@ -42,7 +50,19 @@ export class GivenUpTurns {
 
   /** The agent has ended the turn after all, or its connection has ended. */
   delete(session: SessionState, connection: AgentConnection): void {
-    if (this.connections.get(session) === connection) this.connections.delete(session);
+    const turn = this.bySession.get(session);
+    if (turn?.connection !== connection) return;
+    this.bySession.delete(session);
+    turn.ended.resolve();
+  }
+
+  /** While an agent may just be slow to end such a turn, the promise that it has had its time. */
+  patience(): Promise<unknown> | undefined {
+    if (this.bySession.size === 0) return undefined;
+    const waits = Array.from(this.bySession.values(), ({ cancelledAt, ended }) =>
+      within(Math.max(cancelledAt + PATIENCE_MS - performance.now(), 0), ended.promise),
+    );
+    return Promise.all(waits);
   }
 
   /**
@@ -70,7 +90,7 @@ export class GivenUpTurns {
 
   /** A client has one open connection at most. */
   private get connection(): AgentConnection | undefined {
-    return [...this.connections.values()].find(({ isOpen }) => isOpen);
+    return [...this.bySession.values()].find(({ connection }) => connection.isOpen)?.connection;
   }
 
   private async dropIfFrozen(connection: AgentConnection): Promise<void> {

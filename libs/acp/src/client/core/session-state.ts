@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Observable } from 'rxjs';
 import { noop } from '../../protocol/async.js';
+import { RECONNECT } from '../../protocol/extensions.js';
 import type { ToolLoan } from '../../protocol/mcp.js';
 import { advancedPosition, isStateUpdate, turnIn } from '../../protocol/reconnect.js';
 import { RequestError } from '../../protocol/sdk.js';
@@ -197,8 +198,8 @@ export class SessionState {
     const turnId = turnIn(_meta) ?? turnIn(update._meta);
     if (turnId === undefined) return false;
     const isOwn = turnId.startsWith(this.turnPrefix);
-    // Live, another client's prompt may be a follow-up that this turn has taken.
-    if (replay || isOwn) this.turn?.promptReached(turnId);
+    // A follow-up is part of the turn that took it, and begins no other.
+    if (isOwn || (replay && !_meta?.[RECONNECT.joined])) this.turn?.promptReached(turnId);
     return isOwn;
   }
 

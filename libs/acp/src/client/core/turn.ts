@@ -126,8 +126,13 @@ export class Turn implements SessionTurn {
         // A cancelled turn keeps the session's updates and questions until it has ended.
         const before = this.takePlace();
         if (before?.isRunning) await before.over;
-        if (!this.isCancelled) parts.givenUp.clearFor(session);
-        if (!this.isCancelled) session.turn = this;
+        const patience = parts.givenUp.patience();
+        if (patience) await patience;
+        if (session.failure) throw session.failure;
+        if (!this.isCancelled) {
+          parts.givenUp.clearFor(session);
+          session.turn = this;
+        }
       }
       const response = await this.exchange();
       const final = this.isCancelled ? { ...response, ...CANCELLED } : response;
@@ -233,6 +238,7 @@ export class Turn implements SessionTurn {
 
   private tellAgent(connection: AgentConnection): void {
     const { parts, session } = this;
+    const cancelledAt = performance.now();
     connection.cancel(session.id);
     // The answer is behind all that the agent has sent, however slow the consumers are.
     void parts.backpressure.track(this.over);
@@ -240,7 +246,7 @@ export class Turn implements SessionTurn {
       const isUnanswered = this.isRunning && connection.isOpen;
       this.abandon();
       if (!isUnanswered) return;
-      parts.givenUp.add(session, connection);
+      parts.givenUp.add(session, connection, cancelledAt);
       void parts.terminals.release(({ turn }) => turn === this);
     });
   }

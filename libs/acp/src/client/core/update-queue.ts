@@ -50,6 +50,7 @@ export class UpdateQueue implements Backlog {
     this.last = waiting;
     this.length++;
     if (!this.work) return this.run();
+    if (bytes === 0) return;
     this.bytes += bytes;
     this.backpressure.bytes += bytes;
     if (this.length >= FULL_LENGTH || this.bytes >= FULL_BYTES) this.backpressure.filled(this);

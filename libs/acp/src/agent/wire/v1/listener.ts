@@ -5,7 +5,7 @@ import type { ListenedSession, SessionListener } from '../../core/participant.js
 import type { ChunkKind } from '../../core/updates.js';
 import { forClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
-import { updateMessage } from '../update-message.js';
+import { positionMeta, updateMessage } from '../update-message.js';
 
 /** Turns one session's events into version 1 notifications. */
 export class V1Listener implements SessionListener {
@@ -51,9 +51,7 @@ export class V1Listener implements SessionListener {
     // A prompt carries the id that its sender gave it, also where another's turn took it.
     const id = turn === undefined ? undefined : ((update as Acp.ContentChunk).messageId ?? turn);
     const meta =
-      this.wantsPositions && position !== undefined
-        ? JSON.stringify({ [RECONNECT.position]: position, [RECONNECT.turn]: id })
-        : undefined;
+      this.wantsPositions && position !== undefined ? positionMeta(position, id, turn) : undefined;
     this.connection.stream.send(updateMessage(this.idJson, JSON.stringify(shown), meta));
   }
 

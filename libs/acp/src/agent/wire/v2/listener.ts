@@ -6,7 +6,7 @@ import type { ListenedSession, SessionListener } from '../../core/participant.js
 import { type ChunkKind, isChunk, isToolUpdate } from '../../core/updates.js';
 import { forClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
-import { updateMessage } from '../update-message.js';
+import { positionMeta, updateMessage } from '../update-message.js';
 import { fromUpdate } from './shapes.js';
 import { ToolCallForms } from './tool-calls.js';
 
@@ -127,7 +127,7 @@ export class V2Listener implements SessionListener {
       messageId = this.unnamed.id;
     }
     if (this.cleared) this.clear(kind, messageId);
-    this.send({ ...update, messageId }, position, turn === undefined ? undefined : messageId);
+    this.send({ ...update, messageId }, position, turn === undefined ? undefined : messageId, turn);
     if (turn === undefined) return;
     this.unechoed.delete(messageId);
     if (this.state === 'idle' && this.tellsOfTurns) this.setState('running');
@@ -159,14 +159,19 @@ export class V2Listener implements SessionListener {
     this.send({ sessionUpdate: kind.replace('_chunk', ''), messageId, content: [] });
   }
 
-  private send(update: object, position?: number, turn?: string): void {
-    this.sendJson(JSON.stringify(update), position, turn);
+  private send(update: object, position?: number, promptId?: string, turn?: string): void {
+    this.sendJson(JSON.stringify(update), position, promptId, turn);
   }
 
-  private sendJson(json: string, position: number | undefined, turn?: string): void {
+  private sendJson(
+    json: string,
+    position: number | undefined,
+    promptId?: string,
+    turn?: string,
+  ): void {
     const meta =
       this.wantsPositions && position !== undefined
-        ? JSON.stringify({ [RECONNECT.position]: position, [RECONNECT.turn]: turn })
+        ? positionMeta(position, promptId, turn)
         : undefined;
     this.connection.stream.send(updateMessage(this.idJson, json, meta));
   }
