@@ -5,7 +5,7 @@ import Database from 'better-sqlite3';
 import { query, startPostgres } from '../support/postgres.js';
 import { CHUNK_PAUSE_MS } from './agents/work.js';
 import { withAgent } from './driver.js';
-import { timeOf, times, withDatabase } from './measures.js';
+import { median, timeOf, times, withDatabase } from './measures.js';
 
 const CONNECTIONS = 2000;
 const TURNS = 500;
@@ -109,6 +109,17 @@ const sentBesideDiff = () =>
     return bytes / 1e6;
   });
 
+/** The model gets the same request after any of these numbers of turns, since `memory` is full. */
+const modelTurn = (earlier) =>
+  withPacedAgent('sqlite', async ({ connect }) => {
+    const [warmUp, { connection, id }] = await openSessions(connect, 2);
+    for (let i = earlier; i < 3000; i++) await warmUp.connection.ask(warmUp.id, 'model');
+    for (let i = 0; i < earlier; i++) await connection.ask(id, 'model');
+    const runs = [];
+    for (let i = 0; i < 51; i++) runs.push(await timeOf(() => connection.ask(id, 'model')));
+    return median(runs);
+  });
+
 /** The time for 5,000 short turns in 50 sessions, which are spread over the replicas. */
 const shortTurns = (replicas) =>
   withPostgres(async function start(url, started = []) {
@@ -152,6 +163,12 @@ export const PACE_CASES = [
     unit: 'ms',
     sides: { postgres: () => neighbourTurn('postgres') },
     targets: { value: 100 },
+  },
+  {
+    name: 'model-turn',
+    unit: 'ms',
+    sides: { 'after 3,000': () => modelTurn(3000), 'after 100': () => modelTurn(100) },
+    targets: { 'after 100': 1.5 },
   },
   {
     name: 'progress-sent',

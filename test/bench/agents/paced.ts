@@ -5,6 +5,7 @@ import { setTimeout } from 'node:timers/promises';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AcpAgent, AcpModule, ExtRequest, Prompt } from 'nestjs-acp';
+import { streamTurn } from 'nestjs-acp/ai';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { answerTo, CHUNK, CHUNK_PAUSE_MS, chunksIn } from './work.js';
 
@@ -15,12 +16,33 @@ const sessions = target && {
 };
 const loopDelay = monitorEventLoopDelay({ resolution: 1 });
 
+/** It answers at once, so a turn's time is all ours and the AI SDK's. */
+const model: any = {
+  specificationVersion: 'v3',
+  provider: 'bench',
+  modelId: 'instant',
+  supportedUrls: {},
+  doStream: async () => ({
+    stream: (ReadableStream as any).from([
+      { type: 'text-start', id: '1' },
+      { type: 'text-delta', id: '1', delta: answerTo('model') },
+      { type: 'text-end', id: '1' },
+      {
+        type: 'finish',
+        finishReason: { unified: 'stop' },
+        usage: { inputTokens: {}, outputTokens: {} },
+      },
+    ]),
+  }),
+};
+
 @AcpAgent({ name: 'bench' })
 class PacedAgent {
   @Prompt()
   async prompt(_request, turn) {
     if (turn.text === 'remember')
       turn.session.state.notes = randomBytes(750_000).toString('base64');
+    if (turn.text === 'model') return streamTurn(turn, { model, memory: 1000 });
     if (turn.text === 'edit') {
       await turn.tool({ title: 'Edit', kind: 'edit' }, async (call) => {
         await call.diff({ path: '/work/file', oldText: null, newText: 'x'.repeat(100_000) });

@@ -2,6 +2,8 @@
 import { type Acp, AcpModule, type PromptRequest } from 'nestjs-acp';
 import { type A2aClient, A2aModule } from 'nestjs-acp/a2a';
 import { grpc } from 'nestjs-acp/a2a/grpc';
+import { connect } from 'nestjs-acp/browser';
+import { hostedAgent } from 'nestjs-acp/gateway';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { type AcpTestClient, FakeAgent } from 'nestjs-acp/testing';
 
@@ -22,4 +24,10 @@ export async function use(request: PromptRequest, a2a: A2aClient, client: AcpTes
   new FakeAgent().reply(() => 1);
   // @ts-expect-error
   sqliteStore(1);
+  // @ts-expect-error
+  await connect({ url: 1 });
+  // @ts-expect-error
+  await hostedAgent({ workspace: 1 });
+  // @ts-expect-error
+  A2aModule.serve({ path: 1 });
 }

@@ -1,8 +1,9 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { entries, optionalPeers } from '../manifest.js';
+import { entries, optionalPeers, readJson } from '../manifest.js';
 import {
   compileTypings,
   expectEcho,
+  expectInstallsToHelp,
   install,
   outcomeOf,
   runsTheFirstAgent,
@@ -73,14 +74,30 @@ describe('the tarball with no optional peer', () => {
     await app.npm(...line.split(' ').slice(1), '--dry-run');
   });
 
-  it('leads to a working gRPC transport, one install line at a time', async () => {
-    for (const line of [
-      'npm install @a2a-js/sdk',
-      'npm install @grpc/grpc-js @bufbuild/protobuf',
-    ]) {
-      expect(await lineFor('grpc')).toBe(line);
-      await app.npm(...line.split(' ').slice(1));
-    }
-    expect(await lineFor('grpc')).toBe('It works.');
+  it('hosts an agent with nestjs-acp/gateway', async () => {
+    app.copy('test/packaging/apps/builder.cjs', 'agent.cjs');
+    expect(await outcomeOf(app, 'gateway')).toBe('It works.');
+  });
+
+  it('bundles nestjs-acp/browser for a web page, from no other package', async () => {
+    app.write('page.js', "export * from 'nestjs-acp/browser';");
+    const flags = [
+      '--bundle',
+      '--platform=browser',
+      '--outfile=page.out.js',
+      '--metafile=page.json',
+    ];
+    await app.bin('esbuild', ['page.js', ...flags]);
+    const inputs = Object.keys(readJson(app.path, 'page.json').inputs);
+    expect(inputs.filter((file) => !file.includes('/dist/libs/browser/'))).toEqual(['page.js']);
+  });
+
+  it.each([
+    ['grpc', ['@a2a-js/sdk', '@grpc/grpc-js @bufbuild/protobuf']],
+    ['ai', ['ai@6']],
+    ['mcp', ['@modelcontextprotocol/server', '@modelcontextprotocol/client']],
+  ])('leads to a working %s, one install line at a time', (feature, packages) => {
+    const lines = packages.map((names) => `npm install ${names}`);
+    return expectInstallsToHelp(app, lines, feature);
   });
 });

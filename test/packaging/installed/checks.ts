@@ -49,9 +49,22 @@ export function ask(app: Folder, target: string) {
 }
 
 /** `It works.`, or the error that using one feature gives. */
-export async function outcomeOf(app: Folder, feature: string) {
-  app.copy('test/packaging/apps/missing-peer.mjs', 'missing-peer.mjs');
-  return (await app.node('missing-peer.mjs', feature)).trim();
+export async function outcomeOf(app: Folder, feature: string, ...args: string[]) {
+  app.copy('test/packaging/apps/feature.mjs', 'feature.mjs');
+  return (await app.node('feature.mjs', feature, ...args)).trim();
+}
+
+/** A feature asks for each of `lines` in turn, and works once all have been run. */
+export async function expectInstallsToHelp(
+  app: Folder,
+  lines: string[],
+  ...feature: [string, string?]
+) {
+  for (const line of lines) {
+    expect((await outcomeOf(app, ...feature)).replace(/.*Run: /s, '')).toBe(line);
+    await app.npm(...line.split(' ').slice(1));
+  }
+  expect(await outcomeOf(app, ...feature)).toBe('It works.');
 }
 
 /** A script on stdio answers the official SDK's client and the installed one, and then exits. */

@@ -38,7 +38,10 @@ describe('an app with its own, older versions of the optional peers', () => {
 
   runsTheFirstAgent(app);
 
-  it.each([['a2a', '@a2a-js/sdk@1']])('is told which version %s needs', async (feature, wanted) => {
+  it.each([
+    ['a2a', '@a2a-js/sdk@1'],
+    ['ai', 'ai@6'],
+  ])('is told which version %s needs', async (feature, wanted) => {
     expect(await outcomeOf(app, feature)).toContain(
       `needs another version of a package. Run: npm install ${wanted}`,
     );

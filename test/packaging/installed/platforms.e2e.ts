@@ -1,6 +1,14 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { manifest, requiredPeers } from '../manifest.js';
-import { compile, install, scratch, servesOnTheNetwork, tarball, TYPESCRIPT } from './checks.js';
+import {
+  compile,
+  expectInstallsToHelp,
+  install,
+  scratch,
+  servesOnTheNetwork,
+  tarball,
+  TYPESCRIPT,
+} from './checks.js';
 
 const oldest = (name) => `${name}@${/[\d.]+/.exec(manifest.peerDependencies[name])[0]}`;
 const WEBSOCKET = ['@nestjs/platform-ws', '@nestjs/websockets'];
@@ -38,4 +46,9 @@ describe.each([
   });
 
   servesOnTheNetwork(app, `out/server/${platform}.js`);
+
+  it('serves the agent over A2A, after the install that it asks for', async () => {
+    await expectInstallsToHelp(app, ['npm install @a2a-js/sdk'], 'a2aServer', platform);
+    expect(app.has(absent)).toBe(false);
+  });
 });
