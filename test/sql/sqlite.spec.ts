@@ -4,6 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { startKeeper, transcript } from '../sessions/support.js';
 import {
   append,
   historyOf,
@@ -101,6 +102,35 @@ describe('sqliteStore', () => {
     await openWith('3.51.2');
     expect(warn.mock.calls).toEqual([[expect.stringMatching(/12\.8 or later.*SQLite 3\.51\.2/)]]);
     await expect(openWith('3.9.0')).rejects.toThrow('npm install better-sqlite3@12');
+  });
+
+  it("wakes another store's listeners, also with what was sent just before a close", async () => {
+    const file = join(tempDir(), 's.db');
+    const [one, two] = [await opened(sqliteStore(file)), await opened(sqliteStore(file))];
+    const heard = [];
+    two.relay.listen((topic) => heard.push(topic));
+    await Promise.all(['a', 'b', 'a'].map((topic) => one.relay.wake(topic)));
+    await expect.poll(() => heard).toEqual(['a', 'b']);
+    await one.relay.wake('last');
+    await one.close();
+    await expect.poll(() => heard).toEqual(['a', 'b', 'last']);
+
+    // As if this process had been paused while the rows before this one came and went.
+    new Database(file).exec(`insert into acp_wakeups values (100, '["late"]')`).close();
+    await expect.poll(() => heard.slice(3)).toEqual([undefined, 'late']);
+  });
+
+  it("shows another process's turn to a client that has the idle session open", async () => {
+    const file = join(tempDir(), 's.db');
+    const [editor, web] = [
+      await startKeeper(sqliteStore(file)),
+      await startKeeper(sqliteStore(file)),
+    ];
+    const [watcher, writer] = [await editor.connect(), await web.connect()];
+    const sessionId = await watcher.newSession();
+    await writer.load(sessionId);
+    await writer.prompt(sessionId, 'hello');
+    await expect.poll(() => transcript(watcher)).toEqual(['user: hello', 'agent: Echo: hello']);
   });
 
   async function lockedStore() {

@@ -58,7 +58,7 @@ export const toFormat1 = (target: string) => `
   update acp_sessions set directory_hash = owner_hash || 'as it was spelt';
   alter table acp_sessions rename column directory_hash to cwd_hash;
   alter table acp_sessions rename column lease_holder to holder;
-  ${target.startsWith('postgres:') ? 'alter table acp_sessions drop column state' : 'drop table acp_states'};
+  ${target.startsWith('postgres:') ? 'alter table acp_sessions drop column state' : 'drop table acp_states; drop table acp_wakeups'};
   delete from acp_format where version > 1`;
 
 /** Starts a process whose store is not open yet. `maxFileBlocks` is its `ulimit -f`. */

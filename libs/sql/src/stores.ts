@@ -16,13 +16,13 @@ export function sqliteStore(path: string): Required<SessionStore> {
   }
   // No shell has expanded a `~` that comes from an env file or an editor's settings.
   const file = name === ':memory:' ? undefined : resolve(name.replace(/^~(?=[/\\])/, homedir));
-  return new SqlStore(`the SQLite session store at ${file ?? name}`, async () => {
+  return new SqlStore(`the SQLite session store at ${file ?? name}`, async (wake) => {
     const { openSqlite } = await loadPeer(
       'sqliteStore()',
       'kysely@0.28 better-sqlite3@12',
       () => import('./sqlite/open-sqlite.js'),
     );
-    return openSqlite(file);
+    return openSqlite(file, wake);
   });
 }
 

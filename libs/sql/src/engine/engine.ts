@@ -39,8 +39,8 @@ export interface Engine {
   readonly skipLocked: RawBuilder<unknown>;
   /** Gives a row if the table `acp_format` exists. */
   readonly findFormat: RawBuilder<unknown>;
-  /** Makes a place for the sessions' states that a write to their other columns doesn't touch. */
-  readonly addStates: RawBuilder<unknown>;
+  /** What format 2 adds, such as a place for states that a write to other columns doesn't touch. */
+  readonly format2: RawBuilder<unknown>[];
   /** A session's state, in a query of `acp_sessions`. */
   readonly state: RawBuilder<string | null>;
   /** That state's size in bytes, found without reading it. */

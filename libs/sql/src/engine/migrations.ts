@@ -88,10 +88,10 @@ async function createTables(db: Db, { serialKey }: Engine): Promise<void> {
  * The columns' new names also stop a replica of format 1 that still runs from creating, leasing or
  * writing: it would drop what it can't read.
  */
-async function toFormat2(db: Db, { addStates }: Engine): Promise<void> {
+async function toFormat2(db: Db, { format2 }: Engine): Promise<void> {
   await sql`alter table acp_sessions rename column cwd_hash to directory_hash`.execute(db);
   await sql`alter table acp_sessions rename column holder to lease_holder`.execute(db);
-  await addStates.execute(db);
+  for (const statement of format2) await statement.execute(db);
   await rehashDirectories(db);
 }
 

@@ -59,7 +59,7 @@ export class PostgresEngine implements Engine {
   readonly findFormat = sql`select 1 from pg_catalog.pg_tables
     where tablename = 'acp_format' and schemaname = any (current_schemas(false))`;
   // PostgreSQL keeps a large value apart from its row, and leaves it there when the row changes.
-  readonly addStates = sql`alter table acp_sessions add column state text`;
+  readonly format2 = [sql`alter table acp_sessions add column state text`];
   readonly state = sql<string>`state`;
   readonly stateSize = sql<number>`octet_length(state)`;
   private readonly db: Db;

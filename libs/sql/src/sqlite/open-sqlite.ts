@@ -1,13 +1,13 @@
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { DONE } from '#internal';
 import { Mail } from '../engine/mail.js';
 import { formatOf, LATEST_FORMAT, migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
-import type { Connection } from '../store/sql-store.js';
+import type { Connection, WakeListener } from '../store/sql-store.js';
 import { Eraser } from './eraser.js';
 import { SqliteEngine } from './sqlite-engine.js';
 import { SqliteFile } from './sqlite-file.js';
+import { SqliteWakeups } from './wakeups.js';
 
 const WAL_KEPT_BYTES = 16 * 1024 * 1024;
 const SETTINGS = [
@@ -19,12 +19,17 @@ const SETTINGS = [
 ];
 
 /** Opens the file, or without one a database in memory. */
-export async function openSqlite(path: string | undefined): Promise<Connection> {
+export async function openSqlite(
+  path: string | undefined,
+  onWake: WakeListener,
+): Promise<Connection> {
   if (path) createPrivately(path);
   const file = new SqliteFile(path);
   const eraser = new Eraser(file);
   const engine = new SqliteEngine(file, eraser);
+  const wakeups = new SqliteWakeups(file, onWake);
   const close = async (): Promise<void> => {
+    await wakeups.stop();
     eraser.stop();
     file.database.close();
   };
@@ -36,11 +41,17 @@ export async function openSqlite(path: string | undefined): Promise<Connection> 
     if (format === 1) await file.run(() => file.database.exec('vacuum'));
     if (format < LATEST_FORMAT) await migrate(engine);
     await eraser.erase();
+    await wakeups.start();
   } catch (error) {
     await close();
     throw error;
   }
-  return { sessions: new Sessions(engine), mail: new Mail(engine), wake: () => DONE, close };
+  return {
+    sessions: new Sessions(engine),
+    mail: new Mail(engine),
+    wake: (topic) => wakeups.send(topic),
+    close,
+  };
 }
 
 /** The peer's range is open, so that an app that has another version for itself can install. */

@@ -25,11 +25,14 @@ export class SqliteEngine implements Engine {
   readonly serialKey = sql`integer primary key`;
   readonly skipLocked = sql``;
   readonly findFormat = sql`select 1 from sqlite_schema where name = 'acp_format'`;
-  // SQLite writes a row whole, whichever of its columns changed.
-  readonly addStates = sql`create table acp_states (
-    session integer primary key references acp_sessions (ref) on delete cascade,
-    state text not null
-  )`;
+  readonly format2 = [
+    // SQLite writes a row whole, whichever of its columns changed.
+    sql`create table acp_states (
+      session integer primary key references acp_sessions (ref) on delete cascade,
+      state text not null
+    )`,
+    sql`create table acp_wakeups (ref integer primary key, topics text not null)`,
+  ];
   readonly state = sql<string>`(select state from acp_states where session = ref)`;
   readonly stateSize = sql<number>`(select octet_length(state) from acp_states where session = ref)`;
   private readonly db: Db;
