@@ -13,6 +13,8 @@ for (const file of readdirSync(libs, { recursive: true })) {
   const linked = typings
     .replace(/(?<=['"])#internal(?=['"])/g, path)
     // The browser's entry names the sources that it is bundled with.
-    .replace(/(?<=['"])\.\.\/\.\.\/acp\/src\//g, '../acp/');
+    .replace(/(?<=['"])\.\.\/\.\.\/acp\/src\//g, '../acp/')
+    // The typings have to compile without this optional peer, whose types are then `any`.
+    .replace(/(?<!@ts-ignore\n)^import type .* from 'ai';$/gm, '// @ts-ignore\n$&');
   if (linked !== typings) writeFileSync(join(libs, file), linked);
 }

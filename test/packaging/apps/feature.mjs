@@ -1,17 +1,23 @@
 // Uses one feature, and prints the error that it gives.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { AcpAgentBuilder, AcpClient, AcpModule, memoryStore } from 'nestjs-acp';
+import { AcpAgentBuilder, AcpModule, getAcpClientToken, memoryStore } from 'nestjs-acp';
 import { A2aClient, A2aModule, jsonRpc } from 'nestjs-acp/a2a';
 import { grpc } from 'nestjs-acp/a2a/grpc';
 import { streamTurn } from 'nestjs-acp/ai';
 import { hostedAgent } from 'nestjs-acp/gateway';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
-import { createTestClient } from 'nestjs-acp/testing';
+
+// The address in the cards and URLs below. No feature gets as far as a request to it.
+const idle = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+await once(idle, 'listening');
+const address = `127.0.0.1:${idle.address().port}`;
 
 const connect = (transport, protocolBinding) => {
-  const url = 'http://127.0.0.1:1';
+  const url = `http://${address}`;
   const card = {
     name: 'remote',
     supportedInterfaces: [{ url, protocolBinding, protocolVersion: '1.0' }],
@@ -30,23 +36,37 @@ async function startApp(imports, adapter) {
   return app;
 }
 
-/** What an agent in this process answers. An error in its handler rejects as it was thrown. */
-async function answerOf(options, onPrompt, session) {
+/** What an agent answers to one prompt, in an app with no HTTP server. */
+async function ask(agent, options) {
+  class AppModule {}
+  const imports = [
+    AcpModule.forRoot({ agents: { agent }, sessions: { store: memoryStore() } }),
+    AcpModule.registerClient({ transports: [{ agent: 'agent' }] }),
+  ];
+  Module({ imports })(AppModule);
+  const app = await NestFactory.createApplicationContext(AppModule, {
+    logger: false,
+    abortOnError: false,
+  });
+  try {
+    const session = await app
+      .get(getAcpClientToken())
+      .newSession({ cwd: process.cwd(), ...options });
+    return (await session.prompt('hello')).text;
+  } finally {
+    await app.close();
+  }
+}
+
+/** Checks that a handler says hello. An error in it rejects as it was thrown, and not masked. */
+async function expectHello(options, onPrompt, session) {
   let failure;
   const agent = new AcpAgentBuilder(options)
     .onPrompt((_, turn) => onPrompt(turn).catch((error) => void (failure = error)))
     .build();
-  const text = await ask(agent, 'hi', session);
+  const text = await ask(agent, session);
   if (failure) throw failure;
-  return text;
-}
-
-async function ask(agent, text, options) {
-  const client = await AcpClient.builder().withTransport({ agent }).build();
-  const session = await client.newSession({ cwd: process.cwd(), ...options });
-  const result = await session.prompt(text);
-  await client.close();
-  return result.text;
+  assert.equal(text, 'hello');
 }
 
 const model = {
@@ -70,29 +90,19 @@ const model = {
 
 const features = {
   sqlite: () => sqliteStore('sessions.db').open(),
-  postgres: () => postgresStore('postgres://127.0.0.1:1/none').open(),
+  postgres: () => postgresStore(`postgres://${address}/none`).open(),
   a2a: () => connect(jsonRpc(), 'JSONRPC'),
   grpc: () => connect(grpc(), 'GRPC'),
   websocket: () => startApp([AcpModule.forRoot({ websocket: true, agents: { echo } })]),
-  async ai() {
-    assert.equal(await answerOf({}, async (turn) => streamTurn(turn, { model })), 'hello');
-  },
-  async mcp() {
+  ai: () => expectHello({}, async (turn) => streamTurn(turn, { model })),
+  mcp() {
     const tools = { greet: { inputSchema: { type: 'object' }, execute: () => 'hello' } };
     const greet = async (turn) => (await (await turn.mcpTools())[0].call({})).content[0].text;
-    assert.equal(await answerOf({ mcp: { allow: () => true } }, greet, { tools }), 'hello');
+    return expectHello({ mcp: { allow: () => true } }, greet, { tools });
   },
   async gateway() {
     const options = { workspace: 'work', command: process.execPath, args: ['agent.cjs'] };
-    const agents = { echo: await hostedAgent(options) };
-    class AppModule {}
-    Module({ imports: [AcpModule.forRoot({ agents, sessions: { store: memoryStore() } })] })(
-      AppModule,
-    );
-    const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
-    const client = await createTestClient(app);
-    assert.equal((await client.prompt('hello')).text, 'Echo: hello');
-    await app.close();
+    assert.equal(await ask(await hostedAgent(options)), 'Echo: hello');
   },
   async a2aServer(platform) {
     const fastify = platform === 'fastify' && (await import('@nestjs/platform-fastify'));

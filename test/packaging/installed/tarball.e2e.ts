@@ -28,6 +28,7 @@ it('holds the build, its licences and the manual, and no source, test or app', a
   const others = files.filter((file) => !built.test(file) && !/^(docs\/.*|[\w-]+\.md)$/.test(file));
   expect(others.sort()).toEqual([
     'LICENSE',
+    'dist/libs/acp/LICENSES.txt',
     'dist/libs/console/LICENSES.txt',
     'libs/acp/otel-api.cjs',
     'package.json',

@@ -1,13 +1,9 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import {
-  type JSONRPCMessage,
-  ReadBuffer,
-  serializeMessage,
-  type Transport,
-} from '@modelcontextprotocol/client';
+import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
 import type { Acp } from 'nestjs-acp';
 import { childEnvironment, noop, ProcessTree, within } from '#internal';
+import { sdk } from './sdk.js';
 
 const LONGEST_MESSAGE = 32 * 1024 * 1024;
 const STDERR_KEPT = 8192;
@@ -26,7 +22,7 @@ export class ProcessTransport implements Transport {
   fate: string | undefined;
   /** The end of what the process wrote there. */
   stderr = '';
-  private readonly buffer = new ReadBuffer({ maxBufferSize: LONGEST_MESSAGE });
+  private readonly buffer = new sdk.ReadBuffer({ maxBufferSize: LONGEST_MESSAGE });
   private tree: Promise<ProcessTree> | undefined;
   private closing: Promise<void> | undefined;
 
@@ -56,7 +52,7 @@ export class ProcessTransport implements Transport {
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
-    (await this.tree)?.child.stdin?.write(serializeMessage(message));
+    (await this.tree)?.child.stdin?.write(sdk.serializeMessage(message));
   }
 
   close(): Promise<void> {

@@ -1,13 +1,4 @@
-import {
-  Client,
-  SdkError,
-  SdkErrorCode,
-  SdkHttpError,
-  SseError,
-  StreamableHTTPClientTransport,
-  type Tool,
-  type Transport,
-} from '@modelcontextprotocol/client';
+import type { Client, Tool, Transport } from '@modelcontextprotocol/client';
 import { type Acp, RequestError } from 'nestjs-acp';
 import {
   ErrorCode,
@@ -23,6 +14,7 @@ import {
 } from '#internal';
 import { ProcessTransport } from './process-transport.js';
 import { secretMasker, transportTo } from './transports.js';
+import { sdk } from './sdk.js';
 
 const LONGEST_TIMER = 2 ** 31 - 1;
 const LONGEST_REASON = 1000;
@@ -65,7 +57,7 @@ export class ServerConnection implements McpConnection {
   async close(): Promise<void> {
     this.isClosed = true;
     const { transport } = this;
-    if (transport instanceof StreamableHTTPClientTransport) {
+    if (transport instanceof sdk.StreamableHTTPClientTransport) {
       await within(FAREWELL_MS, transport.terminateSession());
     }
     await transport?.close();
@@ -101,7 +93,8 @@ export class ServerConnection implements McpConnection {
       };
     } catch (error) {
       signal?.throwIfAborted();
-      const isLate = error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+      const isLate =
+        error instanceof sdk.SdkError && error.code === sdk.SdkErrorCode.RequestTimeout;
       const reason = isLate
         ? `did not answer within mcp.callTimeout (${timeout} ms)`
         : this.reasonFor(error);
@@ -116,7 +109,7 @@ export class ServerConnection implements McpConnection {
     try {
       return await request(client);
     } catch (error) {
-      const isForgotten = error instanceof SdkHttpError && error.status === 404;
+      const isForgotten = error instanceof sdk.SdkHttpError && error.status === 404;
       if (!isForgotten || (this.client === opened && !client.transport?.sessionId)) throw error;
       await client.close();
       return request(await this.connected());
@@ -139,7 +132,7 @@ export class ServerConnection implements McpConnection {
   private async open(mode: 'legacy' | 'auto'): Promise<Client> {
     if (this.isClosed || this.hasFailed) throw new Error('it is no longer connected');
     const onChanged = (): void => void (this.isStale = true);
-    const client = new Client(
+    const client = new sdk.Client(
       { name: 'nestjs-acp', version: '1' },
       {
         // The default is the console, and stdout may carry the protocol.
@@ -157,7 +150,7 @@ export class ServerConnection implements McpConnection {
       throw error;
     }
     // The event stream would reconnect by itself, to a session that nobody has initialized.
-    client.onerror = (error) => void (error instanceof SseError && handled(client.close()));
+    client.onerror = (error) => void (error instanceof sdk.SseError && handled(client.close()));
     client.onclose = () => {
       this.client = undefined;
       if (transport instanceof ProcessTransport) this.fail(undefined);
@@ -179,7 +172,7 @@ export class ServerConnection implements McpConnection {
   private reasonFor(error: unknown): string {
     const { transport } = this;
     if (transport instanceof ProcessTransport && transport.fate) return transport.fate;
-    const status = error instanceof SdkHttpError ? `HTTP ${error.status}. ` : '';
+    const status = error instanceof sdk.SdkHttpError ? `HTTP ${error.status}. ` : '';
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : '';
     const text = this.mask(status + messageOf(error) + cause).slice(0, LONGEST_REASON);
     return `failed: ${text.replaceAll(/\s+/g, ' ').replace(/[. ]+$/, '')}`;

@@ -1,14 +1,8 @@
-import {
-  type FetchLike,
-  INTERNAL_ERROR,
-  isJSONRPCRequest,
-  SSEClientTransport,
-  StreamableHTTPClientTransport,
-  type Transport,
-} from '@modelcontextprotocol/client';
+import type { FetchLike, Transport } from '@modelcontextprotocol/client';
 import type { Acp } from 'nestjs-acp';
 import { masker, type McpConnectOptions } from '#internal';
 import { ProcessTransport } from './process-transport.js';
+import { sdk } from './sdk.js';
 
 export function transportTo(server: Acp.McpServer, options: McpConnectOptions): Transport {
   if (!('url' in server)) {
@@ -20,7 +14,7 @@ export function transportTo(server: Acp.McpServer, options: McpConnectOptions): 
   const headers = Object.fromEntries(server.headers.map(({ name, value }) => [name, value]));
   const settings = { requestInit: { headers }, fetch: checkingRedirects(options) };
   return server.type === 'sse'
-    ? new SSEClientTransport(url, settings)
+    ? new sdk.SSEClientTransport(url, settings)
     : new HttpTransport(url, settings);
 }
 
@@ -48,13 +42,13 @@ function checkingRedirects({ mayRedirect }: McpConnectOptions): FetchLike {
 }
 
 /** The SDK's client would wait out its timeout for a request whose stream broke off. */
-class HttpTransport extends StreamableHTTPClientTransport {
+class HttpTransport extends sdk.StreamableHTTPClientTransport {
   override send(...[message, options]: Parameters<Transport['send']>): Promise<void> {
-    if (!isJSONRPCRequest(message)) return super.send(message, options);
+    if (!sdk.isJSONRPCRequest(message)) return super.send(message, options);
     const onRequestStreamEnd = (): void => {
       options?.onRequestStreamEnd?.();
       // The client ignores this for a request that has its answer.
-      const error = { code: INTERNAL_ERROR, message: 'the connection broke off' };
+      const error = { code: sdk.INTERNAL_ERROR, message: 'the connection broke off' };
       this.onmessage?.({ jsonrpc: '2.0', id: message.id, error });
     };
     return super.send(message, { ...options, onRequestStreamEnd });

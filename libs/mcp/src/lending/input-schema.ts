@@ -1,6 +1,6 @@
-import { fromJsonSchema, type StandardSchemaWithJSON } from '@modelcontextprotocol/server';
-import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/ajv';
+import type { StandardSchemaWithJSON } from '@modelcontextprotocol/server';
 import { describeIssues, type MaybePromise, messageOf } from '#internal';
+import { sdk } from './sdk.js';
 
 /** A tool's input: as agents are told of it, and as it is checked. */
 export interface InputSchema {
@@ -41,7 +41,7 @@ function fromJson(json: Record<string, unknown>): InputSchema {
     throw new Error('it holds schemas and is none itself. Wrap it in z.object()');
   }
   // The default validator would keep every schema for the life of the process.
-  return fromStandard(fromJsonSchema(json, new AjvJsonSchemaValidator()));
+  return fromStandard(sdk.fromJsonSchema(json, new sdk.AjvJsonSchemaValidator()));
 }
 
 function fromStandard({ '~standard': standard }: StandardSchemaWithJSON): InputSchema {

@@ -1,13 +1,8 @@
-import {
-  createMcpHandler,
-  INVALID_PARAMS,
-  ProtocolError,
-  type RequestId,
-  Server,
-} from '@modelcontextprotocol/server';
+import type { RequestId, Server } from '@modelcontextprotocol/server';
 import type { AcpTools, LendOptions, ToolLoan } from '#internal';
 import { LentTool } from './lent-tool.js';
 import { serveOnLoopback } from './loopback-server.js';
+import { sdk } from './sdk.js';
 
 const SERVER_NAME = 'app';
 const LARGEST_REQUEST = 32 * 1024 * 1024;
@@ -22,7 +17,7 @@ export async function lend(definitions: AcpTools, options: LendOptions): Promise
     tools.set(name, await LentTool.from(name, definition));
   }
   const running: RunningCalls = new Map();
-  const handler = createMcpHandler(() => serverFor(tools, running, options), {
+  const handler = sdk.createMcpHandler(() => serverFor(tools, running, options), {
     logger: {},
     maxRequestBodySize: LARGEST_REQUEST,
   });
@@ -50,13 +45,17 @@ function serverFor(
   running: RunningCalls,
   options: LendOptions,
 ): Server {
-  const server = new Server({ name: 'nestjs-acp', version: '1' }, { capabilities: { tools: {} } });
+  const server = new sdk.Server(
+    { name: 'nestjs-acp', version: '1' },
+    { capabilities: { tools: {} } },
+  );
   server.setRequestHandler('tools/list', () => ({
     tools: [...tools.values()].map(({ listing }) => listing),
   }));
   server.setRequestHandler('tools/call', async ({ params }, { mcpReq: { id, signal } }) => {
     const tool = tools.get(params.name);
-    if (!tool) throw new ProtocolError(INVALID_PARAMS, `There is no tool "${params.name}".`);
+    if (!tool)
+      throw new sdk.ProtocolError(sdk.INVALID_PARAMS, `There is no tool "${params.name}".`);
     const call = new AbortController();
     signal.addEventListener('abort', () => running.has(call) && call.abort());
     running.set(call, id);

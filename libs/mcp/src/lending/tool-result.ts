@@ -1,4 +1,5 @@
-import { type CallToolResult, isCallToolResult } from '@modelcontextprotocol/server';
+import type { CallToolResult } from '@modelcontextprotocol/server';
+import { sdk } from './sdk.js';
 
 const RESULT_FIELDS = new Set(['content', 'structuredContent', 'isError', '_meta']);
 
@@ -54,6 +55,6 @@ function isMcpResult(value: unknown): value is CallToolResult {
   return (
     Array.isArray(fields.content) &&
     Object.keys(fields).every((key) => RESULT_FIELDS.has(key)) &&
-    isCallToolResult(value)
+    sdk.isCallToolResult(value)
   );
 }
