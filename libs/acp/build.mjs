@@ -19,6 +19,8 @@ const { output } = await build({
     chunkFileNames: ({ moduleIds }) =>
       moduleIds.includes(here('src/protocol/errors.ts')) ? 'core.js' : '[name].js',
     minifyInternalExports: false,
+    // The typings keep the comments.
+    comments: false,
   },
 });
 

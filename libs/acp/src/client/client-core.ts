@@ -5,7 +5,7 @@ import type { AcpClientOptions } from './api/options.js';
 import { type ClientSettings, toSettings } from './api/settings.js';
 import { Authenticator } from './core/authenticator.js';
 import { Backpressure } from './core/backpressure.js';
-import type { AgentConnection } from './core/connection.js';
+import type { AgentConnection, Connector } from './core/connection.js';
 import { GivenUpTurns } from './core/given-up-turns.js';
 import { connectionHost } from './core/host.js';
 import { OpenTerminals } from './core/open-terminals.js';
@@ -14,7 +14,6 @@ import type { Consumers, SessionTurn } from './core/session-state.js';
 import { SessionTable } from './core/session-table.js';
 import { Supervisor, type SupervisorHost } from './core/supervisor.js';
 import { type InMemoryConnector, toDialers } from './transports/dialers.js';
-import { connector } from './wire/handshake.js';
 
 /** The share of a close that turns and calls get to finish. The transport gets the other half. */
 const DRAIN_MS = 5000;
@@ -46,7 +45,10 @@ export class ClientCore implements ClientParts, SupervisorHost {
     this.sessions = new SessionTable(this.consumers, this.backpressure);
     this.terminals = new OpenTerminals(settings.terminals, this.report);
     this.givenUp = new GivenUpTurns(this.turns, this.sessions, this.backpressure);
-    const connect = connector(connectionHost(this));
+    const host = connectionHost(this);
+    // Loaded on first use, so that an app that only serves agents starts sooner.
+    const connect: Connector = async (...args) =>
+      (await import('./wire/handshake.js')).connector(host)(...args);
     this.supervisor = new Supervisor(toDialers(settings, inMemory), connect, this);
   }
 

@@ -35,7 +35,8 @@ const promptOptions = z.strictObject({
 
 /** What is wrong with `options`, one line each. */
 export function optionProblems(label: string, schema: z.ZodType, options: unknown): string[] {
-  const { issues = [] } = schema.safeParse(options).error ?? {};
+  // Each schema runs once, so compiling it would only slow the start.
+  const { issues = [] } = schema.safeParse(options, { jitless: true }).error ?? {};
   return issues.map(({ path, message }) => {
     const subject = path.length > 0 ? `the option "${path.join('.')}" is` : 'the options are';
     return `${label}: ${subject} invalid. ${message}.`;
