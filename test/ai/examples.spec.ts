@@ -4,20 +4,12 @@ import { describe, expect, it, vi } from 'vitest';
 import { startApp } from '../support/app.js';
 import { built, scratchFolder, startProcess } from '../support/process.js';
 import { webServer } from '../mcp/support.js';
-import { PROVIDERS, startProvider } from './provider-mocks.js';
-
-const calling = (name, input) => ({
-  ...PROVIDERS.Anthropic,
-  events: (...args) =>
-    JSON.parse(JSON.stringify(PROVIDERS.Anthropic.events(args[0], args[1])), (key, value) =>
-      key === 'name' ? name : key === 'partial_json' ? JSON.stringify(input) : value,
-    ),
-});
+import { anthropic, startProvider } from './provider-mocks.js';
 
 describe("the manual's model agents", () => {
   it("ops has the editor's files and MCP servers, asks before a restart, and remembers", async () => {
     const { url, conversations, offered } = await startProvider(
-      calling('restart', { server: 'db' }),
+      anthropic('restart', { server: 'db' }),
     );
     const options = {
       cwd: scratchFolder(),
@@ -41,7 +33,7 @@ describe("the manual's model agents", () => {
   });
 
   it('relay is relayed, and the controller streams a turn as useChat reads it', async () => {
-    const { model } = await startProvider({ ...PROVIDERS.Anthropic, hasResult: () => true });
+    const { model } = await startProvider({ ...anthropic(), hasResult: () => true });
     // The package's own `anthropic` took its address when it was first imported.
     vi.doMock('@ai-sdk/anthropic', () => ({ anthropic: () => model }));
     const { RelayAgent } = await import('../examples/model-relay.js');

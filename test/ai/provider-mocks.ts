@@ -12,7 +12,8 @@ const THOUGHT = 'Hmm.';
 const TEXT = 'Let me check.';
 const INPUT = { key: 'a' };
 
-const anthropic = {
+/** Anthropic's endpoint, calling this tool after `before`. */
+export const anthropic = (name = 'lookup', input: object = INPUT, before = []) => ({
   model: (baseURL) => createAnthropic({ baseURL, apiKey: 'k' })('claude-sonnet-4-5'),
   options: { anthropic: { thinking: { type: 'enabled', budgetTokens: 1024 } } },
   conversation: (body) => body.messages,
@@ -37,13 +38,14 @@ const anthropic = {
             { type: 'thinking_delta', thinking: THOUGHT },
             { type: 'signature_delta', signature: SIGNATURE },
           ],
+          ...before,
           [
             { type: 'text', text: '' },
             { type: 'text_delta', text: TEXT },
           ],
           [
-            { type: 'tool_use', id, name: 'lookup', input: {} },
-            { type: 'input_json_delta', partial_json: JSON.stringify(INPUT) },
+            { type: 'tool_use', id, name, input: {} },
+            { type: 'input_json_delta', partial_json: JSON.stringify(input) },
           ],
         ]
       : [
@@ -67,7 +69,7 @@ const anthropic = {
       { type: 'message_stop' },
     ];
   },
-};
+});
 
 const openai = {
   model: (baseURL) => createOpenAI({ baseURL, apiKey: 'k' })('gpt-5'),
@@ -181,7 +183,7 @@ const compatible = (extra, problemOf) => ({
 });
 
 export const PROVIDERS = {
-  Anthropic: anthropic,
+  Anthropic: anthropic(),
   OpenAI: openai,
   Google: gemini,
   'Gemini as OpenAI-compatible': compatible(

@@ -1,10 +1,12 @@
+import { anthropic as provider } from '@ai-sdk/anthropic';
 import { memoryStore } from 'nestjs-acp';
 import { streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
+import { webServer } from '../mcp/support.js';
 import { gate } from '../support/app.js';
 import { never } from '../support/peer.js';
-import { PROVIDERS, SIGNATURE, startProvider } from './provider-mocks.js';
+import { anthropic, PROVIDERS, SIGNATURE, startProvider } from './provider-mocks.js';
 import { lookup, serveHandler, storyOf } from './support.js';
 
 const PDF = Buffer.from('%PDF-1.4 tiny').toString('base64');
@@ -13,9 +15,9 @@ const file = (name, mimeType, blob) => ({
   resource: { uri: `file:///${name}`, mimeType, blob },
 });
 
-describe.each(Object.entries(PROVIDERS))('%s', (name, provider) => {
+describe.each(Object.entries(PROVIDERS))('%s', (name, mock) => {
   async function start(tool) {
-    const { model, providerOptions, conversations } = await startProvider(provider);
+    const { model, providerOptions, conversations } = await startProvider(mock);
     const store = memoryStore();
     const onPrompt = (request, turn) =>
       streamTurn(turn, { model, providerOptions, tools: { lookup: tool } });
@@ -80,4 +82,41 @@ describe.each(Object.entries(PROVIDERS))('%s', (name, provider) => {
     expect(await peer.ask(sessionId, prompt)).toBe('Let me check.Done.');
     expect(JSON.stringify(conversations[1])).toMatch(/UEsDBA==|can't read: a\.zip/);
   });
+});
+
+it("gives Anthropic back its own web search, and an MCP tool's image as an image", async () => {
+  const result = { type: 'web_search_result', url: 'https://example.com/', title: 'Example' };
+  const search = [
+    [
+      { type: 'server_tool_use', id: 'srv_1', name: 'web_search', input: {} },
+      { type: 'input_json_delta', partial_json: '{"query":"a"}' },
+    ],
+    [
+      {
+        type: 'web_search_tool_result',
+        tool_use_id: 'srv_1',
+        content: [{ ...result, encrypted_content: 'sealed' }],
+      },
+    ],
+  ];
+  const { model, providerOptions, conversations } = await startProvider(
+    anthropic('picture', { text: '' }, search),
+  );
+  const tools = { search: provider.tools.webSearch_20250305() };
+  const { peer } = await serveHandler(
+    (request, turn) => streamTurn(turn, { model, providerOptions, tools }),
+    {
+      store: memoryStore(),
+      mcp: true,
+    },
+  );
+  const sessionId = await peer.newSession({ mcpServers: [(await webServer()).at('/mcp')] });
+  for (const prompt of ['Look', 'Again']) await peer.prompt(sessionId, prompt);
+  const [, inTurn, later] = conversations;
+  expect(inTurn[1].content[2]).toMatchObject({ content: [{ encrypted_content: 'sealed' }] });
+  expect(inTurn[2].content[0].content[1]).toMatchObject({ type: 'image', source: { data: PIXEL } });
+  expect(later.slice(0, 3)).toEqual(inTurn);
+  expect(peer.updates('tool_call')[0]).toMatchObject({ name: 'search', rawInput: { query: 'a' } });
+  expect(peer.updates('agent_message_chunk')[0].content).toMatchObject({ uri: result.url });
+  expect(JSON.stringify(peer.wire)).not.toContain('sealed');
 });

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
+import { copyFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { AcpClient } from 'nestjs-acp';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { webServer } from '../mcp/support.js';
 import { gate } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
@@ -133,6 +135,50 @@ describe('the agent service with a model', () => {
       { content: 'It was interrupted.' },
       { content: 'Two' },
     ]);
+  });
+
+  it('goes on with a conversation that version 0.1.0 stored', async () => {
+    const ACP_STORE = join(scratchFolder(), 'sessions.db');
+    copyFileSync(new URL('../fixtures/agent-service-0.1.0.sqlite', import.meta.url), ACP_STORE);
+    const model = await startModel((answer) => answer.say('Yes.').end());
+    const peer = await runApp('agent', ['--stdio'], { ...settings(model), ACP_STORE }).connect();
+    const [{ sessionId }] = (await peer.request('session/list')).sessions;
+    await peer.load(sessionId);
+    expect(await peer.ask(sessionId, 'Still there?')).toBe('Yes.');
+    const calling = (name) => [{ function: { name } }];
+    expect(model.requests[0].messages.slice(1)).toMatchObject([
+      { role: 'user', content: 'Fix it' },
+      { content: 'Looking. ', reasoning_content: 'Hmm.', tool_calls: calling('read_file') },
+      { role: 'tool', content: 'old' },
+      { reasoning_content: 'Now.', tool_calls: calling('write_file') },
+      { role: 'tool', content: 'Done.' },
+      { role: 'assistant', content: 'Fixed.' },
+      { role: 'user', content: '/read a.txt' },
+      { role: 'assistant', content: '```\nold\n```\n' },
+      { role: 'user', content: 'Refused' },
+      { content: expect.stringContaining('withdrawn') },
+      { role: 'user', content: 'Still there?' },
+    ]);
+  });
+
+  it('remembers for a client of version 2, and answers A2A, when its options say so', async () => {
+    const model = await startModel((answer) => answer.say('Hello.').end());
+    const options = ['--serve-a2a', '--protocol-versions', '1,2'];
+    const { url, address } = await startService('agent', options, settings(model));
+    const client = await AcpClient.builder().withTransport({ url }).protocolVersions([2]).build();
+    onTestFinished(() => client.close());
+    const session = await client.newSession({ cwd: '/work' });
+    for (const prompt of ['One', 'Two']) expect((await session.prompt(prompt)).text).toBe('Hello.');
+    expect(said(model.requests[1])).toEqual(['user: One', 'assistant: Hello.', 'user: Two']);
+
+    const response = await fetch(`http://${address}/a2a/message:send`, {
+      method: 'POST',
+      headers: { 'a2a-version': '1.0', 'content-type': 'application/json' },
+      body: JSON.stringify({
+        message: { messageId: '1', role: 'ROLE_USER', parts: [{ text: 'Hi' }] },
+      }),
+    });
+    expect(await response.text()).toContain('Hello.');
   });
 
   it('tells the model of a refusal, a missing file and a wrong call, and offers only what the client has', async () => {

@@ -24,6 +24,7 @@ interface Report {
   /** Its tool has started, and reports the call's end itself. */
   isTaken: boolean;
   isAnnounced: boolean;
+  providerExecuted?: boolean;
 }
 
 const REPORTS = new WeakMap<PromptContext, CallReports>();
@@ -46,14 +47,21 @@ export class CallReports {
   }
 
   async announce(call: ModelCall): Promise<void> {
-    const { toolCallId: modelId, toolName: name, input: rawInput, title, kind } = call;
+    const {
+      toolCallId: modelId,
+      toolName: name,
+      input: rawInput,
+      title,
+      kind,
+      providerExecuted,
+    } = call;
     const started = this.open.find((it) => it.modelId === modelId && !it.isAnnounced);
     if (started) return void (started.isAnnounced = true);
     const toolCallId = await uniqueCallId(this.turn, modelId);
     const details = { toolCallId, title: title || name, kind, rawInput };
-    const status = call.providerExecuted ? 'in_progress' : 'pending';
+    const status = providerExecuted ? 'in_progress' : 'pending';
     await this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
-    this.open.push({ modelId, details, isTaken: false, isAnnounced: true });
+    this.open.push({ modelId, details, isTaken: false, isAnnounced: true, providerExecuted });
     this.changed.resolve();
     this.changed = deferred();
   }
@@ -92,7 +100,9 @@ export class CallReports {
   }
 
   async complete(modelId: string, output: unknown): Promise<void> {
-    await this.send(this.close(modelId), { status: 'completed', ...shown(output) });
+    const report = this.close(modelId);
+    const result = report?.providerExecuted ? withoutEncrypted(output) : output;
+    await this.send(report, { status: 'completed', ...shown(result) });
   }
 
   async fail(modelId: string, reason: string): Promise<void> {
@@ -130,6 +140,14 @@ export class CallReports {
     const { toolCallId } = report.details;
     await this.turn.sendUpdate({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
   }
+}
+
+/** A provider's own tools, such as a web search, put fields into a result that only it can read. */
+function withoutEncrypted(output: unknown): unknown {
+  const json = JSON.stringify(output, (key, value: unknown) =>
+    key.startsWith('encrypted') ? undefined : value,
+  );
+  return json && JSON.parse(json);
 }
 
 /** A result as text for people, and as it is for programs. */
