@@ -108,6 +108,33 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
     ]);
   });
 
+  it('withdraws a follow-up that the model refused', async () => {
+    const sent = gate();
+    const { peer, sessionId, requests } = await withModel(
+      [
+        (answer) => sent.then(() => answer.say('Done.').end()),
+        (answer) => answer.refuse(400, 'No images'),
+        says('Fine.'),
+      ],
+      {},
+      app(),
+    );
+    const turn = peer.prompt(sessionId, 'One');
+    await expect.poll(() => requests).toHaveLength(1);
+    void peer.prompt(sessionId, [{ type: 'image', data: PIXEL, mimeType: 'image/png' }]);
+    await peer.newSession();
+    sent.open();
+    await expect(turn).rejects.toThrow();
+    await peer.prompt(sessionId, 'Two');
+    expect(linesOf(requests[2])).toEqual([
+      'user: One',
+      'assistant: Done.',
+      'user: [image]',
+      expect.stringContaining('It is withdrawn'),
+      'user: Two',
+    ]);
+  });
+
   it('keeps the gist of a turn whose results are too large', async () => {
     const { peer, sessionId, requests } = await withModel(
       [calls('lookup'), says('It is long.')],

@@ -48,25 +48,33 @@ export class Exchange {
     this.unnoted = [];
   }
 
-  /** A prompt that got no answer is withdrawn once another follows. */
+  /** What the user said last and got no answer to is withdrawn once the turn is over. */
   toMessages(isRunning: boolean): ModelMessage[] {
     this.keepUpdates();
-    const prompts = this.items.flatMap((item) => ('user' in item ? item.user : []));
-    const [first] = prompts;
+    const [first] = this.items.flatMap((item) => ('user' in item ? item.user : []));
     const isCommand = first?.type === 'text' && /^\s*\/\w+(?!\S)/.test(first.text);
     const answered = answeredByProvider(this.items);
-    const messages = this.items.flatMap((item) => {
-      if ('user' in item) return userMessage(item.user);
+    const groups = this.items.map((item) => {
+      if ('user' in item) return [userMessage(item.user)];
       if ('step' in item) return stepMessages(item.step, answered);
-      if (isRunning) return [];
-      return reportedMessages(item.reported, isCommand);
+      return isRunning ? [] : reportedMessages(item.reported, isCommand);
     });
-    // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
-    if (isRunning && messages.at(-1)?.role === 'assistant') messages.push(GO_ON);
-    if (isRunning || messages.some(({ role }) => role === 'assistant')) return joined(messages);
-    const text = abridged(prompts.map(textOfBlock).join('\n'));
-    return [userMessage([{ type: 'text', text }]), { role: 'assistant', content: NO_ANSWER }];
+    if (isRunning) {
+      const messages = joined(groups.flat());
+      // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
+      return messages.at(-1)?.role === 'assistant' ? [...messages, GO_ON] : messages;
+    }
+    const end = groups.findLastIndex(([message]) => message?.role === 'assistant') + 1;
+    const unanswered = this.items.slice(end).flatMap((item) => ('user' in item ? item.user : []));
+    return [...joined(groups.slice(0, end).flat()), ...withdrawn(unanswered)];
   }
+}
+
+/** Without its files and its bulk, for which the model may have refused it. */
+function withdrawn(blocks: readonly ContentBlock[]): ModelMessage[] {
+  if (blocks.length === 0) return [];
+  const text = abridged(blocks.map(textOfBlock).join('\n'));
+  return [userMessage([{ type: 'text', text }]), { role: 'assistant', content: NO_ANSWER }];
 }
 
 /** Some endpoints refuse two messages of the model's in a row. */
