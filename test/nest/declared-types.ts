@@ -7,11 +7,14 @@ import {
   type AcpSessions,
   type PromptContext,
 } from 'nestjs-acp';
+import { a2aAgent, type A2aClient } from 'nestjs-acp/a2a';
+import { editorTools, relayTurn, streamTurn, type UIMessageSource } from 'nestjs-acp/ai';
+import { hostedAgent } from 'nestjs-acp/gateway';
 import './acp-types.js';
 
 export function handler({ user, session }: PromptContext) {
   // @ts-expect-error The user has no such field.
-  void user?.name;
+  console.log(user?.name);
   // @ts-expect-error The count is a number.
   session.state.turns = 'many';
 }
@@ -44,4 +47,17 @@ AcpModule.forRoot({
 export function other(turn: PromptContext<string, { seen: boolean }>, context: ExecutionContext) {
   AcpExecutionContext.create(context).getContext<typeof turn>();
   return turn.session.state.seen && turn.user?.length;
+}
+
+/** What takes a turn takes it with any user and state. */
+export function model(turn: PromptContext<string, { seen: boolean }>, stream: UIMessageSource) {
+  void relayTurn(turn, stream);
+  return streamTurn(turn, { model: 'test', tools: editorTools(turn) });
+}
+
+export function relays(client: A2aClient) {
+  // @ts-expect-error The user has no such field.
+  a2aAgent(client, { headers: (user) => ({ authorization: user?.token }) });
+  // @ts-expect-error The user has no such field.
+  return hostedAgent({ workspace: '/', command: 'agent', env: (user) => ({ KEY: user.key }) });
 }

@@ -29,7 +29,7 @@ function print(declaration) {
   return [...tags.map((tag) => `/** @${tag} */`), text].join('\n');
 }
 
-/** The public API as Markdown: each entry's exports, then the unexported types that they name. */
+/** The public API as Markdown, and the types that it names although no entry exports them. */
 export function apiReport() {
   const files = entries.map(({ types }) => join(root, types));
   const program = ts.createProgram(files, { module: ts.ModuleKind.NodeNext, types: [] });
@@ -40,7 +40,7 @@ export function apiReport() {
     checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file))),
   );
   const seen = new Set(exported.flat().map(resolve));
-  const named = [];
+  const forgotten = [];
 
   function follow(node) {
     if (isPrivate(node)) return;
@@ -54,7 +54,7 @@ export function apiReport() {
         symbol.flags & ts.SymbolFlags.Class && ts.findAncestor(node, ts.isConstructorDeclaration);
       if (isTopLevel && !isInjected) {
         seen.add(symbol);
-        named.push([symbol.name, describe(symbol)]);
+        forgotten.push(symbol.name);
       }
     }
     ts.forEachChild(node, follow);
@@ -90,9 +90,6 @@ export function apiReport() {
       exported[index].map((alias) => [alias.name, describeExport(alias)]),
     ),
   );
-  return [
-    '# The public API\n\n`npm run api` writes this file from the built typings.\n',
-    ...sections,
-    section('Named above, but not exported', named),
-  ].join('\n');
+  const title = '# The public API\n\n`npm run api` writes this file from the built typings.\n';
+  return { text: [title, ...sections].join('\n'), forgotten };
 }

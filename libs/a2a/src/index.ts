@@ -10,9 +10,14 @@ export {
 } from './a2a.module.js';
 export { a2aAgent, type A2aAgentOptions } from './bridge/a2a-agent.js';
 export { type A2aHttpOptions, jsonRpc, rest } from './transport/http.js';
-export type { A2aInterceptor, A2aTransport, A2aTransportName } from './transport/transport.js';
+export type {
+  A2aInterceptor,
+  A2aTransport,
+  A2aTransportName,
+  A2aTransportOptions,
+} from './transport/transport.js';
 export { A2aCardError, A2aNegotiationError, A2aStreamError } from './errors.js';
-export type { A2aCall, A2aEvent, A2aResult, A2aState } from './events.js';
+export type * from './events.js';
 export type { A2aContent, A2aPart } from './message.js';
 export type {
   A2aClientConfig,
@@ -21,6 +26,7 @@ export type {
   A2aFollowOptions,
   A2aPushConfig,
   A2aRequestOptions,
+  A2aSendConfig,
   A2aSendOptions,
   A2aTaskQuery,
 } from './options.js';

@@ -40,6 +40,7 @@ export type * from './nest/sessions/acp-sessions.types.js';
 // Agents
 export { AcpAgentBuilder } from './agent/builder.js';
 export type { BuiltAgent } from './agent/built-agent.js';
+export type { AgentHandlers, CustomMethod, HandlerResult } from './agent/definition/handlers.js';
 export type { NegotiatedCapabilities } from './agent/api/capabilities.js';
 export type {
   AcpConnection,
@@ -47,15 +48,26 @@ export type {
   AcpTypes,
   AcpUser,
   AgentSession,
+  ConnectionRequest,
   DisconnectEvent,
   SessionContext,
+  SessionState,
 } from './agent/api/context.js';
 export type { McpContext, McpOptions } from './agent/api/mcp-options.js';
 export type { McpTool, McpToolResult } from './protocol/mcp.js';
-export type { PromptOptions, SessionOptions, WhenBusy } from './agent/api/options.js';
 export type {
+  AgentOptions,
+  PromptOptions,
+  ServingOptions,
+  SessionOptions,
+  WhenBusy,
+} from './agent/api/options.js';
+export type {
+  Elicitation,
+  ElicitationResult,
   ExecuteOptions,
   ExecuteResult,
+  FileDiff,
   FollowUp,
   PlanStep,
   PromptChunk,
@@ -63,10 +75,11 @@ export type {
   PromptResult,
   ToolCall,
   ToolDetails,
+  ToolProgress,
 } from './agent/api/prompt-context.js';
 export { AcpPermissionError } from './agent/api/permission-error.js';
 export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';
-export type { AcpModuleOptions } from './nest/acp.options.js';
+export type { AcpModuleOptions, AgentFactory, EnhancerKind } from './nest/acp.options.js';
 export { AcpAgent, type AcpAgentOptions } from './nest/decorators/agent.decorator.js';
 export {
   Authenticate,
@@ -77,6 +90,7 @@ export {
   ExtNotification,
   ExtRequest,
   ForkSession,
+  type HandlerDecorator,
   Initialize,
   ListSessions,
   LoadSession,

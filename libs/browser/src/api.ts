@@ -3,7 +3,7 @@ import type { Content } from '../../acp/src/protocol/content.js';
 import type { TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
 
 /** State that a UI can follow, as with React's `useSyncExternalStore`. */
-interface Observed<Snapshot> {
+export interface SnapshotSource<Snapshot> {
   /** Calls `listener` after the snapshot has changed, until the returned function is called. */
   subscribe(this: void, listener: () => void): () => void;
   /** The same object until something changes. So is each of its parts. */
@@ -11,7 +11,7 @@ interface Observed<Snapshot> {
 }
 
 /** An agent, reached over a WebSocket that reconnects by itself. */
-export interface BrowserAgent extends Observed<AgentSnapshot> {
+export interface BrowserAgent extends SnapshotSource<AgentSnapshot> {
   /** `cwd` is a folder on the agent's side. Default: `/`. */
   newSession(this: void, options?: { cwd?: string }): Promise<BrowserSession>;
   /** Opens a session with its history and its running turn. `cwd` defaults to the listed one. */
@@ -54,7 +54,7 @@ export interface ListedSession extends Acp.SessionInfo {
 }
 
 /** One conversation. It outlasts the connections that carry it. */
-export interface BrowserSession extends Observed<SessionSnapshot> {
+export interface BrowserSession extends SnapshotSource<SessionSnapshot> {
   readonly id: string;
   readonly cwd: string;
   /**

@@ -8,8 +8,9 @@ export type {
   Question,
   QuestionAnswer,
   SessionSnapshot,
+  SnapshotSource,
   UnsentPrompt,
 } from './api.js';
 export { connect } from './connect.js';
 export { AcpConnectionError, RequestError } from './errors.js';
-export type { ConnectOptions } from './options.js';
+export type { ConnectOptions, PromptStorage } from './options.js';

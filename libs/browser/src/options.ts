@@ -1,13 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { AcpConnectionError } from './errors.js';
 
-type MaybePromise<T> = T | Promise<T>;
-
 export interface ConnectOptions {
   /** The agent's address, with `ws`, `wss`, `http` or `https`. In a page it may be relative. */
   url: string | URL;
   /** Reaches the server as a bearer token. A function is asked before each attempt to connect. */
-  token?: string | null | (() => MaybePromise<string | null | undefined>);
+  token?: string | null | (() => string | null | undefined | Promise<string | null | undefined>);
   /** Default: the global one. Node 20 has none, so pass that of the package `ws`. */
   WebSocket?: new (url: string, protocols: string[]) => object;
   /** Keeps undelivered prompts across a reload. Default: `sessionStorage`. `null` keeps none. */
@@ -16,7 +14,7 @@ export interface ConnectOptions {
    * Asked after each failed attempt and each lost connection. `false` closes the agent. By default
    * only the first attempt is never repeated.
    */
-  retry?(this: void, error: AcpConnectionError): MaybePromise<boolean>;
+  retry?(this: void, error: AcpConnectionError): boolean | Promise<boolean>;
   /** Closes the agent when it aborts, also while `connect()` is waiting. */
   signal?: AbortSignal;
   /** Milliseconds of silence before a ping. As many again end the connection. Default: 20 s. */

@@ -1,5 +1,6 @@
 import {
   AcpAgentBuilder,
+  type AcpUser,
   type BuiltAgent,
   type InitializeResponse,
   type PromptOptions,
@@ -23,8 +24,7 @@ export interface HostedAgent extends BuiltAgent {
  * Makes an agent that stands for a stdio agent, for `AcpModule.forRoot({ agents })`. It runs the
  * command once, and rejects with the cause if that or the sandbox doesn't work.
  */
-// oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
-export async function hostedAgent<User = any>(
+export async function hostedAgent<User = AcpUser>(
   options: HostedAgentOptions<User>,
 ): Promise<HostedAgent> {
   const settings = hostingSettings(options);

@@ -1,3 +1,3 @@
 export { type HostedAgent, hostedAgent } from './hosted-agent.js';
-export type { HostedAgentOptions, SandboxOptions } from './options.js';
+export type { EnvironmentVariables, HostedAgentOptions, SandboxOptions } from './options.js';
 export type { ProcessCounts } from './processes/process-pool.js';

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import type { AcpUser } from 'nestjs-acp';
 import { z } from 'zod';
 import { describeIssues, type MaybePromise } from '#internal';
 
 /** Environment variables. `undefined` takes one of the basic ones away. */
-export type Variables = Readonly<Record<string, string | undefined>>;
+export type EnvironmentVariables = Readonly<Record<string, string | undefined>>;
 
 /** What a sandboxed agent may reach, beside its user's folder and `HOME`. */
 export interface SandboxOptions {
@@ -17,8 +18,7 @@ export interface SandboxOptions {
 }
 
 /** The stdio agent to host, and how. Durations are in milliseconds. */
-// oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
-export interface HostedAgentOptions<User = any> {
+export interface HostedAgentOptions<User = AcpUser> {
   /** The folder in which each user gets a folder of their own. It is made if it is missing. */
   workspace: string;
   /** The program, by path or by a name on the `PATH`. No shell reads it. */
@@ -26,9 +26,9 @@ export interface HostedAgentOptions<User = any> {
   /** Its arguments. One that names a file or a folder, such as `agent.js`, is made absolute. */
   args?: readonly string[];
   /** Variables beside the basic ones. A function is asked each time that a user's process starts. */
-  env?: Variables | ((user: User) => MaybePromise<Variables>);
+  env?: EnvironmentVariables | ((user: User) => MaybePromise<EnvironmentVariables>);
   /** The variables of the trial run, which has no user. Default: `env`, unless that is a function. */
-  trialEnv?: Variables;
+  trialEnv?: EnvironmentVariables;
   /** The id of the auth method with which the agent signs in, if it asks to. */
   auth?: string;
   /** Confines each user's process with bubblewrap, on Linux. Default: `false`. */

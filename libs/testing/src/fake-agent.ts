@@ -5,6 +5,7 @@ import {
   AcpClient,
   type AcpClientFactory,
   type AcpClientOptions,
+  type AgentOptions,
   type PromptChunk,
   type PromptContext,
   type PromptOptions,
@@ -47,10 +48,8 @@ export interface FakePrompt {
   cwd: string;
 }
 
-type BuilderOptions = NonNullable<ConstructorParameters<typeof AcpAgentBuilder>[0]>;
-
 /** What a fake agent says about itself, as for `@AcpAgent()`, and how it takes a second prompt. */
-export interface FakeAgentOptions extends BuilderOptions, Pick<PromptOptions, 'whenBusy'> {
+export interface FakeAgentOptions extends AgentOptions, Pick<PromptOptions, 'whenBusy'> {
   /**
    * The versions of the protocol that it speaks, and that its clients offer unless they say otherwise.
    * @experimental Version 2 is in preview.

@@ -18,8 +18,10 @@ export interface A2aAgentOptions {
   /** Default: the card's version. */
   version?: string;
   /** Headers for one turn's requests, laid over the transport's, such as that user's own token. */
-  // oxlint-disable-next-line typescript/no-explicit-any -- The user's type is the application's.
-  headers?: (user: any, turn: PromptContext) => MaybePromise<Record<string, string> | undefined>;
+  headers?: (
+    user: PromptContext['user'],
+    turn: PromptContext,
+  ) => MaybePromise<Record<string, string> | undefined>;
 }
 
 /**

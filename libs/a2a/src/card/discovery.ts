@@ -1,7 +1,7 @@
 import type { AgentCard } from '@a2a-js/sdk';
 import { guardedFetch, httpUrl } from '../transport/http.js';
 import type { Sdk } from '../transport/sdk.js';
-import { type A2aTransport, headersOf } from '../transport/transport.js';
+import { type DrivenTransport, headersOf } from '../transport/transport.js';
 import type { Trust } from '../transport/trust.js';
 import { A2aCardError, describe } from '../errors.js';
 import { addressOf, trimmedPath } from './address.js';
@@ -14,7 +14,7 @@ const CARD_PATHS = ['/.well-known/agent-card.json', '/.well-known/agent.json'];
 /** What a search for a card needs. */
 export interface CardSearch {
   sdk: Sdk;
-  transports: readonly A2aTransport[];
+  transports: readonly DrivenTransport[];
   trust: Trust;
   warn(this: void, message: string): void;
 }

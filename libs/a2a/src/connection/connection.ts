@@ -11,7 +11,7 @@ import { isUnknownCall, noteFailure } from '../transport/failures.js';
 import { negotiate, type Route } from './negotiation.js';
 import { closedError, type Requests } from './requests.js';
 import { loadSdk, type Sdk } from '../transport/sdk.js';
-import { headersOf } from '../transport/transport.js';
+import { type DrivenTransport, headersOf } from '../transport/transport.js';
 import { distrust, Trust } from '../transport/trust.js';
 
 type Send<T> = (client: Client, options: RequestOptions) => T;
@@ -51,7 +51,8 @@ export class Connection {
     const trust = new Trust(options.trustedHosts);
     const properPlace = options.url === undefined ? undefined : cardPlaces(options.url)[0];
     const given = properPlace && new URL(options.url!);
-    const search = { sdk, transports: options.transports ?? [], trust, warn };
+    const transports = (options.transports ?? []) as readonly DrivenTransport[];
+    const search = { sdk, transports, trust, warn };
     let found: { card: AgentCard; url?: URL };
     try {
       found = given

@@ -3,12 +3,12 @@ import { addressOf } from '../card/address.js';
 import { A2aNegotiationError, describe } from '../errors.js';
 import { hasSecret } from '../message.js';
 import type { A2aClientOptions } from '../options.js';
-import type { A2aTransport } from '../transport/transport.js';
+import type { DrivenTransport } from '../transport/transport.js';
 import { distrust, type Trust } from '../transport/trust.js';
 
 /** The way to the agent that negotiation chose. */
 export interface Route {
-  transport: A2aTransport;
+  transport: DrivenTransport;
   offer: AgentInterface;
   url: URL;
   /** Whether credentials may go there. */
@@ -23,7 +23,7 @@ export function negotiate(
   trust: Trust,
 ): Route {
   const { clientConfig } = options;
-  const transports = options.transports ?? [];
+  const transports = (options.transports ?? []) as readonly DrivenTransport[];
   const ours: string[] = transports.map(({ name }) => name);
   const theirs = [...new Set(card.supportedInterfaces.map(bindingOf))];
   const obstacles = new Set<string>();

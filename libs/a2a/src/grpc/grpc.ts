@@ -7,6 +7,7 @@ import { isLegacy, legacyCompat } from '../transport/sdk.js';
 import {
   type A2aTransport,
   type A2aTransportOptions,
+  type DrivenTransport,
   hasCredentials,
 } from '../transport/transport.js';
 import { portOf } from '../transport/trust.js';
@@ -34,7 +35,7 @@ export interface A2aGrpcOptions extends A2aTransportOptions {
 /** The gRPC transport. It needs `@grpc/grpc-js` and `@bufbuild/protobuf`. */
 export function grpc(options: A2aGrpcOptions = {}): A2aTransport {
   checkKeys('grpc()', options, ['headers', 'interceptors', 'credentials', 'channelOptions']);
-  return {
+  const transport: DrivenTransport = {
     name: 'GRPC',
     driver: {
       ...options,
@@ -65,6 +66,7 @@ export function grpc(options: A2aGrpcOptions = {}): A2aTransport {
       },
     },
   };
+  return transport;
 }
 
 function markingInterceptor(Call: typeof InterceptingCall): Interceptor {

@@ -7,6 +7,7 @@ import { isLegacy, legacyCompat, loadSdk } from './sdk.js';
 import {
   type A2aTransport,
   type A2aTransportOptions,
+  type DrivenTransport,
   hasCredentials,
   type OpenOptions,
 } from './transport.js';
@@ -33,7 +34,7 @@ export function rest(options: A2aHttpOptions = {}): A2aTransport {
   return httpTransport('HTTP+JSON', options);
 }
 
-function httpTransport(name: 'JSONRPC' | 'HTTP+JSON', options: A2aHttpOptions): A2aTransport {
+function httpTransport(name: 'JSONRPC' | 'HTTP+JSON', options: A2aHttpOptions): DrivenTransport {
   checkKeys(name === 'JSONRPC' ? 'jsonRpc()' : 'rest()', options, [
     'headers',
     'interceptors',

@@ -28,6 +28,11 @@ export interface A2aTransport {
   /** Its name on agent cards. */
   readonly name: A2aTransportName;
   /** Not public. */
+  readonly driver: object;
+}
+
+/** A transport as its maker and the client know it. */
+export interface DrivenTransport extends A2aTransport {
   readonly driver: Driver;
 }
 

@@ -1,11 +1,12 @@
+/* oxlint-disable typescript/no-explicit-any -- Until the application names its own type. */
 import type { StandardSchema } from '../protocol/extensions.js';
 import { type BuiltAgent, type BuiltHandler, FunctionAgent } from './built-agent.js';
-import type { AcpContext, Untyped } from './api/context.js';
+import type { AcpContext } from './api/context.js';
 import type { HandlerDeclaration } from './definition/definition.js';
 import {
   ANY_EXTENSION,
   type CustomMethod,
-  type Handler,
+  type AgentHandlers,
   HANDLER_NAMES,
   handlerKey,
   type MethodName,
@@ -14,8 +15,6 @@ import { checkedRequest } from './methods/mistaken-parameter.js';
 import { throwProblems, wiringProblems } from './definition/wiring.js';
 import type { AgentOptions, PromptOptions } from './api/options.js';
 
-type ExtensionHandler<Params> = (params: Params, context: AcpContext) => unknown;
-
 /** Makes an agent from functions, where a decorated class doesn't fit. */
 export class AcpAgentBuilder {
   private readonly handlers = new Map<string, BuiltHandler>();
@@ -23,84 +22,84 @@ export class AcpAgentBuilder {
   constructor(private readonly options: AgentOptions = {}) {}
 
   /** Runs a turn. Every agent needs it. */
-  onPrompt(handler: Handler<'session/prompt'>, options?: PromptOptions): this {
+  onPrompt(handler: AgentHandlers['session/prompt'], options?: PromptOptions): this {
     return this.on('session/prompt', handler, options);
   }
 
   /** Answers `initialize`. Its result replaces the derived one, apart from what a store advertises. */
-  onInitialize(handler: Handler<'initialize'>): this {
+  onInitialize(handler: AgentHandlers['initialize']): this {
     return this.on('initialize', handler);
   }
 
   /** Signs a user in, by setting `context.user`. */
-  onAuthenticate(handler: Handler<'authenticate'>): this {
+  onAuthenticate(handler: AgentHandlers['authenticate']): this {
     return this.on('authenticate', handler);
   }
 
   /** Runs before the user is cleared. */
-  onLogout(handler: Handler<'logout'>): this {
+  onLogout(handler: AgentHandlers['logout']): this {
     return this.on('logout', handler);
   }
 
   /** Sets a session up, and may offer modes and config options. */
-  onNewSession(handler: Handler<'session/new'>): this {
+  onNewSession(handler: AgentHandlers['session/new']): this {
     return this.on('session/new', handler);
   }
 
   /** Without a store, replays the conversation through `context.session.update()`. */
-  onLoadSession(handler: Handler<'session/load'>): this {
+  onLoadSession(handler: AgentHandlers['session/load']): this {
     return this.on('session/load', handler);
   }
 
   /** Takes a session up again, with no replay. */
-  onResumeSession(handler: Handler<'session/resume'>): this {
+  onResumeSession(handler: AgentHandlers['session/resume']): this {
     return this.on('session/resume', handler);
   }
 
   /** Starts a session from another one. @experimental Unstable in the protocol. */
-  onForkSession(handler: Handler<'session/fork'>): this {
+  onForkSession(handler: AgentHandlers['session/fork']): this {
     return this.on('session/fork', handler);
   }
 
   /** Lists sessions. */
-  onListSessions(handler: Handler<'session/list'>): this {
+  onListSessions(handler: AgentHandlers['session/list']): this {
     return this.on('session/list', handler);
   }
 
   /** Frees what a session holds, after its turn has been cancelled. */
-  onCloseSession(handler: Handler<'session/close'>): this {
+  onCloseSession(handler: AgentHandlers['session/close']): this {
     return this.on('session/close', handler);
   }
 
   /** Deletes a session. */
-  onDeleteSession(handler: Handler<'session/delete'>): this {
+  onDeleteSession(handler: AgentHandlers['session/delete']): this {
     return this.on('session/delete', handler);
   }
 
   /** Runs when the client picks an offered mode. Throwing refuses it. */
-  onSetSessionMode(handler: Handler<'session/set_mode'>): this {
+  onSetSessionMode(handler: AgentHandlers['session/set_mode']): this {
     return this.on('session/set_mode', handler);
   }
 
   /** Runs when the client picks an offered value. Throwing refuses it. */
-  onSetSessionConfigOption(handler: Handler<'session/set_config_option'>): this {
+  onSetSessionConfigOption(handler: AgentHandlers['session/set_config_option']): this {
     return this.on('session/set_config_option', handler);
   }
 
   /** Runs when the client cancels. The turn is cancelled either way. */
-  onCancel(handler: Handler<'session/cancel'>): this {
+  onCancel(handler: AgentHandlers['session/cancel']): this {
     return this.on('session/cancel', handler);
   }
 
   /** Runs once when a connection ends. */
-  onDisconnect(handler: Handler<'disconnect'>): this {
+  onDisconnect(handler: AgentHandlers['disconnect']): this {
     return this.on('disconnect', handler);
   }
 
   /** Answers a custom request, or with `'*'` all others. Params that `schema` refuses get -32602. */
-  onExtRequest<Params = Untyped>(
+  onExtRequest<Params = any>(
     method: CustomMethod | '*',
-    handler: ExtensionHandler<Params>,
+    handler: (params: Params, context: AcpContext) => unknown,
     schema?: StandardSchema<Params>,
   ): this {
     const name = method === '*' ? ANY_EXTENSION : method;
@@ -108,9 +107,9 @@ export class AcpAgentBuilder {
   }
 
   /** Takes a custom notification, or with `'*'` all others. */
-  onExtNotification<Params = Untyped>(
+  onExtNotification<Params = any>(
     method: CustomMethod | '*',
-    handler: ExtensionHandler<Params>,
+    handler: (params: Params, context: AcpContext) => unknown,
     schema?: StandardSchema<Params>,
   ): this {
     const name = method === '*' ? ANY_EXTENSION : method;

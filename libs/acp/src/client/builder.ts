@@ -1,17 +1,11 @@
 import type { StandardSchema } from '../protocol/extensions.js';
-import type { AcpConsumer, ExtensionHandler } from './api/handlers.js';
+import type { AcpConsumer, ExtensionHandler, ExtensionMethod } from './api/handlers.js';
 import type { AcpClientOptions, AcpTransport } from './api/options.js';
 
-type Option<Key extends keyof AcpClientOptions> = NonNullable<AcpClientOptions[Key]>;
-type Handler<Params> = Extract<ExtensionHandler<Params>, (...args: never[]) => unknown>;
-
-interface Connectable {
-  connect(): Promise<unknown>;
-  close(): Promise<unknown>;
-}
-
 /** Makes a client without the Nest container. Each method stands for the option of that name. */
-export class ClientBuilder<Client extends Connectable> {
+export class ClientBuilder<
+  Client extends { connect(): Promise<unknown>; close(): Promise<unknown> },
+> {
   readonly #options: AcpClientOptions = { transports: [] };
   readonly #create: (options: AcpClientOptions) => Client;
 
@@ -40,7 +34,7 @@ export class ClientBuilder<Client extends Connectable> {
   /** Answers one of the agent's custom requests, or with `'*'` all others. */
   onExtRequest<Params = unknown>(
     method: string,
-    handler: Handler<Params>,
+    handler: ExtensionMethod<Params>['handler'],
     schema?: StandardSchema<Params>,
   ): this {
     return this.#extend('extRequests', method, schema ? { handler, schema } : handler);
@@ -49,49 +43,49 @@ export class ClientBuilder<Client extends Connectable> {
   /** Takes one of the agent's custom notifications, or with `'*'` all others. */
   onExtNotification<Params = unknown>(
     method: string,
-    handler: Handler<Params>,
+    handler: ExtensionMethod<Params>['handler'],
     schema?: StandardSchema<Params>,
   ): this {
     return this.#extend('extNotifications', method, schema ? { handler, schema } : handler);
   }
 
   /** Answers permission requests. Without it they are left to other clients, or else rejected. */
-  onPermission(handler: Option<'onPermission'>): this {
+  onPermission(handler: NonNullable<AcpClientOptions['onPermission']>): this {
     return this.#set('onPermission', handler);
   }
 
   /** Answers elicitations. */
-  onElicitation(handler: Option<'onElicitation'>): this {
+  onElicitation(handler: NonNullable<AcpClientOptions['onElicitation']>): this {
     return this.#set('onElicitation', handler);
   }
 
   /** The kinds of elicitation that the handler can show. Default: `['form']`. */
-  elicitationModes(modes: Option<'elicitationModes'>): this {
+  elicitationModes(modes: NonNullable<AcpClientOptions['elicitationModes']>): this {
     return this.#set('elicitationModes', modes);
   }
 
   /** Is told when the agent has what a URL elicitation asked for. */
-  onElicitationComplete(handler: Option<'onElicitationComplete'>): this {
+  onElicitationComplete(handler: NonNullable<AcpClientOptions['onElicitationComplete']>): this {
     return this.#set('onElicitationComplete', handler);
   }
 
   /** Serves file requests, such as `localFiles()`. */
-  files(handlers: Option<'files'>): this {
+  files(handlers: NonNullable<AcpClientOptions['files']>): this {
     return this.#set('files', handlers);
   }
 
   /** Runs commands, such as `localTerminals()`. */
-  terminals(handlers: Option<'terminals'>): this {
+  terminals(handlers: NonNullable<AcpClientOptions['terminals']>): this {
     return this.#set('terminals', handlers);
   }
 
   /** Gets failures of consumers, of handlers and of the connection. */
-  streamingErrorHandler(handler: Option<'streamingErrorHandler'>): this {
+  streamingErrorHandler(handler: NonNullable<AcpClientOptions['streamingErrorHandler']>): this {
     return this.#set('streamingErrorHandler', handler);
   }
 
   /** How to sign in when the agent answers -32000. */
-  auth(auth: Option<'auth'>): this {
+  auth(auth: NonNullable<AcpClientOptions['auth']>): this {
     return this.#set('auth', auth);
   }
 
@@ -99,17 +93,17 @@ export class ClientBuilder<Client extends Connectable> {
    * The versions of the protocol to offer. Default: `[1]`.
    * @experimental Version 2 is in preview.
    */
-  protocolVersions(versions: Option<'protocolVersions'>): this {
+  protocolVersions(versions: NonNullable<AcpClientOptions['protocolVersions']>): this {
     return this.#set('protocolVersions', versions);
   }
 
   /** Laid over the capabilities that follow from the handlers. */
-  clientCapabilities(capabilities: Option<'clientCapabilities'>): this {
+  clientCapabilities(capabilities: NonNullable<AcpClientOptions['clientCapabilities']>): this {
     return this.#set('clientCapabilities', capabilities);
   }
 
   /** The name and version that the agent is told. */
-  clientInfo(info: Option<'clientInfo'>): this {
+  clientInfo(info: NonNullable<AcpClientOptions['clientInfo']>): this {
     return this.#set('clientInfo', info);
   }
 
@@ -129,12 +123,12 @@ export class ClientBuilder<Client extends Connectable> {
   }
 
   /** Bounds on messages and buffers, and the interval of pings. */
-  limits(limits: Option<'limits'>): this {
+  limits(limits: NonNullable<AcpClientOptions['limits']>): this {
     return this.#set('limits', limits);
   }
 
   /** Where warnings and errors go. Default: stderr. */
-  logger(logger: Option<'logger'>): this {
+  logger(logger: NonNullable<AcpClientOptions['logger']>): this {
     return this.#set('logger', logger);
   }
 
@@ -164,7 +158,9 @@ export class ClientBuilder<Client extends Connectable> {
 }
 
 /** Connects a new client. If that fails, nothing of it is left. */
-export async function connected<Client extends Connectable>(client: Client): Promise<Client> {
+export async function connected<
+  Client extends { connect(): Promise<unknown>; close(): Promise<unknown> },
+>(client: Client): Promise<Client> {
   try {
     await client.connect();
     return client;

@@ -1,7 +1,11 @@
 // The client's part of the main entry.
 export type { MaybePromise } from '../protocol/async.js';
 export type { Content } from '../protocol/content.js';
-export type { ExtensionName, StandardSchema } from '../protocol/extensions.js';
+export type {
+  ExtensionName,
+  StandardSchema,
+  StandardSchemaResult,
+} from '../protocol/extensions.js';
 export type { Log } from '../protocol/log.js';
 export type { AcpTool, AcpToolContext, AcpTools } from '../protocol/mcp.js';
 export { withStandardKinds } from '../protocol/permission-kinds.js';

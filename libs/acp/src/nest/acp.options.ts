@@ -6,6 +6,7 @@ import { optionalFunction, servingSchema } from '../agent/definition/serving-sch
 import type { ServingOptions } from '../agent/api/options.js';
 import type { MaybePromise } from '../protocol/async.js';
 
+/** A kind of Nest enhancer, as `globalEnhancers` names it. */
 export type EnhancerKind = 'guards' | 'pipes' | 'interceptors' | 'filters';
 
 /** Gives a fresh agent for each connection, after `identify`. */

@@ -6,13 +6,19 @@ export type ExtensionName = `_${string}`;
 /** A validator from zod, valibot, arktype or any other Standard Schema library. */
 export interface StandardSchema<Output = unknown> {
   readonly '~standard': {
-    validate(value: unknown): StandardResult<Output> | Promise<StandardResult<Output>>;
+    validate(value: unknown): StandardSchemaResult<Output> | Promise<StandardSchemaResult<Output>>;
   };
 }
 
-type StandardResult<Output> =
+/** What a Standard Schema makes of a value. */
+export type StandardSchemaResult<Output> =
   | { readonly value: Output; readonly issues?: undefined }
-  | { readonly issues: Parameters<typeof describeIssues>[0] };
+  | {
+      readonly issues: readonly {
+        message: string;
+        path?: readonly (PropertyKey | { key: PropertyKey })[];
+      }[];
+    };
 
 /** An extension's params as its schema gives them back. Invalid ones are -32602. */
 export async function parseParams<T>(schema: StandardSchema<T>, params: unknown): Promise<T> {

@@ -58,7 +58,11 @@ const RUN = z.object({
  * The client's files and terminals as tools. They act on the user's machine, one at a time and in the
  * model's order. A write shows its diff.
  */
-export function editorTools(turn: PromptContext, options: EditorToolsOptions = {}): EditorTools {
+export function editorTools(
+  // oxlint-disable-next-line typescript/no-explicit-any -- A turn with any user and state will do.
+  turn: PromptContext<any, any>,
+  options: EditorToolsOptions = {},
+): EditorTools {
   const { permission = true } = options;
   const asks = (): boolean => (typeof permission === 'function' ? permission() : permission);
   const { readTextFile, writeTextFile, terminal } = turn.capabilities;

@@ -24,7 +24,8 @@ const STARTED = new WeakSet<PromptContext>();
  * It rejects with the model's error, which the client sees masked unless the handler explains it.
  */
 export async function streamTurn<TOOLS extends ToolSet = ToolSet>(
-  turn: PromptContext,
+  // oxlint-disable-next-line typescript/no-explicit-any -- A turn with any user and state will do.
+  turn: PromptContext<any, any>,
   options: StreamTurnOptions<TOOLS>,
 ): Promise<ModelResponse> {
   checkArguments(turn, options as StreamTurnOptions);

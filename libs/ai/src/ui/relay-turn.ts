@@ -16,7 +16,8 @@ export type UIMessageSource = ReadableStream<UIMessageChunk> | AsyncIterable<UIM
  * each further one with the user's.
  */
 export async function relayTurn(
-  turn: PromptContext,
+  // oxlint-disable-next-line typescript/no-explicit-any -- A turn with any user and state will do.
+  turn: PromptContext<any, any>,
   stream:
     | UIMessageSource
     | ((approvals: ToolApprovalResponse[]) => UIMessageSource | PromiseLike<UIMessageSource>),

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Logger } from '@nestjs/common';
 import { AcpClient, type InitializeResponse } from 'nestjs-acp';
 import { messageOf } from '#internal';
-import { type HostingSettings, OptionError, type Variables } from '../options.js';
+import { type HostingSettings, OptionError, type EnvironmentVariables } from '../options.js';
 import { Sandbox, type UserFolders } from '../sandbox/sandbox.js';
 import { HostedProcess } from '../sessions/hosted-process.js';
 import { endOrphans, gatewayMark } from './orphans.js';
@@ -24,7 +24,7 @@ export class Launcher {
   private constructor(
     private readonly settings: HostingSettings,
     private readonly workspace: string,
-    private readonly mark: Variables,
+    private readonly mark: EnvironmentVariables,
     private readonly sandbox: Sandbox | undefined,
   ) {}
 
@@ -74,7 +74,11 @@ export class Launcher {
   }
 
   /** It gets no file or terminal handlers, which would act on this machine in the gateway's name. */
-  private async connect(name: string, variables: Variables, own?: UserFolders): Promise<AcpClient> {
+  private async connect(
+    name: string,
+    variables: EnvironmentVariables,
+    own?: UserFolders,
+  ): Promise<AcpClient> {
     const { command, args, auth, protocolVersions } = this.settings;
     const env = { ...variables, ...this.mark };
     const program = this.sandbox?.confine(env, own) ?? { command, args, env };

@@ -3,13 +3,13 @@ import { readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger } from '@nestjs/common';
 import { attempt, listProcesses, type ProcessEntry, TREE_MARK } from '#internal';
-import type { Variables } from '../options.js';
+import type { EnvironmentVariables } from '../options.js';
 
 /** Each round also gets what was forked during the last. */
 const MOST_ROUNDS = 20;
 
 /** The variable by which an agent and its children say which gateway started them, and where. */
-export function gatewayMark(workspace: string): Variables {
+export function gatewayMark(workspace: string): EnvironmentVariables {
   const self = processes().find(({ pid }) => pid === process.pid);
   return self ? { [markName(workspace)]: idOf(self) } : {};
 }

@@ -6,7 +6,7 @@ import {
   type HostingSettings,
   OptionError,
   type SandboxOptions,
-  type Variables,
+  type EnvironmentVariables,
 } from '../options.js';
 import { readOnlyMounts } from './mounts.js';
 import { agentFiles, findProgram, systemFiles } from './needed-files.js';
@@ -35,7 +35,7 @@ export interface UserFolders {
 interface Program {
   command: string;
   args: readonly string[];
-  env: Variables;
+  env: EnvironmentVariables;
 }
 
 /** Turns the agent's command into one that runs it under bubblewrap. */
@@ -84,7 +84,7 @@ export class Sandbox {
   }
 
   /** Variables travel in the environment, since anybody on the host can read a command line. */
-  confine(variables: Variables, own?: UserFolders): Program {
+  confine(variables: EnvironmentVariables, own?: UserFolders): Program {
     const env: Record<string, string | undefined> = {
       ...Object.fromEntries(HOST_FOLDERS.map((name) => [name, undefined])),
       TMPDIR: '/tmp',

@@ -1,12 +1,10 @@
+/* oxlint-disable typescript/no-explicit-any -- Until the application names its own type. */
 import type { IncomingMessage } from 'node:http';
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { ExtensionName } from '../../protocol/extensions.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from './capabilities.js';
-
-// oxlint-disable-next-line typescript/no-explicit-any -- Until the application names its own type.
-export type Untyped = any;
 
 /**
  * Declare the application's `user` and `state` here, once, to have them typed everywhere:
@@ -16,15 +14,13 @@ export type Untyped = any;
 export interface AcpTypes {}
 
 /** The user's type, as {@link AcpTypes} declares it. */
-export type AcpUser = AcpTypes extends { user: infer User } ? User : Untyped;
+export type AcpUser = AcpTypes extends { user: infer User } ? User : any;
 
 /** The type of `session.state`, as {@link AcpTypes} declares it. */
-export type SessionState = AcpTypes extends { state: infer State }
-  ? State
-  : Record<string, Untyped>;
+export type SessionState = AcpTypes extends { state: infer State } ? State : Record<string, any>;
 
 /** The request that opened a connection, after the application's middleware, which adds its own fields. */
-export type ConnectionRequest = Pick<IncomingMessage, 'headers' | 'url'> & Record<string, Untyped>;
+export type ConnectionRequest = Pick<IncomingMessage, 'headers' | 'url'> & Record<string, any>;
 
 /** The second argument of every handler. */
 export interface AcpContext<User = AcpUser, State = SessionState> {

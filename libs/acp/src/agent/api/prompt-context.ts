@@ -1,10 +1,11 @@
+/* oxlint-disable typescript/no-explicit-any -- Until the application names its own type. */
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
 import type { PromptTarget } from '../../protocol/prompt-target.js';
-import type { AcpUser, SessionContext, SessionState, Untyped } from './context.js';
+import type { AcpUser, SessionContext, SessionState } from './context.js';
 
 /** The second argument of a `@Prompt()` handler: one turn. Relative paths are in the session's `cwd`. */
 export interface PromptContext<User = AcpUser, State = SessionState> extends SessionContext<
@@ -127,7 +128,7 @@ export interface ToolDetails extends ToolProgress {
   /** Your own id for the call, which must be unique in the session. Default: a random one. */
   toolCallId?: string;
   /** What to show of the work's result. It is sent with the status `completed`. */
-  result?(this: void, result: Untyped): ToolProgress | ToolProgress['content'];
+  result?(this: void, result: any): ToolProgress | ToolProgress['content'];
   /** What to show of the work's error. Without it, an unexpected error's text stays hidden. */
   reason?(this: void, error: unknown): string | undefined;
   /**

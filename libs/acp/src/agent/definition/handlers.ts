@@ -9,41 +9,68 @@ import type { PromptContext, PromptResult } from '../api/prompt-context.js';
 /** A value, a promise of it, or an Observable whose last value counts. */
 export type HandlerResult<T> = MaybePromise<T | Observable<T>>;
 
-type Optional<T> = HandlerResult<Partial<T> | void>;
-
-/** For each method that an agent can handle: its params, its context and its result. */
-export interface Signatures {
-  initialize: [Acp.InitializeRequest, AcpContext, Optional<Acp.InitializeResponse>];
-  authenticate: [Acp.AuthenticateRequest, AcpContext, Optional<Acp.AuthenticateResponse>];
-  logout: [Acp.LogoutRequest, AcpContext, Optional<Acp.LogoutResponse>];
-  'session/new': [Acp.NewSessionRequest, SessionContext, Optional<Acp.NewSessionResponse>];
-  'session/load': [Acp.LoadSessionRequest, SessionContext, Optional<Acp.LoadSessionResponse>];
-  'session/resume': [Acp.ResumeSessionRequest, SessionContext, Optional<Acp.ResumeSessionResponse>];
-  'session/fork': [ForkSessionRequest, SessionContext, Optional<Acp.NewSessionResponse>];
-  'session/list': [Acp.ListSessionsRequest, AcpContext, Optional<Acp.ListSessionsResponse>];
-  'session/close': [Acp.CloseSessionRequest, SessionContext, Optional<Acp.CloseSessionResponse>];
-  'session/delete': [Acp.DeleteSessionRequest, AcpContext, Optional<Acp.DeleteSessionResponse>];
-  'session/set_mode': [
-    Acp.SetSessionModeRequest,
-    SessionContext,
-    Optional<Acp.SetSessionModeResponse>,
-  ];
-  'session/set_config_option': [
-    Acp.SetSessionConfigOptionRequest,
-    SessionContext,
-    Optional<Acp.SetSessionConfigOptionResponse>,
-  ];
-  'session/prompt': [Acp.PromptRequest, PromptContext, MaybePromise<PromptResult>];
-  'session/cancel': [Acp.CancelNotification, SessionContext, HandlerResult<void>];
-  disconnect: [DisconnectEvent, AcpContext, HandlerResult<void>];
+/** The handler of each method that an agent can handle, such as `AgentHandlers['session/new']`. */
+export interface AgentHandlers {
+  initialize: (
+    request: Acp.InitializeRequest,
+    context: AcpContext,
+  ) => HandlerResult<Partial<Acp.InitializeResponse> | void>;
+  authenticate: (
+    request: Acp.AuthenticateRequest,
+    context: AcpContext,
+  ) => HandlerResult<Partial<Acp.AuthenticateResponse> | void>;
+  logout: (
+    request: Acp.LogoutRequest,
+    context: AcpContext,
+  ) => HandlerResult<Partial<Acp.LogoutResponse> | void>;
+  'session/new': (
+    request: Acp.NewSessionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.NewSessionResponse> | void>;
+  'session/load': (
+    request: Acp.LoadSessionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.LoadSessionResponse> | void>;
+  'session/resume': (
+    request: Acp.ResumeSessionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.ResumeSessionResponse> | void>;
+  'session/fork': (
+    request: ForkSessionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.NewSessionResponse> | void>;
+  'session/list': (
+    request: Acp.ListSessionsRequest,
+    context: AcpContext,
+  ) => HandlerResult<Partial<Acp.ListSessionsResponse> | void>;
+  'session/close': (
+    request: Acp.CloseSessionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.CloseSessionResponse> | void>;
+  'session/delete': (
+    request: Acp.DeleteSessionRequest,
+    context: AcpContext,
+  ) => HandlerResult<Partial<Acp.DeleteSessionResponse> | void>;
+  'session/set_mode': (
+    request: Acp.SetSessionModeRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.SetSessionModeResponse> | void>;
+  'session/set_config_option': (
+    request: Acp.SetSessionConfigOptionRequest,
+    context: SessionContext,
+  ) => HandlerResult<Partial<Acp.SetSessionConfigOptionResponse> | void>;
+  'session/prompt': (
+    request: Acp.PromptRequest,
+    context: PromptContext,
+  ) => MaybePromise<PromptResult>;
+  'session/cancel': (
+    request: Acp.CancelNotification,
+    context: SessionContext,
+  ) => HandlerResult<void>;
+  disconnect: (request: DisconnectEvent, context: AcpContext) => HandlerResult<void>;
 }
 
-export type MethodName = keyof Signatures;
-
-export type Handler<Method extends MethodName> = (
-  request: Signatures[Method][0],
-  context: Signatures[Method][1],
-) => Signatures[Method][2];
+export type MethodName = keyof AgentHandlers;
 
 /** Each method's decorator; with `on` before it, its builder method. */
 export const HANDLER_NAMES: Record<MethodName, string> = {

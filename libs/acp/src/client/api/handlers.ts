@@ -52,7 +52,8 @@ export type ElicitationHandler = (
   context: AcpHandlerContext,
 ) => MaybePromise<Acp.CreateElicitationResponse>;
 
-type SessionHandler<Request, Response> = (
+/** Answers one of an agent's file or terminal requests. */
+export type SessionRequestHandler<Request, Response> = (
   request: Request,
   context: AcpSessionContext,
 ) => MaybePromise<Response>;
@@ -60,27 +61,31 @@ type SessionHandler<Request, Response> = (
 /** Serves an agent's file requests. Each is advertised only if it is given. */
 export interface FileHandlers {
   /** Gives a file's text, or with `line` and `limit` a part of it. */
-  readTextFile?: SessionHandler<Acp.ReadTextFileRequest, Acp.ReadTextFileResponse>;
+  readTextFile?: SessionRequestHandler<Acp.ReadTextFileRequest, Acp.ReadTextFileResponse>;
   /** Creates or replaces a file. */
-  writeTextFile?: SessionHandler<Acp.WriteTextFileRequest, Acp.WriteTextFileResponse | void>;
+  writeTextFile?: SessionRequestHandler<Acp.WriteTextFileRequest, Acp.WriteTextFileResponse | void>;
 }
 
 /** Runs commands for an agent. */
 export interface TerminalHandlers {
   /** Starts a command, without waiting for it. */
-  create: SessionHandler<Acp.CreateTerminalRequest, Acp.CreateTerminalResponse>;
+  create: SessionRequestHandler<Acp.CreateTerminalRequest, Acp.CreateTerminalResponse>;
   /** Gives the output so far. */
-  output: SessionHandler<Acp.TerminalOutputRequest, Acp.TerminalOutputResponse>;
+  output: SessionRequestHandler<Acp.TerminalOutputRequest, Acp.TerminalOutputResponse>;
   /** Resolves when the command has ended. */
-  waitForExit: SessionHandler<Acp.WaitForTerminalExitRequest, Acp.WaitForTerminalExitResponse>;
+  waitForExit: SessionRequestHandler<
+    Acp.WaitForTerminalExitRequest,
+    Acp.WaitForTerminalExitResponse
+  >;
   /** Stops the command. Its output stays readable. */
-  kill: SessionHandler<Acp.KillTerminalRequest, Acp.KillTerminalResponse | void>;
+  kill: SessionRequestHandler<Acp.KillTerminalRequest, Acp.KillTerminalResponse | void>;
   /** Stops the command and forgets it. The client calls this for terminals that the agent leaves. */
-  release: SessionHandler<Acp.ReleaseTerminalRequest, Acp.ReleaseTerminalResponse | void>;
+  release: SessionRequestHandler<Acp.ReleaseTerminalRequest, Acp.ReleaseTerminalResponse | void>;
 }
 
-// As a method, a handler may declare a narrower type for its params than `unknown`.
-interface ExtensionMethod<Params> {
+/** A custom method's handler in an object, where a schema can stand beside it. */
+export interface ExtensionMethod<Params> {
+  /** As a method, it may declare a narrower type for its params than `unknown`. */
   handler(this: void, params: Params, context: AcpHandlerContext & { method: string }): unknown;
 }
 

@@ -3,10 +3,7 @@ import { ABSTAIN } from '../../protocol/extensions.js';
 import { standardKind } from '../../protocol/permission-kinds.js';
 import type { PermissionContext, PermissionHandler } from './handlers.js';
 
-type Request = Acp.RequestPermissionRequest;
-type Response = Acp.RequestPermissionResponse;
-
-export function cancelledPermission(): Response {
+export function cancelledPermission(): Acp.RequestPermissionResponse {
   return { outcome: { outcome: 'cancelled' } };
 }
 
@@ -16,12 +13,12 @@ export function abstaining<Answer extends object>(answer: Answer): Answer {
 }
 
 /** Allows whatever the agent asks for: once, if it offers that. */
-export function allowAll(request: Request): Response {
+export function allowAll(request: Acp.RequestPermissionRequest): Acp.RequestPermissionResponse {
   return choose(request, 'allow_once', 'allow_always') ?? rejectAll(request);
 }
 
 /** Rejects whatever the agent asks for: once, if it offers that. */
-export function rejectAll(request: Request): Response {
+export function rejectAll(request: Acp.RequestPermissionRequest): Acp.RequestPermissionResponse {
   return choose(request, 'reject_once', 'reject_always') ?? cancelledPermission();
 }
 
@@ -31,7 +28,10 @@ export function rejectAll(request: Request): Response {
  */
 export function allowKinds(
   ...kinds: Acp.ToolKind[]
-): (request: Request, context?: PermissionContext) => Response {
+): (
+  request: Acp.RequestPermissionRequest,
+  context?: PermissionContext,
+) => Acp.RequestPermissionResponse {
   return (request, context) => {
     const kind = request.toolCall.kind ?? context?.toolCall.kind ?? 'other';
     return kinds.includes(kind) ? allowAll(request) : rejectAll(request);
@@ -40,9 +40,9 @@ export function allowKinds(
 
 /** A handler's answer as the protocol's. Throws unless it is one that the agent offered. */
 export function toPermissionResponse(
-  request: Request,
+  request: Acp.RequestPermissionRequest,
   answer: Awaited<ReturnType<PermissionHandler>>,
-): Response {
+): Acp.RequestPermissionResponse {
   if (typeof answer === 'boolean') return answer ? allowAll(request) : rejectAll(request);
   const response = typeof answer === 'string' ? select(answer) : answer;
   const outcome = response?.outcome;
@@ -54,7 +54,10 @@ export function toPermissionResponse(
   );
 }
 
-function choose({ options }: Request, ...kinds: Acp.PermissionOptionKind[]): Response | undefined {
+function choose(
+  { options }: Acp.RequestPermissionRequest,
+  ...kinds: Acp.PermissionOptionKind[]
+): Acp.RequestPermissionResponse | undefined {
   // What a made-up kind grants is unknown, so the schema's own comes first.
   const [option] = kinds.flatMap((kind) => [
     ...options.filter((offer) => offer.kind === kind),
@@ -63,6 +66,6 @@ function choose({ options }: Request, ...kinds: Acp.PermissionOptionKind[]): Res
   return option && select(option.optionId);
 }
 
-function select(optionId: string): Response {
+function select(optionId: string): Acp.RequestPermissionResponse {
   return { outcome: { outcome: 'selected', optionId } };
 }

@@ -3,7 +3,7 @@ import {
   HANDLER_NAMES,
   handlerKey,
   type MethodName,
-  type Signatures,
+  type AgentHandlers,
 } from '../../agent/definition/handlers.js';
 import type { PromptOptions } from '../../agent/api/options.js';
 import type { StandardSchema } from '../../protocol/extensions.js';
@@ -17,40 +17,40 @@ export type HandlerDecorator<Result> = <Method extends (...args: never[]) => Res
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
 
-type HandlerOf<Method extends MethodName> = HandlerDecorator<Signatures[Method][2]>;
-
 /** Runs a turn. Every agent has one such method. */
-export function Prompt(options?: PromptOptions): HandlerOf<'session/prompt'> {
+export function Prompt(
+  options?: PromptOptions,
+): HandlerDecorator<ReturnType<AgentHandlers['session/prompt']>> {
   return builtIn('session/prompt', options);
 }
 
 /** Adds to the `initialize` answer that is derived from the class. */
-export function Initialize(): HandlerOf<'initialize'> {
+export function Initialize(): HandlerDecorator<ReturnType<AgentHandlers['initialize']>> {
   return builtIn('initialize');
 }
 
 /** Signs a user in, by setting `context.user`. Throw to refuse. */
-export function Authenticate(): HandlerOf<'authenticate'> {
+export function Authenticate(): HandlerDecorator<ReturnType<AgentHandlers['authenticate']>> {
   return builtIn('authenticate');
 }
 
 /** Advertises `logout`, and runs before the connection's user is cleared. */
-export function Logout(): HandlerOf<'logout'> {
+export function Logout(): HandlerDecorator<ReturnType<AgentHandlers['logout']>> {
   return builtIn('logout');
 }
 
 /** Sets a session up. It may return modes, config options and an id of its own. */
-export function NewSession(): HandlerOf<'session/new'> {
+export function NewSession(): HandlerDecorator<ReturnType<AgentHandlers['session/new']>> {
   return builtIn('session/new');
 }
 
 /** Advertises `session/load`. Without a store, replay through `context.session.update()`. */
-export function LoadSession(): HandlerOf<'session/load'> {
+export function LoadSession(): HandlerDecorator<ReturnType<AgentHandlers['session/load']>> {
   return builtIn('session/load');
 }
 
 /** Advertises `session/resume`: taking a session up again, with no replay. */
-export function ResumeSession(): HandlerOf<'session/resume'> {
+export function ResumeSession(): HandlerDecorator<ReturnType<AgentHandlers['session/resume']>> {
   return builtIn('session/resume');
 }
 
@@ -58,42 +58,44 @@ export function ResumeSession(): HandlerOf<'session/resume'> {
  * Advertises `session/fork`. `context.session` is the new session.
  * @experimental Unstable in the protocol.
  */
-export function ForkSession(): HandlerOf<'session/fork'> {
+export function ForkSession(): HandlerDecorator<ReturnType<AgentHandlers['session/fork']>> {
   return builtIn('session/fork');
 }
 
 /** Advertises `session/list`. Without a store, return only what this user may see. */
-export function ListSessions(): HandlerOf<'session/list'> {
+export function ListSessions(): HandlerDecorator<ReturnType<AgentHandlers['session/list']>> {
   return builtIn('session/list');
 }
 
 /** Advertises `session/close`, and runs once the session's turn has been cancelled. */
-export function CloseSession(): HandlerOf<'session/close'> {
+export function CloseSession(): HandlerDecorator<ReturnType<AgentHandlers['session/close']>> {
   return builtIn('session/close');
 }
 
 /** Advertises `session/delete`. An active session is closed first. */
-export function DeleteSession(): HandlerOf<'session/delete'> {
+export function DeleteSession(): HandlerDecorator<ReturnType<AgentHandlers['session/delete']>> {
   return builtIn('session/delete');
 }
 
 /** Runs when the client picks an offered mode. Throw to refuse it. */
-export function SetSessionMode(): HandlerOf<'session/set_mode'> {
+export function SetSessionMode(): HandlerDecorator<ReturnType<AgentHandlers['session/set_mode']>> {
   return builtIn('session/set_mode');
 }
 
 /** Runs when the client picks an offered value. It may return a new list of options. */
-export function SetSessionConfigOption(): HandlerOf<'session/set_config_option'> {
+export function SetSessionConfigOption(): HandlerDecorator<
+  ReturnType<AgentHandlers['session/set_config_option']>
+> {
   return builtIn('session/set_config_option');
 }
 
 /** Runs when the client cancels. The turn is cancelled with or without it. */
-export function Cancel(): HandlerOf<'session/cancel'> {
+export function Cancel(): HandlerDecorator<ReturnType<AgentHandlers['session/cancel']>> {
   return builtIn('session/cancel');
 }
 
 /** Runs once when a connection ends. */
-export function Disconnect(): HandlerOf<'disconnect'> {
+export function Disconnect(): HandlerDecorator<ReturnType<AgentHandlers['disconnect']>> {
   return builtIn('disconnect');
 }
 

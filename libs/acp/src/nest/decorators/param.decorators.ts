@@ -3,15 +3,19 @@ import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import type { PromptContext } from '../../agent/api/prompt-context.js';
 import type { ParamMarker } from './metadata.js';
 
-type Pipe = PipeTransform | Type<PipeTransform>;
-
 /** Nest's number for a body parameter. Validation pipes skip the custom kind. */
 const BODY = 3;
 
 /** The request's params, or one of them, after the pipes. */
-export function AcpParams(key?: string, ...pipes: Pipe[]): ParameterDecorator;
-export function AcpParams(...pipes: Pipe[]): ParameterDecorator;
-export function AcpParams(first?: string | Pipe, ...pipes: Pipe[]): ParameterDecorator {
+export function AcpParams(
+  key?: string,
+  ...pipes: (PipeTransform | Type<PipeTransform>)[]
+): ParameterDecorator;
+export function AcpParams(...pipes: (PipeTransform | Type<PipeTransform>)[]): ParameterDecorator;
+export function AcpParams(
+  first?: string | PipeTransform | Type<PipeTransform>,
+  ...pipes: (PipeTransform | Type<PipeTransform>)[]
+): ParameterDecorator {
   return first === undefined || typeof first === 'string'
     ? record({ source: 'AcpParams' }, first, pipes)
     : record({ source: 'AcpParams' }, undefined, [first, ...pipes]);
@@ -41,7 +45,11 @@ export function ConfigValue(kind?: 'string' | 'boolean'): ParameterDecorator {
 }
 
 // Among Nest's own records, where it looks for pipe classes and where tests can override them.
-function record(acp: ParamMarker, data?: string, pipes: Pipe[] = []): ParameterDecorator {
+function record(
+  acp: ParamMarker,
+  data?: string,
+  pipes: (PipeTransform | Type<PipeTransform>)[] = [],
+): ParameterDecorator {
   return ({ constructor }, property, index) => {
     const others = Reflect.getOwnMetadata(ROUTE_ARGS_METADATA, constructor, property!) as object;
     const all = { ...others, [`${BODY}:${index}`]: { index, data, pipes, acp } };

@@ -1,11 +1,8 @@
+/* oxlint-disable typescript/no-explicit-any -- Until the application names its own type. */
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
 import type { Invocation } from '../../agent/definition/definition.js';
-import type { AcpContext, ConnectionRequest, Untyped } from '../../agent/api/context.js';
+import type { AcpContext, ConnectionRequest } from '../../agent/api/context.js';
 import { callRequest, INERT_RESPONSE } from './request-view.js';
-
-type Hosts = Pick<ArgumentsHost, 'switchToHttp' | 'switchToRpc' | 'switchToWs'>;
-type Host<Name extends keyof Hosts> = ReturnType<Hosts[Name]>;
-type HandlerFunction = ReturnType<ExecutionContext['getHandler']>;
 
 /** What guards, interceptors, filters and parameter decorators get. Its type is `'acp'`. */
 export abstract class AcpExecutionContext implements ExecutionContext {
@@ -21,29 +18,29 @@ export abstract class AcpExecutionContext implements ExecutionContext {
   abstract getMethod(): string;
   /** The name of the agent that is called. */
   abstract getAgentName(): string;
-  abstract getParams<Params = Untyped>(): Params;
+  abstract getParams<Params = any>(): Params;
   /** The handler's context. For a prompt it is a `PromptContext`. */
-  abstract getContext<Context extends AcpContext<Untyped, Untyped> = AcpContext>(): Context;
+  abstract getContext<Context extends AcpContext<any, any> = AcpContext>(): Context;
   /** This call's view of the request that opened the connection. */
   abstract getRequest<Request = ConnectionRequest>(): Request;
-  abstract getClass<T = Untyped>(): Type<T>;
-  abstract getHandler(): HandlerFunction;
+  abstract getClass<T = any>(): Type<T>;
+  abstract getHandler(): ReturnType<ExecutionContext['getHandler']>;
 
   getType<T extends string = ContextType | 'acp'>(): T {
     return 'acp' as T;
   }
 
   /** The params and the context. */
-  getArgs<T extends unknown[] = Untyped[]>(): T {
+  getArgs<T extends unknown[] = any[]>(): T {
     return [this.getParams(), this.getContext()] as T;
   }
 
-  getArgByIndex<T = Untyped>(index: number): T {
+  getArgByIndex<T = any>(index: number): T {
     return this.getArgs()[index] as T;
   }
 
   /** The request, and a response that does nothing. */
-  switchToHttp(): Host<'switchToHttp'> {
+  switchToHttp(): ReturnType<ArgumentsHost['switchToHttp']> {
     return {
       getRequest: () => this.getRequest(),
       getResponse: <T>() => INERT_RESPONSE as T,
@@ -51,11 +48,11 @@ export abstract class AcpExecutionContext implements ExecutionContext {
     };
   }
 
-  switchToRpc(): Host<'switchToRpc'> {
+  switchToRpc(): ReturnType<ArgumentsHost['switchToRpc']> {
     return { getData: () => this.getParams(), getContext: <T>() => this.getContext() as T };
   }
 
-  switchToWs(): Host<'switchToWs'> {
+  switchToWs(): ReturnType<ArgumentsHost['switchToWs']> {
     return {
       getData: () => this.getParams(),
       getClient: <T>() => this.getContext().connection as T,
@@ -67,10 +64,10 @@ export abstract class AcpExecutionContext implements ExecutionContext {
 export class CallExecutionContext extends AcpExecutionContext {
   readonly #call: Invocation;
   readonly #type: Type;
-  readonly #handler: HandlerFunction;
+  readonly #handler: ReturnType<ExecutionContext['getHandler']>;
   #request: ConnectionRequest | undefined;
 
-  constructor(call: Invocation, type: Type, handler: HandlerFunction) {
+  constructor(call: Invocation, type: Type, handler: ReturnType<ExecutionContext['getHandler']>) {
     super();
     this.#call = call;
     this.#type = type;
@@ -101,7 +98,7 @@ export class CallExecutionContext extends AcpExecutionContext {
     return this.#type as Type<T>;
   }
 
-  getHandler(): HandlerFunction {
+  getHandler(): ReturnType<ExecutionContext['getHandler']> {
     return this.#handler;
   }
 }

@@ -31,13 +31,13 @@ export interface TranscriptToolCall extends Omit<Acp.ToolCall, 'status' | 'conte
   type: 'tool_call';
   /** A call that a stopped or failed turn left unfinished is `cancelled`. */
   status: Acp.ToolCallStatus | 'paused' | 'cancelled';
-  content?: (Acp.ToolCallContent | PatchContent)[];
+  content?: (Acp.ToolCallContent | TranscriptPatch)[];
   /** The commands that the agent ran itself for this call, with their output. */
   terminals?: TranscriptTerminal[];
 }
 
 /** A diff in version 2, which has a patch in place of the old and the new text. */
-interface PatchContent {
+export interface TranscriptPatch {
   type: 'diff';
   changes: { operation: string; path?: string; oldPath?: string }[];
   patch?: { format: string; text: string } | null;

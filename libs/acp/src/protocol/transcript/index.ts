@@ -1,6 +1,7 @@
 export type {
   TranscriptEntry,
   TranscriptMessage,
+  TranscriptPatch,
   TranscriptPlan,
   TranscriptTerminal,
   TranscriptThought,
@@ -8,4 +9,4 @@ export type {
   TranscriptTurnEnd,
   TranscriptUpdate,
 } from './entries.js';
-export { Transcript } from './transcript.js';
+export { Transcript, type TurnOutcome } from './transcript.js';

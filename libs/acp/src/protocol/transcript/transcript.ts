@@ -11,7 +11,8 @@ import { Messages, type Voice } from './messages.js';
 import type { TerminalUpdate } from './terminal.js';
 import { ToolCalls } from './tool-calls.js';
 
-interface TurnOutcome {
+/** How a turn ended: a prompt's answer, or its error. */
+export interface TurnOutcome {
   stopReason?: string | null;
   error?: TranscriptTurnEnd['error'] | null;
 }
