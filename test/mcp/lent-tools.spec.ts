@@ -23,9 +23,13 @@ async function lending(tools, { allows = true, mcpServers = [] } = {}) {
   return { server: named.at(-1), logs, asked, close: () => session.close() };
 }
 
-async function clientOf(transport) {
+async function clientOf(transport, version: 1 | 2 = 1) {
   const { lines: logs, logger } = recordingLogger();
-  const client = await AcpClient.builder().withTransport(transport).logger(logger).build();
+  const client = await AcpClient.builder()
+    .withTransport(transport)
+    .protocolVersions([version])
+    .logger(logger)
+    .build();
   onTestFinished(() => client.close());
   return { client, logs };
 }
@@ -186,30 +190,36 @@ describe("a session's secret", () => {
 });
 
 describe('an agent of ours, in a process,', () => {
-  it('calls lent tools, is cancelled in one, and has them again after its crash', async () => {
-    const transport = { command: process.execPath, args: [built('fixtures/mcp-agent.js')] };
-    const { client } = await clientOf({ ...transport, cwd: scratchFolder() });
-    expect(await investigate(client, new Map([['42', { status: 'lost' }]]))).toBe(
-      '{"status":"lost"}',
-    );
+  it.each([1, 2] as const)(
+    'calls lent tools, also after a cancel, a crash and a fork (v%i)',
+    async (version) => {
+      const transport = { command: process.execPath, args: [built('fixtures/mcp-agent.js')] };
+      const { client } = await clientOf({ ...transport, cwd: scratchFolder() }, version);
+      expect(await investigate(client, new Map([['42', { status: 'lost' }]]))).toBe(
+        '{"status":"lost"}',
+      );
 
-    const started = gate<AbortSignal>();
-    const execute = ({ key }, { abortSignal }) =>
-      key === 'hang' ? new Promise(() => started.open(abortSignal)) : `found ${key}`;
-    const session = await client.newSession({ cwd: '/work', tools: { lookup: { execute } } });
-    const hanging = session.prompt('hang');
-    const signal = await started;
-    hanging.cancel();
-    expect((await hanging).stopReason).toBe('cancelled');
-    await expect.poll(() => signal.aborted).toBe(true);
+      const started = gate<AbortSignal>();
+      const execute = ({ key }, { abortSignal }) =>
+        key === 'hang' ? new Promise(() => started.open(abortSignal)) : `found ${key}`;
+      const session = await client.newSession({ cwd: '/work', tools: { lookup: { execute } } });
+      const hanging = session.prompt('hang');
+      const signal = await started;
+      hanging.cancel();
+      expect((await hanging).stopReason).toBe('cancelled');
+      await expect.poll(() => signal.aborted).toBe(true);
 
-    await expect(session.prompt('crash')).rejects.toThrow();
-    expect((await session.prompt('a')).text).toBe('found a');
+      await expect(session.prompt('crash')).rejects.toThrow();
+      expect((await session.prompt('a')).text).toBe('found a');
 
-    const tools = { lookup: giving('from the new tools') };
-    await client.resumeSession({ sessionId: session.id, cwd: '/work', tools });
-    expect((await session.prompt('a')).text).toBe('from the new tools');
-  });
+      const tools = { lookup: giving('from the new tools') };
+      await client.resumeSession({ sessionId: session.id, cwd: '/work', tools });
+      expect((await session.prompt('a')).text).toBe('from the new tools');
+      const forked = { lookup: giving("from the fork's") };
+      const fork = await client.forkSession({ sessionId: session.id, cwd: '/work', tools: forked });
+      expect((await fork.prompt('a')).text).toBe("from the fork's");
+    },
+  );
 
   it("is refused the tools if it can't take them", async () => {
     const { client } = await clientOf({
@@ -221,3 +231,19 @@ describe('an agent of ours, in a process,', () => {
     );
   });
 });
+
+it.runIf(process.platform === 'linux')(
+  'lends nothing to an agent whose address is not loopback',
+  async () => {
+    const agents = { test: agentOf({ options: { mcpHttp: true } }) };
+    const { address } = await startApp({ platform: 'express', acp: { agents } });
+    // On Linux this address leads to the same server.
+    const { client } = await clientOf({
+      url: `ws://${address.replace('127.0.0.1', '0.0.0.0')}/acp/test`,
+      headers: { host: address },
+    });
+    await expect(client.newSession({ cwd: '/work', tools: { a: giving(1) } })).rejects.toThrow(
+      "can't reach the option `tools`",
+    );
+  },
+);
