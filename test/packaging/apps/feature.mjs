@@ -109,7 +109,7 @@ const features = {
     const sessions = { store: memoryStore(), anonymous: true };
     const imports = [AcpModule.forRoot({ sessions, agents: { echo } }), A2aModule.serve({})];
     const app = await startApp(imports, fastify && new fastify.FastifyAdapter());
-    const client = new A2aClient({ url: await app.getUrl() });
+    const client = new A2aClient({ url: await app.getUrl(), transports: [jsonRpc()] });
     assert.equal((await client.sendMessage('hi')).text, 'hello');
   },
 };
