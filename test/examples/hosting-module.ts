@@ -19,6 +19,7 @@ interface User {
             command: 'gemini',
             args: ['--acp'],
             env: (user: User) => ({ GEMINI_API_KEY: user.geminiKey }),
+            auth: 'gemini-api-key',
             sandbox: true,
           }),
         },
