@@ -315,7 +315,7 @@ describe("version 2's updates", () => {
     const bytes = Buffer.from('é1\né2\n');
     const data = (from, to) => bytes.subarray(from, to).toString('base64');
     const terminal = (sessionUpdate, fields) => ({ sessionUpdate, terminalId: 'x', ...fields });
-    const { toolCalls } = await turnOf(
+    const { toolCalls, updates } = await turnOf(
       terminal('terminal_output_chunk', { data: data(0, 1) }),
       terminal('terminal_output_chunk', { data: data(1, 4) }),
       call({ title: 'ls', content: [{ type: 'terminal', terminalId: 'x' }] }),
@@ -324,6 +324,7 @@ describe("version 2's updates", () => {
     expect(toolCalls[0].terminals).toEqual([
       { terminalId: 'x', output: 'é1\né2\n', exitStatus: { exitCode: 2, signal: null } },
     ]);
+    expect(updates[0]._meta).toEqual({ terminal_info: { terminal_id: 'x' } });
   });
 
   it("give each file of a diff its hunks' old and new text", async () => {

@@ -41,6 +41,7 @@ export class ToolCallUpdates {
       this.lastFinished = toolCallId;
     }
     const shown = (content ?? []).filter((item) => item.type === 'terminal');
+    if (shown[0]) call._meta = { ...call._meta, ...this.introduce(shown[0].terminalId) };
     for (const { terminalId } of shown) this.terminal(terminalId).toolCallId = toolCallId;
     return [this.announce(call), ...shown.flatMap(({ terminalId }) => this.report(terminalId))];
   }
@@ -88,6 +89,14 @@ export class ToolCallUpdates {
     const terminal = known ?? { decoder: new StringDecoder(), bytes: 0, output: '' };
     this.terminals.set(terminalId, terminal);
     return terminal;
+  }
+
+  /** Marks a terminal as the agent's own, or else a version 1 editor would look among its own for it. */
+  private introduce(terminal_id: string): Record<string, unknown> {
+    const isNew = this.terminal(terminal_id).toolCallId === undefined;
+    return isNew
+      ? { terminal_info: { terminal_id } }
+      : { terminal_output: { terminal_id, data: '' } };
   }
 
   /** What is new of a terminal, in `_meta`, as Codex reports it in version 1 and Zed reads it. */
