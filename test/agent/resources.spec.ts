@@ -1,4 +1,5 @@
 import { memoryStore } from 'nestjs-acp';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
 import { serve } from './support.js';
@@ -57,4 +58,29 @@ describe.each(['no store', 'a store'])('session.resource(), with %s', (kind) => 
     await Promise.all([answer, closed]);
     expect(log).toEqual(['closed 1']);
   });
+});
+
+it("a stored session's resource opens behind its last close, and a shutdown outlasts one that hangs", async () => {
+  const [log, closed] = [[], gate()];
+  const open = () => log.push('open');
+  const close = (count) => (count === 1 ? closed.then(() => log.push('closed')) : gate());
+  const started = await serve(
+    {
+      onPrompt: async (_, { session }) => void (await session.resource('file', open, close)),
+      onLoadSession() {},
+      onCloseSession() {},
+    },
+    { shutdownTimeout: 0, sessions: { store: memoryStore() } },
+  );
+  const { peer } = started;
+  const sessionId = await peer.newSession();
+  await peer.prompt(sessionId, 'a');
+  await peer.request('session/close', { sessionId });
+  await peer.load(sessionId);
+  const second = peer.prompt(sessionId, 'b');
+  await setTimeout(50);
+  closed.open();
+  await second;
+  expect(log.slice(0, 3)).toEqual(['open', 'closed', 'open']);
+  await started.close();
 });

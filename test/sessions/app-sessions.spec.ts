@@ -328,3 +328,14 @@ describe('session/set_title', () => {
     expect((await peer.request('session/list')).sessions).toMatchObject([{ title: 'Ours' }]);
   });
 });
+
+it('lets the calls through that were made before a shutdown', async () => {
+  const open = await emptyStore('sqlite', postgres);
+  const { mine, close } = await one({}, open());
+  const session = await mine.create({ cwd: '/srv' });
+  const [turn, listing] = [session.prompt('nightly'), mine.list()];
+  await close();
+  expect((await turn).text).toBe('Echo: nightly');
+  expect((await listing).sessions).toHaveLength(1);
+  await expect(mine.list()).rejects.toMatchObject({ status: 503 });
+});

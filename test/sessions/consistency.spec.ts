@@ -1,5 +1,6 @@
 import { ForbiddenException } from '@nestjs/common';
 import { AcpSessions, memoryStore } from 'nestjs-acp';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { agentOf, chunk, serve } from '../agent/support.js';
 import { gate, startApp } from '../support/app.js';
@@ -321,7 +322,178 @@ describe("a dead replica's waiting prompts", () => {
   );
 });
 
+it("keeps a large waiting prompt out of the turn's writes, and steers with all of it", async () => {
+  const [go, sizes] = [gate(), []];
+  const [a, b] = await pair('memory', {
+    promptOptions: { whenBusy: 'steer' },
+    async onPrompt(_, turn) {
+      await turn.sendThought('…');
+      await go;
+      return String((await turn.takeFollowUps()).map(({ text }) => text.length));
+    },
+  });
+  a.link.before = (name, _key, _lease, change) =>
+    name === 'write' && sizes.push(change.data?.length ?? 0);
+  const { id } = await a.mine.create({ cwd: '/work' });
+  const [here, there] = [await a.mine.get(id), await b.mine.get(id)];
+  const first = here.prompt('first');
+  await first[Symbol.asyncIterator]().next();
+  const large = there.prompt(MB);
+  await expect.poll(() => Math.max(...sizes)).toBeGreaterThan(100_000);
+  go.open();
+  expect((await first).text).toBe('1000000');
+  await large;
+  expect(Math.max(...sizes)).toBeLessThan(140_000);
+  expect(JSON.stringify(await there.transcript())).toContain(MB);
+});
+
+it("with no relay, a replica loads beside the other's turn, and says that it can't cancel it", async () => {
+  const store = new Proxy(memoryStore(), {
+    get: (target, name) =>
+      name === 'relay' ? undefined : (target[name]?.bind?.(target) ?? target[name]),
+  });
+  const release = gate();
+  const handlers = {
+    onLoadSession({ _meta }, { session }) {
+      if (_meta?.touch) session.state.touched = true;
+      return session.update(chunk('Welcome back'));
+    },
+    onPrompt: (_, turn) => turn.sendThought('…').then(() => release),
+  };
+  const [a, b] = [await replica(store, handlers), await replica(store, handlers)];
+  const session = await a.mine.create({ cwd: '/work' });
+  const turn = session.prompt('go');
+  await turn[Symbol.asyncIterator]().next();
+  const peer = await b.as('ada');
+  const [cancel] = await Promise.allSettled([
+    (await b.mine.get(session.id)).cancel(),
+    peer.load(session.id),
+  ]);
+  expect(cancel).toMatchObject({ reason: { status: 503 } });
+  expect(await peer.load(session.id, { _meta: { touch: true } }).catch(String)).toContain(
+    'no relay',
+  );
+  await peer.load(session.id);
+  expect(peer.text()).toContain('Welcome back');
+  release.open();
+  await turn;
+});
+
+it('runs a keyed prompt again that a dead replica never ran, but not in a fork', async () => {
+  const ran = [];
+  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? gate() : undefined);
+  const [a, b] = await pair(
+    'memory',
+    { onPrompt },
+    { protocolVersions: [1, 2], shutdownTimeout: 0, cancelGrace: 0 },
+  );
+  const [peer, other] = await Promise.all(
+    [a, b].map((it) => it.connect({ user: { id: 'ada' }, version: 2 })),
+  );
+  const id = await peer.newSession();
+  const pay = (client, sessionId) => client.submit(sessionId, 'pay', { idempotencyKey: 'key' });
+  await peer.submit(id, 'wait');
+  pay(peer, id).catch(() => {});
+  await expect
+    .poll(async () => (await b.link.store.get({ agent: 'test', id })).data)
+    .toContain('"waiting"');
+  a.link.pause();
+  await a.link.expire();
+  await other.resume(id);
+  await pay(other, id);
+  await other.prompt(id, 'after');
+  const { sessionId } = await other.request('session/fork', { sessionId: id, cwd: '/work' });
+  await pay(other, sessionId);
+  await other.prompt(sessionId, 'last');
+  expect(ran).toEqual(['wait', 'pay', 'after', 'last']);
+});
+
+it("merges a load's state into that of the other replica's running turn", async () => {
+  const release = gate();
+  const [a, b] = await pair('memory', {
+    onLoadSession: (_, { session }) => void (session.state.opened = true),
+    async onPrompt(_, turn) {
+      const { state } = turn.session;
+      state.before = 1;
+      await turn.sendThought('…');
+      await release;
+      state.after = 2;
+      return JSON.stringify(turn.session.state);
+    },
+  });
+  const session = await a.mine.create({ cwd: '/work' });
+  const turn = session.prompt('go');
+  await turn[Symbol.asyncIterator]().next();
+  await (await b.as('ada')).load(session.id);
+  release.open();
+  expect(JSON.parse((await turn).text)).toEqual({ before: 1, opened: true, after: 2 });
+});
+
+it('runs the repeat of a keyed prompt whose first connection goes while it waits', async () => {
+  const [ran, release] = [[], gate()];
+  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? release : undefined);
+  const a = await replica(memoryStore(), { onPrompt }, { protocolVersions: [1, 2] });
+  const connect = () => a.connect({ user: { id: 'ada' }, version: 2 });
+  const [peer, other] = [await connect(), await connect()];
+  const id = await peer.newSession();
+  const pay = (client) => client.submit(id, 'pay', { idempotencyKey: 'key' });
+  const data = async () => (await a.link.store.get({ agent: 'test', id })).data;
+  await peer.submit(id, 'wait');
+  pay(peer).catch(() => {});
+  await expect.poll(data).toContain('"waiting"');
+  await other.resume(id);
+  const repeat = pay(other);
+  await setTimeout(50);
+  peer.close();
+  await setTimeout(50);
+  release.open();
+  await repeat;
+  await expect.poll(() => ran).toEqual(['wait', 'pay']);
+});
+
+it('loads a session whose close has no answer yet', async () => {
+  const a = await replica(memoryStore(), {
+    onPrompt: (_, turn) => (turn.text === 'big' ? MB + MB : new Promise((it) => turn.onCancel(it))),
+  });
+  const peer = await a.as('ada');
+  const sessionId = await peer.newSession();
+  await peer.prompt(sessionId, 'big');
+  const steps = [peer.prompt(sessionId, 'wait'), peer.request('session/close', { sessionId })];
+  await Promise.all([...steps, peer.load(sessionId)]);
+  expect(await peer.prompt(sessionId, 'big')).toEqual({ stopReason: 'end_turn' });
+});
+
+it("with no store, keeps a follow-up from another connection's turn", async () => {
+  const release = gate();
+  const { peer, connect } = await serve({
+    promptOptions: { whenBusy: 'steer' },
+    onLoadSession() {},
+    async onPrompt(_, turn) {
+      await turn.sendThought('…');
+      await release;
+      return [turn, ...(await turn.takeFollowUps())].map(({ text }) => text).join('+');
+    },
+  });
+  const [id, other] = [await peer.newSession(), await connect()];
+  await other.load(id);
+  const answers = [peer.ask(id, 'first'), setTimeout(20).then(() => other.ask(id, 'second'))];
+  await setTimeout(100);
+  release.open();
+  expect(await Promise.all(answers)).toEqual(['first', 'second']);
+});
+
 describe('limits on what is kept', () => {
+  it('count small setups too, and still let their owner close them', async () => {
+    const { peer } = await serve({ onCloseSession() {} }, { limits: { heldBytes: 100_000 } });
+    const ids = [];
+    const fill = async () => {
+      while (ids.length < 100) ids.push(await peer.newSession());
+    };
+    await expect(fill()).rejects.toThrow('limits.heldBytes');
+    await peer.request('session/close', { sessionId: ids[0] });
+    expect(await peer.newSession()).toEqual(expect.any(String));
+  });
+
   it('refuse a setup past limits.setupBytes', async () => {
     const { peer, connect } = await serve({});
     const big = 'x'.repeat(300_000);

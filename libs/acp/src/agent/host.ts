@@ -1,3 +1,4 @@
+import { within } from '../protocol/async.js';
 import type { Log } from '../protocol/log.js';
 import { countConnection } from '../protocol/telemetry/connections.js';
 import type { MessageStream } from '../transport/message-stream.js';
@@ -7,9 +8,10 @@ import { EphemeralBackend } from './backends/ephemeral-backend.js';
 import type { SessionBackend } from './core/backend.js';
 import { CountedSet } from './core/counted-set.js';
 import { MemoryBudget } from './core/memory-budget.js';
+import { PendingWork } from './core/pending-work.js';
 import { appVersion } from './definition/app-version.js';
 import type { AgentDefinition } from './definition/definition.js';
-import type { Caller, CallerHost } from './methods/caller.js';
+import { type Caller, type CallerHost, LAST_CHANCE_MS } from './methods/caller.js';
 import type { Credentials } from './methods/identity.js';
 import { Connection } from './wire/connection.js';
 import { chooseDialect, type DialectClass } from './wire/negotiation.js';
@@ -20,6 +22,9 @@ export class AgentHost implements CallerHost {
   readonly backend: SessionBackend;
   readonly turns = new CountedSet<unknown>();
   readonly memory: MemoryBudget;
+  /** The application's own calls, which a shutdown lets through before it refuses anything. */
+  readonly appCalls = new PendingWork();
+  isClosing = false;
   private readonly dialects = new Map<number, DialectClass>();
   private readonly callers = new Set<Caller>();
   private readonly lastActions = new Set<() => void>();
@@ -36,10 +41,6 @@ export class AgentHost implements CallerHost {
     if (settings.protocolVersions.includes(1)) this.dialects.set(1, V1Dialect);
     this.memory = new MemoryBudget(limits);
     this.backend = sessions ? new DurableBackend(this, sessions) : new EphemeralBackend(this);
-  }
-
-  get isClosing(): boolean {
-    return this.closing !== undefined;
   }
 
   get version(): string {
@@ -64,7 +65,7 @@ export class AgentHost implements CallerHost {
   /** Has a shutdown wait for the caller, until `forget`. */
   admit<Admitted extends Caller>(caller: Admitted): Admitted {
     this.callers.add(caller);
-    if (this.closing) void caller.drain(SHUTDOWN);
+    if (this.isClosing) void caller.drain(SHUTDOWN);
     return caller;
   }
 
@@ -95,9 +96,15 @@ export class AgentHost implements CallerHost {
   }
 
   private async drain(): Promise<void> {
+    const patience = Math.max(this.settings.shutdownTimeout, LAST_CHANCE_MS);
+    const begun = this.appCalls.current;
+    if (begun) await within(patience, begun);
+    this.isClosing = true;
     await Promise.all([...this.callers].map((caller) => caller.drain(SHUTDOWN)));
     for (const action of this.lastActions) action();
-    await this.backend.stop();
+    const stopped = this.appCalls.done().then(() => this.backend.stop());
+    if (await within(patience, stopped)) return stopped;
+    this.log.warn("The shutdown goes on, though the store or a session's resource is still busy");
   }
 }
 

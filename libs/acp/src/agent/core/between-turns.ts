@@ -99,7 +99,8 @@ export class BetweenTurns {
     const store = async (): Promise<void> => {
       try {
         const verdict = await this.storage.execute({ type: 'send', updates }, { isNeeded: close });
-        if (verdict !== 'done') throw new ExposedError("the session's history is full");
+        if (verdict === 'busy') this.tellOnly(updates);
+        else if (verdict !== 'done') throw new ExposedError("the session's history is full");
       } finally {
         close();
         if (this.last === last) this.last = undefined;
@@ -108,6 +109,13 @@ export class BetweenTurns {
     const stored = store();
     const last = (this.last = stored.catch(noop));
     return { updates, stored };
+  }
+
+  private tellOnly(updates: readonly Acp.SessionUpdate[]): void {
+    this.environment.log.warn(
+      'An update was sent but not stored: another process runs a turn, and the store has no relay',
+    );
+    for (const update of updates) this.output.tell(update);
   }
 
   private reported(sending: MaybePromise<void>): Promise<void> {

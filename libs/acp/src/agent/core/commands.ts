@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { WhenBusy } from '../api/options.js';
-import type { StoredOutcome, Ticket } from './turn-queue.js';
+import type { Ticket } from './ticket.js';
+import type { StoredOutcome } from './turn-queue.js';
 
 /**
  * A change to a session's turns or history. The process that may write the session applies it, so
@@ -29,6 +30,7 @@ export type Verdict =
   | 'known'
   /** There is no running turn, or no such question. */
   | 'missing'
+  /** A turn stands in the way. */
   | 'busy'
   | 'queueFull'
   | 'historyFull';

@@ -7,6 +7,7 @@ export class InsertedPrompts {
   private readonly ids = new Set<string>();
   /** How far the history has been read for them. */
   private position = 0;
+  private hasRead = false;
   /** The last outcome that the queue had when it was looked at. */
   private lastOutcome: string | undefined;
 
@@ -16,11 +17,13 @@ export class InsertedPrompts {
     this.ids.add(id);
   }
 
-  /** It reads the history only if the queue has forgotten a turn since the last time. */
+  /** It reads the history at first, and then only if the queue has forgotten a turn since. */
   async has(id: string): Promise<boolean> {
     const { inbox, storage } = this.session;
     await storage.refresh();
-    const { ids, lastOutcome, isComplete } = inbox.queue.insertedSince(this.lastOutcome);
+    const { ids, lastOutcome, ...since } = inbox.queue.insertedSince(this.lastOutcome);
+    // A fork has a history that its queue never knew.
+    const isComplete = since.isComplete && this.hasRead;
     for (const known of ids) this.ids.add(known);
     if (!isComplete && !this.ids.has(id)) await this.readHistory();
     if (isComplete || !this.ids.has(id)) this.lastOutcome = lastOutcome;
@@ -33,5 +36,6 @@ export class InsertedPrompts {
       if (!('update' in event) || event.turn === undefined) continue;
       this.ids.add((event.update as Acp.ContentChunk).messageId!);
     }
+    this.hasRead = true;
   }
 }

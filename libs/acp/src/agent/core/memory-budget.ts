@@ -1,9 +1,10 @@
-import { noop } from '../../protocol/async.js';
 import { type AcpLimits, nameLimit } from '../../protocol/limits.js';
 import { overLimit } from './failures.js';
 
-/** Anything smaller is bounded well enough by the limits on how many there may be. */
-const SMALL_BYTES = 16 * 1024;
+/** About what a running request or an active session holds, beside its params. */
+export const OVERHEAD_BYTES = 2048;
+/** What an owner's requests may hold beside the budget, so that a full one can still close things. */
+const ALLOWANCE_BYTES = 16 * 1024;
 
 /** About how much memory a JSON value holds. */
 export function sizeOf(value: unknown): number {
@@ -15,22 +16,16 @@ export function sizeOf(value: unknown): number {
   return size;
 }
 
-/** Bounds the sum of what callers make the process hold, so that no owner can use it all. */
-export class MemoryBudget {
+/** Bytes by owner. */
+class Tally {
+  total = 0;
   private readonly byOwner = new Map<unknown, number>();
-  private total = 0;
 
-  constructor(private readonly limits: Pick<AcpLimits, 'heldBytes'>) {}
+  of(owner: unknown): number {
+    return this.byOwner.get(owner) ?? 0;
+  }
 
-  /** Counts `bytes` until the function that this gives is called, or throws a 429. */
-  take(owner: unknown, bytes: number): () => void {
-    if (bytes < SMALL_BYTES) return noop;
-    const own = this.byOwner.get(owner) ?? 0;
-    const left = this.limits.heldBytes - (this.total - own);
-    if (own + bytes > (own === 0 ? left : left / 2)) {
-      const limit = nameLimit(this.limits, 'heldBytes');
-      throw overLimit(`Too much is held in memory for this user: the limit is a share of ${limit}`);
-    }
+  add(owner: unknown, bytes: number): () => void {
     this.change(owner, bytes);
     let isHeld = true;
     return () => {
@@ -40,9 +35,34 @@ export class MemoryBudget {
   }
 
   private change(owner: unknown, bytes: number): void {
-    const own = (this.byOwner.get(owner) ?? 0) + bytes;
+    const own = this.of(owner) + bytes;
     this.total += bytes;
     if (own === 0) this.byOwner.delete(owner);
     else this.byOwner.set(owner, own);
+  }
+}
+
+/** Bounds the sum of what callers make the process hold, so that no owner can use it all. */
+export class MemoryBudget {
+  private readonly counted = new Tally();
+  private readonly allowed = new Tally();
+
+  constructor(private readonly limits: Pick<AcpLimits, 'heldBytes'>) {}
+
+  /** As `keep`, for what a request holds while it runs. A few small ones are never refused. */
+  take(owner: unknown, bytes: number): () => void {
+    const isAllowed = this.allowed.of(owner) + bytes <= ALLOWANCE_BYTES;
+    return isAllowed ? this.allowed.add(owner, bytes) : this.keep(owner, bytes);
+  }
+
+  /** Counts `bytes` until the function that this gives is called, or throws a 429. */
+  keep(owner: unknown, bytes: number): () => void {
+    const own = this.counted.of(owner);
+    const left = this.limits.heldBytes - (this.counted.total - own);
+    if (own + bytes > (own === 0 ? left : left / 2)) {
+      const limit = nameLimit(this.limits, 'heldBytes');
+      throw overLimit(`Too much is held in memory for this user: the limit is a share of ${limit}`);
+    }
+    return this.counted.add(owner, bytes);
   }
 }

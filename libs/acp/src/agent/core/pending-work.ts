@@ -9,6 +9,11 @@ export class PendingWork {
     this.pending.add(over);
   }
 
+  /** What is pending now, if anything is. */
+  get current(): Promise<unknown> | undefined {
+    return this.pending.size > 0 ? Promise.all(this.pending) : undefined;
+  }
+
   /** Resolves when none is left, also of what is added meanwhile. */
   async done(): Promise<void> {
     while (this.pending.size > 0) await Promise.all(this.pending);

@@ -1,4 +1,6 @@
+import type * as Acp from '@agentclientprotocol/sdk';
 import { ChangeSignal } from './change-signal.js';
+import type { Ticket } from './ticket.js';
 import { TurnQueue } from './turn-queue.js';
 import type { Turn } from './turn.js';
 
@@ -25,6 +27,11 @@ export class PromptInbox {
   /** The prompt that has the ticket `id`. A repeat of it comes later, and has none. */
   find(id: string): Turn | undefined {
     return this.turns.find((turn) => turn.id === id);
+  }
+
+  /** A ticket's whole content, if this process has it. */
+  contentOf({ id, content, isAbridged }: Ticket): Acp.ContentBlock[] | undefined {
+    return isAbridged ? this.find(id)?.request.prompt : content;
   }
 
   /** Whether an earlier prompt is still with its guards, or stands in a refusing prompt's way. */

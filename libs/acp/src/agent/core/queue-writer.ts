@@ -13,7 +13,8 @@ import type { PromptInbox } from './prompt-inbox.js';
 import type { SessionData } from './session-data.js';
 import type { SessionOutput } from './session-output.js';
 import type { SessionStorage } from './storage.js';
-import { type StoredOutcome, storedOutcome, type Ticket } from './turn-queue.js';
+import type { Ticket } from './ticket.js';
+import { type StoredOutcome, storedOutcome } from './turn-queue.js';
 import type { Turn } from './turn.js';
 
 /** A prompt that could have started this long ago has lost its process. */
@@ -37,7 +38,8 @@ export function lostOutcome(cause: string): StoredOutcome {
   return storedOutcome({ error: RequestError.internalError(undefined, cause) });
 }
 
-export const NEVER_RAN = 'the prompt did not run, because the process that had it stopped';
+export const NEVER_RAN =
+  'the prompt did not run, because the process that had it or its store stopped';
 
 /**
  * Makes every change to a session's queue. Its methods are synchronous, and run only while this
@@ -55,9 +57,10 @@ export class QueueWriter {
   /** Makes a waiting prompt a part of the running turn. */
   join(ticket: Ticket): void {
     const { inbox, output, storage } = this.session;
-    storage.checkRoom(sizeOf(ticket.content));
+    const content = inbox.contentOf(ticket)!;
+    storage.checkRoom(sizeOf(content));
     inbox.queue.join(ticket);
-    output.insertPrompt(ticket.id, inbox.queue.running!.id, ticket.at, ticket.content!);
+    output.insertPrompt(ticket.id, inbox.queue.running!.id, ticket.at, content);
     this.changed();
   }
 
@@ -113,7 +116,8 @@ export class QueueWriter {
   private submit({ ticket, whenBusy, needsTurn }: Extract<Command, { type: 'submit' }>): Verdict {
     const { inbox, environment } = this.session;
     const { queue } = inbox;
-    if (queue.knows(ticket.id)) return 'known';
+    if (queue.hasOriginal(ticket)) return 'known';
+    queue.forget(ticket.id);
     const isBehindTurn = queue.running !== null && !queue.running.isCancelled;
     if (needsTurn && !isBehindTurn) return 'missing';
     if (whenBusy === 'reject' && queue.isBusy) return 'busy';
@@ -197,22 +201,30 @@ export class QueueWriter {
     }
   }
 
-  /** The prompts of a process whose first one should have started long ago. */
+  /** The prompts of a process whose first one should have started long ago, or has lost its caller here. */
   private abandoned(): Ticket[] {
     const { inbox, storage } = this.session;
     const { waiting, idleSince } = inbox.queue;
     const [first] = waiting;
-    if (!first || Date.now() - idleSince < ABANDONED_MS) return [];
+    if (!first) return [];
+    if (first.origin !== storage.origin && Date.now() - idleSince < ABANDONED_MS) return [];
     const isLost = ({ id, origin }: Ticket): boolean =>
       origin === first.origin && !(origin === storage.origin && inbox.find(id));
     return isLost(first) ? waiting.filter(isLost) : [];
   }
 
   private recordDropped(): void {
-    const { inbox, output } = this.session;
+    const { inbox, output, data } = this.session;
     if (inbox.queue.running || inbox.queue.dropped.length === 0) return;
     for (const { ticket, outcome } of inbox.queue.dropped.splice(0)) {
-      output.insertPrompt(ticket.id, ticket.id, ticket.at, ticket.content!);
+      // With no store, another owner may have opened the same id.
+      if (ticket.owner !== data.owner) continue;
+      output.insertPrompt(
+        ticket.id,
+        ticket.id,
+        ticket.at,
+        inbox.contentOf(ticket) ?? ticket.content!,
+      );
       output.endTurn(ticket.id, endOf(outcome));
     }
   }

@@ -1,5 +1,8 @@
-import { handled, type MaybePromise } from '../../protocol/async.js';
+import { handled, type MaybePromise, within } from '../../protocol/async.js';
 import { type Log, stackOf } from '../../protocol/log.js';
+
+/** How long a close is waited for, by the session's next resources and by a shutdown. */
+const CLOSE_MS = 5000;
 
 interface Resource {
   value: Promise<unknown>;
@@ -10,12 +13,16 @@ interface Resource {
 export class Resources {
   private readonly opened = new Map<unknown, Resource>();
 
-  constructor(private readonly log: Log) {}
+  /** Nothing opens before `earlier`, which is the close of the session's last resources. */
+  constructor(
+    private readonly log: Log,
+    private readonly earlier: Promise<void> | undefined,
+  ) {}
 
   get<T>(key: unknown, open: () => MaybePromise<T>, close?: (value: T) => unknown): Promise<T> {
     const known = this.opened.get(key);
     if (known) return known.value as Promise<T>;
-    const value = handled(new Promise<T>((resolve) => resolve(open())));
+    const value = handled(this.earlier?.then(open) ?? new Promise<T>((resolve) => resolve(open())));
     const resource = { value, close };
     this.opened.set(key, resource);
     value.catch(() => this.opened.get(key) === resource && this.opened.delete(key));
@@ -26,7 +33,7 @@ export class Resources {
   async close(): Promise<void> {
     const resources = [...this.opened.values()].toReversed();
     this.opened.clear();
-    await Promise.all(
+    const closing = Promise.all(
       resources.map(({ value, close }) =>
         value
           .then(
@@ -38,5 +45,7 @@ export class Resources {
           ),
       ),
     );
+    if (!(await within(CLOSE_MS, closing)))
+      this.log.warn(`A session's resource has not closed after ${CLOSE_MS} ms, and is left open`);
   }
 }

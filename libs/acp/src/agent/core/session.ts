@@ -52,6 +52,7 @@ export class Session {
   editors = 0;
   private holds = 0;
   private resources: Resources | undefined;
+  private closing: Promise<void> | undefined;
 
   constructor(
     readonly environment: Environment,
@@ -85,7 +86,10 @@ export class Session {
 
   release(): void {
     if (--this.holds > 0) return;
-    const closing = this.resources?.close();
+    const closing = this.resources?.close().then(() => {
+      if (this.closing === closing) this.closing = undefined;
+    });
+    this.closing = closing ?? this.closing;
     // The object may be opened again, and then has only what was stored.
     this.resources = this.decisions = this.between.isQuiet = this.data.namedBy = undefined;
     this.data.mcpServers = [];
@@ -188,7 +192,11 @@ export class Session {
     close?: (value: T) => unknown,
   ): Promise<T> {
     if (this.isLive)
-      return (this.resources ??= new Resources(this.environment.log)).get(key, open, close);
+      return (this.resources ??= new Resources(this.environment.log, this.closing)).get(
+        key,
+        open,
+        close,
+      );
     const cause = 'session.resource() needs a live session: one with a client or a running call';
     return handled(Promise.reject(new ExposedError(cause)));
   }

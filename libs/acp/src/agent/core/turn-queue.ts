@@ -1,5 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { RequestError } from '../../protocol/sdk.js';
+import { storedTicket, type Ticket } from './ticket.js';
 
 /** A client that was away for more turns than this can't learn how its own ended. */
 const KEPT_OUTCOMES = 16;
@@ -13,23 +14,6 @@ export type Outcome = { result: Acp.PromptResponse } | { error: RequestError };
 
 /** An outcome as JSON. */
 export type StoredOutcome = { result: Acp.PromptResponse } | { error: Acp.Error };
-
-/** A prompt's place in the queue. */
-export interface Ticket {
-  id: string;
-  /** The process that has the prompt's caller, and so will run it. */
-  origin: string;
-  /** Whose it is. Without a store, several owners can open one id. */
-  owner?: string;
-  /** When it came. */
-  at: number;
-  /** Whether a running turn may take it as a follow-up. */
-  steers?: boolean;
-  /** Whether it goes into the history even if it never runs. */
-  isKept?: boolean;
-  /** There if another process may have to insert it. */
-  content?: Acp.ContentBlock[];
-}
 
 export interface DroppedPrompt {
   ticket: Ticket;
@@ -130,6 +114,21 @@ export class TurnQueue {
     return this.isRunning(id) || Boolean(this.ticket(id) ?? this.recordOf(id));
   }
 
+  /** Whether an earlier prompt with the ticket's id stands for it. */
+  hasOriginal({ id, isRetryable }: Pick<Ticket, 'id' | 'isRetryable'>): boolean {
+    const record = this.recordOf(id);
+    return this.knows(id) && !(isRetryable && record?.neverRan && 'error' in record);
+  }
+
+  /** Forgets how a prompt ended. */
+  forget(id: string): void {
+    const record = this.recordOf(id);
+    if (!record) return;
+    const [first, ...also] = [record.id, ...(record.also ?? [])].filter((other) => other !== id);
+    const rest = first === undefined ? [] : [{ ...record, id: first, also }];
+    this.outcomes = this.outcomes.flatMap((other) => (other === record ? rest : [other]));
+  }
+
   outcomeOf(id: string): Outcome | undefined {
     const found = this.recordOf(id);
     if (!found || 'result' in found) return found && { result: found.result };
@@ -188,8 +187,10 @@ export class TurnQueue {
     return {
       running: running && { ...running, openTools: [...running.openTools] },
       outcomes,
-      ...(waiting.length > 0 && { waiting, idleSince }),
-      ...(dropped.length > 0 && { dropped }),
+      ...(waiting.length > 0 && { waiting: waiting.map(storedTicket), idleSince }),
+      ...(dropped.length > 0 && {
+        dropped: dropped.map(({ ticket, outcome }) => ({ ticket: storedTicket(ticket), outcome })),
+      }),
       ...(answered.length > 0 && { answered }),
     };
   }

@@ -8,7 +8,8 @@ import type { Verdict } from './commands.js';
 import { ExposedError, overLimit } from './failures.js';
 import { InsertedPrompts } from './inserted-prompts.js';
 import { NEVER_RAN, type QueueWriter, type SessionParts } from './queue-writer.js';
-import { type Outcome, storedOutcome, type Ticket } from './turn-queue.js';
+import type { Ticket } from './ticket.js';
+import { type Outcome, storedOutcome } from './turn-queue.js';
 import type { Turn } from './turn.js';
 
 /** Marks the refusal of a prompt that only a running turn was to take. */
@@ -118,6 +119,7 @@ export class TurnScheduler {
     // caller is told that it was not inserted.
     const isInterrupting = whenBusy === 'interrupt' && !turn.options.onInserted;
     if (isAcknowledged || isInterrupting) ticket.isKept = true;
+    else if (turn.options.isKeyed) ticket.isRetryable = true;
     if (ticket.steers || ticket.isKept) ticket.content = turn.request.prompt;
     turn.isSubmitted = true;
     inbox.change.notify();
@@ -140,8 +142,8 @@ export class TurnScheduler {
     }
   }
 
-  /** A prompt whose id has come before gets what that one gets. */
-  private async repeat(turn: Turn): Promise<Outcome> {
+  /** A prompt whose id has come before gets what that one gets, or its place if that one gives up. */
+  private async repeat(turn: Turn): Promise<Outcome | undefined> {
     const { inbox, storage } = this.session;
     turn.isRepeat = true;
     turn.stopClock();
@@ -150,6 +152,15 @@ export class TurnScheduler {
       await storage.refresh();
     }
     turn.work.throwIfAborted();
+    const { isKeyed, isAcknowledged } = turn.options;
+    if (
+      isKeyed &&
+      !isAcknowledged &&
+      !inbox.queue.hasOriginal({ id: turn.id, isRetryable: true })
+    ) {
+      turn.isRepeat = false;
+      return this.beginInOrder(turn);
+    }
     if (inbox.queue.isInserted(turn.id)) turn.options.onInserted?.();
     return this.outcomeOf(turn.id, turn.prompter, turn.work);
   }

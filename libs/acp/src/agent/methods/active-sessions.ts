@@ -51,7 +51,7 @@ export class ActiveSessions {
 
   remove(active: ActiveSession): void {
     this.forget(active);
-    this.release(active);
+    active.session.detach(active.attachment);
   }
 
   /** The first half of `remove`: calls no longer find the session, but its updates still arrive. */
@@ -59,9 +59,11 @@ export class ActiveSessions {
     if (this.active.get(active.session.id) === active) this.active.delete(active.session.id);
   }
 
+  /** The second half. */
   release({ session, attachment }: ActiveSession): void {
-    // A load may have brought it back meanwhile.
-    if (this.active.get(session.id)?.attachment !== attachment) session.detach(attachment);
+    // A load may have brought it back meanwhile, or be about to.
+    const isBack = this.active.get(session.id)?.attachment === attachment;
+    if (!isBack && attachment.openings === 0) session.detach(attachment);
   }
 
   removeAll(): void {

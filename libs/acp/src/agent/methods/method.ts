@@ -2,7 +2,7 @@ import { isObservable, lastValueFrom, Observable, takeUntil } from 'rxjs';
 import type { MaybePromise } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
 import { ExposedError } from '../core/failures.js';
-import { sizeOf } from '../core/memory-budget.js';
+import { OVERHEAD_BYTES, sizeOf } from '../core/memory-budget.js';
 import type { Invoke } from '../definition/definition.js';
 import type { Call } from './call.js';
 import type { Caller } from './caller.js';
@@ -44,7 +44,7 @@ export async function runMethod<Params>(
   const { caller } = call;
   try {
     if (!method.isLight)
-      call.afterAnswer(caller.host.memory.take(caller.payer, sizeOf(call.params)));
+      call.afterAnswer(caller.host.memory.take(caller.payer, OVERHEAD_BYTES + sizeOf(call.params)));
     const preparing = method.prepare?.(call);
     if (preparing) await preparing;
     const result = method.skips?.(call)

@@ -4,7 +4,7 @@ import { invalidParams } from '../../protocol/errors.js';
 import { nameLimit } from '../../protocol/limits.js';
 import { isAbsolutePath } from '../../protocol/paths.js';
 import { ExposedError, overLimit } from '../core/failures.js';
-import { sizeOf } from '../core/memory-budget.js';
+import { OVERHEAD_BYTES, sizeOf } from '../core/memory-budget.js';
 import type { Workspace } from '../core/session-data.js';
 import type { Offer, Settings } from '../core/settings.js';
 import type { Call } from './call.js';
@@ -76,7 +76,8 @@ export function workspaceOf({ caller, params }: Call<OpenRequest>): Workspace {
 /** Counts a workspace as held. Unless the call succeeds, that ends with it. */
 export function holdWorkspace(call: Call, workspace: Workspace): () => void {
   const { host, payer } = call.caller;
-  const release = host.memory.take(payer, sizeOf({ ...workspace, namedBy: undefined }));
+  const bytes = OVERHEAD_BYTES + sizeOf({ ...workspace, namedBy: undefined });
+  const release = host.memory.keep(payer, bytes);
   call.afterAnswer(() => call.failed && release());
   return release;
 }

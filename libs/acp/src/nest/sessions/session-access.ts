@@ -13,7 +13,13 @@ export class SessionAccess {
     readonly server: AgentServer,
     private readonly user: unknown,
     private readonly agent: string | undefined,
+    private readonly isAwaited = true,
   ) {}
+
+  /** For a turn, which a shutdown ends as it does any caller's. */
+  get forTurn(): SessionAccess {
+    return new SessionAccess(this.server, this.user, this.agent, false);
+  }
 
   /** Runs `work` with a caller, which leaves afterwards. */
   withCaller<T>(work: (caller: DirectCaller) => Promise<T>): Promise<T> {
@@ -29,7 +35,13 @@ export class SessionAccess {
     return this.run((scope) => withSession(this.server.host.backend, scope, String(id), work));
   }
 
-  async run<T>(work: (scope: Scope) => Promise<T>): Promise<T> {
+  run<T>(work: (scope: Scope) => Promise<T>): Promise<T> {
+    const result = this.runNow(work);
+    if (this.isAwaited) this.server.host.appCalls.add(result);
+    return result;
+  }
+
+  private async runNow<T>(work: (scope: Scope) => Promise<T>): Promise<T> {
     const { server } = this;
     const { backend, settings, log } = server.host;
     await server.start();

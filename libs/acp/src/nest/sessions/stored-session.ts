@@ -1,4 +1,4 @@
-import { ConflictException, NotFoundException } from '@nestjs/common';
+import { ConflictException, NotFoundException, ServiceUnavailableException } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import type { Session } from '../../agent/core/session.js';
 import { SET_TITLE } from '../../agent/definition/handlers.js';
@@ -29,7 +29,7 @@ export class StoredSession implements AcpStoredSession {
     return new Observable((subscriber) => {
       const known = this.#session;
       // Taken now where it is known, so that nothing is missed while the session is being read.
-      const start = known.isLive ? known.storage.position : undefined;
+      const start = known.storage.appender ? known.storage.position : undefined;
       const subscribe = (session: Session): void => {
         const stop = watch(
           session,
@@ -47,7 +47,7 @@ export class StoredSession implements AcpStoredSession {
   }
 
   prompt(content: Content, options: Parameters<AcpStoredSession['prompt']>[1] = {}): AcpTurn {
-    const turn = new AppTurn(this.#access, this.id, content, options);
+    const turn = new AppTurn(this.#access.forTurn, this.id, content, options);
     void this.#inOrder(() => {
       const submitted = deferred();
       void turn.run(submitted.resolve).finally(submitted.resolve);
@@ -88,9 +88,14 @@ export class StoredSession implements AcpStoredSession {
   cancel(): Promise<void> {
     const cancel = (session: Session): Promise<void> =>
       this.#access.withCaller(async (caller) => {
+        const { queue } = session.inbox;
+        const turn = queue.running?.id;
         caller.join(session);
         await caller.call('session/cancel', { sessionId: this.id });
         await session.canceller.settled();
+        if (queue.running && queue.running.id === turn && !queue.running.isCancelled) {
+          throw new ServiceUnavailableException("The cancel did not reach the turn's process");
+        }
       });
     return this.#inOrder(() => this.#access.withSession(this.id, cancel));
   }
@@ -106,6 +111,7 @@ export class StoredSession implements AcpStoredSession {
   #inOrder<T>(step: () => Promise<T>): Promise<T> {
     const result = this.#last.then(step);
     this.#last = result.catch(noop);
+    this.#access.server.host.appCalls.add(result);
     return result;
   }
 }

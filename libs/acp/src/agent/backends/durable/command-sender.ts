@@ -64,7 +64,8 @@ export class CommandSender {
         if (writer) await lease.giveBack(writer);
       }
       const { queue } = session.inbox;
-      if (!sending && command.type === 'submit' && queue.knows(command.ticket.id)) return 'known';
+      if (!sending && command.type === 'submit' && queue.hasOriginal(command.ticket))
+        return 'known';
       // Without a turn, the lease is held for a moment only.
       if (queue.running && lease.foreign) {
         if (bus.exists) this.forward(command, (sending ??= this.begin()), lease.foreign.holder);
@@ -114,6 +115,7 @@ export class CommandSender {
     if (command.type === 'cancel' || command.type === 'withdraw') return 'missing';
     if (command.type === 'submit' && command.needsTurn) return 'missing';
     if (command.type === 'submit' && command.whenBusy === 'reject') return 'busy';
+    if (command.type === 'send') return 'busy';
     const canWait = command.type !== 'change' && command.type !== 'answer';
     if (canWait && !this.session.environment.isClosing) return undefined;
     throw new ExposedError(

@@ -160,6 +160,10 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
 
   async delete(session: Session): Promise<void> {
     const sync = syncOf(session);
+    // After a long pause, its id may be a later session's.
+    await sync.lease.verify().catch((error: unknown) => {
+      if (!session.isGone) throw error;
+    });
     if (!session.isGone) await this.remove(sync.key, session.data.owner!);
     sync.lease.vanish();
   }

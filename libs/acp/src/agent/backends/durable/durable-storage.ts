@@ -64,10 +64,17 @@ export class DurableStorage implements SessionStorage, SessionEvents {
       return 'done';
     };
     return this.inOrder(async () => {
-      const patch = this.sync.record.unsaved;
+      const { record, lease } = this.sync;
+      const patch = record.unsaved;
       if (!patch) return;
-      const verdict = await this.commands.send({ type: 'change', patch }, applyHere);
-      if (verdict === 'known') this.sync.record.handedOver(patch);
+      const stateKeys = lease.writer ? [] : record.changedKeys(patch.state);
+      try {
+        const verdict = await this.commands.send({ type: 'change', patch, stateKeys }, applyHere);
+        if (verdict === 'known') record.handedOver(patch);
+      } catch (error) {
+        if (!lease.writer) this.sync.rollBack();
+        throw error;
+      }
     });
   }
 

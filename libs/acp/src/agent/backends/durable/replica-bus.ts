@@ -12,7 +12,7 @@ const POLL_MS = 500;
 export type ClientFacts = Pick<Client, 'id' | 'capabilities' | 'attachedAt' | 'claims'>;
 
 /** Whatever needs the lease. The verdict of a change that another process stored is `known`. */
-export type WriteCommand = Command | { type: 'change'; patch: Patch };
+export type WriteCommand = Command | { type: 'change'; patch: Patch; stateKeys: string[] };
 
 /** What replicas tell each other about one session. */
 export type ReplicaMessage =

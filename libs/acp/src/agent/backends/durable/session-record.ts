@@ -161,6 +161,33 @@ export class RecordTracker {
     if (latest) data.latest = JSON.parse(latest) as Fields['latest'];
   }
 
+  /** The top-level keys in which a state differs from the stored one. */
+  changedKeys(state: string | undefined): string[] {
+    if (state === undefined) return [];
+    const [ours, stored] = [state, this.base.state ?? '{}'].map(entriesOf);
+    const keys = new Set([...ours!.keys(), ...stored!.keys()]);
+    return [...keys].filter(
+      (key) => JSON.stringify(ours!.get(key)) !== JSON.stringify(stored!.get(key)),
+    );
+  }
+
+  /** Takes another process's changes while a turn runs here, whose handler keeps its state object. */
+  merge(patch: Patch, stateKeys: readonly string[]): void {
+    this.apply({ ...patch, state: undefined });
+    const theirs = entriesOf(patch.state ?? '{}');
+    const state = this.data.state as object;
+    for (const key of stateKeys) {
+      const property = {
+        value: theirs.get(key),
+        writable: true,
+        enumerable: true,
+        configurable: true,
+      };
+      if (theirs.has(key)) Reflect.defineProperty(state, key, property);
+      else Reflect.deleteProperty(state, key);
+    }
+  }
+
   /** The fields that a fork starts with. */
   inheritance(): Patch {
     return { ...this.fields(), workspace: undefined };
@@ -223,6 +250,10 @@ export class RecordTracker {
       throw new ExposedError(`the changes to session.state were undone, because ${refusal}`);
     return json;
   }
+}
+
+function entriesOf(json: string): Map<string, unknown> {
+  return new Map(Object.entries(JSON.parse(json) ?? {}));
 }
 
 function pickFields(fields: Patch, names: readonly (keyof Fields)[]): Patch {

@@ -132,11 +132,16 @@ export class SessionSync implements LeaseOwner {
       current.wasCut = true;
       session.views.fence(current);
     }
-    session.rollbacks++;
-    this.showing(() => this.record.rollBack());
+    this.rollBack();
     if (current && !current.hasEnded) current.fail(error);
     for (const attachment of session.output.attachments.all) attachment.catchUp();
     session.inbox.change.notify();
+  }
+
+  /** Undoes what is not stored. The calls that were changing the session then fail. */
+  rollBack(): void {
+    this.session.rollbacks++;
+    this.showing(() => this.record.rollBack());
   }
 
   isSameSession(record: LeasedSession): boolean {
@@ -189,7 +194,8 @@ export class SessionSync implements LeaseOwner {
     if (!writer || seq <= (record.receiptFor(from)?.seq ?? 0)) return;
     let verdict: Verdict = 'known';
     try {
-      if (command.type === 'change') this.showing(() => record.apply(command.patch));
+      if (command.type === 'change')
+        this.showing(() => record.merge(command.patch, command.stateKeys));
       else verdict = session.writer.apply(command);
     } catch {
       verdict = 'historyFull';

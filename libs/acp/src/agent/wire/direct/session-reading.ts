@@ -7,7 +7,7 @@ import type { SessionEvent, UpdateItem } from '../../core/history.js';
 import type { Session } from '../../core/session.js';
 import { LocalParticipant } from './local-participant.js';
 
-/** A store's wake-ups can get lost, and SQLite has none. */
+/** A store's wake-ups can get lost, and some stores have none. */
 export const POLL_MS = 1000;
 
 /** An owner's session, held for the caller. */
