@@ -483,6 +483,24 @@ it("with no store, keeps a follow-up from another connection's turn", async () =
 });
 
 describe('limits on what is kept', () => {
+  it('count the states of open sessions, and leave room for others', async () => {
+    const a = await replica(
+      memoryStore(),
+      { onPrompt: (_, { session }) => void (session.state.text = MB) },
+      { limits: { heldBytes: 10_000_000 } },
+    );
+    const [ada, bob] = [await a.as('ada'), await a.as('bob')];
+    const sessionId = await ada.newSession();
+    await ada.prompt(sessionId, 'keep');
+    const fork = () => ada.request('session/fork', { sessionId, cwd: '/work' });
+    const first = await fork();
+    await expect(fork()).rejects.toThrow('limits.heldBytes');
+    await bob.prompt(await bob.newSession(), 'keep');
+    bob.close();
+    await ada.request('session/close', { sessionId: first.sessionId });
+    await expect.poll(() => fork().catch(String)).toHaveProperty('sessionId');
+  });
+
   it('count small setups too, and still let their owner close them', async () => {
     const { peer } = await serve({ onCloseSession() {} }, { limits: { heldBytes: 100_000 } });
     const ids = [];

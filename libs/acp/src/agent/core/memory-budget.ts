@@ -63,6 +63,11 @@ export class MemoryBudget {
       const limit = nameLimit(this.limits, 'heldBytes');
       throw overLimit(`Too much is held in memory for this user: the limit is a share of ${limit}`);
     }
+    return this.note(owner, bytes);
+  }
+
+  /** As `keep`, for what can't be refused any more. */
+  note(owner: unknown, bytes: number): () => void {
     return this.counted.add(owner, bytes);
   }
 }

@@ -27,8 +27,7 @@ export async function runRoute(
   core: Core,
 ): Promise<unknown> {
   const context = new CallExecutionContext(call, route.type, route.carrier);
-  const handler: Invoke | undefined = route.call && (() => callHandler(route, instance, context));
-  if (handler && !isPlain(route)) handler.validate = () => pipedArgs(route, argsOf(route, context));
+  const handler = route.call && handlerOf(route, instance, context);
   try {
     const { isTrusted, httpRequest } = call.caller;
     for (const guard of isTrusted ? [] : guardsToRun(route.guards, httpRequest)) {
@@ -75,10 +74,17 @@ function intercept(
   );
 }
 
-function callHandler(route: Route, instance: object, context: AcpExecutionContext): unknown {
-  const args = argsOf(route, context);
-  if (isPlain(route)) return route.call!(instance, args);
-  return pipedArgs(route, args).then((piped) => route.call!(instance, piped));
+function handlerOf(route: Route, instance: object, context: AcpExecutionContext): Invoke {
+  if (isPlain(route)) return () => route.call!(instance, argsOf(route, context));
+  const pipe = (): Promise<unknown[]> => pipedArgs(route, argsOf(route, context));
+  let validated: Promise<unknown[]> | undefined;
+  const handler: Invoke = () => {
+    const piped = validated ?? pipe();
+    validated = undefined;
+    return piped.then((args) => route.call!(instance, args));
+  };
+  handler.validate = () => (validated = pipe());
+  return handler;
 }
 
 function argsOf({ params }: Route, context: AcpExecutionContext): unknown[] {

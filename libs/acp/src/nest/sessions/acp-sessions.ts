@@ -3,6 +3,7 @@ import { ModuleRef } from '@nestjs/core';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { AcpUser } from '../../agent/api/context.js';
+import type { Session } from '../../agent/core/session.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
@@ -44,7 +45,9 @@ export class AcpSessions {
       const access = new SessionAccess(server, user, agent);
       await access.run(async (scope) => {
         const remove = (sessionId: string): Promise<unknown> =>
-          access.withCaller((caller) => caller.call('session/delete', { sessionId }));
+          access
+            .withCaller((caller) => caller.call('session/delete', { sessionId }))
+            .catch(() => access.withSession(sessionId, endTurns));
         await server.host.backend.archive!.erase(scope, remove);
       });
     }
@@ -70,7 +73,9 @@ class UserSessions implements AcpUserSessions {
 
   list(query: unknown = {}): ReturnType<AcpUserSessions['list']> {
     return this.#access.withCaller(async (caller) => {
-      const params = parsed(listQuery, query);
+      const { cwd, cursor } = parsed(listQuery, query);
+      // An empty query parameter means none.
+      const params = { cwd: cwd || undefined, cursor: cursor || undefined };
       const page = await caller.call<Acp.ListSessionsResponse>('session/list', params);
       const { sessions, nextCursor } = page;
       return { sessions: sessions.map(summaryOf), ...(nextCursor && { nextCursor }) };
@@ -91,6 +96,11 @@ class UserSessions implements AcpUserSessions {
   get(id: string): Promise<AcpStoredSession> {
     return this.#access.withSession(id, (session) => new StoredSession(this.#access, session));
   }
+}
+
+async function endTurns(session: Session): Promise<void> {
+  await session.cancel();
+  await session.canceller.settled();
 }
 
 function parsed<T>(schema: z.ZodType<T>, value: unknown): T {

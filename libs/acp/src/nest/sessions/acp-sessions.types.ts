@@ -51,11 +51,11 @@ export interface AcpStoredSession {
   readonly updates$: Observable<AcpUpdate>;
   /**
    * Starts a turn, behind those that run or wait. It goes on whether or not the result is awaited.
-   * Aborting `signal` cancels it.
+   * Aborting `signal` cancels it. With `collect: false`, the result keeps none of the output.
    */
   prompt(
     content: Content,
-    options?: { signal?: AbortSignal; _meta?: Record<string, unknown> },
+    options?: { signal?: AbortSignal; collect?: boolean; _meta?: Record<string, unknown> },
   ): AcpTurn;
   /** The conversation so far. */
   transcript(): Promise<TranscriptEntry[]>;

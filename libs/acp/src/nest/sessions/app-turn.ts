@@ -10,12 +10,13 @@ import type { AcpTurn } from '../../client/index.js';
 import { TurnSource } from '../../client/internal.js';
 import { type Content, toBlocks } from '../../protocol/content.js';
 import { messageOf } from '../../protocol/errors.js';
+import type { AcpStoredSession } from './acp-sessions.types.js';
 import type { SessionAccess } from './session-access.js';
 
 /** A turn that the application starts, behind the handle that a client's prompt gives. */
 export class AppTurn {
   private readonly id = randomUUID();
-  private readonly source = new TurnSource(() => this.cancel());
+  private readonly source: TurnSource;
   private submitted: { session: Session; submission: Submission } | undefined;
   private isCancelled = false;
   /** Whether the session's events are now those of the turn that has this prompt. */
@@ -25,8 +26,10 @@ export class AppTurn {
     private readonly access: SessionAccess,
     private readonly sessionId: string,
     private readonly content: Content,
-    private readonly options: { signal?: AbortSignal; _meta?: Record<string, unknown> },
-  ) {}
+    private readonly options: NonNullable<Parameters<AcpStoredSession['prompt']>[1]>,
+  ) {
+    this.source = new TurnSource(() => this.cancel(), options.collect);
+  }
 
   get handle(): AcpTurn {
     return this.source.handle;

@@ -26,6 +26,7 @@ import { PageSlots } from '../../core/page-slots.js';
 import { type Recipient, ReplicaBus, type ReplicaMessage, topicOf } from './replica-bus.js';
 import { infoOf } from './session-record.js';
 import type { SessionSync, SharedStorage } from './session-sync.js';
+import { USER_PREFIX } from './state-charge.js';
 import { WriteClock } from './write-clock.js';
 
 /** How many pages of history the process holds for its clients at once. */
@@ -72,7 +73,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
 
   /** The prefix keeps a user from being named `local`. */
   ownerOf({ user, owner, local }: Identity): string {
-    if (user) return `user:${owner}`;
+    if (user) return USER_PREFIX + owner;
     if (local) return 'local';
     if (this.options.anonymous) return 'anonymous';
     throw RequestError.authRequired(undefined, 'stored sessions need a user');
@@ -85,6 +86,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
   }
 
   inherit(draft: Session, origin: Session): void {
+    syncOf(draft).charge.admit(origin.data.owner!, syncOf(origin).record.stateBytes);
     syncOf(draft).forkedFrom = syncOf(origin);
     syncOf(draft).record.apply(syncOf(origin).record.inheritance());
   }
@@ -109,6 +111,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
       await this.insert({ ...key, owner, ...fields, position: 0, bytes: 0 } as SessionRecord);
       stored();
       sync.usage = usage;
+      sync.countState();
       this.sessions.get(sync.topic)?.lease.vanish();
       this.sessions.add(sync);
       if (forkedFrom) await copyHistory(this, forkedFrom, sync, work);
@@ -141,6 +144,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
       return this.open(draft, owner);
     }
     const { sync } = new DurableStorage(this, { ...named.key });
+    sync.charge.admit(owner, (record.state ?? record.data).length);
     sync.session.data.owner = owner;
     sync.record.uid = infoOf(record).uid;
     sync.usage = this.quota.of({ agent: record.agent, owner });

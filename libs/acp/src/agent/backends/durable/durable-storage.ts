@@ -131,6 +131,7 @@ export class DurableStorage implements SessionStorage, SessionEvents {
 
   becameLive(): void {
     if (this.sync.usage) this.shared.sessions.setLive(this.sync, true);
+    this.sync.countState();
   }
 
   becameIdle(closing: Promise<void> | undefined): void {
@@ -138,6 +139,7 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     if (this.sync.usage) this.shared.sessions.setLive(this.sync, false);
     else this.session.isGone = true;
     this.sync.follower.follow(undefined);
+    this.sync.charge.clear();
   }
 
   detached(): void {

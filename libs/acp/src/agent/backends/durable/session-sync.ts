@@ -16,6 +16,7 @@ import type { OwnerUsage } from './owner-quota.js';
 import { RemoteClients } from './remote-clients.js';
 import { type ReplicaBus, type ReplicaMessage, topicOf, type WriteCommand } from './replica-bus.js';
 import { infoOf, RecordTracker } from './session-record.js';
+import { StateCharge } from './state-charge.js';
 import type { WriteClock } from './write-clock.js';
 
 /** What the stored sessions of one process share. */
@@ -37,6 +38,7 @@ export class SessionSync implements LeaseOwner {
   readonly reader: HistoryReader;
   readonly follower: Follower;
   readonly remote: RemoteClients;
+  readonly charge: StateCharge;
   /** There once the session is in the store, or about to be. */
   usage: OwnerUsage | undefined;
   /** For a fork that is not stored yet: whose history it has. */
@@ -57,6 +59,7 @@ export class SessionSync implements LeaseOwner {
     this.reader = new HistoryReader(store, slots, this.lease);
     this.follower = new Follower(bus, this.lease, session.router, () => this.look());
     this.remote = new RemoteClients(bus, this.lease, session.router);
+    this.charge = new StateCharge(shared.environment.memory);
   }
 
   /** Ask only once it is stored: until then, its id may change. */
@@ -115,6 +118,7 @@ export class SessionSync implements LeaseOwner {
       const before = record.bytes;
       changes.stored();
       usage?.add(record.bytes - before);
+      this.countState();
     };
     return { fields: changes.fields, stored };
   }
@@ -151,6 +155,7 @@ export class SessionSync implements LeaseOwner {
   adopt(record: LeasedSession): void {
     const { session, lease } = this;
     this.showing(() => this.record.adopt(record, session.editors > 0));
+    this.countState();
     for (const attachment of session.output.attachments.all) attachment.catchUp();
     const turn = session.inbox.queue.running?.id;
     const holder = lease.foreign?.holder;
@@ -177,6 +182,12 @@ export class SessionSync implements LeaseOwner {
     }
     const unstored = lease.writer ? lease.writer.bytes - lease.writer.storedBytes : 0;
     return usage && !usage.hasRoom(unstored + bytes) ? usage.fullMessage : undefined;
+  }
+
+  countState(): void {
+    const { session, charge } = this;
+    if (session.isLive && this.usage) charge.set(session.data.owner!, this.record.stateBytes);
+    else charge.clear();
   }
 
   /** Keeps the session live, and the store open, until `work` settles. */
