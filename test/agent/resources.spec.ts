@@ -66,7 +66,7 @@ it("a stored session's resource opens behind its last close, and a shutdown outl
   const close = (count) => (count === 1 ? closed.then(() => log.push('closed')) : gate());
   const started = await serve(
     {
-      onPrompt: async (_, { session }) => void (await session.resource('file', open, close)),
+      onPrompt: (_, { session }) => session.resource('file', open, close).then(String),
       onLoadSession() {},
       onCloseSession() {},
     },

@@ -365,10 +365,8 @@ it("with no relay, a replica loads beside the other's turn, and says that it can
   const turn = session.prompt('go');
   await turn[Symbol.asyncIterator]().next();
   const peer = await b.as('ada');
-  const [cancel] = await Promise.allSettled([
-    (await b.mine.get(session.id)).cancel(),
-    peer.load(session.id),
-  ]);
+  const there = await b.mine.get(session.id);
+  const [cancel] = await Promise.allSettled([there.cancel(), peer.load(session.id)]);
   expect(cancel).toMatchObject({ reason: { status: 503 } });
   expect(await peer.load(session.id, { _meta: { touch: true } }).catch(String)).toContain(
     'no relay',

@@ -17,6 +17,7 @@ export interface McpOptions {
 
 /** Who named a server. */
 export interface McpContext {
+  // oxlint-disable-next-line typescript/no-redundant-type-constituents -- an app may declare AcpUser
   readonly user: AcpUser | undefined;
   readonly session: { readonly id: string; readonly cwd: string };
   /** Whether the client started this process, and so could run the server itself. */

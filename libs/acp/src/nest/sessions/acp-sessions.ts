@@ -33,6 +33,7 @@ export class AcpSessions {
   }
 
   /** One user's sessions with one agent. `agent` is its name, and may be left out for the default one. */
+  // oxlint-disable-next-line typescript/no-redundant-type-constituents -- an app may declare AcpUser
   of(user: AcpUser | undefined, agent?: string): AcpUserSessions {
     return new UserSessions(new SessionAccess(this.#server, user, agent));
   }
