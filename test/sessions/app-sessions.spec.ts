@@ -105,6 +105,8 @@ describe.each(STORES)('AcpSessions on two replicas, in %s', (kind) => {
     const form = await questionOf(session);
     expect(form).toMatchObject({ type: 'elicitation', message: 'Who?' });
     await expect(session.answer(form.id, 'yes')).rejects.toThrow(BadRequestException);
+    const stray = { action: 'accept', content: { isAdmin: true } } as const;
+    await expect(session.answer(form.id, stray)).rejects.toThrow('isAdmin');
     await session.answer(form.id, { action: 'accept', content: {} });
     expect((await turn).text).toBe('[true][accept]');
     expect(await session.questions()).toEqual([]);

@@ -1,38 +1,21 @@
 import { ForbiddenException } from '@nestjs/common';
-import { AcpSessions, memoryStore } from 'nestjs-acp';
-import { setTimeout } from 'node:timers/promises';
+import { memoryStore } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { agentOf, chunk, serve } from '../agent/support.js';
-import { gate, startApp } from '../support/app.js';
+import { chunk, serve } from '../agent/support.js';
+import { gate } from '../support/app.js';
 import { choose } from '../support/peer.js';
-import { pausable } from './pausable-store.js';
-import { emptyStore, lazyPostgres, STORES, transcript } from './support.js';
+import { lazyPostgres, STORES } from './support.js';
+import { MB, pair, replica } from './replicas.js';
 
 const postgres = lazyPostgres();
-const MB = 'x'.repeat(1_000_000);
-
-async function replica(shared, handlers, acp: any = {}) {
-  const link = pausable(shared);
-  const sessions = { store: link.store, ...acp.sessions };
-  const started = await startApp({
-    acp: { agents: { test: agentOf(handlers) }, ...acp, sessions },
-  });
-  onTestFinished(link.resume);
-  const as = (id) => started.connect({ user: { id } });
-  return { ...started, link, as, mine: started.app.get(AcpSessions).of({ id: 'ada' }) };
-}
-
-async function pair(kind, handlers, acp = {}) {
-  const open = await emptyStore(kind, postgres);
-  return [await replica(open(), handlers, acp), await replica(open(), handlers, acp)];
-}
+const pairIn = (kind, handlers, acp = {}) => pair(kind, handlers, acp, postgres);
 
 describe.each(STORES)('replicas in %s', (kind) => {
   it.each(['prompts', 'loads'])(
     'never store what a fenced turn did, when its client then %s',
     async (action) => {
       const [woken, done] = [gate(), gate()];
-      const [a, b] = await pair(kind, {
+      const [a, b] = await pairIn(kind, {
         async onPrompt(_, { text, session }) {
           if (text === 'show') return JSON.stringify(session.state);
           const log = (session.state.log ??= []);
@@ -74,7 +57,7 @@ describe.each(STORES)('replicas in %s', (kind) => {
   it.each(['bob', 'ada'])(
     "keep an old connection out of %s's new session with the same id",
     async (user) => {
-      const [a, b] = await pair(kind, {
+      const [a, b] = await pairIn(kind, {
         onNewSession: () => ({ sessionId: 'ticket-7' }),
         onPrompt: async (_, { session }) => JSON.stringify(await session.history()),
         _read: (_, { session }) => session.history(),
@@ -95,7 +78,7 @@ describe.each(STORES)('replicas in %s', (kind) => {
   );
 
   it("store a load handler's chunk while the other runs a turn", async () => {
-    const [a, b] = await pair(kind, {
+    const [a, b] = await pairIn(kind, {
       onLoadSession: (_, { session }) => session.update(chunk('Welcome back')),
       onPrompt: (_, turn) =>
         turn.sendThought('…').then(() => new Promise((it) => turn.onCancel(it))),
@@ -112,7 +95,7 @@ describe.each(STORES)('replicas in %s', (kind) => {
 
   it("don't let a handler change a state that the other has replaced", async () => {
     const count = (_, { session }) => void (session.state.count = (session.state.count ?? 0) + 1);
-    const [a, b] = await pair(kind, {
+    const [a, b] = await pairIn(kind, {
       onCloseSession: count,
       _count: count,
       _get: (_, it) => it.session.state,
@@ -131,7 +114,7 @@ describe.each(STORES)('replicas in %s', (kind) => {
 describe.each(STORES)('a fork in %s', (kind) => {
   /** Starts a fork of 3 MB, and holds it after its first page. */
   async function halfCopied() {
-    const [a, b] = await pair(kind, {
+    const [a, b] = await pairIn(kind, {
       onForkSession: () => ({ sessionId: 'fork' }),
       onPrompt: async function* () {
         for (let i = 0; i < 3; i++) yield MB;
@@ -288,65 +271,6 @@ it('reads the store once for a flood of cancels', async () => {
   expect(get).toHaveBeenCalledTimes(1);
 });
 
-describe("a dead replica's waiting prompts", () => {
-  it.each(['ran the turn', 'only waited'])(
-    'are ended if it %s, and the next one runs',
-    async (role) => {
-      const release = gate();
-      const [a, b] = await pair('memory', {
-        promptOptions: { whenBusy: 'queue' },
-        onPrompt: (_, turn) => turn.sendMessage('…').then(() => release),
-      });
-      const [dead, alive] = role === 'ran the turn' ? [a, b] : [b, a];
-      const { id } = await a.mine.create({ cwd: '/work' });
-      const data = async () => JSON.parse((await alive.link.store.get({ agent: 'test', id })).data);
-      await (await a.mine.get(id)).prompt('first')[Symbol.asyncIterator]().next();
-      void (await dead.mine.get(id)).prompt('lost');
-      await expect.poll(async () => (await data()).waiting).toHaveLength(1);
-      const session = await alive.mine.get(id);
-      const last = session.prompt('last');
-      await expect.poll(async () => (await data()).waiting).toHaveLength(2);
-      dead.link.pause();
-      await dead.link.expire();
-      release.open();
-      const real = Date.now;
-      let skipped = 0;
-      const clock = vi.spyOn(Date, 'now').mockImplementation(() => real() + (skipped += 100));
-      onTestFinished(() => clock.mockRestore());
-
-      expect((await last).stopReason).toBe('end_turn');
-      const entries = await session.transcript();
-      const index = entries.findIndex(({ content }) => content?.[0].text === 'lost');
-      expect(entries[index + 1].error.message).toContain('the prompt did not run');
-    },
-  );
-});
-
-it("keeps a large waiting prompt out of the turn's writes, and steers with all of it", async () => {
-  const [go, sizes] = [gate(), []];
-  const [a, b] = await pair('memory', {
-    promptOptions: { whenBusy: 'steer' },
-    async onPrompt(_, turn) {
-      await turn.sendThought('…');
-      await go;
-      return String((await turn.takeFollowUps()).map(({ text }) => text.length));
-    },
-  });
-  a.link.before = (name, _key, _lease, change) =>
-    name === 'write' && sizes.push(change.data?.length ?? 0);
-  const { id } = await a.mine.create({ cwd: '/work' });
-  const [here, there] = [await a.mine.get(id), await b.mine.get(id)];
-  const first = here.prompt('first');
-  await first[Symbol.asyncIterator]().next();
-  const large = there.prompt(MB);
-  await expect.poll(() => Math.max(...sizes)).toBeGreaterThan(100_000);
-  go.open();
-  expect((await first).text).toBe('1000000');
-  await large;
-  expect(Math.max(...sizes)).toBeLessThan(140_000);
-  expect(JSON.stringify(await there.transcript())).toContain(MB);
-});
-
 it("with no relay, a replica loads beside the other's turn, and says that it can't cancel it", async () => {
   const store = new Proxy(memoryStore(), {
     get: (target, name) =>
@@ -377,35 +301,6 @@ it("with no relay, a replica loads beside the other's turn, and says that it can
   await turn;
 });
 
-it('runs a keyed prompt again that a dead replica never ran, but not in a fork', async () => {
-  const ran = [];
-  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? gate() : undefined);
-  const [a, b] = await pair(
-    'memory',
-    { onPrompt },
-    { protocolVersions: [1, 2], shutdownTimeout: 0, cancelGrace: 0 },
-  );
-  const [peer, other] = await Promise.all(
-    [a, b].map((it) => it.connect({ user: { id: 'ada' }, version: 2 })),
-  );
-  const id = await peer.newSession();
-  const pay = (client, sessionId) => client.submit(sessionId, 'pay', { idempotencyKey: 'key' });
-  await peer.submit(id, 'wait');
-  pay(peer, id).catch(() => {});
-  await expect
-    .poll(async () => (await b.link.store.get({ agent: 'test', id })).data)
-    .toContain('"waiting"');
-  a.link.pause();
-  await a.link.expire();
-  await other.resume(id);
-  await pay(other, id);
-  await other.prompt(id, 'after');
-  const { sessionId } = await other.request('session/fork', { sessionId: id, cwd: '/work' });
-  await pay(other, sessionId);
-  await other.prompt(sessionId, 'last');
-  expect(ran).toEqual(['wait', 'pay', 'after', 'last']);
-});
-
 it("merges a load's state into that of the other replica's running turn", async () => {
   const release = gate();
   const [a, b] = await pair('memory', {
@@ -427,28 +322,6 @@ it("merges a load's state into that of the other replica's running turn", async 
   expect(JSON.parse((await turn).text)).toEqual({ before: 1, opened: true, after: 2 });
 });
 
-it('runs the repeat of a keyed prompt whose first connection goes while it waits', async () => {
-  const [ran, release] = [[], gate()];
-  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? release : undefined);
-  const a = await replica(memoryStore(), { onPrompt }, { protocolVersions: [1, 2] });
-  const connect = () => a.connect({ user: { id: 'ada' }, version: 2 });
-  const [peer, other] = [await connect(), await connect()];
-  const id = await peer.newSession();
-  const pay = (client) => client.submit(id, 'pay', { idempotencyKey: 'key' });
-  const data = async () => (await a.link.store.get({ agent: 'test', id })).data;
-  await peer.submit(id, 'wait');
-  pay(peer).catch(() => {});
-  await expect.poll(data).toContain('"waiting"');
-  await other.resume(id);
-  const repeat = pay(other);
-  await setTimeout(50);
-  peer.close();
-  await setTimeout(50);
-  release.open();
-  await repeat;
-  await expect.poll(() => ran).toEqual(['wait', 'pay']);
-});
-
 it('loads a session whose close has no answer yet', async () => {
   const a = await replica(memoryStore(), {
     onPrompt: (_, turn) => (turn.text === 'big' ? MB + MB : new Promise((it) => turn.onCancel(it))),
@@ -459,144 +332,4 @@ it('loads a session whose close has no answer yet', async () => {
   const steps = [peer.prompt(sessionId, 'wait'), peer.request('session/close', { sessionId })];
   await Promise.all([...steps, peer.load(sessionId)]);
   expect(await peer.prompt(sessionId, 'big')).toEqual({ stopReason: 'end_turn' });
-});
-
-it("with no store, keeps a follow-up from another connection's turn", async () => {
-  const release = gate();
-  const { peer, connect } = await serve({
-    promptOptions: { whenBusy: 'steer' },
-    onLoadSession() {},
-    async onPrompt(_, turn) {
-      await turn.sendThought('…');
-      await release;
-      return [turn, ...(await turn.takeFollowUps())].map(({ text }) => text).join('+');
-    },
-  });
-  const [id, other] = [await peer.newSession(), await connect()];
-  await other.load(id);
-  const answers = [peer.ask(id, 'first'), setTimeout(20).then(() => other.ask(id, 'second'))];
-  await setTimeout(100);
-  release.open();
-  expect(await Promise.all(answers)).toEqual(['first', 'second']);
-});
-
-describe('limits on what is kept', () => {
-  it('count the states of open sessions, and leave room for others', async () => {
-    const a = await replica(
-      memoryStore(),
-      { onPrompt: (_, { session }) => void (session.state.text = MB) },
-      { limits: { heldBytes: 10_000_000 } },
-    );
-    const [ada, bob] = [await a.as('ada'), await a.as('bob')];
-    const sessionId = await ada.newSession();
-    await ada.prompt(sessionId, 'keep');
-    const fork = () => ada.request('session/fork', { sessionId, cwd: '/work' });
-    const first = await fork();
-    await expect(fork()).rejects.toThrow('limits.heldBytes');
-    await bob.prompt(await bob.newSession(), 'keep');
-    bob.close();
-    await ada.request('session/close', { sessionId: first.sessionId });
-    await expect.poll(() => fork().catch(String)).toHaveProperty('sessionId');
-  });
-
-  it('count small setups too, and still let their owner close them', async () => {
-    const { peer } = await serve({ onCloseSession() {} }, { limits: { heldBytes: 100_000 } });
-    const ids = [];
-    const fill = async () => {
-      while (ids.length < 100) ids.push(await peer.newSession());
-    };
-    await expect(fill()).rejects.toThrow('limits.heldBytes');
-    await peer.request('session/close', { sessionId: ids[0] });
-    expect(await peer.newSession()).toEqual(expect.any(String));
-  });
-
-  it('refuse a setup past limits.setupBytes', async () => {
-    const { peer, connect } = await serve({});
-    const big = 'x'.repeat(300_000);
-    const mcpServers = [{ name: 'm', command: '/m', args: [big], env: [] }];
-    for (const params of [{ mcpServers }, { cwd: `/${big}` }]) {
-      await expect(peer.newSession(params)).rejects.toThrow('limits.setupBytes (262144)');
-    }
-    await expect(connect({ capabilities: { _meta: { big } } })).rejects.toThrow(
-      'limits.setupBytes',
-    );
-  });
-
-  it("bound the sum of one owner's setups and prompts, and leave room for others", async () => {
-    const { connect } = await serve(
-      { onCloseSession() {}, onPrompt: () => 'Hi' },
-      { limits: { heldBytes: 1_000_000 } },
-    );
-    const [ada, bob] = [
-      await connect({ user: { id: 'ada' } }),
-      await connect({ user: { id: 'bob' } }),
-    ];
-    const open = (peer) => peer.newSession({ cwd: `/${'x'.repeat(100_000)}` });
-    const ids = [await open(ada), await open(ada), await open(ada)];
-    await expect(open(ada)).rejects.toMatchObject({
-      code: 429,
-      message: expect.stringContaining('limits.heldBytes (1000000)'),
-    });
-    await expect(ada.prompt(ids[0], 'x'.repeat(300_000))).rejects.toMatchObject({ code: 429 });
-    expect(await bob.ask(await open(bob), 'hi')).toBe('Hi');
-    for (const sessionId of ids) await ada.request('session/close', { sessionId });
-    expect(await ada.ask(await open(ada), 'x'.repeat(300_000))).toBe('Hi');
-  });
-
-  it('count the state in sessions.maxBytes', async () => {
-    const onPrompt = (_, { text, session }) => {
-      if (text === 'grow') session.state.big = MB;
-      return Object.keys(session.state).join() || 'empty';
-    };
-    const { peer } = await serve(
-      { onPrompt },
-      { sessions: { store: memoryStore(), maxBytes: 500_000 } },
-    );
-    const id = await peer.newSession();
-    await expect(peer.prompt(id, 'grow')).rejects.toThrow(
-      /session\.state were undone.*sessions\.maxBytes/,
-    );
-    expect(await peer.ask(id, 'show')).toBe('empty');
-  });
-
-  it.each(STORES)(
-    'give each owner a quota in %s, under which old sessions still open',
-    async (kind) => {
-      const open = await emptyStore(kind, postgres);
-      const start = (maxOwnerBytes) =>
-        replica(open(), { onPrompt: () => MB }, { sessions: { maxOwnerBytes } });
-      const { as } = await start(3_500_000);
-      const [ada, bob] = [await as('ada'), await as('bob')];
-      const sessionId = await ada.newSession();
-      await ada.prompt(sessionId, 'go');
-      const forks = await Promise.allSettled(
-        Array.from({ length: 8 }, () => ada.request('session/fork', { sessionId, cwd: '/work' })),
-      );
-      const made = forks.filter(({ status }) => status === 'fulfilled');
-      expect(made).toHaveLength(2);
-      expect(forks.find(({ status }) => status === 'rejected')).toMatchObject({
-        reason: { code: 429, message: expect.stringContaining('sessions.maxOwnerBytes (3500000)') },
-      });
-      await expect(ada.prompt(sessionId, 'more')).rejects.toThrow('sessions.maxOwnerBytes');
-      await bob.prompt(await bob.newSession(), 'go');
-
-      const strict = await (await start(1000)).as('ada');
-      await strict.load(sessionId);
-      expect(transcript(strict)[1]).toHaveLength('agent: '.length + MB.length);
-      await ada.request('session/delete', (made[0] as any).value);
-      expect(await ada.prompt(sessionId, 'more')).toEqual({ stopReason: 'end_turn' });
-    },
-  );
-});
-
-it('writes none of a state that a turn leaves as it is', async () => {
-  const store = memoryStore();
-  const { peer } = await serve(
-    { onNewSession: (_, { session }) => void (session.state.big = MB) },
-    { sessions: { store } },
-  );
-  const id = await peer.newSession();
-  const write = vi.spyOn(store, 'write');
-  await peer.prompt(id, 'go');
-  expect(JSON.stringify(write.mock.calls).length).toBeLessThan(5000);
 });

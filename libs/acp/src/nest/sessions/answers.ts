@@ -50,5 +50,5 @@ function formSchema(schema: object): z.ZodType {
     JSON.stringify(schema),
     (_, value: unknown) => value ?? undefined,
   );
-  return z.fromJSONSchema({ ...(plain as object), type: 'object' });
+  return z.fromJSONSchema({ ...(plain as object), type: 'object', additionalProperties: false });
 }

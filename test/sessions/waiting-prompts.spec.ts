@@ -1,0 +1,135 @@
+import { memoryStore } from 'nestjs-acp';
+import { setTimeout } from 'node:timers/promises';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { serve } from '../agent/support.js';
+import { gate } from '../support/app.js';
+import { MB, pair, replica } from './replicas.js';
+
+describe("a dead replica's waiting prompts", () => {
+  it.each(['ran the turn', 'only waited'])(
+    'are ended if it %s, and the next one runs',
+    async (role) => {
+      const release = gate();
+      const [a, b] = await pair('memory', {
+        promptOptions: { whenBusy: 'queue' },
+        onPrompt: (_, turn) => turn.sendMessage('…').then(() => release),
+      });
+      const [dead, alive] = role === 'ran the turn' ? [a, b] : [b, a];
+      const { id } = await a.mine.create({ cwd: '/work' });
+      const data = async () => JSON.parse((await alive.link.store.get({ agent: 'test', id })).data);
+      await (await a.mine.get(id)).prompt('first')[Symbol.asyncIterator]().next();
+      void (await dead.mine.get(id)).prompt('lost');
+      await expect.poll(async () => (await data()).waiting).toHaveLength(1);
+      const session = await alive.mine.get(id);
+      const last = session.prompt('last');
+      await expect.poll(async () => (await data()).waiting).toHaveLength(2);
+      dead.link.pause();
+      await dead.link.expire();
+      release.open();
+      const real = Date.now;
+      let skipped = 0;
+      const clock = vi.spyOn(Date, 'now').mockImplementation(() => real() + (skipped += 100));
+      onTestFinished(() => clock.mockRestore());
+
+      expect((await last).stopReason).toBe('end_turn');
+      const entries = await session.transcript();
+      const index = entries.findIndex(({ content }) => content?.[0].text === 'lost');
+      expect(entries[index + 1].error.message).toContain('the prompt did not run');
+    },
+  );
+});
+
+it("keeps a large waiting prompt out of the turn's writes, and steers with all of it", async () => {
+  const [go, sizes] = [gate(), []];
+  const [a, b] = await pair('memory', {
+    promptOptions: { whenBusy: 'steer' },
+    async onPrompt(_, turn) {
+      await turn.sendThought('…');
+      await go;
+      return String((await turn.takeFollowUps()).map(({ text }) => text.length));
+    },
+  });
+  a.link.before = (name, _key, _lease, change) =>
+    name === 'write' && sizes.push(change.data?.length ?? 0);
+  const { id } = await a.mine.create({ cwd: '/work' });
+  const [here, there] = [await a.mine.get(id), await b.mine.get(id)];
+  const first = here.prompt('first');
+  await first[Symbol.asyncIterator]().next();
+  const large = there.prompt(MB);
+  await expect.poll(() => Math.max(...sizes)).toBeGreaterThan(100_000);
+  go.open();
+  expect((await first).text).toBe('1000000');
+  await large;
+  expect(Math.max(...sizes)).toBeLessThan(140_000);
+  expect(JSON.stringify(await there.transcript())).toContain(MB);
+});
+
+it('runs a keyed prompt again that a dead replica never ran, but not in a fork', async () => {
+  const ran = [];
+  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? gate() : undefined);
+  const [a, b] = await pair(
+    'memory',
+    { onPrompt },
+    { protocolVersions: [1, 2], shutdownTimeout: 0, cancelGrace: 0 },
+  );
+  const [peer, other] = await Promise.all(
+    [a, b].map((it) => it.connect({ user: { id: 'ada' }, version: 2 })),
+  );
+  const id = await peer.newSession();
+  const pay = (client, sessionId) => client.submit(sessionId, 'pay', { idempotencyKey: 'key' });
+  await peer.submit(id, 'wait');
+  pay(peer, id).catch(() => {});
+  await expect
+    .poll(async () => (await b.link.store.get({ agent: 'test', id })).data)
+    .toContain('"waiting"');
+  a.link.pause();
+  await a.link.expire();
+  await other.resume(id);
+  await pay(other, id);
+  await other.prompt(id, 'after');
+  const { sessionId } = await other.request('session/fork', { sessionId: id, cwd: '/work' });
+  await pay(other, sessionId);
+  await other.prompt(sessionId, 'last');
+  expect(ran).toEqual(['wait', 'pay', 'after', 'last']);
+});
+
+it('runs the repeat of a keyed prompt whose first connection goes while it waits', async () => {
+  const [ran, release] = [[], gate()];
+  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? release : undefined);
+  const a = await replica(memoryStore(), { onPrompt }, { protocolVersions: [1, 2] });
+  const connect = () => a.connect({ user: { id: 'ada' }, version: 2 });
+  const [peer, other] = [await connect(), await connect()];
+  const id = await peer.newSession();
+  const pay = (client) => client.submit(id, 'pay', { idempotencyKey: 'key' });
+  const data = async () => (await a.link.store.get({ agent: 'test', id })).data;
+  await peer.submit(id, 'wait');
+  pay(peer).catch(() => {});
+  await expect.poll(data).toContain('"waiting"');
+  await other.resume(id);
+  const repeat = pay(other);
+  await setTimeout(50);
+  peer.close();
+  await setTimeout(50);
+  release.open();
+  await repeat;
+  await expect.poll(() => ran).toEqual(['wait', 'pay']);
+});
+
+it("with no store, keeps a follow-up from another connection's turn", async () => {
+  const release = gate();
+  const { peer, connect } = await serve({
+    promptOptions: { whenBusy: 'steer' },
+    onLoadSession() {},
+    async onPrompt(_, turn) {
+      await turn.sendThought('…');
+      await release;
+      return [turn, ...(await turn.takeFollowUps())].map(({ text }) => text).join('+');
+    },
+  });
+  const [id, other] = [await peer.newSession(), await connect()];
+  await other.load(id);
+  const answers = [peer.ask(id, 'first'), setTimeout(20).then(() => other.ask(id, 'second'))];
+  await setTimeout(100);
+  release.open();
+  expect(await Promise.all(answers)).toEqual(['first', 'second']);
+});
