@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import * as ai from 'ai';
+import { MockLanguageModelV3 } from 'ai/test';
 import { editorTools, streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
@@ -177,6 +178,33 @@ describe('an approval', () => {
         'tool: The user did not allow this.',
       ]);
     }
+  });
+
+  it('is not asked for, and nothing runs, where two calls have one id', async () => {
+    const { keys, tools } = counted();
+    const call = (key) => ({
+      type: 'tool-call',
+      toolCallId: 'same',
+      toolName: 'lookup',
+      input: JSON.stringify({ key }),
+    });
+    const usage = { inputTokens: {}, outputTokens: {} };
+    const finish = (unified) => ({ type: 'finish', finishReason: { unified }, usage });
+    const steps: any[][] = [
+      [call('a'), call('b'), finish('tool-calls')],
+      [call('c'), finish('tool-calls')],
+      [finish('stop')],
+    ];
+    const model = new MockLanguageModelV3({
+      doStream: async () => ({ stream: ai.simulateReadableStream({ chunks: steps.shift()! }) }),
+    });
+    const { peer } = await serveHandler((request, turn) => streamTurn(turn, { model, tools }));
+    await peer.prompt(await peer.newSession(), 'Go');
+    expect(keys).toEqual(['c']);
+    expect(peer.calls('session/request_permission')).toMatchObject([
+      { toolCall: { rawInput: { key: 'c' } } },
+    ]);
+    expect(JSON.stringify(model.doStreamCalls[1].prompt)).toContain('Make one call at a time.');
   });
 
   it('does not start the count of steps again', async () => {

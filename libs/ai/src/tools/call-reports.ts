@@ -7,6 +7,7 @@ import { uniqueCallId } from './call-ids.js';
 const LONGEST_SHOWN = 30_000;
 /** How long a tool waits for a relayed stream to reach its call, which may be in no stream at all. */
 const RELAY_MS = 2000;
+const SHARED_ID = 'It was not run, because another call has the same id. Make one call at a time.';
 
 /** A call as the model made it. */
 export interface ModelCall {
@@ -24,6 +25,8 @@ interface Report {
   /** Its tool has started, and reports the call's end itself. */
   isTaken: boolean;
   isAnnounced: boolean;
+  /** Another call had its id while it was open. */
+  sharesId?: boolean;
   providerExecuted?: boolean;
 }
 
@@ -62,6 +65,8 @@ export class CallReports {
     const status = providerExecuted ? 'in_progress' : 'pending';
     await this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
     this.open.push({ modelId, details, isTaken: false, isAnnounced: true, providerExecuted });
+    const sharing = this.open.filter((it) => it.modelId === modelId);
+    if (sharing.length > 1) for (const report of sharing) report.sharesId = true;
     this.changed.resolve();
     this.changed = deferred();
   }
@@ -84,15 +89,20 @@ export class CallReports {
     return this.turn.tool({ toolCallId, title, ...details }, work);
   }
 
-  /** Asks the user about a call. A refusal ends it. */
-  async approve(modelId: string): Promise<boolean> {
+  /** Asks the user about a call. A refusal ends it, and gives the reason for the model. */
+  async refusalOf(modelId: string): Promise<string | undefined> {
     const report = this.waiting(modelId);
+    // The AI SDK runs the last call that has an approved id, which may not be the one that was shown.
+    if (report?.sharesId) {
+      await this.fail(modelId, SHARED_ID);
+      return SHARED_ID;
+    }
     const isAllowed = await this.turn.askPermission(report?.details ?? 'Run a tool');
     this.turn.signal.throwIfAborted();
-    if (isAllowed) return true;
+    if (isAllowed) return undefined;
     const refusal = { ...shown(NOT_ALLOWED), _meta: { [REFUSED]: true } };
     await this.send(this.close(modelId), { status: 'failed', ...refusal });
-    return false;
+    return NOT_ALLOWED;
   }
 
   async progress(modelId: string, output: unknown): Promise<void> {

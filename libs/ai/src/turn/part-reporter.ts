@@ -12,7 +12,7 @@ import type {
 import type { PromptContext } from 'nestjs-acp';
 import { deferred, type Deferred, untilAborted } from '#internal';
 import { blockOfFile, linkTo } from '../content/blocks.js';
-import { NOT_ALLOWED, reasonOf } from '../content/text.js';
+import { reasonOf } from '../content/text.js';
 import type { ToolOutput } from '../content/tool-output.js';
 import type { SaidPart } from '../memory/notes.js';
 import type { StepNotes } from '../memory/step-notes.js';
@@ -68,11 +68,11 @@ export class PartReporter {
     const responses: ToolApprovalResponse[] = [];
     for (const [approvalId, call] of this.approvals) {
       const { toolCallId, providerExecuted } = call;
-      const approved = await this.reports.approve(toolCallId);
-      if (!approved) this.noteDenial(call, NOT_ALLOWED);
+      const reason = await this.reports.refusalOf(toolCallId);
+      const approved = reason === undefined;
+      if (!approved) this.noteDenial(call, reason);
       else if (!providerExecuted && this.tools[call.toolName]?.execute)
         this.approved.add(toolCallId);
-      const reason = approved ? undefined : NOT_ALLOWED;
       responses.push({
         type: 'tool-approval-response',
         approvalId,

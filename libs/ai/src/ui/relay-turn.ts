@@ -4,7 +4,6 @@ import { ErrorCode, turnInternals } from '#internal';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
-import { NOT_ALLOWED } from '../content/text.js';
 import { CallReports } from '../tools/call-reports.js';
 
 /** What the AI SDK's `toUIMessageStream()` gives. */
@@ -76,8 +75,8 @@ class ChunkRelay {
   async answerApprovals(): Promise<ToolApprovalResponse[]> {
     const answers: ToolApprovalResponse[] = [];
     for (const [approvalId, toolCallId] of this.approvals) {
-      const approved = await this.reports.approve(toolCallId);
-      const reason = approved ? undefined : NOT_ALLOWED;
+      const reason = await this.reports.refusalOf(toolCallId);
+      const approved = reason === undefined;
       answers.push({ type: 'tool-approval-response', approvalId, approved, reason });
     }
     return answers;
