@@ -87,6 +87,12 @@ describe('nestjs-acp chat with a piped prompt', () => {
     expect(stderr).toContain('  40\n  … 2 more lines\n');
   });
 
+  it('shows the arguments of a call that it is asked about', async () => {
+    const input = script(ask({ title: 'restart', rawInput: { server: 'db' } }));
+    const { stderr } = await runCli(['chat', ...scripted()], { input });
+    expect(stderr).toContain('• restart\n  {"server":"db"}\nRejected: restart.');
+  });
+
   it('speaks version 2 when it is told to', async () => {
     const { url } = (await v2Agent('websocket')).transport;
     const args = ['chat', url, '--protocol-versions', '1,2', '--mode', 'code'];

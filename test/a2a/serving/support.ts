@@ -39,6 +39,8 @@ export function scriptedAgent(prompt = {}) {
       return 'Done.';
     },
     ask: async (turn) => `${await turn.askPermission('Restart the server?')}`,
+    input: async (turn) =>
+      `${await turn.askPermission({ title: 'restart', rawInput: { server: 'db' } })}`,
     twice: async (turn) =>
       `${await turn.askPermission('First?')} ${await turn.askPermission('Second?')}`,
     form: async (turn) =>

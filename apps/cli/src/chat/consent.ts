@@ -69,6 +69,7 @@ export class Consent {
     const choice = this.queue.then(async () => {
       if (signal.aborted) return undefined;
       screen.toolCalls.update({ ...toolCall, status: 'pending' });
+      screen.toolCalls.input(toolCall);
       const title = toolCall.title ?? 'a tool call';
       if (!keyboard) {
         screen.line(`Rejected: ${title}. To allow it, pass --yes.`, 'yellow');

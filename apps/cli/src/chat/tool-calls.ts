@@ -41,6 +41,11 @@ export class ToolCallPrinter {
     else this.print(`✗ ${title}`, 'red');
   }
 
+  /** Prints a call's arguments, unless it has content, such as a diff, that says what it will do. */
+  input({ rawInput, content }: Acp.ToolCallUpdate): void {
+    if (rawInput != null && !content?.length) this.output(JSON.stringify(rawInput));
+  }
+
   /** Prints the whole output of a command. */
   output(text: string): void {
     this.lines(linesOf(text));

@@ -2,7 +2,7 @@
 import type { Part } from '@a2a-js/sdk';
 import type { Acp } from 'nestjs-acp';
 import { z } from 'zod';
-import { describeIssues, type Question } from '#internal';
+import { abridged, describeIssues, type Question } from '#internal';
 import { isObject, type JsonObject } from '../../json.js';
 import { type A2aPart, textOf } from '../../message.js';
 
@@ -39,7 +39,10 @@ export function partsOfQuestion(question: Question): A2aPart[] {
   const list = `one of: ${choices.join(', ')}.`;
   if (isPermission(question)) {
     const { toolCall, options } = params as Acp.RequestPermissionRequest;
-    const text = `${toolCall.title ?? 'May the agent go on?'}\n\nAnswer with ${list}`;
+    // A model's call is titled by its tool alone, and a caller may read only the text.
+    const input =
+      toolCall.rawInput == null ? '' : `\n${abridged(JSON.stringify(toolCall.rawInput))}`;
+    const text = `${toolCall.title ?? 'May the agent go on?'}${input}\n\nAnswer with ${list}`;
     return [text, { data: { type: 'permission', questionId, toolCall, options } }];
   }
   const { message, url, requestedSchema } = params as Elicitation;
