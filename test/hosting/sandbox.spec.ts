@@ -138,7 +138,7 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
 
     // Its SDK is linked from elsewhere.
     await expect(hostedAgent({ ...options, sandbox: true })).rejects.toThrow(
-      /Cannot find package '@agentclientprotocol.*--sandbox-read/s,
+      /coder --rules=\S+" exited.*Cannot find package '@agentclientprotocol.*--sandbox-read/s,
     );
     const sandbox = { readOnly: [resolve('node_modules')], hidden: ['work/data/a.db'] };
     const env = { LD_LIBRARY_PATH: '/opt/lib' };

@@ -36,6 +36,8 @@ interface Program {
   command: string;
   args: readonly string[];
   env: EnvironmentVariables;
+  /** The agent's own command, which errors name in place of bubblewrap's. */
+  commandLine: readonly string[];
 }
 
 /** Turns the agent's command into one that runs it under bubblewrap. */
@@ -96,7 +98,7 @@ export class Sandbox {
       else env[name] = value;
     }
     const args = [...this.confinement(own), ...inside, '--', ...this.commandLine];
-    return { command: this.bubblewrap, args, env };
+    return { command: this.bubblewrap, args, env, commandLine: this.commandLine };
   }
 
   /** Without a user, it works in its `/tmp`. */

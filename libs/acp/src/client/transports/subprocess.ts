@@ -8,7 +8,7 @@ import { childEnvironment } from '../local/environment.js';
 import { ProcessTree } from '../local/process-tree.js';
 import { findProgram, lineEndProblem } from '../local/programs.js';
 import type { SubprocessTransport } from '../api/options.js';
-import type { ClientSettings } from '../api/settings.js';
+import type { ClientSettings, WrappedTransport } from '../api/settings.js';
 import { type Channel, type Dialer, endStream } from './channel.js';
 import { looksSecret, masker } from '../../protocol/secrets.js';
 
@@ -19,9 +19,9 @@ const EXIT_MS = 2000;
 /** The exit code of `env` in a script's first line, when it finds no such interpreter. */
 const NOT_FOUND = 127;
 
-export function subprocessDialer(transport: SubprocessTransport, settings: ClientSettings): Dialer {
-  const { command, args = [], cwd, env = {} } = transport;
-  const line = [command, ...args].join(' ');
+export function subprocessDialer(transport: WrappedTransport, settings: ClientSettings): Dialer {
+  const { command, args = [], cwd, env = {}, commandLine = [command, ...args] } = transport;
+  const line = commandLine.join(' ');
   const label = masker(Object.entries(env).filter(([name]) => looksSecret(name)))(line)
     .replaceAll(/\s+/g, ' ')
     .slice(0, LONGEST_LABEL);
