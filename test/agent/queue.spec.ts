@@ -131,20 +131,22 @@ describe.each(['no store', ...STORES])('a prompt while a turn runs, with %s', (k
       kind,
       'steer',
     );
+    // With no store, a turn takes only its own connection's follow-ups.
+    const sender = isStored ? other : peer;
     expect(peer.initialized._meta).toEqual({ steering: { supported: true } });
     const { answer } = await hold('hold take');
-    const prompted = other.prompt(id, 'a');
+    const prompted = sender.prompt(id, 'a');
     await queued(1);
-    expect(await steer(other, 'b')).toEqual({ outcome: 'injected' });
+    expect(await steer(sender, 'b')).toEqual({ outcome: 'injected' });
     release();
     expect(await Promise.all([answer, prompted])).toEqual([END, END]);
     expect(peer.text()).toBe('<hold take+a+b>');
 
     const second = await hold('hold only');
-    expect(await steer(other, 'c')).toEqual({ outcome: 'injected' });
+    expect(await steer(sender, 'c')).toEqual({ outcome: 'injected' });
     release();
     await second.answer;
-    await expect.poll(() => other.text()).toContain('<c>');
+    await expect.poll(() => sender.text()).toContain('<c>');
     expect(ran).toEqual(['hold take', 'hold only', 'c']);
     if (!isStored) return;
     expect(await history()).toEqual([

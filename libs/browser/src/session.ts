@@ -65,7 +65,7 @@ export class Session implements TurnsHost {
 
   submit(content: Content, isFollowUp: boolean): Prompt {
     const prompt = Object.assign(new Prompt(toBlocks(content ?? [])), { isFollowUp });
-    if (prompt.content.every((block) => block.type === 'text' && !block.text.trim())) {
+    if (prompt.content.every((block) => block.type === 'text' && !block.text?.trim())) {
       prompt.become('returned', new TypeError('The prompt is empty.'));
     } else {
       if (this.isEnded) prompt.become('returned', this.error);

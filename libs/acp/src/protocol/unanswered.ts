@@ -3,7 +3,7 @@ const LONGEST = 2000;
 
 /** Stands for the answer to an earlier prompt that got none, which a model would else still obey. */
 export const NO_ANSWER =
-  '[That request failed or was cancelled before any answer. It is withdrawn, unless the user asks again.]';
+  '[That request ended without an answer. It is withdrawn, unless the user asks again.]';
 
 /** What is remembered of a prompt that got no answer. */
 export function abridged(prompt: string): string {

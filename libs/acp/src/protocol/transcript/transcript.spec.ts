@@ -238,7 +238,9 @@ describe('any run of updates', () => {
         ? ['', ...update.content.text].map((part) => ({ ...update, content: text(part) }))
         : [update];
     fc.assert(
-      fc.property(updates, (all) => expect(fold(...all.flatMap(cut))).toEqual(fold(...all))),
+      fc.property(updates, (all) => {
+        expect(fold(...all.flatMap(cut))).toEqual(fold(...all));
+      }),
       seeded,
     );
   });
