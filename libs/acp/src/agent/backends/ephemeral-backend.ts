@@ -63,7 +63,7 @@ export class EphemeralBackend implements SessionBackend {
     session.data.owner = owner;
     session.inbox = others[0]?.inbox ?? session.inbox;
     session.data.queue = session.inbox.queue;
-    this.live.set(keyOf(session), [...others, session]);
+    this.live.set(keyOf(session), others.concat(session));
   }
 
   private forget(session: Session): void {

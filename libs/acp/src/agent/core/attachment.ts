@@ -34,7 +34,7 @@ export class Attachment {
   /** Where its prompts run. Without one, they run where the session is. */
   workspace: Workspace | undefined;
   /** The ids of the prompts that it has sent and that have no answer yet. */
-  readonly ownPrompts = new Set<string>();
+  ownPrompts: readonly string[] = [];
   /** How many loads and resumes of its participant are under way. */
   openings = 0;
   attachedAt = 0;
@@ -134,7 +134,7 @@ export class Attachment {
   private isOwnPrompt(event: SessionEvent): boolean {
     if (!('update' in event) || event.update.sessionUpdate !== 'user_message_chunk') return false;
     const isReplay = (event.position ?? Infinity) <= this.replayEnd;
-    return !isReplay && this.ownPrompts.has(event.update.messageId!);
+    return !isReplay && this.ownPrompts.includes(event.update.messageId!);
   }
 
   private hasReached(position: number): boolean {

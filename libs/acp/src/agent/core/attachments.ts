@@ -22,7 +22,7 @@ export class Attachments {
   }
 
   add(attachment: Attachment): void {
-    this.all = [...this.all, attachment];
+    this.all = this.all.concat(attachment);
   }
 
   remove(attachment: Attachment): void {

@@ -35,30 +35,26 @@ export interface RoutedTurn {
 export class ClientRouter {
   /** How many open questions no client is being asked. */
   unheardQuestions = 0;
-  private readonly clients = new Set<Client>();
-  private readonly listeners = new Set<() => void>();
+  all: readonly Client[] = [];
+  private listeners: Set<() => void> | undefined;
   /** The running turn, the client that prompted it, and since when that one is gone. */
   private followed: { turn: RoutedTurn; prompter: Client; goneAt?: number } | undefined;
 
   constructor(private readonly detachedTimeout: number) {}
 
-  get all(): Client[] {
-    return [...this.clients];
-  }
-
   add(client: Client): void {
-    this.clients.add(client);
+    if (!this.all.includes(client)) this.all = this.all.concat(client);
     this.changed();
   }
 
   remove(client: Client): void {
-    this.clients.delete(client);
+    this.all = this.all.filter((other) => other !== client);
     if (client === this.followed?.prompter) this.followed.goneAt ??= Date.now();
     this.changed();
   }
 
   changed(): void {
-    for (const listener of Array.from(this.listeners)) listener();
+    for (const listener of Array.from(this.listeners ?? [])) listener();
   }
 
   /** Starts a turn, which is cancelled once it has gone without a client for `detachedTimeout`. */
@@ -67,7 +63,7 @@ export class ClientRouter {
     this.followed = { turn, prompter, goneAt: prompter.isGone ? Date.now() : undefined };
     let timer: NodeJS.Timeout | undefined;
     const stop = this.watch(() => {
-      const isDetached = this.clients.size === 0 && !turn.isUnattended;
+      const isDetached = this.all.length === 0 && !turn.isUnattended;
       if (isDetached || this.unheardQuestions > 0)
         return void (timer ??= after(this.detachedTimeout, () => turn.cancel()));
       clearTimeout(timer);
@@ -130,8 +126,8 @@ export class ClientRouter {
 
   /** Calls `listener` now and on each change, until the function that this gives is called. */
   private watch(listener: () => void): () => void {
-    this.listeners.add(listener);
+    const listeners = (this.listeners ??= new Set()).add(listener);
     listener();
-    return () => this.listeners.delete(listener);
+    return () => listeners.delete(listener);
   }
 }

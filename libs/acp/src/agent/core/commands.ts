@@ -8,8 +8,8 @@ import type { StoredOutcome } from './turn-queue.js';
  * a command is plain JSON that can be sent there.
  */
 export type Command =
-  /** With `needsTurn`, nothing is queued unless a turn runs. */
-  | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; needsTurn?: boolean }
+  /** With `needsTurn`, nothing is queued unless a turn runs. `mayRepeat` if the caller chose the id. */
+  | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; needsTurn?: boolean; mayRepeat: boolean }
   /** Starts a waiting prompt, if its time has come. */
   | { type: 'start'; id: string }
   /** Takes back a prompt whose caller has given up. */

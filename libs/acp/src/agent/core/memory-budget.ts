@@ -12,7 +12,8 @@ export function sizeOf(value: unknown): number {
   if (typeof value !== 'object' || value === null) return 8;
   let size = 32;
   if (Array.isArray(value)) for (const item of value) size += sizeOf(item);
-  else for (const key in value) size += key.length + sizeOf(Reflect.get(value, key));
+  else
+    for (const key in value) size += key.length + sizeOf((value as Record<string, unknown>)[key]);
   return size;
 }
 

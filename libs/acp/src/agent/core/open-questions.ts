@@ -16,7 +16,7 @@ type Reply = { abstains: true; answer: unknown } | { abstains: boolean; error: u
 
 /** The permission requests and elicitations of a session's turn. The first answer to each wins. */
 export class OpenQuestions {
-  private readonly answers = new Map<string, (answer: unknown) => void>();
+  private answers: Map<string, (answer: unknown) => void> | undefined;
 
   constructor(
     private readonly data: SessionData,
@@ -37,7 +37,9 @@ export class OpenQuestions {
     const question = JSON.parse(
       JSON.stringify({ id: randomUUID(), method, params, at: Date.now() }),
     ) as Question;
-    const given = new Promise<unknown>((resolve) => this.answers.set(question.id, resolve));
+    const given = new Promise<unknown>((resolve) =>
+      (this.answers ??= new Map()).set(question.id, resolve),
+    );
     const { running } = this.data.queue;
     try {
       if (lease?.isValid && running) {
@@ -57,7 +59,7 @@ export class OpenQuestions {
 
   /** Takes an answer, from a client or from the application. */
   answer(id: string, answer: unknown): Verdict {
-    const resolve = this.answers.get(id);
+    const resolve = this.answers?.get(id);
     if (!resolve) return this.data.queue.answered.includes(id) ? 'known' : 'missing';
     this.settle(id);
     resolve(answer);
@@ -67,13 +69,13 @@ export class OpenQuestions {
   /** Closes every question, as the turn ends. */
   settleAll(): void {
     const { queue } = this.data;
-    this.answers.clear();
+    this.answers = undefined;
     for (const { id } of queue.running?.questions ?? []) queue.settleQuestion(id);
   }
 
   private settle(id: string): void {
     const { queue } = this.data;
-    this.answers.delete(id);
+    this.answers?.delete(id);
     if (!queue.running?.questions?.some((question) => question.id === id)) return;
     queue.settleQuestion(id);
     this.onChange();
@@ -115,7 +117,7 @@ export class OpenQuestions {
       return await router.until(turn, (resolve, reject) => {
         if (!isWatching) void given.then(resolve);
         isWatching = true;
-        if (!this.answers.has(id)) return;
+        if (!this.answers?.has(id)) return;
         const able = router.all.filter(isAble);
         for (const client of able) if (!replies.has(client)) ask(client);
         const isHeard = able.some((client) => !replies.get(client));

@@ -113,11 +113,16 @@ export class QueueWriter {
     return 'done';
   }
 
-  private submit({ ticket, whenBusy, needsTurn }: Extract<Command, { type: 'submit' }>): Verdict {
+  private submit({
+    ticket,
+    whenBusy,
+    needsTurn,
+    mayRepeat,
+  }: Extract<Command, { type: 'submit' }>): Verdict {
     const { inbox, environment } = this.session;
     const { queue } = inbox;
-    if (queue.hasOriginal(ticket)) return 'known';
-    queue.forget(ticket.id);
+    if (mayRepeat && queue.hasOriginal(ticket)) return 'known';
+    if (mayRepeat) queue.forget(ticket.id);
     const isBehindTurn = queue.running !== null && !queue.running.isCancelled;
     if (needsTurn && !isBehindTurn) return 'missing';
     if (whenBusy === 'reject' && queue.isBusy) return 'busy';
@@ -174,7 +179,7 @@ export class QueueWriter {
     if (turn.prompter.workspace) data.moveTo(turn.prompter.workspace);
     if (storage.keepsHistory && data.title === null) data.titleAfter(textOf(prompt));
     inbox.queue.start(ticket);
-    router.follow(turn);
+    if (storage.keepsHistory) router.follow(turn);
     output.insertPrompt(turn.id, turn.id, turn.at, prompt);
     return true;
   }

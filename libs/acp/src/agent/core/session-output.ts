@@ -3,7 +3,13 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { AcpLimits } from '../../protocol/limits.js';
 import { Attachments } from './attachments.js';
 import { ExposedError, Overrun } from './failures.js';
-import { type HistoryItem, textRunOf, type TurnEnd, type UpdateItem } from './history.js';
+import {
+  type HistoryItem,
+  type SessionEvent,
+  textRunOf,
+  type TurnEnd,
+  type UpdateItem,
+} from './history.js';
 import { OutputGauge } from './output-gauge.js';
 import type { Participant } from './participant.js';
 import { isStateUpdate, type SessionData } from './session-data.js';
@@ -141,7 +147,9 @@ export class SessionOutput {
     const run = textRunOf(item);
     const position = run ? appender.appendText(run) : appender.append(item);
     if (update && isToolUpdate(update)) this.track(update);
-    const event = { ...item, position };
+    // Not a copy: a spread with one more field is slow, and each turn has several of these.
+    const event: SessionEvent = item;
+    event.position = position;
     for (const attachment of this.attachments.live()) attachment.send(event);
   }
 

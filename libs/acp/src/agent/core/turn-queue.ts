@@ -153,8 +153,8 @@ export class TurnQueue {
   }
 
   end(outcome: StoredOutcome): void {
-    const { id, followUps = [] } = this.running!;
-    this.remember([id, ...followUps], outcome);
+    const { id, followUps } = this.running!;
+    this.remember(followUps ? { id, also: followUps, ...outcome } : { id, ...outcome });
     this.running = null;
     this.idleSince = Date.now();
   }
@@ -169,10 +169,8 @@ export class TurnQueue {
   drop(tickets: readonly Ticket[], outcome: StoredOutcome): void {
     if (tickets.length === 0) return;
     this.remove(tickets);
-    this.remember(
-      tickets.map(({ id }) => id),
-      { ...outcome, neverRan: true },
-    );
+    const [id, ...also] = tickets.map((ticket) => ticket.id);
+    this.remember({ id: id!, ...(also.length > 0 && { also }), ...outcome, neverRan: true });
     for (const ticket of tickets) if (ticket.isKept) this.dropped.push({ ticket, outcome });
   }
 
@@ -208,8 +206,8 @@ export class TurnQueue {
     return this.outcomes.find((outcome) => outcome.id === id || outcome.also?.includes(id));
   }
 
-  private remember([id, ...also]: string[], outcome: StoredOutcome & { neverRan?: true }): void {
+  private remember(record: QueueRecord['outcomes'][number]): void {
     if (this.outcomes.length >= KEPT_OUTCOMES) this.outcomes.shift();
-    this.outcomes.push({ id: id!, ...(also.length > 0 && { also }), ...outcome });
+    this.outcomes.push(record);
   }
 }

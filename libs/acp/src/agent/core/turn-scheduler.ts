@@ -123,7 +123,11 @@ export class TurnScheduler {
     if (ticket.steers || ticket.isKept) ticket.content = turn.request.prompt;
     turn.isSubmitted = true;
     inbox.change.notify();
-    return storage.execute({ type: 'submit', ticket, whenBusy, needsTurn }, { work: turn.work });
+    const mayRepeat = turn.options.id !== undefined;
+    return storage.execute(
+      { type: 'submit', ticket, whenBusy, needsTurn, mayRepeat },
+      { work: turn.work },
+    );
   }
 
   private async follow(turn: Turn, verdict: Verdict): Promise<Outcome | undefined> {

@@ -31,14 +31,15 @@ export const prompt: Method<Acp.PromptRequest> = {
     const payer = (): unknown =>
       session.storage.keepsHistory ? caller.sessionOwner : caller.payer;
     const isViewShared = session.views.isUsed;
-    const turn = session.receive(params, { ...options, whenBusy }, attachment, call, payer);
+    const turn = session.receive(params, { whenBusy, ...options }, attachment, call, payer);
     call.use(session);
     call.turn = turn;
     call.context = new TurnContext(call, { turn, session }, caller.agent.options);
-    if (!options.isEchoed) attachment.ownPrompts.add(turn.id);
+    if (!options.isEchoed) attachment.ownPrompts = [...attachment.ownPrompts, turn.id];
     call.afterAnswer(() => {
       session.answered(turn, isViewShared);
-      if (!session.inbox.find(turn.id)) attachment.ownPrompts.delete(turn.id);
+      if (!session.inbox.find(turn.id))
+        attachment.ownPrompts = attachment.ownPrompts.filter((id) => id !== turn.id);
     });
   },
 
