@@ -19,6 +19,7 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },
-    maxWorkers: 2,
+    // More than CI's two cores, since many tests wait for a timer or another process.
+    maxWorkers: 4,
   },
 });

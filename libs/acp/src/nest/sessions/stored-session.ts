@@ -16,7 +16,7 @@ export class StoredSession implements AcpStoredSession {
   readonly id: string;
   readonly #access: SessionAccess;
   readonly #session: Session;
-  /** Makes prompts, cancels and subscriptions take effect in the order of the calls. */
+  /** Makes prompts, answers, cancels and subscriptions take effect in the order of the calls. */
   #last: Promise<unknown> = DONE;
 
   constructor(access: SessionAccess, session: Session) {
@@ -67,7 +67,7 @@ export class StoredSession implements AcpStoredSession {
   }
 
   answer(id: string, given: AcpAnswer): Promise<void> {
-    return this.#access.withSession(this.id, async ({ inbox: { queue }, storage }) => {
+    const answer = async ({ inbox: { queue }, storage }: Session): Promise<void> => {
       const question = queue.running?.questions?.find((it) => it.id === id);
       const verdict =
         question &&
@@ -76,7 +76,8 @@ export class StoredSession implements AcpStoredSession {
       if (!question && !queue.answered.includes(id))
         throw new NotFoundException('No such question');
       throw new ConflictException('The question has been answered, or its turn has ended');
-    });
+    };
+    return this.#inOrder(() => this.#access.withSession(this.id, answer));
   }
 
   async rename(title: string): Promise<void> {
