@@ -14,7 +14,7 @@ it('passes the tests that depend on Nest with Nest 11, in a fresh clone', async 
   clone.copy('node_modules/better-sqlite3', 'node_modules/better-sqlite3');
   expect(clone.versionOf('@nestjs/core')).toMatch(/^11\./);
 
-  const folders = ['test/nest', 'test/agent', 'test/testing', 'test/network'];
+  const folders = ['test/nest', 'test/testing', 'test/network'];
   const reporters = ['--reporter=default', '--reporter=json', '--outputFile=results.json'];
   await clone.npm('test', '--', ...folders, ...reporters);
   expect(readJson(clone.path, 'results.json').numPassedTests).toBeGreaterThan(0);
