@@ -1,10 +1,11 @@
+import { execFile } from 'node:child_process';
 import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import fc from 'fast-check';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { append, historyOf, opened, session, tempDir } from './support.js';
+import { append, historyOf, opened, session, storeProcess, tempDir } from './support.js';
 
 /** The bytes of the database, its WAL and whatever else lies beside it. */
 const bytesAround = (file) =>
@@ -12,6 +13,12 @@ const bytesAround = (file) =>
     .filter((name) => !name.endsWith('-shm'))
     .map((name) => readFileSync(join(dirname(file), name), 'latin1'))
     .join();
+
+/** In a process of its own, since closing a file drops the locks that this process has on it. */
+const hasSecret = (file) =>
+  new Promise((resolve) =>
+    execFile('grep', ['-rq', 'SECRET', dirname(file)], (error) => resolve(error?.code !== 1)),
+  );
 
 async function storeWithSecret() {
   const file = join(tempDir(), 's.db');
@@ -60,12 +67,59 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
     await fc.assert(property, { seed: 7, numRuns: 3 });
   });
 
-  it('in a file that is too large to rewrite', async () => {
-    const { file, store, secret } = await storeWithSecret();
-    await store.create(session);
-    await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
-    await store.delete(secret);
-    expect(bytesAround(file).includes('SECRET')).toBe(false);
+  describe('in a file above 8 MB', () => {
+    /** Deletes a session that has a copy in a page's unused space, as SQLite leaves now and then. */
+    async function leaveFragment(store, file) {
+      const secret = { ...session, id: 'SECRET' };
+      for (const key of [session, secret]) await store.create(key);
+      await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
+      new Database(file)
+        .exec(`pragma secure_delete = off; insert into acp_mail values (1, '', 0, 'SECRET')`)
+        .exec('delete from acp_mail where ref = 1')
+        .close();
+      await store.delete(secret);
+      expect(await hasSecret(file)).toBe(true);
+    }
+
+    it('once nothing is being written', async () => {
+      const file = join(tempDir(), 's.db');
+      const store = await opened(sqliteStore(file));
+      await leaveFragment(store, file);
+      await expect.poll(() => hasSecret(file), { interval: 250 }).toBe(false);
+      await append(store, session, ['"later"']);
+      expect((await historyOf(store)).map(({ data }) => data.length)).toEqual([9_000_002, 7]);
+    });
+
+    it('when the store closes', async () => {
+      const file = join(tempDir(), 's.db');
+      const store = await opened(sqliteStore(file));
+      await leaveFragment(store, file);
+      await store.close();
+      expect(await hasSecret(file)).toBe(false);
+    });
+
+    it('when another process closes, if the one that deleted it was killed', async () => {
+      const file = join(tempDir(), 's.db');
+      const other = await storeProcess(file);
+      await other.call('open');
+      const remote = new Proxy({}, { get: (_, name) => other.call.bind(null, name) });
+      await leaveFragment(remote, file);
+      await other.kill();
+      await (await opened(sqliteStore(file))).close();
+      expect(await hasSecret(file)).toBe(false);
+    });
+
+    it("but not at the cost of another process's turn", async () => {
+      const file = join(tempDir(), 's.db');
+      const [store, other] = [await opened(sqliteStore(file)), await opened(sqliteStore(file))];
+      await leaveFragment(store, file);
+      const { epoch } = await other.acquire(session, 'other', 60_000);
+      await store.close();
+      expect(await hasSecret(file)).toBe(true);
+      await other.write(session, { holder: 'other', epoch }, { leaseMs: 0 });
+      await other.close();
+      expect(await hasSecret(file)).toBe(false);
+    });
   });
 
   it('once a reader that held on to the WAL has finished', async () => {

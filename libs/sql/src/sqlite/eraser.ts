@@ -1,25 +1,35 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { after, noop } from '#internal';
-import { isBusy, type SqliteFile } from './sqlite-file.js';
+import type { SqliteFile } from './sqlite-file.js';
+import { Vacuum } from './vacuum.js';
 
 /** The `owner_hash` of a session that is deleted, but whose rows are still there. */
 export const DELETED = '';
 
 const STEP_BYTES = 1024 * 1024;
 const STEP_ENTRIES = 500;
-/** The most that `vacuum` is given to rewrite, since it can't be done in steps. */
-const VACUUM_BYTES = 8 * 1024 * 1024;
 const CHECKPOINT_TRIES = 10;
 const CHECKPOINT_PAUSE_MS = 20;
 const CHECKPOINT_LATER_MS = 1000;
 
 /** Removes what deleted sessions left, from the file and from the WAL, a short step at a time. */
 export class Eraser {
-  /** Where deleted text may still be. A process that was killed may have left some in the WAL. */
-  private remains: 'file' | 'wal' | undefined = 'wal';
+  /** Whether the WAL may have deleted text. A process that was killed may have left some. */
+  private isInWal = true;
   private retry: NodeJS.Timeout | undefined;
+  private readonly vacuum: Vacuum;
 
-  constructor(private readonly file: SqliteFile) {}
+  constructor(private readonly file: SqliteFile) {
+    this.vacuum = new Vacuum(file, () => {
+      this.isInWal = true;
+      return this.finish(CHECKPOINT_TRIES);
+    });
+  }
+
+  async start(): Promise<void> {
+    await this.file.run(() => this.vacuum.start());
+    await this.erase();
+  }
 
   /** Also finishes a deletion that a crash or a failure cut short, whichever process began it. */
   async erase(): Promise<void> {
@@ -27,46 +37,32 @@ export class Eraser {
     while ((await file.run(() => this.next())) !== undefined) {
       await file.transaction(() => this.step());
     }
+    if (await file.run(() => this.vacuum.runIfDue())) this.isInWal = true;
     await this.finish(CHECKPOINT_TRIES);
   }
 
-  stop(): void {
+  async stop(): Promise<void> {
+    // Its mark stays in the file, for the next start.
+    await this.vacuum.stop().catch(noop);
     clearTimeout(this.retry);
   }
 
   /** While another process reads old pages from the WAL, this goes on in the background. */
   private async finish(tries: number): Promise<void> {
-    while (!(await this.file.run(() => this.clearRemains()))) {
+    while (!(await this.file.run(() => this.emptyWal()))) {
       if (--tries === 0) return this.finishLater();
       await sleep(CHECKPOINT_PAUSE_MS);
     }
   }
 
   private finishLater(): void {
-    this.stop();
+    clearTimeout(this.retry);
     this.retry = after(CHECKPOINT_LATER_MS, () => void this.finish(1).catch(noop))?.unref();
   }
 
-  private clearRemains(): boolean {
-    if (this.remains === 'file') this.vacuumIfSmall();
-    const isInUse = this.remains && this.pragma('wal_checkpoint(truncate)') === 1;
-    this.remains = isInUse ? 'wal' : undefined;
-    return !isInUse;
-  }
-
-  /** `secure_delete` zeroes a row, but not the copy that stays behind when a row changes pages. */
-  private vacuumIfSmall(): void {
-    const pages = this.pragma('page_count') - this.pragma('freelist_count');
-    try {
-      if (pages * this.pragma('page_size') <= VACUUM_BYTES) this.file.database.exec('vacuum');
-    } catch (error) {
-      // A deletion must also succeed on a disk that has no room for the copy.
-      if (isBusy(error)) throw error;
-    }
-  }
-
-  private pragma(name: string): number {
-    return this.file.database.pragma(name, { simple: true }) as number;
+  private emptyWal(): boolean {
+    this.isInWal &&= this.file.pragma('wal_checkpoint(truncate)') === 1;
+    return !this.isInWal;
   }
 
   private next(): unknown {
@@ -77,7 +73,8 @@ export class Eraser {
   private step(): void {
     const { file } = this;
     const ref = this.next() ?? null;
-    this.remains = 'file';
+    this.isInWal = true;
+    this.vacuum.markDue();
     const entries = file
       .prepare('select position, size from acp_history where session = ? order by position limit ?')
       .all(ref, STEP_ENTRIES) as { position: number; size: number }[];

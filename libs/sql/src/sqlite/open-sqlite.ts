@@ -30,7 +30,7 @@ export async function openSqlite(
   const wakeups = new SqliteWakeups(file, onWake);
   const close = async (): Promise<void> => {
     await wakeups.stop();
-    eraser.stop();
+    await eraser.stop();
     file.database.close();
   };
   try {
@@ -40,7 +40,7 @@ export async function openSqlite(
     // Format 1 left deleted and replaced text in the file's free space.
     if (format === 1) await file.run(() => file.database.exec('vacuum'));
     if (format < LATEST_FORMAT) await migrate(engine);
-    await eraser.erase();
+    await eraser.start();
     await wakeups.start();
   } catch (error) {
     await close();

@@ -11,12 +11,14 @@ const SLICE_MS = 4;
 /** The one connection to a file. Its calls take turns, wait for locks, and let the event loop run. */
 export class SqliteFile {
   readonly database: Database.Database;
+  /** Runs each time that a call finds another process's lock. */
+  onBusy: (waitedMs: number) => unknown = noop;
   private readonly statements = new Map<string, Database.Statement>();
   private queue = DONE;
   private sliceEnd = 0;
 
   /** Without a path, the database is in memory. */
-  constructor(path: string | undefined) {
+  constructor(readonly path: string | undefined) {
     this.database = new Database(path, { timeout: BUSY_TIMEOUT_MS });
   }
 
@@ -27,9 +29,13 @@ export class SqliteFile {
     return statement;
   }
 
+  pragma(name: string): number {
+    return this.database.pragma(name, { simple: true }) as number;
+  }
+
   /** Runs `work` alone, and again for as long as another process has the lock that it needs. */
   run<T>(work: () => T | Promise<T>): Promise<T> {
-    const deadline = performance.now() + LOCK_WAIT_MS;
+    const start = performance.now();
     const result = this.queue.then(async () => {
       // Every result comes at once, so a caller that pages through a history would never yield.
       if (performance.now() > this.sliceEnd) {
@@ -40,7 +46,9 @@ export class SqliteFile {
         try {
           return await work();
         } catch (error) {
-          if (!isBusy(error) || performance.now() > deadline) throw explain(error);
+          const waitedMs = performance.now() - start;
+          if (!isBusy(error) || waitedMs > LOCK_WAIT_MS) throw explain(error);
+          this.onBusy(waitedMs);
           await sleep(Math.random() * BUSY_TIMEOUT_MS);
         }
       }

@@ -1,0 +1,157 @@
+import { execFile } from 'node:child_process';
+import { createRequire } from 'node:module';
+import { promisify } from 'node:util';
+import { after, DONE, noop } from '#internal';
+import { isBusy, type SqliteFile } from './sqlite-file.js';
+
+/** The largest file that this process rewrites itself, since `vacuum` can't be done in steps. */
+const SMALL_BYTES = 8 * 1024 * 1024;
+/** A running turn writes every second, so a file with no write for this long has none. */
+const QUIET_MS = 2000;
+/** How long a write of this process waits for a rewrite before that is given up. */
+const PATIENCE_MS = 1000;
+/** Less than the writes of other processes wait for a lock. */
+const LONGEST_MS = 8000;
+/** The pause after a rewrite is this many times as long as the rewrite. */
+const PAUSE_FACTOR = 10;
+
+const CLEAR_MARK = 'delete from acp_vacuum_due where mark = ?';
+const PROGRAM = `
+  const [driver, path, mark] = process.argv.slice(1);
+  const database = new (require(driver))(path, { fileMustExist: true });
+  database.exec('vacuum');
+  database.prepare('${CLEAR_MARK}').run(mark);
+  database.close();`;
+
+/**
+ * Rewrites the file after deletions. `secure_delete` zeroes a row, but not the copy that can stay
+ * behind when a row changes pages. A large file is rewritten by a child process while no turn runs,
+ * because a thread could not be stopped when one begins.
+ */
+export class Vacuum {
+  private timer: NodeJS.Timeout | undefined;
+  private running = DONE;
+  private isWatching = false;
+  private isOpen = false;
+  private hasFailed = false;
+
+  constructor(
+    private readonly file: SqliteFile,
+    /** Runs after a child process has rewritten the file. */
+    private readonly onRewritten: () => Promise<void>,
+  ) {}
+
+  /** The mark is in the file, so that the next process finishes what this one could not. */
+  start(): void {
+    this.file.database.exec(
+      'create table if not exists acp_vacuum_due (ref integer primary key, mark text not null)',
+    );
+    this.isOpen = true;
+  }
+
+  /** Call in the transaction that deletes. */
+  markDue(): void {
+    this.file.prepare('replace into acp_vacuum_due values (1, hex(randomblob(8)))').run();
+  }
+
+  /** Call inside `file.run()`. It rewrites a small file at once, and says so, or a large one later. */
+  runIfDue(): boolean {
+    const { file } = this;
+    const mark = this.mark();
+    if (mark === undefined) return false;
+    const pages = file.pragma('page_count') - file.pragma('freelist_count');
+    if (pages * file.pragma('page_size') > SMALL_BYTES) {
+      if (!this.isWatching) this.watch(QUIET_MS);
+      return false;
+    }
+    try {
+      file.database.exec('vacuum');
+      file.prepare(CLEAR_MARK).run(mark);
+    } catch (error) {
+      // A deletion must also succeed on a disk that has no room for the copy.
+      if (isBusy(error)) throw error;
+    }
+    return true;
+  }
+
+  /** Does a rewrite that is due, unless another process runs a turn. That one then does it. */
+  async stop(): Promise<void> {
+    const { file } = this;
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    clearTimeout(this.timer);
+    await this.running;
+    const leased = 'select 1 from acp_sessions where expires_at > ? limit 1';
+    const mark = await file.run(() => this.mark());
+    if (mark && !(await file.run(() => file.prepare(leased).get(Date.now()))))
+      await this.rewrite(mark);
+  }
+
+  private mark(): string | undefined {
+    if (this.hasFailed || !this.file.path) return undefined;
+    return this.file.prepare('select mark from acp_vacuum_due').pluck().get() as string | undefined;
+  }
+
+  /** Differs after any process has written. */
+  private activity(): string {
+    const own = this.file.prepare('select total_changes()').pluck().get() as number;
+    return `${own} ${this.file.pragma('data_version')}`;
+  }
+
+  private watch(ms: number, seen?: string): void {
+    this.isWatching = true;
+    if (!this.isOpen) return;
+    this.timer = after(ms, () => {
+      this.running = this.rewriteIfQuiet(seen).catch(() => this.watch(QUIET_MS));
+    })?.unref();
+  }
+
+  private async rewriteIfQuiet(seen: string | undefined): Promise<void> {
+    const [mark, activity] = await this.file.run(() => [this.mark(), this.activity()] as const);
+    if (mark === undefined) return void (this.isWatching = false);
+    if (activity !== seen) return this.watch(QUIET_MS, activity);
+    const start = performance.now();
+    await this.rewrite(mark);
+    this.watch((performance.now() - start) * PAUSE_FACTOR);
+  }
+
+  private async rewrite(mark: string): Promise<void> {
+    const { file } = this;
+    const givenUp = new AbortController();
+    file.onBusy = (waitedMs) => waitedMs > PATIENCE_MS && givenUp.abort();
+    try {
+      const driver = createRequire(import.meta.url).resolve('better-sqlite3');
+      await promisify(execFile)(process.execPath, ['-e', PROGRAM, driver, file.path!, mark], {
+        // The app's own options, such as a debugger's port, are not for this program.
+        env: { ...process.env, NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1' },
+        signal: givenUp.signal,
+        timeout: LONGEST_MS,
+        killSignal: 'SIGKILL',
+      });
+    } catch (error) {
+      return givenUp.signal.aborted ? undefined : this.failed(error as ChildFailure);
+    } finally {
+      file.onBusy = noop;
+    }
+    await this.onRewritten();
+  }
+
+  private failed({ killed, signal, stderr = '', message }: ChildFailure): void {
+    // Another process was writing, or a terminal's Ctrl-C has reached the child too.
+    if (stderr.includes('SQLITE_BUSY') || signal === 'SIGINT' || signal === 'SIGTERM') return;
+    this.hasFailed = true;
+    const cause = killed
+      ? `it takes longer than ${LONGEST_MS / 1000} s`
+      : (/^\w*Error: (.*)/m.exec(stderr)?.[1] ?? signal ?? message.split('\n')[0]);
+    process.emitWarning(
+      `Fragments of deleted sessions may remain in ${this.file.path}, because it could not be ` +
+        `rewritten: ${cause}. Stop the service and run: sqlite3 FILE "VACUUM; DELETE FROM acp_vacuum_due"`,
+    );
+  }
+}
+
+interface ChildFailure extends Error {
+  killed?: boolean;
+  signal?: string | null;
+  stderr?: string;
+}
