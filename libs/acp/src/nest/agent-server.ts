@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { Inject, Injectable, Logger } from '@nestjs/common';
 import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
@@ -9,7 +8,8 @@ import { optionProblems, throwProblems } from '../agent/definition/wiring.js';
 import { AgentHost } from '../agent/host.js';
 import { servingSettings } from '../agent/api/options.js';
 import { DirectCaller } from '../agent/wire/direct/direct-caller.js';
-import { deferred } from '../protocol/async.js';
+import { deferred, type Deferred } from '../protocol/async.js';
+import { newId } from '../protocol/ids.js';
 import { memoryStreams } from '../transport/memory.js';
 import type { MessageStream } from '../transport/message-stream.js';
 import { MODULE_OPTIONS_TOKEN, STDIO_OPTION } from './acp.module-definition.js';
@@ -70,7 +70,7 @@ export class AgentServer {
 
   /** Makes the agent for a caller. `name` must be known. */
   async admit(name: string | undefined, caller: Credentials): Promise<Admission> {
-    const { id = randomUUID(), user, request } = caller;
+    const { id = newId(), user, request } = caller;
     const closed = deferred();
     const agent: AgentDefinition = await this.agents.get(name)!({
       id,
@@ -81,12 +81,12 @@ export class AgentServer {
     return {
       id,
       serve: (stream) => {
-        void stream.closed.then(() => closed.resolve());
+        resolveAfter(stream.closed, closed);
         return this.host.connect(agent, stream, { ...caller, id });
       },
       callDirectly: ({ isTrusted }) => {
         const direct = new DirectCaller(this.host, agent, { ...caller, id }, isTrusted);
-        void direct.closed.then(() => closed.resolve());
+        resolveAfter(direct.closed, closed);
         return this.host.admit(direct);
       },
       abandon: () => closed.resolve(),
@@ -141,4 +141,9 @@ export class AgentServer {
     throwProblems(this.problems);
     await this.host.start(this.agents.names);
   }
+}
+
+/** Apart from `admit`, so that an open connection doesn't keep that call's variables. */
+function resolveAfter(event: Promise<unknown>, { resolve }: Deferred): void {
+  void event.then(() => resolve());
 }

@@ -28,6 +28,24 @@ export function handled<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
+/** Resolves when no promise callback is left to run, which is before the event loop goes on. */
+export function microtasksDone(): Promise<void> {
+  // A tick that a microtask asks for waits for all other microtasks.
+  return new Promise((resolve) => void DONE.then(() => process.nextTick(resolve)));
+}
+
+/** Runs steps one after another. A step that fails doesn't stop the next. */
+export class StepQueue {
+  /** Resolves when the steps that were added so far have ended. */
+  idle: Promise<unknown> = DONE;
+
+  run<T>(step: () => MaybePromise<T>): Promise<T> {
+    const result = this.idle.then(step);
+    this.idle = result.then(noop, noop);
+    return result;
+  }
+}
+
 /** `setTimeout` for a duration that may be `Infinity`, which Node would run at once. */
 export function after(ms: number, action: () => void): NodeJS.Timeout | undefined {
   return ms === Infinity ? undefined : setTimeout(action, Math.min(ms, LONGEST_TIMER));

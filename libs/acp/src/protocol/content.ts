@@ -11,8 +11,15 @@ export function toBlocks(content: Content): Acp.ContentBlock[] {
   return [content].flat().map(toBlock);
 }
 
+/** Whether a value is a text block with nothing else, which needs no validation. */
+export function isPlainText(block: unknown): block is Acp.TextContent {
+  const { type, text } = Object(block) as Record<string, unknown>;
+  return type === 'text' && typeof text === 'string' && Object.keys(block as object).length === 2;
+}
+
 /** The text blocks, one per line. */
 export function textOf(blocks: readonly Acp.ContentBlock[]): string {
+  if (blocks.length === 1 && blocks[0]!.type === 'text') return blocks[0]!.text;
   return blocks
     .filter((block) => block.type === 'text')
     .map((block) => block.text)

@@ -5,7 +5,7 @@ import type {
   JsonRpcId,
   Stream,
 } from '@agentclientprotocol/sdk';
-import { deferred, DONE, noop } from '../protocol/async.js';
+import { deferred, DONE, microtasksDone, noop } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
 import { type AcpLimits, nameLimit } from '../protocol/limits.js';
 import { RequestError } from '../protocol/sdk.js';
@@ -29,7 +29,7 @@ export interface StreamListener {
   repair?(text: string): AnyMessage | Unreadable | undefined;
   /** Input could not be read. A request has been answered, and a call that it answered has failed. */
   unreadable(input: Unreadable): void;
-  /** The SDK's answer to a request is in the outbox, so whatever is sent now follows it. */
+  /** The answer to a request is in the outbox, so whatever is sent now follows it. */
   answered?(id: JsonRpcId, error?: ErrorResponse): void;
   /** An answer is not JSON, such as one with a BigInt. Gives the error to send in its place. */
   unsendable(error: unknown): RequestError;
@@ -54,7 +54,7 @@ export class MessageStream {
   private isShut = false;
   private holds = 0;
   /** The ids of our requests that the peer has not answered. */
-  private readonly awaited = new Set<JsonRpcId>();
+  private awaited: Set<JsonRpcId> | undefined;
   /** For each request still in the SDK's write queue, the messages that were sent after it. */
   private readonly behindRequests: string[][] = [];
   private unreadAnswerBytes = 0;
@@ -160,7 +160,13 @@ export class MessageStream {
     this.send(JSON.stringify({ jsonrpc: '2.0', method, params }));
   }
 
-  /** Answers a request that was kept from the SDK. */
+  /** Answers a request that the listener has run itself, behind whatever the SDK is about to write. */
+  answer(answer: AnyResponse): void {
+    if (!this.awaited?.size && this.behindRequests.length === 0) this.writeAnswer(answer);
+    else void microtasksDone().then(() => this.writeAnswer(answer));
+  }
+
+  /** Refuses a request that was kept from the SDK. */
   refuse(id: JsonRpcId, error: RequestError): void {
     this.pushAnswer(JSON.stringify({ jsonrpc: '2.0', id, error: error.toErrorResponse() }));
   }
@@ -211,11 +217,11 @@ export class MessageStream {
     if (message === undefined) return undefined;
     if (!(message instanceof Unreadable)) {
       if ('method' in message) return this.listener?.take(message) ? undefined : message;
-      if (!this.awaited.delete(message.id)) return undefined;
+      if (!this.awaited?.delete(message.id)) return undefined;
       return this.listener?.takeAnswer?.(message) ?? message;
     }
     const { id, hasMethod } = message.envelope;
-    const failsCall = !hasMethod && id !== undefined && this.awaited.delete(id);
+    const failsCall = !hasMethod && id !== undefined && this.awaited?.delete(id);
     const isNotification = hasMethod && id === undefined;
     if (!failsCall && !isNotification && (hasMethod || this.listener?.answersGarbage)) {
       this.refuse(hasMethod ? (id ?? null) : null, message.error);
@@ -228,7 +234,7 @@ export class MessageStream {
   private write(message: AnyMessage): void {
     if (!('method' in message)) return this.writeAnswer(message);
     if (!('id' in message)) return this.send(JSON.stringify(message));
-    this.awaited.add(message.id);
+    (this.awaited ??= new Set()).add(message.id);
     try {
       this.outbox.push(JSON.stringify(message));
     } catch (cause) {

@@ -36,10 +36,7 @@ export class EphemeralBackend implements SessionBackend {
   }
 
   draft(agent: string, id: string): Session {
-    const storage = new EphemeralStorage(agent, (session, closing) => {
-      this.forget(session);
-      if (closing) this.closing.add(closing);
-    });
+    const storage = new EphemeralStorage(agent, this.onIdle);
     storage.session = new Session(this.environment, id, new PromptInbox(), storage);
     storage.session.hold();
     return storage.session;
@@ -66,11 +63,12 @@ export class EphemeralBackend implements SessionBackend {
     this.live.set(keyOf(session), others.concat(session));
   }
 
-  private forget(session: Session): void {
+  private readonly onIdle = (session: Session, closing: Promise<void> | undefined): void => {
     const others = this.live.get(keyOf(session))?.filter((other) => other !== session);
     if (others?.length) this.live.set(keyOf(session), others);
     else this.live.delete(keyOf(session));
-  }
+    if (closing) this.closing.add(closing);
+  };
 }
 
 function keyOf({ storage, id }: Session): string {

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { after, deferred, type Deferred, handled } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
+import { newId } from '../../protocol/ids.js';
 import type { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
 import type { AgentSession } from '../api/context.js';
 import type { WhenBusy } from '../api/options.js';
@@ -81,7 +81,7 @@ export class Turn {
     /** Whom it counts for in the limits. */
     readonly payer: () => unknown,
   ) {
-    this.id = options.id ?? randomUUID();
+    this.id = options.id ?? newId();
     this.startClock();
   }
 

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { isPlainText } from '../../protocol/content.js';
 import { resolvePath } from '../../protocol/paths.js';
 import { sessionNotificationSchema } from '../../protocol/sdk-internals.js';
 import { conforming } from './conformance.js';
@@ -28,8 +29,7 @@ export function isToolUpdate(
 export function plainText(update: Acp.SessionUpdate): string | undefined {
   if (!CHUNKS.has(update.sessionUpdate) || Object.keys(update).length !== 2) return undefined;
   const { content } = update as Partial<Acp.ContentChunk>;
-  if (content?.type !== 'text' || Object.keys(content).length !== 2) return undefined;
-  return typeof content.text === 'string' ? content.text : undefined;
+  return isPlainText(content) ? content.text : undefined;
 }
 
 /** The text of any chunk of text. */

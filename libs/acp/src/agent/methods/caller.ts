@@ -1,6 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { within } from '../../protocol/async.js';
+import { newId } from '../../protocol/ids.js';
 import { type AgentCapabilities, RequestError } from '../../protocol/sdk.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
@@ -55,7 +55,7 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
     readonly agent: AgentDefinition,
     credentials: Credentials,
   ) {
-    this.id = credentials.id ?? randomUUID();
+    this.id = credentials.id ?? newId();
     this.httpRequest = credentials.request;
     this.local = credentials.local;
     this.setUser(credentials.user);

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { DONE, noop } from '../../protocol/async.js';
+import { after, DONE, noop } from '../../protocol/async.js';
+import { nameLimit } from '../../protocol/limits.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { MessageStream } from '../../transport/message-stream.js';
@@ -29,6 +30,7 @@ export class Connection extends Caller {
   private released: Promise<void> | undefined;
   /** The opening request's `AsyncLocalStorage` context, which a socket's close event lacks. */
   private readonly scope = new AsyncResource('AcpConnection');
+  private initializeTimer: NodeJS.Timeout | undefined;
   private ownClient: ClientCalls | undefined;
   private ownView: AcpConnection | undefined;
 
@@ -78,12 +80,28 @@ export class Connection extends Caller {
     return this.client.request(method, params, options);
   }
 
+  /** Runs `work` in a microtask, with the `AsyncLocalStorage` context of the opening request. */
+  runSoon(work: () => unknown): void {
+    this.scope.runInAsyncScope(() => void DONE.then(work));
+  }
+
+  /** Ends the connection unless it is initialized within `limits.initialize`. */
+  expectInitialize(): void {
+    const { limits } = this.host.settings;
+    this.initializeTimer = after(limits.initialize, () => {
+      if (!this.advertised) this.refuse(`no initialize came in ${nameLimit(limits, 'initialize')}`);
+    });
+  }
+
   /** Holds notifications back until `call`, the connection's `initialize`, has its answer. */
   greet(call: Call): void {
     const greeting: string[] = (this.greeting = []);
     call.afterAnswer(() => {
       this.greeting = undefined;
-      if (!call.failed) for (const json of greeting) this.stream.send(json);
+      if (call.failed) return;
+      clearTimeout(this.initializeTimer);
+      this.initializeTimer = undefined;
+      for (const json of greeting) this.stream.send(json);
     });
   }
 
@@ -110,6 +128,7 @@ export class Connection extends Caller {
   }
 
   private async release(reason: CloseReason): Promise<void> {
+    clearTimeout(this.initializeTimer);
     const error = closedError(reason);
     const closed = this.stream.close(reason);
     const sessionIds = this.sessions.ids;

@@ -45,9 +45,14 @@ export function connectSdk(app: SdkApp, connection: Connection, stream: Acp.Stre
 }
 
 function onRequest({ client, params, requestId }: Incoming): Promise<unknown> {
-  const { calls, dialect } = connections.get(connectionKey(client))!;
-  const call = calls.get(requestId as Acp.JsonRpcId) as Call;
+  const connection = connections.get(connectionKey(client))!;
+  const call = connection.calls.get(requestId as Acp.JsonRpcId) as Call;
   call.params = params;
+  return runRequest(connection, call);
+}
+
+/** Gives the answer to a request whose params are valid. */
+export function runRequest({ dialect }: Connection, call: Call): Promise<unknown> {
   return traced(call, () => runMethod(dialect!.methodFor(call.method)!, call));
 }
 

@@ -18,13 +18,16 @@ export class Gate implements StreamListener {
 
   take(message: Acp.AnyRequest | Acp.AnyNotification): boolean {
     if (!('id' in message)) return this.takeNotification(message);
-    const { calls, stream } = this.connection;
+    const { calls, stream, dialect } = this.connection;
     const refusal = this.refusalOf(message);
     if (refusal) {
       stream.refuse(message.id, refusal);
       traceRefusal(this.connection, message, refusal);
-    } else calls.add(new Call(this.connection, message.method, message.id));
-    return refusal !== undefined;
+      return true;
+    }
+    const call = new Call(this.connection, message.method, message.id);
+    calls.add(call);
+    return dialect?.takeRequest?.(call, message.params) ?? false;
   }
 
   answered(id: Acp.JsonRpcId, error?: Acp.ErrorResponse): void {

@@ -119,8 +119,7 @@ export class ConnectionAdmitter {
       serve: (stream, latest) => {
         const connection = admission.serve(stream);
         isTaken = true;
-        void stream.closed.then(() => this.places.delete(place));
-        this.watch(connection, latest);
+        this.watch(connection, place, latest);
         return connection;
       },
       accessTasks: (cwd, onRefusal) => {
@@ -145,18 +144,15 @@ export class ConnectionAdmitter {
     };
   }
 
-  private watch(
-    connection: Connection,
-    latest = (): ConnectionRequest => connection.httpRequest,
-  ): void {
-    const { limits } = this.server.host.settings;
-    const greeting = after(limits.initialize, () => {
-      if (!connection.advertised)
-        connection.refuse(`no initialize came in ${nameLimit(limits, 'initialize')}`);
-    });
-    const checks = this.reidentifying(connection, latest, (message) => connection.refuse(message));
+  private watch(connection: Connection, place: object, latest?: () => ConnectionRequest): void {
+    connection.expectInitialize();
+    const checks = this.reidentifying(
+      connection,
+      latest ?? (() => connection.httpRequest),
+      (message) => connection.refuse(message),
+    );
     void connection.stream.closed.then(({ message }) => {
-      clearTimeout(greeting);
+      this.places.delete(place);
       clearInterval(checks);
       if (/\blimits\.\w+ \(/.test(message) && !message.startsWith('the socket closed')) {
         this.server.log.warn(`Connection ${connection.id} was ended: ${message}.`);

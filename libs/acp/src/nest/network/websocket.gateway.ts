@@ -57,6 +57,8 @@ export class WebSocketGateway {
       response.end();
       response.emit('finish');
       response.emit('close');
+      // The connection keeps its request, which need not keep the state of Express's router.
+      if ('next' in raw) raw.next = undefined;
     }
   }
 }

@@ -15,8 +15,7 @@ export class V1Listener implements SessionListener {
   constructor(
     private readonly connection: Connection,
     private readonly session: ListenedSession,
-    /** The prompts whose senders wait to hear that their turn has begun. */
-    private readonly unstarted: { delete(id: string): boolean },
+    private readonly dialect: { readonly unstarted: Set<string> | undefined },
   ) {
     this.idJson = JSON.stringify(session.id);
     this.wantsPositions = Boolean(connection.capabilities.meta[RECONNECT.capability]);
@@ -38,7 +37,7 @@ export class V1Listener implements SessionListener {
     } else if (!isOwn) this.sendUpdate(event);
     else if (
       update.sessionUpdate === 'user_message_chunk' &&
-      this.unstarted.delete(update.messageId!)
+      this.dialect.unstarted?.delete(update.messageId!)
     ) {
       this.connection.stream.notify(TURN_ORDER.started, { sessionId: this.session.id });
     }

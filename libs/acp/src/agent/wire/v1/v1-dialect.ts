@@ -26,6 +26,7 @@ import { withExtensions } from '../own-extensions.js';
 import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
 import { V1Listener } from './listener.js';
+import { isPlainPrompt, runPrompt } from './prompt-shortcut.js';
 
 let sdkApp: SdkApp | undefined;
 
@@ -34,6 +35,7 @@ export class V1Dialect implements Dialect {
   readonly sdk: SdkConnection;
   /** The prompts whose senders wait to hear that their turn has begun. */
   unstarted: Set<string> | undefined;
+  private plainPrompts = 0;
 
   constructor(
     private readonly connection: Connection,
@@ -47,9 +49,17 @@ export class V1Dialect implements Dialect {
     return TABLE.get(name) ?? (isCustomMethod(name) ? extension : undefined);
   }
 
+  takeRequest(call: Call, params: unknown): boolean {
+    const { connection } = this;
+    const isInitialized = connection.advertised && !connection.greeting;
+    if (call.method !== 'session/prompt' || !isInitialized || !isPlainPrompt(params)) return false;
+    call.params = params;
+    runPrompt(connection, call, ++this.plainPrompts);
+    return true;
+  }
+
   listen(session: ListenedSession): SessionListener {
-    const unstarted = { delete: (id: string) => this.unstarted?.delete(id) === true };
-    return new V1Listener(this.connection, session, unstarted);
+    return new V1Listener(this.connection, session, this);
   }
 
   requestParams(_method: string, params: Partial<Acp.RequestPermissionRequest>): object {
