@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { DONE, noop } from '#internal';
+import { StepQueue } from '#internal';
 import { escaped } from './columns.js';
 import type { Engine } from './engine.js';
 
@@ -7,14 +7,14 @@ const KEEP_MS = 60_000;
 
 /** Messages between the processes that share a database. */
 export class Mail {
-  private sent = DONE;
+  private readonly sends = new StepQueue();
   private nextSweep = 0;
 
   constructor(private readonly engine: Engine) {}
 
   /** One at a time, since a pool's connections would overtake each other. */
   send(to: string, message: string): Promise<void> {
-    const sending = this.sent.then(async () => {
+    return this.sends.run(async () => {
       await this.sweep();
       await this.engine.run((db) =>
         db
@@ -23,8 +23,6 @@ export class Mail {
           .execute(),
       );
     });
-    this.sent = sending.catch(noop);
-    return sending;
   }
 
   receive(to: string): Promise<string[]> {

@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
-import { DONE, noop } from '#internal';
+import { noop, StepQueue } from '#internal';
 
 /** SQLite's own wait for a lock stops the event loop, so it is short, and repeated from outside. */
 const BUSY_TIMEOUT_MS = 10;
@@ -14,7 +14,7 @@ export class SqliteFile {
   /** Runs each time that a call finds another process's lock. */
   onBusy: (waitedMs: number) => unknown = noop;
   private readonly statements = new Map<string, Database.Statement>();
-  private queue = DONE;
+  private readonly calls = new StepQueue();
   private sliceEnd = 0;
 
   /** Without a path, the database is in memory. */
@@ -36,7 +36,7 @@ export class SqliteFile {
   /** Runs `work` alone, and again for as long as another process has the lock that it needs. */
   run<T>(work: () => T | Promise<T>): Promise<T> {
     const start = performance.now();
-    const result = this.queue.then(async () => {
+    return this.calls.run(async () => {
       // Every result comes at once, so a caller that pages through a history would never yield.
       if (performance.now() > this.sliceEnd) {
         await setImmediate();
@@ -53,8 +53,6 @@ export class SqliteFile {
         }
       }
     });
-    this.queue = result.then(noop, noop);
-    return result;
   }
 
   /** Like `run`, in a transaction that starts by taking the write lock. */

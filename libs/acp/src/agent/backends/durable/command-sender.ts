@@ -1,4 +1,3 @@
-import { DONE, noop } from '../../../protocol/async.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import type { Verdict } from '../../core/commands.js';
 import { ExposedError } from '../../core/failures.js';
@@ -21,25 +20,16 @@ interface Sending {
 }
 
 /**
- * Gets this process's commands applied, one after another and each once: here under the lease, or
+ * Gets this process's commands applied, each once: here under the lease, or
  * by the process whose turn holds it. That one leaves a receipt in the record, in the same write.
  */
 export class CommandSender {
-  private last: Promise<unknown> = DONE;
-
   constructor(
     private readonly session: Session,
     private readonly lease: LeaseHolder,
     private readonly record: RecordTracker,
     private readonly bus: ReplicaBus,
   ) {}
-
-  /** Runs `step` once the commands before it are done. */
-  inOrder<T>(step: () => Promise<T>): Promise<T> {
-    const result = this.last.then(step);
-    this.last = result.catch(noop);
-    return result;
-  }
 
   /** `applyHere` runs if this process gets the lease. */
   async send(

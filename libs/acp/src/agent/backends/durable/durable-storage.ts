@@ -1,3 +1,4 @@
+import { StepQueue } from '../../../protocol/async.js';
 import type { SessionKey } from '../../../sessions/session-store.js';
 import type { Command, Verdict } from '../../core/commands.js';
 import { Overrun } from '../../core/failures.js';
@@ -13,6 +14,7 @@ import type {
 } from '../../core/storage.js';
 import { CommandSender } from './command-sender.js';
 import { SessionSync, type SharedStorage } from './session-sync.js';
+import { TurnLease } from './turn-lease.js';
 
 /** What the core asks of a stored session. */
 export class DurableStorage implements SessionStorage, SessionEvents {
@@ -21,6 +23,7 @@ export class DurableStorage implements SessionStorage, SessionEvents {
   readonly session: Session;
   readonly sync: SessionSync;
   readonly commands: CommandSender;
+  private readonly steps = new StepQueue();
 
   constructor(
     private readonly shared: SharedStorage,
@@ -79,21 +82,7 @@ export class DurableStorage implements SessionStorage, SessionEvents {
   }
 
   keepLease(): Lease {
-    const { shared } = this;
-    const { lease, remote } = this.sync;
-    const writer = lease.writer!;
-    writer.users++;
-    shared.bus.expect(writer, true);
-    return {
-      get isValid() {
-        return lease.writer === writer;
-      },
-      flush: () => writer.flush(),
-      release: () => {
-        shared.bus.expect(writer, false);
-        return this.sync.holding(lease.giveBack(writer).finally(() => remote.clear()));
-      },
-    };
+    return new TurnLease(this.sync, this.shared.bus);
   }
 
   checkRoom(bytes: number): void {
@@ -146,7 +135,8 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     this.sync.follower.report();
   }
 
+  /** Commands are sent one after another. */
   private inOrder<T>(step: () => Promise<T>): Promise<T> {
-    return this.sync.holding(this.commands.inOrder(step));
+    return this.sync.holding(this.steps.run(step));
   }
 }

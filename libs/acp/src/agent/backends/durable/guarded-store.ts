@@ -19,11 +19,20 @@ export function guarded(store: SessionStore): Store {
         const timer = after(TIMEOUT_MS, () =>
           reject(failure(`it gave no answer in ${TIMEOUT_MS} ms`)),
         );
-        const call = async (): Promise<unknown> =>
-          (store[name] as (...it: unknown[]) => unknown)(...args);
-        void call()
-          .then(resolve, (cause: unknown) => reject(failure(describe(cause), cause)))
-          .finally(() => clearTimeout(timer));
+        const succeed = (result: unknown): void => {
+          clearTimeout(timer);
+          resolve(result);
+        };
+        const fail = (cause: unknown): void => {
+          clearTimeout(timer);
+          reject(failure(describe(cause), cause));
+        };
+        try {
+          const result = (store[name] as (...it: unknown[]) => unknown)(...args);
+          Promise.resolve(result).then(succeed, fail);
+        } catch (cause) {
+          fail(cause);
+        }
       });
   return Object.fromEntries(
     CALLS.filter((name) => Reflect.get(store, name) !== undefined).map((name) => [

@@ -143,8 +143,8 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
     try {
       const hasEntries = entries.length > 0;
       const changes = owner.changes(hasEntries);
-      const history = hasEntries ? { entries, position, bytes } : { position };
-      if (!(await owner.write({ ...history, ...changes?.fields, leaseMs }))) throw leaseLost();
+      const change = hasEntries ? { entries, position, bytes, leaseMs } : { position, leaseMs };
+      if (!(await owner.write(Object.assign(change, changes?.fields)))) throw leaseLost();
       const added = bytes - this.storedBytes;
       this.stored = position;
       this.storedBytes = bytes;

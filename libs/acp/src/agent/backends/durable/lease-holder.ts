@@ -1,4 +1,4 @@
-import { DONE, noop } from '../../../protocol/async.js';
+import { noop, StepQueue } from '../../../protocol/async.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import type { LeasedSession, SessionKey } from '../../../sessions/session-store.js';
 import type { Store } from './guarded-store.js';
@@ -31,7 +31,8 @@ export class LeaseHolder {
   private end = 0;
   /** The furthest position that a client of this process has seen. */
   private furthest = 0;
-  private last: Promise<unknown> = DONE;
+  /** A record that was read must not overtake a write. */
+  private readonly steps = new StepQueue();
   private isGone = false;
 
   constructor(
@@ -53,13 +54,13 @@ export class LeaseHolder {
 
   /** Resolves when the reads and writes that were asked for have ended. */
   get idle(): Promise<unknown> {
-    return this.last;
+    return this.steps.idle;
   }
 
   /** Resolves, with where the history ends, when all of it can be read. */
   async settle(): Promise<number> {
     const { writer, position } = this;
-    if (!writer) await this.last;
+    if (!writer) await this.steps.idle;
     else if (writer.stored < position) await writer.flush();
     return writer ? position : Math.min(position, this.position);
   }
@@ -71,7 +72,7 @@ export class LeaseHolder {
 
   /** Reads the record again, unless this process is its writer. */
   refresh(): Promise<void> {
-    return this.inOrder(async () => {
+    return this.steps.run(async () => {
       await this.confirm();
       if (!this.writer) this.adopt(await this.store.get(this.key));
     });
@@ -84,7 +85,7 @@ export class LeaseHolder {
 
   /** The writer, until it is given back; `undefined` while another process holds the lease. */
   take(): Promise<HistoryWriter | undefined> {
-    return this.inOrder(async () => {
+    return this.steps.run(async () => {
       await this.confirm();
       if (!this.writer) await this.acquire();
       if (this.writer) this.writer.users++;
@@ -95,12 +96,12 @@ export class LeaseHolder {
   /** Stores everything. A refresh that is asked for later waits for it. */
   flush(): Promise<void> {
     const { writer } = this;
-    return this.inOrder(async () => writer?.flush());
+    return this.steps.run(async () => writer?.flush());
   }
 
   /** Stores everything. The last user also gives the lease up. */
   giveBack(writer: HistoryWriter): Promise<void> {
-    return this.inOrder(async () => {
+    return this.steps.run(async () => {
       if (--writer.users > 0 || writer !== this.writer) return writer.flush();
       this.close(writer, writer.position);
       await writer.release();
@@ -167,12 +168,5 @@ export class LeaseHolder {
     this.furthest = writer.position;
     this.storedBytes = writer.bytes;
     this.end = end;
-  }
-
-  /** A record that was read must not overtake a write. */
-  private inOrder<T>(step: () => Promise<T>): Promise<T> {
-    const result = this.last.then(step);
-    this.last = result.catch(noop);
-    return result;
   }
 }

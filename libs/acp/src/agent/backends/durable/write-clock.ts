@@ -1,6 +1,8 @@
 import { after, every } from '../../../protocol/async.js';
 
-const BATCH_MS = 75;
+/** Output waits this long for more, and then for the next tick. That leaves time to store it within 100 ms. */
+const GATHER_MS = 70;
+const TICK_MS = 15;
 const RENEW_MS = 1000;
 
 export interface TimedWriter {
@@ -9,10 +11,11 @@ export interface TimedWriter {
   flush(): unknown;
 }
 
-/** Makes all sessions write at the same moments, so that a store can commit their writes together. */
+/** Makes sessions write at shared moments, so that a store can commit their writes together. */
 export class WriteClock {
   private readonly writers = new Set<TimedWriter>();
-  private readonly due = new Set<TimedWriter>();
+  /** When each writer that has something to write is due, the earliest first. */
+  private readonly due = new Map<TimedWriter, number>();
   private batchTimer: NodeJS.Timeout | undefined;
   private renewal: NodeJS.Timeout | undefined;
 
@@ -32,17 +35,26 @@ export class WriteClock {
   }
 
   flushSoon(writer: TimedWriter): void {
-    if (!this.writers.has(writer)) return;
-    this.due.add(writer);
-    this.batchTimer ??= after(BATCH_MS, () => {
-      this.batchTimer = undefined;
-      for (const due of this.due) due.flush();
-      this.due.clear();
-    });
+    if (this.due.has(writer) || !this.writers.has(writer)) return;
+    this.due.set(writer, performance.now() + GATHER_MS);
+    this.batchTimer ??= after(GATHER_MS, () => this.tick());
   }
 
   flushed(writer: TimedWriter): void {
     this.due.delete(writer);
+  }
+
+  private tick(): void {
+    const now = performance.now();
+    this.batchTimer = undefined;
+    for (const [writer, time] of this.due) {
+      if (time > now + 1) {
+        this.batchTimer = after(Math.max(Math.ceil(time - now), TICK_MS), () => this.tick());
+        return;
+      }
+      this.due.delete(writer);
+      writer.flush();
+    }
   }
 
   private renew(): void {
