@@ -39,6 +39,62 @@ describe("a dead replica's waiting prompts", () => {
   );
 });
 
+describe('a prompt right after an outage of the store', () => {
+  it.each(['the same', 'another'])(
+    'is not refused for one that waited on %s replica, and failed',
+    async (where) => {
+      const [started, release] = [gate(), gate()];
+      const [a, b] = await pair('memory', {
+        onPrompt: (_, { text }) => (text === 'first' ? (started.open(), release) : 'Back'),
+      });
+      const peer = await a.as('ada');
+      const id = await peer.newSession();
+      const first = peer.prompt(id, 'first');
+      await started;
+      const session = await (where === 'the same' ? a : b).mine.get(id);
+      const lost = session.prompt('lost');
+      const data = async () => JSON.parse((await a.link.store.get({ agent: 'test', id })).data);
+      await expect.poll(async () => (await data()).waiting).toHaveLength(1);
+
+      a.link.before = b.link.before = () => Promise.reject(new Error('down'));
+      release.open();
+      await expect(first).rejects.toThrow('the session store failed');
+      await expect(lost).rejects.toThrow('the session store failed');
+      a.link.before = b.link.before = undefined;
+      // Another replica's prompt counts as abandoned only after some seconds.
+      const real = Date.now;
+      let skipped = 0;
+      const clock = vi.spyOn(Date, 'now').mockImplementation(() => real() + skipped);
+      onTestFinished(() => clock.mockRestore());
+      a.link.before = (name) => void (name === 'get' && (skipped += 5000));
+
+      expect(await peer.ask(id, 'again')).toBe('Back');
+      const entries = await session.transcript();
+      const index = entries.findIndex(({ content }) => content?.[0].text === 'lost');
+      expect(entries[index + 1].error.message).toContain('the prompt did not run');
+    },
+  );
+
+  it("is still refused once another replica's waiting prompt runs", async () => {
+    const releases = { first: gate(), second: gate() };
+    const [a, b] = await pair('memory', { onPrompt: (_, { text }) => releases[text] });
+    const peer = await a.as('ada');
+    const id = await peer.newSession();
+    const data = async () => JSON.parse((await a.link.store.get({ agent: 'test', id })).data);
+    const first = peer.prompt(id, 'first');
+    await expect.poll(async () => (await data()).running).not.toBeNull();
+    const second = (await b.mine.get(id)).prompt('second');
+    await expect.poll(async () => (await data()).waiting).toHaveLength(1);
+    b.link.pause();
+    releases.first.open();
+    await first;
+    a.link.before = (name) => void (name === 'write' && b.link.resume());
+    await expect(peer.prompt(id, 'third')).rejects.toMatchObject({ code: -32600 });
+    releases.second.open();
+    expect((await second).stopReason).toBe('end_turn');
+  });
+});
+
 it("keeps a large waiting prompt out of the turn's writes, and steers with all of it", async () => {
   const [go, sizes] = [gate(), []];
   const [a, b] = await pair('memory', {

@@ -50,14 +50,19 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     return this.sync.lease.writer;
   }
 
-  execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
-    return this.inOrder(async () => {
+  async execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
+    const send = async (): Promise<Verdict> => {
       work?.throwIfAborted();
       if (isNeeded) await this.sync.lease.refresh();
       if (isNeeded?.() === false) return 'missing';
       if (command.type === 'submit' || command.type === 'send') await this.sync.usage?.refresh();
       return this.commands.send(command, () => this.session.writer.apply(command), work);
-    });
+    };
+    for (;;) {
+      const verdict = await this.inOrder(send);
+      if (verdict !== 'busy' || command.type !== 'submit') return verdict;
+      if (await this.runsTurn(work)) return verdict;
+    }
   }
 
   /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
@@ -133,6 +138,21 @@ export class DurableStorage implements SessionStorage, SessionEvents {
 
   detached(): void {
     this.sync.follower.report();
+  }
+
+  /**
+   * Waits until a turn runs, or no prompt waits. A waiting prompt that failed with the store could not
+   * be taken out of the queue, and looks like one that is about to start until a refresh drops it.
+   */
+  private async runsTurn(work: CommandOptions['work']): Promise<boolean> {
+    const { queue, change } = this.session.inbox;
+    while (!queue.running) {
+      await this.refresh();
+      if (queue.isEmpty) return false;
+      if (!queue.running) await change.wait(this.pollMs);
+      work?.throwIfAborted();
+    }
+    return true;
   }
 
   /** Commands are sent one after another. */
