@@ -229,10 +229,49 @@ it('lets a handler call the model twice in a turn', async () => {
   expect(linesOf(endpoint.requests[1])).toEqual(['user: Go', 'assistant: A plan.', 'user: Go on.']);
 });
 
+const imageOf = (data) => ({ type: 'image', data, mimeType: 'image/png' });
+const unreadable = (name) => `[${name} (unreadable, because its data is not valid base64)]`;
+
 it('never downloads an attachment whose data reads as a URL', async () => {
   const other = await startModel(says('secret'));
   const { peer, sessionId, requests } = await withModel([says('Fine.')]);
   await peer.prompt(sessionId, [{ type: 'image', data: other.url, mimeType: 'image/png' }]);
-  expect(requests[0].messages[0].content[0].image_url.url).toMatch(/^data:image\/png;base64,/);
+  expect(linesOf(requests[0])).toEqual([`user: ${unreadable('image')}`]);
   expect(other.requests).toEqual([]);
+});
+
+it('tells the model of each attachment that is not base64, in later turns too', async () => {
+  const { peer, sessionId, requests } = await withModel([says('Unreadable.'), says('Fine.')]);
+  const images = ['%%%', 'not base64!', 'A', '====', 'QQ==QQ=='].map(imageOf);
+  const blobs = ['???', ''].map((blob) => ({
+    type: 'resource',
+    resource: { uri: 'file:///a.pdf', mimeType: 'application/pdf', blob },
+  }));
+  await peer.prompt(sessionId, [...images, ...blobs]);
+  await peer.prompt(sessionId, 'Next');
+  const told = [
+    ...images.map(() => unreadable('image')),
+    unreadable('a binary attachment: file:///a.pdf'),
+    '[a binary attachment: file:///a.pdf (empty)]',
+  ].join('\n');
+  expect(requests.map(linesOf)).toEqual([
+    [`user: ${told}`],
+    [`user: ${told}`, 'assistant: Unreadable.', 'user: Next'],
+  ]);
+});
+
+it('reads the usual variations of base64, beside an attachment that is none', async () => {
+  const { peer, sessionId, requests } = await withModel([says('Fine.')]);
+  const forms = [
+    '+/+/QQ==',
+    '+/+/\r\nQQ==\n',
+    '+/+/QQ',
+    '-_-_QQ',
+    'data:image/png;base64,+/+/QQ==',
+  ];
+  await peer.prompt(sessionId, [...forms, '!'].map(imageOf));
+  expect(requests[0].messages[0].content.map((part) => part.image_url?.url ?? part.text)).toEqual([
+    ...forms.map(() => 'data:image/png;base64,+/+/QQ=='),
+    unreadable('image'),
+  ]);
 });
