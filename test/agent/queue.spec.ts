@@ -236,6 +236,22 @@ describe.each(['no store', 'memory'])('waiting prompts, with %s', (kind) => {
     expect(peer.text()).toBe('<hold take>');
   });
 
+  it('pass the pipes once if they run as a turn of their own', async () => {
+    const piped = [];
+    const transform = (params) => {
+      if (params.prompt) piped.push(params.prompt[0].text);
+      return params;
+    };
+    const providers = [{ provide: APP_PIPE, useValue: { transform } }];
+    const { peer, id, ran, hold, release, queued } = await setUp(kind, 'steer', { providers });
+    await hold();
+    const next = peer.prompt(id, 'next');
+    await queued(1);
+    release();
+    expect(await next).toEqual(END);
+    expect({ ran, piped }).toEqual({ ran: ['hold', 'next'], piped: ['hold', 'next'] });
+  });
+
   it('can be taken back one by one, and are all answered at a close', async () => {
     const { peer, id, ran, hold, queued } = await setUp(kind, 'queue');
     const { answer } = await hold();

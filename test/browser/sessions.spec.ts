@@ -175,6 +175,15 @@ describe('a session', () => {
     });
   });
 
+  it('rejects a prompt whose text block has no text, and goes on', async () => {
+    const { session } = await converse(echo);
+    const malformed = { type: 'text' } as never;
+    await expect(session.prompt([malformed])).rejects.toThrow('The prompt is empty.');
+    await expect(session.prompt([malformed, 'Hi'])).rejects.toMatchObject({ code: -32602 });
+    await session.prompt('Next');
+    expect(linesOf(session)).toEqual(['Next', 'Echo: Next', '[end_turn]']);
+  });
+
   it('shows two pages the same conversation when both prompt at once', async () => {
     const { session, proxy } = await converse(async (_, turn) => {
       await turn.sendMessage(turn.text.toUpperCase());

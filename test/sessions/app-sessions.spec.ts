@@ -8,11 +8,13 @@ import {
 } from '@nestjs/common';
 import { APP_GUARD, APP_INTERCEPTOR } from '@nestjs/core';
 import { AcpSessions, memoryStore } from 'nestjs-acp';
+import { firstValueFrom } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { agentOf } from '../agent/support.js';
 import { KeeperAgent } from '../fixtures/keeper-agent.js';
 import { gate, startApp } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
+import { pair } from './replicas.js';
 import { emptyStore, lazyPostgres, startKeeper, STORES, transcript } from './support.js';
 
 const postgres = lazyPostgres();
@@ -258,6 +260,53 @@ describe('AcpSessions', () => {
       [{ id: 'bob' }, 'keeper'],
     ].map(async ([user, agent]) => (await sessions.of(user, agent).list()).sessions.length);
     expect(await Promise.all(lists)).toEqual([0, 0, 1]);
+  });
+
+  it('cancels the turn of a session whose handler refuses to be erased', async () => {
+    const started = gate();
+    const test = agentOf({
+      onDeleteSession: () => Promise.reject(new ForbiddenException()),
+      onPrompt: (_, turn) => (started.open(), new Promise((it) => turn.onCancel(it))),
+    });
+    const { sessions } = await one({ acp: { agents: { test } } });
+    const mine = sessions.of(ADA, 'test');
+    const turn = (await mine.create({ cwd: '/srv' })).prompt('go');
+    await started;
+    await sessions.erase(ADA);
+    expect((await turn).stopReason).toBe('cancelled');
+    expect(await mine.list()).toEqual({ sessions: [] });
+  });
+
+  it('starts `updates$` behind the turns of another replica that it has not heard of', async () => {
+    const [a, b] = await pair('memory', { onPrompt: (_, { text }) => `Echo: ${text}` });
+    const editor = await a.as('ada');
+    const id = await editor.newSession();
+    const [here, there] = [await a.mine.get(id), await b.mine.get(id)];
+    a.link.pause();
+    await there.prompt('before');
+    a.link.resume();
+    const first = firstValueFrom(here.updates$);
+    await here.prompt('after');
+    expect(await first).toMatchObject({ content: { text: 'after' } });
+  });
+
+  it('streams a turn with `collect: false`, and keeps none of it in the result', async () => {
+    const { mine } = await one();
+    const session = await mine.create({ cwd: '/srv' });
+    const turn = session.prompt('count 3', { collect: false });
+    let streamed = '';
+    for await (const update of turn) streamed += update.content?.text ?? '';
+    expect(streamed).toBe('0 1 2 ');
+    expect(await turn).toMatchObject({ stopReason: 'end_turn', text: '', messages: [] });
+  });
+
+  it('lists from the start for an empty cursor or cwd, as a query string gives them', async () => {
+    const { mine } = await one();
+    const { id } = await mine.create({ cwd: '/srv' });
+    for (const query of [{ cursor: '' }, { cwd: '' }]) {
+      expect(await mine.list(query)).toMatchObject({ sessions: [{ id }] });
+    }
+    await expect(mine.list({ cursor: 'made up' })).rejects.toThrow(BadRequestException);
   });
 
   it('says what is missing, and masks what is unexpected', async () => {

@@ -166,6 +166,20 @@ describe.each(STORES)('a fork in %s', (kind) => {
     await expect.poll(() => fork(other).catch(() => {})).toMatchObject({ sessionId: 'fork' });
     expect((await listed()).sort()).toEqual([sessionId, 'fork'].sort());
   });
+
+  it("doesn't delete a later session with its id, when its process wakes", async () => {
+    const { a, other, forking, fork, goOn } = await halfCopied();
+    a.link.pause();
+    await a.link.expire();
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 10_000);
+    onTestFinished(() => clock.mockRestore());
+    await expect.poll(() => fork(other).catch(() => {})).toMatchObject({ sessionId: 'fork' });
+    a.link.resume();
+    goOn.open();
+    await expect(forking).rejects.toThrow('another process has taken it over');
+    await other.load('fork');
+    expect(other.text('fork').length).toBe(3 * MB.length);
+  });
 });
 
 describe.each([
