@@ -66,7 +66,7 @@ describe('a prompt right after an outage of the store', () => {
       let skipped = 0;
       const clock = vi.spyOn(Date, 'now').mockImplementation(() => real() + skipped);
       onTestFinished(() => clock.mockRestore());
-      a.link.before = (name) => void (name === 'get' && (skipped += 5000));
+      a.link.before = (name) => name === 'get' && (skipped += 5000);
 
       expect(await peer.ask(id, 'again')).toBe('Back');
       const entries = await session.transcript();
@@ -88,7 +88,7 @@ describe('a prompt right after an outage of the store', () => {
     b.link.pause();
     releases.first.open();
     await first;
-    a.link.before = (name) => void (name === 'write' && b.link.resume());
+    a.link.before = (name) => name === 'write' && b.link.resume();
     await expect(peer.prompt(id, 'third')).rejects.toMatchObject({ code: -32600 });
     releases.second.open();
     expect((await second).stopReason).toBe('end_turn');
