@@ -4,7 +4,7 @@ import type { Session } from '../../agent/core/session.js';
 import { SET_TITLE } from '../../agent/definition/handlers.js';
 import { identified, transcriptOf, watch } from '../../agent/wire/direct/session-reading.js';
 import type { AcpTurn, AcpUpdate } from '../../client/index.js';
-import { deferred, DONE, noop } from '../../protocol/async.js';
+import { deferred, StepQueue } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
 import type { TranscriptEntry } from '../../protocol/transcript/index.js';
 import type { AcpAnswer, AcpQuestion, AcpStoredSession } from './acp-sessions.types.js';
@@ -17,7 +17,7 @@ export class StoredSession implements AcpStoredSession {
   readonly #access: SessionAccess;
   readonly #session: Session;
   /** Makes prompts, answers, cancels and subscriptions take effect in the order of the calls. */
-  #last: Promise<unknown> = DONE;
+  readonly #steps = new StepQueue();
 
   constructor(access: SessionAccess, session: Session) {
     this.id = session.id;
@@ -110,8 +110,7 @@ export class StoredSession implements AcpStoredSession {
   }
 
   #inOrder<T>(step: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(step);
-    this.#last = result.catch(noop);
+    const result = this.#steps.run(step);
     this.#access.server.host.appCalls.add(result);
     return result;
   }
