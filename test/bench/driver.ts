@@ -90,7 +90,7 @@ export function startProgram(name, args, execArgv = ['--expose-gc', '--import', 
   return fork(here(`agents/${name}.js`), args, {
     execArgv,
     stdio: ['pipe', 'pipe', 'inherit', 'ipc'],
-  });
+  }).on('exit', (code) => assert.ok(!code, `${name} failed`));
 }
 
 export async function connectTo(port) {

@@ -1,5 +1,5 @@
 import type { InsertQueryBuilder, Kysely, RawBuilder } from 'kysely';
-import type { Ref, Tables } from './schema.js';
+import type { Ref, SessionRow, Tables } from './schema.js';
 
 export type Db = Kysely<Tables>;
 
@@ -31,6 +31,12 @@ export interface Write {
   entries: NewEntry[];
 }
 
+/** A request for a session's lease. */
+export type Claim = Pick<Write, 'key_hash' | 'lease_holder' | 'lease_ms'>;
+
+/** A session with its new lease, or only that lease if the rest has to be read apart. */
+export type Grant = SessionRow | (Pick<SessionRow, 'epoch' | 'expires_at'> & { data: null });
+
 /** What differs between SQLite and PostgreSQL. */
 export interface Engine {
   /** The definition of a primary key that counts up. */
@@ -56,6 +62,8 @@ export interface Engine {
     insert: (db: Db, more: { state?: string }) => SessionInsert,
     state?: string,
   ): Promise<boolean>;
+  /** Takes a lease that has run out or is the claimant's own, and adds one to the epoch. */
+  acquire(claim: Claim): Promise<Grant | null>;
   /**
    * Applies the writes whose lease is the latest, to different sessions, in one commit. For each it
    * says whether it did, or gives `undefined` for one that has to be tried alone.

@@ -1,4 +1,4 @@
-import type { ColumnType, Generated } from 'kysely';
+import type { ColumnType, Generated, Selectable } from 'kysely';
 
 /** `pg` reads a `bigint` as a string, unless the app has told it otherwise. */
 type Whole = ColumnType<number | string | bigint, number, number>;
@@ -33,3 +33,16 @@ export interface Tables {
   acp_history: { session: number; position: Whole; size: number; data: string };
   acp_mail: { ref: Generated<number>; recipient: string; sent_at: Whole; message: string };
 }
+
+export const SUMMARY_COLUMNS = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
+const OTHERS = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'expires_at'] as const;
+export const SESSION_COLUMNS = [...SUMMARY_COLUMNS, ...OTHERS] as const;
+
+/** A whole session, and the time at which it was read. */
+export type SessionRow = Pick<
+  Selectable<Tables['acp_sessions']>,
+  (typeof SESSION_COLUMNS)[number]
+> & {
+  state: string | null;
+  now: number;
+};

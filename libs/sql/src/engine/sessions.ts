@@ -1,4 +1,4 @@
-import { type Selectable, sql } from 'kysely';
+import { sql } from 'kysely';
 import type {
   HistoryEntry,
   LeasedSession,
@@ -10,27 +10,20 @@ import type {
   SessionStore,
   SessionSummary,
 } from 'nestjs-acp';
+import { Batcher } from './batcher.js';
 import { escaped, hashed, hashedDirectory, hashedKey, unescaped, whole } from './columns.js';
-import type { Db, Engine, SessionInsert } from './engine.js';
+import type { Db, Engine, SessionInsert, Write } from './engine.js';
 import { BACKWARD, FORWARD, readPage } from './history.js';
-import type { Tables } from './schema.js';
-import { WriteBatcher } from './write-batcher.js';
+import { SESSION_COLUMNS, type SessionRow, SUMMARY_COLUMNS } from './schema.js';
 
 const PRUNE_BATCH = 100;
-const SUMMARY = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
-const REST = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'expires_at'] as const;
-
-type Row = Pick<Selectable<Tables['acp_sessions']>, (typeof SUMMARY | typeof REST)[number]> & {
-  state: string | null;
-  now: number;
-};
 
 /** The queries on sessions and their history, the same for both databases. */
 export class Sessions implements SessionStore {
-  private readonly writes: WriteBatcher;
+  private readonly writes: Batcher<Write, boolean>;
 
   constructor(private readonly engine: Engine) {
-    this.writes = new WriteBatcher(engine);
+    this.writes = new Batcher((writes) => engine.write(writes));
   }
 
   create(session: SessionRecord): Promise<boolean> {
@@ -70,7 +63,7 @@ export class Sessions implements SessionStore {
     const rows = await this.engine.run((db) => {
       let query = db
         .selectFrom('acp_sessions')
-        .select([...SUMMARY, 'expires_at', this.engine.now().as('now')]);
+        .select([...SUMMARY_COLUMNS, 'expires_at', this.engine.now().as('now')]);
       query =
         directory === undefined
           ? query.where('owner_hash', '=', hashed(agent, owner))
@@ -122,34 +115,19 @@ export class Sessions implements SessionStore {
   }
 
   async acquire(key: SessionKey, holder: string, ms: number): Promise<LeasedSession | undefined> {
-    const taken = await this.engine.run((db) =>
-      db
-        .updateTable('acp_sessions')
-        .set({
-          epoch: sql`epoch + 1`,
-          lease_holder: escaped(holder),
-          expires_at: sql`${this.engine.now()} + ${whole(ms)}`,
-        })
-        .where('key_hash', '=', hashedKey(key))
-        .where(
-          sql<boolean>`(lease_holder = ${escaped(holder)} or expires_at <= ${this.engine.now()})`,
-        )
-        .returning(['epoch', 'expires_at'])
-        .executeTakeFirst(),
-    );
+    const claim = { key_hash: hashedKey(key), lease_holder: escaped(holder), lease_ms: whole(ms) };
+    const taken = await this.engine.acquire(claim);
     if (!taken) return undefined;
-    // Read apart: PostgreSQL keeps the row locked until it has sent the result, and a paused
-    // process never takes a large one.
-    const row = await this.find(key);
+    const row = taken.data === null ? await this.find(key) : taken;
     // In between, the session may have been taken over, or deleted and its id given to another.
-    if (row?.lease_holder !== escaped(holder)) return undefined;
+    if (row?.lease_holder !== claim.lease_holder) return undefined;
     const lease = { holder, expiresAt: Number(taken.expires_at) };
     return { ...sessionOf(row), epoch: Number(taken.epoch), lease };
   }
 
   write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
     const { entries = [], leaseMs, cwd, updatedAt } = change;
-    return this.writes.write({
+    const write: Write = {
       key_hash: hashedKey(key),
       lease_holder: escaped(lease.holder),
       epoch: lease.epoch,
@@ -167,7 +145,10 @@ export class Sessions implements SessionStore {
         size: Buffer.byteLength(data),
         data,
       })),
-    });
+    };
+    let bytes = (write.data?.length ?? 0) + (write.state?.length ?? 0);
+    for (const { size } of write.entries) bytes += size;
+    return this.writes.add(write, bytes);
   }
 
   read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
@@ -178,22 +159,22 @@ export class Sessions implements SessionStore {
     return readPage(this.engine, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
   }
 
-  private find(key: SessionKey): Promise<Row | undefined> {
+  private find(key: SessionKey): Promise<SessionRow | undefined> {
     return this.engine.run((db) =>
       db
         .selectFrom('acp_sessions')
-        .select([...SUMMARY, ...REST, this.engine.state.as('state'), this.engine.now().as('now')])
+        .select([...SESSION_COLUMNS, this.engine.state.as('state'), this.engine.now().as('now')])
         .where('key_hash', '=', hashedKey(key))
         .executeTakeFirst(),
     );
   }
 }
 
-function isLeased(row: Pick<Row, 'expires_at' | 'now'>): boolean {
+function isLeased(row: Pick<SessionRow, 'expires_at' | 'now'>): boolean {
   return Number(row.expires_at) > Number(row.now);
 }
 
-function sessionOf(row: Row): LeasedSession {
+function sessionOf(row: SessionRow): LeasedSession {
   const holder = isLeased(row) && row.lease_holder;
   return {
     ...summaryOf(row),
@@ -206,7 +187,7 @@ function sessionOf(row: Row): LeasedSession {
   };
 }
 
-function summaryOf(row: Pick<Row, (typeof SUMMARY)[number]>): SessionSummary {
+function summaryOf(row: Pick<SessionRow, (typeof SUMMARY_COLUMNS)[number]>): SessionSummary {
   return {
     agent: unescaped(row.agent),
     id: unescaped(row.id),

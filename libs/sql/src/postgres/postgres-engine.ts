@@ -1,55 +1,13 @@
 import { Kysely, PostgresDialect, type PostgresPoolClient, type RawBuilder, sql } from 'kysely';
 import type pg from 'pg';
 import { DONE, noop } from '#internal';
-import type { Db, Engine, SessionInsert, Write } from '../engine/engine.js';
+import { Batcher } from '../engine/batcher.js';
+import type { Claim, Db, Engine, Grant, SessionInsert, Write } from '../engine/engine.js';
 import type { Pools } from './pools.js';
+import { ACQUIRE, NOW, type Statement, WRITE } from './statements.js';
 
-const NOW = 'floor(extract(epoch from statement_timestamp()) * 1000)::bigint';
-
-/** Classes of SQLSTATE that are about the server or the connection, and not about one write. */
+/** Classes of SQLSTATE that are about the server or the connection, and not about one change. */
 const SERVER_FAILURE = /^(08|25|28|3D|57)/;
-
-/**
- * `$1` is the writes as JSON. `$2` is their number, which tells the planner to use the indexes.
- * It gives the numbers of those that it applied.
- */
-const writeStatement = (whenLocked: string): string => `
-  with change as (
-    select * from rows from (json_to_recordset($1) as (
-      key_hash text, lease_holder text, epoch bigint, lease_ms bigint, position bigint,
-      bytes bigint, updated_at bigint, info text, data text, state text, cwd text, cwd_hash text,
-      entries json
-    )) with ordinality limit $2
-  ), fenced as (
-    select held.ref, change.* from change, lateral (
-      select ref from acp_sessions
-      where key_hash = change.key_hash and lease_holder = change.lease_holder and epoch = change.epoch
-      for no key update ${whenLocked}
-    ) as held
-  ), updated as (
-    update acp_sessions as s set
-      lease_holder = case when lease_ms > 0 then s.lease_holder end,
-      expires_at = case when lease_ms > 0 then ${NOW} + lease_ms else 0 end,
-      position = coalesce(f.position, s.position),
-      bytes = coalesce(f.bytes, s.bytes),
-      updated_at = coalesce(f.updated_at, s.updated_at),
-      info = coalesce(f.info, s.info),
-      data = coalesce(f.data, s.data),
-      state = coalesce(f.state, s.state),
-      cwd = coalesce(f.cwd, s.cwd),
-      directory_hash = coalesce(s.owner_hash || f.cwd_hash, s.directory_hash)
-    from fenced as f where s.ref = f.ref and s.ref = any (array(select ref from fenced))
-  ), appended as (
-    insert into acp_history (session, position, size, data)
-    select ref, entry.* from fenced,
-      json_to_recordset(entries) as entry (position bigint, size integer, data text)
-    on conflict do nothing
-  )
-  select ordinality::integer as number from fenced`;
-
-const WRITE_ALONE = writeStatement('');
-/** A row that is locked, such as by its deletion, must not hold up the other sessions' writes. */
-const WRITE_TOGETHER = writeStatement('skip locked');
 
 /** Only a migration is more than one statement, so a process that is paused holds no row's lock. */
 export class PostgresEngine implements Engine {
@@ -63,6 +21,7 @@ export class PostgresEngine implements Engine {
   readonly state = sql<string>`state`;
   readonly stateSize = sql<number>`octet_length(state)`;
   private readonly db: Db;
+  private readonly claims = new Batcher((claims: Claim[]) => this.change<Grant>(ACQUIRE, claims));
 
   constructor(private readonly pools: Pools) {
     const connect = (): Promise<PostgresPoolClient> => borrow(pools) as Promise<never>;
@@ -91,14 +50,32 @@ export class PostgresEngine implements Engine {
     return (await insert(this.db, { state }).executeTakeFirst()) !== undefined;
   }
 
+  acquire(claim: Claim): Promise<Grant | null> {
+    return this.claims.add(claim);
+  }
+
   async write(writes: Write[]): Promise<(boolean | undefined)[]> {
-    const isAlone = writes.length === 1;
+    const rows = await this.change(WRITE, writes);
+    return rows.map((row) => (row === undefined ? undefined : row !== null));
+  }
+
+  async remove(where: RawBuilder<boolean>): Promise<number> {
+    const result = await sql`delete from acp_sessions where ${where}`.execute(this.db);
+    return Number(result.numAffectedRows);
+  }
+
+  /** Gives each change's row, `null` if it was refused, or `undefined` if it has to be tried alone. */
+  private async change<Row>(
+    { alone, together }: Statement,
+    changes: object[],
+  ): Promise<(Row | null | undefined)[]> {
+    const isAlone = changes.length === 1;
     const client = await borrow(this.pools);
     try {
-      const values = [JSON.stringify(writes), writes.length];
-      const { rows } = await client.query(isAlone ? WRITE_ALONE : WRITE_TOGETHER, values);
-      const results = writes.map((): boolean | undefined => (isAlone ? false : undefined));
-      for (const { number } of rows as { number: number }[]) results[number - 1] = true;
+      const values = [JSON.stringify(changes), changes.length];
+      const { rows } = await client.query(isAlone ? alone : together, values);
+      const results = changes.map((): Row | null | undefined => (isAlone ? null : undefined));
+      for (const row of rows as (Row & { number: number })[]) results[row.number - 1] = row;
       return results;
     } catch (error) {
       // Only the server's own refusal has a severity, and says that nothing was written.
@@ -108,11 +85,6 @@ export class PostgresEngine implements Engine {
     } finally {
       client.release();
     }
-  }
-
-  async remove(where: RawBuilder<boolean>): Promise<number> {
-    const result = await sql`delete from acp_sessions where ${where}`.execute(this.db);
-    return Number(result.numAffectedRows);
   }
 }
 

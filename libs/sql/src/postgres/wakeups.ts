@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
 import type { Engine } from '../engine/engine.js';
 
@@ -8,17 +8,22 @@ export const SEPARATOR = '\x1f';
 
 /** PostgreSQL takes fewer than 8,000 bytes in one notification. */
 const PAYLOAD_BYTES = 7900;
+/** The least time between two statements. A busy process has several topics for each. */
+const GAP_MS = 20;
 
-/** Sends the topics of one turn of the event loop in one statement. */
+/** Sends the topics that have gathered in one statement. */
 export class Wakeups {
   private readonly topics = new Set<string>();
   private sent: Promise<void> | undefined;
+  private nextAt = 0;
 
   constructor(private readonly engine: Engine) {}
 
   send(topic: string): Promise<void> {
     this.topics.add(topic);
-    return (this.sent ??= setImmediate().then(() => this.notify()));
+    if (this.sent) return this.sent;
+    const waitMs = this.nextAt - performance.now();
+    return (this.sent = (waitMs > 0 ? sleep(waitMs) : setImmediate()).then(() => this.notify()));
   }
 
   private async notify(): Promise<void> {
@@ -30,6 +35,7 @@ export class Wakeups {
     }
     this.topics.clear();
     this.sent = undefined;
+    this.nextAt = performance.now() + GAP_MS;
     await this.engine.run((db) =>
       sql`select pg_notify(${CHANNEL}, payload) from unnest(${payloads}::text[]) as payload`.execute(
         db,

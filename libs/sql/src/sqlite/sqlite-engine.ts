@@ -1,12 +1,20 @@
 import { Kysely, type RawBuilder, sql, SqliteDialect } from 'kysely';
 import { noop } from '#internal';
-import type { Db, Engine, SessionInsert, Write } from '../engine/engine.js';
+import type { Claim, Db, Engine, SessionInsert, Write } from '../engine/engine.js';
+import { SESSION_COLUMNS, type SessionRow } from '../engine/schema.js';
 import { DELETED, type Eraser } from './eraser.js';
 import { isBusy, type SqliteFile } from './sqlite-file.js';
 
 const SET_STATE = 'insert or replace into acp_states (session, state) values (?, ?)';
 const APPEND = `insert into acp_history (session, position, size, data) values (?, ?, ?, ?)
   on conflict do nothing`;
+
+const STATE = '(select state from acp_states where session = ref)';
+const ACQUIRE = `update acp_sessions
+  set epoch = epoch + 1, lease_holder = @lease_holder, expires_at = @now + @lease_ms
+  where key_hash = @key_hash and (lease_holder = @lease_holder or expires_at <= @now)`;
+const FIND = `select ${SESSION_COLUMNS.join(', ')}, ${STATE} as state, @now as now
+  from acp_sessions where key_hash = @key_hash`;
 
 const FIND_LEASED =
   'select ref from acp_sessions where key_hash = ? and lease_holder = ? and epoch = ?';
@@ -21,6 +29,7 @@ const updateWith = (more: string): string => `update acp_sessions set lease_hold
   expires_at = ?, position = coalesce(?, position), bytes = coalesce(?, bytes)${more} where ref = ?`;
 const UPDATE_HISTORY_END = updateWith('');
 
+/** A turn's statements are plain SQL, since Kysely takes longer to build one than SQLite to run it. */
 export class SqliteEngine implements Engine {
   readonly serialKey = sql`integer primary key`;
   readonly skipLocked = sql``;
@@ -33,7 +42,7 @@ export class SqliteEngine implements Engine {
     )`,
     sql`create table acp_wakeups (ref integer primary key, topics text not null)`,
   ];
-  readonly state = sql<string>`(select state from acp_states where session = ref)`;
+  readonly state = sql.raw<string>(STATE);
   readonly stateSize = sql<number>`(select octet_length(state) from acp_states where session = ref)`;
   private readonly db: Db;
 
@@ -65,6 +74,15 @@ export class SqliteEngine implements Engine {
     });
   }
 
+  acquire({ key_hash, lease_holder, lease_ms }: Claim): Promise<SessionRow | null> {
+    const { file } = this;
+    return file.transaction(() => {
+      const values = { key_hash, lease_holder, lease_ms, now: Date.now() };
+      if (file.prepare(ACQUIRE).run(values).changes === 0) return null;
+      return file.prepare(FIND).get(values) as SessionRow;
+    });
+  }
+
   async write(writes: Write[]): Promise<(boolean | undefined)[]> {
     try {
       return await this.file.transaction(() => writes.map((write) => this.apply(write)));
@@ -84,7 +102,6 @@ export class SqliteEngine implements Engine {
     return Number(numAffectedRows);
   }
 
-  /** Without Kysely, which takes longer to build a statement than SQLite takes to run it. */
   private apply(write: Write): boolean {
     const { file } = this;
     const { lease_ms, lease_holder, state } = write;
