@@ -61,11 +61,11 @@ const underLoad = (store, measure) =>
 const cpuPerChunk = (store) =>
   underLoad(store, async ({ load, cpuOf }) => (await cpuOf(load)) / (TURNS * TURN_CHUNKS));
 
-const loopDelay = (store) =>
+const delay = (store, method) =>
   underLoad(store, async ({ load, connection }) => {
-    await connection.request('_loop_delay', {});
+    await connection.request(method, {});
     await load();
-    return (await connection.request('_loop_delay', {})).p99;
+    return (await connection.request(method, {})).p99;
   });
 
 const neighbourTurn = (store) =>
@@ -146,6 +146,12 @@ export const PACE_CASES = [
       targets: { 'no store': 1.5 },
     },
     {
+      name: `pace-stored-p99-${store}`,
+      unit: 'ms',
+      sides: { [store]: () => delay(store, '_store_delay') },
+      targets: { value: 100 },
+    },
+    {
       name: `state-${store}`,
       unit: 'MB written beside a state of 1 MB',
       sides: { [store]: () => writtenBesideState(store) },
@@ -155,7 +161,7 @@ export const PACE_CASES = [
   {
     name: 'pace-loop-p99',
     unit: 'ms',
-    sides: { sqlite: () => loopDelay('sqlite') },
+    sides: { sqlite: () => delay('sqlite', '_loop_delay') },
     targets: { value: 30 },
   },
   {

@@ -190,6 +190,42 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
     expect(await locked).toBe(true);
   });
 
+  it("leases the other sessions while one's row is locked, each with its whole record", async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    const states = ['"locked"', '"small"', LARGE_STATE, JSON.stringify('x'.repeat(40_000))];
+    const keys = [...states, states[3], '"held"'].map((state, id) => ({
+      ...session,
+      id: `${id}`,
+      state,
+    }));
+    for (const key of keys) await store.create(key);
+    await store.acquire(keys[5], 'other', 60_000);
+    const gate = await transaction(url, `select from acp_sessions where id = '"0"' for update`);
+    const [locked, ...others] = keys.map((key) => store.acquire(key, 'one', 60_000));
+    const lease = { holder: 'one', expiresAt: expect.any(Number) };
+    const leased = keys.map((key) => ({ ...key, epoch: 1, lease }));
+    expect(await Promise.all(others)).toEqual([...leased.slice(1, 5), undefined]);
+    await gate.query('commit');
+    expect(await locked).toEqual(leased[0]);
+  });
+
+  it('is not held up by a replica that is paused while it leases a large session', async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    await store.create({ ...session, state: JSON.stringify('x'.repeat(30_000_000)) });
+    const { call, child } = await storeProcess(url);
+    await call('open');
+    const gate = await transaction(url, 'select from acp_sessions for update');
+    void call('acquire', session, 'paused', 1);
+    await expect.poll(() => backends(url, "wait_event_type = 'Lock'")).toHaveLength(1);
+    child.kill('SIGSTOP');
+    await gate.query('commit');
+    await expect
+      .poll(() => query(url, 'select epoch::int from acp_sessions'))
+      .toEqual([{ epoch: 1 }]);
+  });
+
   it('writes none of a large state again with the rest of its session', async () => {
     const url = await server.createDatabase();
     const store = await opened(postgresStore(url));

@@ -1,6 +1,6 @@
 // An agent as a service hosts it: on WebSocket, with the store that its argument names.
 import { randomBytes } from 'node:crypto';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { createHistogram, monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers/promises';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -15,6 +15,22 @@ const sessions = target && {
   store: (target.startsWith('postgres:') ? postgresStore : sqliteStore)(target),
 };
 const loopDelay = monitorEventLoopDelay({ resolution: 1 });
+const storeDelay = createHistogram();
+/** While that delay is measured: when each session sent its first chunk that no write has taken. */
+let unstoredSince: Map<string, number> | undefined;
+
+function measureStoreDelay() {
+  const { store } = sessions;
+  const write = store.write.bind(store);
+  unstoredSince = new Map();
+  store.write = async (key, lease, change) => {
+    const since = unstoredSince.get(key.id);
+    unstoredSince.delete(key.id);
+    const isWritten = await write(key, lease, change);
+    if (since) storeDelay.record(Math.ceil(performance.now() - since));
+    return isWritten;
+  };
+}
 
 /** It answers at once, so a turn's time is all ours and the AI SDK's. */
 const model: any = {
@@ -51,6 +67,8 @@ class PacedAgent {
     }
     const count = chunksIn(turn.text);
     for (let i = 0; i < count; i++) {
+      if (unstoredSince?.has(turn.session.id) === false)
+        unstoredSince.set(turn.session.id, performance.now());
       await turn.sendMessage(CHUNK);
       await setTimeout(CHUNK_PAUSE_MS);
     }
@@ -64,6 +82,13 @@ class PacedAgent {
     loopDelay.reset();
     loopDelay.enable();
     return { p99 };
+  }
+
+  /** The same for the time from a chunk to its commit. */
+  @ExtRequest('_store_delay')
+  storeDelay() {
+    if (!unstoredSince) measureStoreDelay();
+    return { p99: storeDelay.percentile(99) };
   }
 }
 

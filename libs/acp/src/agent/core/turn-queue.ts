@@ -117,7 +117,8 @@ export class TurnQueue {
   /** Whether an earlier prompt with the ticket's id stands for it. */
   hasOriginal({ id, isRetryable }: Pick<Ticket, 'id' | 'isRetryable'>): boolean {
     const record = this.recordOf(id);
-    return this.knows(id) && !(isRetryable && record?.neverRan && 'error' in record);
+    if (!record) return this.isRunning(id) || this.ticket(id) !== undefined;
+    return !(isRetryable && record.neverRan && 'error' in record);
   }
 
   /** Forgets how a prompt ended. */

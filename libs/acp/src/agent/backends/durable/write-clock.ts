@@ -1,8 +1,8 @@
 import { after, every } from '../../../protocol/async.js';
 
 /** Output waits this long for more, and then for the next tick. That leaves time to store it within 100 ms. */
-const GATHER_MS = 70;
-const TICK_MS = 15;
+const GATHER_MS = 68;
+const TICK_MS = 8;
 const RENEW_MS = 1000;
 
 export interface TimedWriter {

@@ -1,0 +1,70 @@
+// A prompt of plain text goes around the SDK's dispatch. Nobody may be able to tell.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { describe, expect, it } from 'vitest';
+import { serve, withPrompt } from './support.js';
+
+describe.each([
+  ['of plain text', {}],
+  ['that the SDK dispatches', { _meta: {} }],
+])('a prompt %s', (_name, extra) => {
+  const prompt = (peer, sessionId, text) =>
+    peer.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }], ...extra });
+
+  it('has its params, and nothing that the protocol lacks', async () => {
+    const seen = [];
+    const { peer, sessionId } = await withPrompt((params) => void seen.push(params));
+    await prompt(peer, sessionId, 'Hi');
+    const blocks = [{ type: 'text', text: 'Hi', odd: 1 }];
+    await peer.request('session/prompt', { sessionId, prompt: blocks, ...extra });
+    await peer.request('session/prompt', { sessionId, prompt: [], odd: 1, ...extra });
+    const plain = { sessionId, prompt: [{ type: 'text', text: 'Hi' }], ...extra };
+    expect(seen).toEqual([plain, plain, { ...plain, prompt: [] }]);
+  });
+
+  it.each([7, null, undefined])('is refused when its text is %s', async (text) => {
+    const { peer, sessionId } = await withPrompt(() => 'Hi');
+    await expect(prompt(peer, sessionId, text)).rejects.toMatchObject({ code: -32602 });
+  });
+
+  it('keeps its place among the messages that come with it', async () => {
+    const order = [];
+    const { peer } = await serve({
+      onPrompt: async (_params, turn) => {
+        for (let i = 0; i < 50; i++) await Promise.resolve();
+        order.push(turn.text);
+      },
+      '_test/note': ({ text }) => void order.push(text),
+    });
+    const sessionId = await peer.newSession();
+    const texts = Array.from({ length: 150 }, (_, index) => `${index}`);
+    await Promise.all(
+      texts.map((text, index) =>
+        index % 3 === 0 ? peer.request('_test/note', { text }) : prompt(peer, sessionId, text),
+      ),
+    );
+    expect(order).toEqual(texts);
+  });
+
+  it('is answered behind the requests that its handler sent', async () => {
+    const { peer, sessionId } = await withPrompt((_params, turn) => {
+      for (const path of ['a.txt', 'b.txt', 'c.txt']) void turn.writeFile(path, '');
+    });
+    await prompt(peer, sessionId, 'Hi');
+    const last = peer.wire.slice(2).map(({ method = 'answer' }) => method);
+    expect(last.filter((method) => method !== '$/cancel_request')).toEqual([
+      ...Array(3).fill('fs/write_text_file'),
+      'answer',
+    ]);
+  });
+
+  it("doesn't inherit what an earlier one entered into an AsyncLocalStorage", async () => {
+    const storage = new AsyncLocalStorage<string>();
+    const seen = [];
+    const { peer, sessionId } = await withPrompt((_params, turn) => {
+      seen.push(storage.getStore());
+      storage.enterWith(turn.text);
+    });
+    await Promise.all([prompt(peer, sessionId, 'first'), prompt(peer, sessionId, 'second')]);
+    expect(seen).toEqual([undefined, undefined]);
+  });
+});
