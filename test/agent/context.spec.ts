@@ -189,6 +189,17 @@ describe('files and terminals', () => {
     },
   );
 
+  it.each(['terminal/create', 'terminal/output'])(
+    "name the cause that the SDK's client gives for failing %s",
+    async (method) => {
+      const { outcome } = await inTurn(
+        (turn) => turn.execute('ls'),
+        answering(method, () => Promise.reject(new Error('spawn ls ENOENT'))),
+      );
+      expect(outcome.message).toBe('Internal error: spawn ls ENOENT');
+    },
+  );
+
   it.each(['terminal/create', 'terminal/wait_for_exit'])(
     'release the terminal after a cancel during %s',
     async (method) => {

@@ -26,11 +26,24 @@ describe.each([
     await expect(prompt(peer, sessionId, text)).rejects.toMatchObject({ code: -32602 });
   });
 
+  it.each([
+    () => Object.create(null),
+    () => Object.assign(new Error(), { stack: Object.create(null) }),
+    () => Object.defineProperty(new Error(), 'stack', { get: () => expect.unreachable() }),
+  ])("fails alone when its handler throws what can't be printed (%#)", async (odd) => {
+    const { peer, sessionId } = await withPrompt((_params, turn) => {
+      if (turn.text === 'throw') throw odd();
+    });
+    await expect(prompt(peer, sessionId, 'throw')).rejects.toMatchObject({ code: -32603 });
+    expect(await prompt(peer, sessionId, 'Hi')).toEqual({ stopReason: 'end_turn' });
+  });
+
   it('keeps its place among the messages that come with it', async () => {
     const order = [];
     const { peer } = await serve({
       onPrompt: async (_params, turn) => {
         for (let i = 0; i < 50; i++) await Promise.resolve();
+        if (+turn.text % 2) for (let i = 0; i < 5; i++) await new Promise(process.nextTick);
         order.push(turn.text);
       },
       '_test/note': ({ text }) => void order.push(text),

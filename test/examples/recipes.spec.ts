@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { Test } from '@nestjs/testing';
 import { AcpModule } from 'nestjs-acp';
 import { createTestClient } from 'nestjs-acp/testing';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import * as recipes from './recipes.js';
 
 async function appWith({ imports = [], providers = [] }) {
@@ -31,6 +31,30 @@ it('lets the user choose', async () => {
   expect((await client.prompt('Deploy')).text).toBe('Deploying to staging.');
 });
 
+it('shows a plan, and asks with a form', async () => {
+  const onElicitation = () => ({ action: 'accept', content: { version: '2.0' } });
+  const client = await clientOf(recipes.ReleaserAgent, { onElicitation });
+  expect(await client.prompt('Release')).toMatchObject({
+    text: 'Publishing 2.0.',
+    plan: [{ status: 'in_progress' }, { content: 'Publish', status: 'pending' }],
+  });
+});
+
+it('offers a setting', async () => {
+  const client = await clientOf(recipes.TunableAgent);
+  expect((await client.prompt('Status')).text).toBe('Fine.');
+  await client.session.setConfigOption('style', 'full');
+  expect((await client.prompt('Status')).text).toBe('All twelve servers are up.');
+});
+
+it('signs the user in', async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await expect(clientOf(recipes.KeyedAgent, { auth: 'key' })).rejects.toThrow('Set OPS_KEY.');
+  vi.stubEnv('OPS_KEY', 'secret');
+  const client = await clientOf(recipes.KeyedAgent, { auth: 'key' });
+  expect((await client.prompt('Hi')).text).toBe('You are signed in.');
+});
+
 it('shows progress, and stops on a cancel', async () => {
   const client = await clientOf(recipes.WatcherAgent);
   const turn = client.prompt('Watch');
@@ -56,9 +80,9 @@ it('keeps a count and a folder for the session', async () => {
 
 it("limits each user's prompts", async () => {
   const app = await appWith({ imports: [recipes.LimitedModule] });
-  const ada = await createTestClient(app, { user: { id: 'ada' } });
+  const ada = await createTestClient(app, { user: { sub: 'ada' } });
   for (let count = 0; count < 10; count++) await ada.prompt('Go');
   await expect(ada.prompt('Go')).rejects.toMatchObject({ code: 429 });
-  const bob = await createTestClient(app, { user: { id: 'bob' } });
+  const bob = await createTestClient(app, { user: { sub: 'bob' } });
   expect((await bob.prompt('Go')).text).toBe('Done.');
 });

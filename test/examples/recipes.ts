@@ -2,10 +2,13 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Module, UseGuards } from '@nestjs/common';
+import { Module, UnauthorizedException, UseGuards } from '@nestjs/common';
 import { ThrottlerGuard, ThrottlerModule } from '@nestjs/throttler';
 import {
   AcpAgent,
+  type AcpContext,
+  Authenticate,
+  type AuthenticateRequest,
   NewSession,
   type NewSessionRequest,
   Prompt,
@@ -30,6 +33,37 @@ export class DeployerAgent {
   async prompt(request: PromptRequest, turn: PromptContext) {
     const target = await turn.askChoice('Deploy where?', ['staging', 'production']);
     return target ? `Deploying to ${target}.` : 'Nothing was deployed.';
+  }
+}
+
+@AcpAgent({ name: 'releaser' })
+export class ReleaserAgent {
+  @Prompt()
+  async prompt(request: PromptRequest, turn: PromptContext) {
+    if (!turn.capabilities.elicitationForm) return 'This client has no forms.';
+    await turn.sendPlan([{ content: 'Choose a version', status: 'in_progress' }, 'Publish']);
+    const { action, content } = await turn.elicit({
+      message: 'Which version?',
+      requestedSchema: { type: 'object', properties: { version: { type: 'string' } } },
+    });
+    return action === 'accept'
+      ? `Publishing ${String(content?.version)}.`
+      : 'Nothing was published.';
+  }
+}
+
+@AcpAgent({ name: 'tunable' })
+export class TunableAgent {
+  @NewSession()
+  newSession() {
+    const options = ['brief', 'full'].map((value) => ({ value, name: value }));
+    const style = { id: 'style', name: 'Style', currentValue: 'brief', options };
+    return { configOptions: [{ type: 'select' as const, ...style }] };
+  }
+
+  @Prompt()
+  prompt(request: PromptRequest, { session }: PromptContext) {
+    return session.config.style === 'brief' ? 'Fine.' : 'All twelve servers are up.';
   }
 }
 
@@ -74,6 +108,20 @@ export class ScratchAgent {
   }
 }
 
+@AcpAgent({ name: 'keyed', requireAuth: true, authMethods: [{ id: 'key', name: 'Use OPS_KEY' }] })
+export class KeyedAgent {
+  @Authenticate()
+  authenticate(request: AuthenticateRequest, context: AcpContext) {
+    if (!process.env.OPS_KEY) throw new UnauthorizedException('Set OPS_KEY.');
+    context.user = { id: 'operator' };
+  }
+
+  @Prompt()
+  prompt() {
+    return 'You are signed in.';
+  }
+}
+
 @AcpAgent({ name: 'limited' })
 export class LimitedAgent {
   @Prompt()
@@ -87,7 +135,7 @@ export class LimitedAgent {
   imports: [
     ThrottlerModule.forRoot({
       throttlers: [{ limit: 10, ttl: 60_000 }],
-      getTracker: (request) => request.user.id,
+      getTracker: (request) => request.user.id ?? request.user.sub,
     }),
   ],
   providers: [LimitedAgent],

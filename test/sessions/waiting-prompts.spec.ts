@@ -75,6 +75,27 @@ describe('a prompt right after an outage of the store', () => {
     },
   );
 
+  it('does not start because another replica cancels the one that it waits behind', async () => {
+    const [ran, release] = [[], gate()];
+    const [a, b] = await pair('memory', { onPrompt: (_, { text }) => (ran.push(text), release) });
+    const peer = await a.as('ada');
+    const id = await peer.newSession();
+    const key = { agent: 'test', id };
+    const { store } = a.link;
+    const { epoch, data } = await store.acquire(key, 'dead', 60_000);
+    const waiting = [{ id: 'lost', origin: 'dead', owner: 'user:ada', at: Date.now() }];
+    const queued = JSON.stringify({ ...JSON.parse(data), waiting, idleSince: Date.now() + 60_000 });
+    await store.write(key, { holder: 'dead', epoch }, { data: queued, leaseMs: 0 });
+    const waits = gate();
+    a.link.before = (name) => void (name === 'get' && waits.open());
+    const answer = peer.prompt(id, 'next');
+    await waits;
+    await (await b.mine.get(id)).cancel();
+    release.open();
+    await expect(answer).rejects.toMatchObject({ code: -32600 });
+    expect(ran).toEqual([]);
+  });
+
   it("is still refused once another replica's waiting prompt runs", async () => {
     const releases = { first: gate(), second: gate() };
     const [a, b] = await pair('memory', { onPrompt: (_, { text }) => releases[text] });

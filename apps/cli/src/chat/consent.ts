@@ -72,7 +72,8 @@ export class Consent {
       screen.toolCalls.input(toolCall);
       const title = toolCall.title ?? 'a tool call';
       if (!keyboard) {
-        screen.line(`Rejected: ${title}. To allow it, pass --yes.`, 'yellow');
+        const sentence = /[.?!]$/.test(title) ? title : `${title}.`;
+        screen.line(`Rejected: ${sentence} To allow it, pass --yes.`, 'yellow');
         return undefined;
       }
       screen.line(`Allow ${title}?`, 'yellow');

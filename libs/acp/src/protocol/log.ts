@@ -10,6 +10,11 @@ export const stderrLog: Log = {
   error: (message, stack) => console.error(`[nestjs-acp] ${message}${stack ? `\n${stack}` : ''}`),
 };
 
+/** It never throws, since it runs where a failure is being handled. */
 export function stackOf(error: unknown): string {
-  return (error instanceof Error && error.stack) || String(error);
+  try {
+    return String((error instanceof Error && error.stack) || error);
+  } catch {
+    return 'A value was thrown that cannot be printed.';
+  }
 }

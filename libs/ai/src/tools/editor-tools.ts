@@ -50,7 +50,7 @@ const READ = z.object({
 });
 const WRITE = z.object({ path, content: z.string().describe("The file's whole new text") });
 const RUN = z.object({
-  command: z.string().min(1).describe('The program'),
+  command: z.string().min(1).describe('Only the program, with no arguments or shell syntax'),
   args: z.array(z.string()).default([]),
 });
 

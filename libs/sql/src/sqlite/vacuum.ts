@@ -6,7 +6,7 @@ import { isBusy, type SqliteFile } from './sqlite-file.js';
 
 /** The largest file that this process rewrites itself, since `vacuum` can't be done in steps. */
 const SMALL_BYTES = 8 * 1024 * 1024;
-/** A running turn writes every second, so a file with no write for this long has none. */
+/** A running turn writes every second. Watching for writes is cheaper than looking for leases. */
 const QUIET_MS = 2000;
 /** How long a write of this process waits for a rewrite before that is given up. */
 const PATIENCE_MS = 1000;
@@ -15,12 +15,29 @@ const LONGEST_MS = 8000;
 /** The pause after a rewrite is this many times as long as the rewrite. */
 const PAUSE_FACTOR = 10;
 
+const FIND_MARK = 'select mark from acp_vacuum_due';
+const FIND_LEASE = 'select 1 from acp_sessions where expires_at > ? limit 1';
 const CLEAR_MARK = 'delete from acp_vacuum_due where mark = ?';
+/**
+ * It does nothing while another process writes or reads old pages, or once another has done the work.
+ * Its thread ends it if this process is killed, so that the next one finds no lock.
+ */
 const PROGRAM = `
   const [driver, path, mark] = process.argv.slice(1);
-  const database = new (require(driver))(path, { fileMustExist: true });
-  database.exec('vacuum');
-  database.prepare('${CLEAR_MARK}').run(mark);
+  const watch = (parent) => {
+    const end = () => process.kill(process.pid, 'SIGKILL');
+    setTimeout(end, ${LONGEST_MS});
+    setInterval(() => process.ppid === parent || end(), 100);
+  };
+  const thread = '(' + watch + ')(' + process.ppid + ')';
+  new (require('node:worker_threads').Worker)(thread, { eval: true }).unref();
+  const database = new (require(driver))(path, { fileMustExist: true, timeout: 50 });
+  const emptyWal = () => database.pragma('wal_checkpoint(truncate)', { simple: true }) === 0;
+  if (emptyWal() && database.prepare('${FIND_MARK}').pluck().get() === mark) {
+    database.exec('vacuum; pragma busy_timeout = 500');
+    database.prepare('${CLEAR_MARK}').run(mark);
+    emptyWal();
+  }
   database.close();`;
 
 /**
@@ -37,8 +54,8 @@ export class Vacuum {
 
   constructor(
     private readonly file: SqliteFile,
-    /** Runs after a child process has rewritten the file. */
-    private readonly onRewritten: () => Promise<void>,
+    /** Runs after a child process, which may have left a large WAL. */
+    private readonly afterChild: () => Promise<void>,
   ) {}
 
   /** The mark is in the file, so that the next process finishes what this one could not. */
@@ -76,20 +93,16 @@ export class Vacuum {
 
   /** Does a rewrite that is due, unless another process runs a turn. That one then does it. */
   async stop(): Promise<void> {
-    const { file } = this;
     if (!this.isOpen) return;
     this.isOpen = false;
     clearTimeout(this.timer);
     await this.running;
-    const leased = 'select 1 from acp_sessions where expires_at > ? limit 1';
-    const mark = await file.run(() => this.mark());
-    if (mark && !(await file.run(() => file.prepare(leased).get(Date.now()))))
-      await this.rewrite(mark);
+    await this.rewrite();
   }
 
   private mark(): string | undefined {
-    if (this.hasFailed || !this.file.path) return undefined;
-    return this.file.prepare('select mark from acp_vacuum_due').pluck().get() as string | undefined;
+    if (!this.file.path) return undefined;
+    return this.file.prepare(FIND_MARK).pluck().get() as string | undefined;
   }
 
   /** Differs after any process has written. */
@@ -108,15 +121,17 @@ export class Vacuum {
 
   private async rewriteIfQuiet(seen: string | undefined): Promise<void> {
     const [mark, activity] = await this.file.run(() => [this.mark(), this.activity()] as const);
-    if (mark === undefined) return void (this.isWatching = false);
+    if (mark === undefined || this.hasFailed) return void (this.isWatching = false);
     if (activity !== seen) return this.watch(QUIET_MS, activity);
     const start = performance.now();
-    await this.rewrite(mark);
-    this.watch((performance.now() - start) * PAUSE_FACTOR);
+    await this.rewrite();
+    this.watch(Math.max((performance.now() - start) * PAUSE_FACTOR, QUIET_MS));
   }
 
-  private async rewrite(mark: string): Promise<void> {
+  private async rewrite(): Promise<void> {
     const { file } = this;
+    const mark = this.hasFailed ? undefined : await file.run(() => this.mark());
+    if (!mark || (await file.run(() => file.prepare(FIND_LEASE).get(Date.now())))) return;
     const givenUp = new AbortController();
     file.onBusy = (waitedMs) => waitedMs > PATIENCE_MS && givenUp.abort();
     try {
@@ -129,11 +144,11 @@ export class Vacuum {
         killSignal: 'SIGKILL',
       });
     } catch (error) {
-      return givenUp.signal.aborted ? undefined : this.failed(error as ChildFailure);
+      if (!givenUp.signal.aborted) this.failed(error as ChildFailure);
     } finally {
       file.onBusy = noop;
     }
-    await this.onRewritten();
+    await this.afterChild();
   }
 
   private failed({ killed, signal, stderr = '', message }: ChildFailure): void {

@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../protocol/async.js';
 import { resolvePath } from '../../protocol/paths.js';
+import { RequestError } from '../../protocol/sdk.js';
 import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
 import type { MessageStream } from '../../transport/message-stream.js';
 import { type CallOptions, PeerCalls } from '../../transport/peer-calls.js';
@@ -20,6 +21,7 @@ interface Peer extends Caller {
 
 type Params = Partial<Record<'sessionId' | 'terminalId' | 'path' | 'cwd', string>>;
 
+const LONGEST_DETAILS = 1000;
 const PROTOCOL_METHOD = /^(?:_|fs\/|terminal\/|elicitation\/|session\/request_permission$)/;
 
 /** The agent's calls to one client: gated by its capabilities, with no terminal left behind. */
@@ -50,7 +52,7 @@ export class ClientCalls {
     }
     const isQuestion = method === 'session/request_permission' || method === 'elicitation/create';
     const sent = isQuestion ? this.connection.dialect!.requestParams(method, params) : params;
-    return this.peer.request(method, sent, options);
+    return this.peer.request<T>(method, sent, options).catch(throwWithDetails);
   }
 
   async notify(method: string, params: unknown, options?: SendOptions): Promise<void> {
@@ -100,10 +102,12 @@ export class ClientCalls {
 
   private async createTerminal(params: Params, options?: CallOptions): Promise<unknown> {
     const sessionId = params.sessionId!;
-    const created = await this.peer.request<Acp.CreateTerminalResponse>('terminal/create', params, {
-      ...options,
-      onLate: ({ terminalId }) => this.release(sessionId, terminalId),
-    });
+    const created = await this.peer
+      .request<Acp.CreateTerminalResponse>('terminal/create', params, {
+        ...options,
+        onLate: ({ terminalId }) => this.release(sessionId, terminalId),
+      })
+      .catch(throwWithDetails);
     const open = this.terminals.get(sessionId) ?? new Set();
     this.terminals.set(sessionId, open.add(created.terminalId));
     return created;
@@ -112,4 +116,14 @@ export class ClientCalls {
   private release(sessionId: string, terminalId: string): void {
     this.peer.request('terminal/release', { sessionId, terminalId }).catch(noop);
   }
+}
+
+/** A client on the official SDK answers only "Internal error", and has the cause in `data.details`. */
+function throwWithDetails(error: unknown): never {
+  if (error instanceof RequestError && error.message === 'Internal error') {
+    const { details } = Object(error.data) as { details?: unknown };
+    if (typeof details === 'string' && details)
+      error.message += `: ${details.slice(0, LONGEST_DETAILS)}`;
+  }
+  throw error;
 }

@@ -61,7 +61,7 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     for (;;) {
       const verdict = await this.inOrder(send);
       if (verdict !== 'busy' || command.type !== 'submit') return verdict;
-      if (await this.runsTurn(work)) return verdict;
+      if (await this.staysBusy(work)) return verdict;
     }
   }
 
@@ -144,10 +144,14 @@ export class DurableStorage implements SessionStorage, SessionEvents {
    * Waits until a turn runs, or no prompt waits. A waiting prompt that failed with the store could not
    * be taken out of the queue, and looks like one that is about to start until a refresh drops it.
    */
-  private async runsTurn(work: CommandOptions['work']): Promise<boolean> {
+  private async staysBusy(work: CommandOptions['work']): Promise<boolean> {
     const { queue, change } = this.session.inbox;
+    const [first] = queue.waiting;
     while (!queue.running) {
       await this.refresh();
+      // What emptied the queue may be another replica's cancel, which must not start a turn.
+      const outcome = first && queue.outcomeOf(first.id);
+      if (outcome && 'result' in outcome) return outcome.result.stopReason === 'cancelled';
       if (queue.isEmpty) return false;
       if (!queue.running) await change.wait(this.pollMs);
       work?.throwIfAborted();

@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { microtasksDone } from '../../../protocol/async.js';
 import { isPlainText } from '../../../protocol/content.js';
-import type { RequestError } from '../../../protocol/sdk.js';
+import { RequestError } from '../../../protocol/sdk.js';
 import type { Call } from '../../methods/call.js';
 import type { Connection } from '../connection.js';
 import { runRequest } from '../dispatch.js';
@@ -25,14 +25,18 @@ export function isPlainPrompt(params: unknown): params is Acp.PromptRequest {
 
 /** As with the SDK, the next message waits until this one has got as far as it can without I/O. */
 export function runPrompt(connection: Connection, call: Call, count: number): void {
-  const { stream } = connection;
+  const { stream, calls } = connection;
   const id = call.id!;
+  const fail = (cause: unknown): void => {
+    const error = cause instanceof RequestError ? cause : RequestError.internalError();
+    stream.answer({ jsonrpc: '2.0', id, error: error.toErrorResponse() });
+  };
   connection.runSoon(() =>
     runRequest(connection, call).then(
       (result) => stream.answer({ jsonrpc: '2.0', id, result }),
-      (error: RequestError) =>
-        stream.answer({ jsonrpc: '2.0', id, error: error.toErrorResponse() }),
+      fail,
     ),
   );
-  stream.hold(count % SLICE_PROMPTS === 0 ? setImmediate() : microtasksDone());
+  const yields = (): boolean => calls.get(id) === call || count % SLICE_PROMPTS === 0;
+  stream.hold(microtasksDone().then(() => (yields() ? setImmediate() : undefined)));
 }
