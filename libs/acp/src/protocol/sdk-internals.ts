@@ -78,9 +78,12 @@ export const elicitationSchemas = {
   ) as Schema<Acp.CompleteElicitationNotification>,
 };
 
+let promptSchema: Schema<Acp.PromptRequest> | undefined;
+
 /** The SDK's validator for a prompt, which a steering request also has to fit. */
 export function promptRequestSchema(): Schema<Acp.PromptRequest> {
-  return validatorsOf(agentApp()).request('session/prompt') as Schema<Acp.PromptRequest>;
+  promptSchema ??= validatorsOf(agentApp()).request('session/prompt') as Schema<Acp.PromptRequest>;
+  return promptSchema;
 }
 
 /** An object that is the same for every call on one connection, so that one app serves them all. */

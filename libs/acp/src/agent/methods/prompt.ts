@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
-import { promptRequestSchema, type Schema } from '../../protocol/sdk-internals.js';
+import { promptRequestSchema } from '../../protocol/sdk-internals.js';
 import { telemetry } from '../../protocol/telemetry/telemetry.js';
 import { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
 import { responseOf, sendOutput } from '../contexts/prompt-output.js';
@@ -15,8 +15,6 @@ import type { Call } from './call.js';
 import { always, type Method } from './method.js';
 
 type PromptCall = Call<Acp.PromptRequest>;
-
-let schema: Schema<Acp.PromptRequest> | undefined;
 
 export const prompt: Method<Acp.PromptRequest> = {
   isServed: always,
@@ -77,7 +75,7 @@ export const prompt: Method<Acp.PromptRequest> = {
 
 /** A prompt that no SDK has validated. One that doesn't fit the protocol is -32602. */
 export function parsedPrompt(params: unknown): Acp.PromptRequest {
-  const parsed = (schema ??= promptRequestSchema()).safeParse(params);
+  const parsed = promptRequestSchema().safeParse(params);
   if (parsed.success) return parsed.data;
   throw invalidParams(describeIssues(parsed.error.issues));
 }

@@ -1,9 +1,10 @@
-// A prompt is the most frequent request, and the SDK's dispatch is a third of its cost: it makes an
-// AbortSignal that is not used here, and posts a task. So a prompt of plain text goes around it.
+// A prompt is the most frequent request, and the SDK's dispatch is much of its cost: it makes an
+// AbortSignal that is not used here, and posts a task. So a valid prompt goes around it.
 import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { microtasksDone } from '../../../protocol/async.js';
 import { isPlainText } from '../../../protocol/content.js';
+import { promptRequestSchema } from '../../../protocol/sdk-internals.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import type { Call } from '../../methods/call.js';
 import type { Connection } from '../connection.js';
@@ -12,15 +13,28 @@ import { runRequest } from '../dispatch.js';
 /** After this many prompts of one connection, the event loop serves the others. */
 const SLICE_PROMPTS = 64;
 
-/** Whether the SDK's validation would give these params back as they are. */
-export function isPlainPrompt(params: unknown): params is Acp.PromptRequest {
-  const { sessionId, prompt } = Object(params) as Partial<Acp.PromptRequest>;
+/** The params as the SDK's validator gives them. Invalid ones are left to the SDK, which says why. */
+export function validPrompt(params: unknown): Acp.PromptRequest | undefined {
+  if (isPlainPrompt(params)) return params;
+  const parsed = promptRequestSchema().safeParse(params);
+  return parsed.success ? parsed.data : undefined;
+}
+
+/** Whether the validator would give these params back as they are. */
+function isPlainPrompt(params: unknown): params is Acp.PromptRequest {
+  const { sessionId, prompt, _meta } = Object(params) as Partial<Acp.PromptRequest>;
   return (
     typeof sessionId === 'string' &&
     Array.isArray(prompt) &&
-    Object.keys(params as object).length === 2 &&
+    Object.keys(params as object).length === (isPlainMeta(_meta) ? 3 : 2) &&
     prompt.every(isPlainText)
   );
+}
+
+/** The validator drops a `_meta` that is no object, and the key `__proto__`. */
+function isPlainMeta(meta: unknown): boolean {
+  if (typeof meta !== 'object' || meta === null) return false;
+  return !Array.isArray(meta) && !Object.hasOwn(meta, '__proto__');
 }
 
 /** As with the SDK, the next message waits until this one has got as far as it can without I/O. */

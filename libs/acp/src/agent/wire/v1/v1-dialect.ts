@@ -26,7 +26,7 @@ import { withExtensions } from '../own-extensions.js';
 import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
 import { V1Listener } from './listener.js';
-import { isPlainPrompt, runPrompt } from './prompt-shortcut.js';
+import { runPrompt, validPrompt } from './prompt-shortcut.js';
 
 let sdkApp: SdkApp | undefined;
 
@@ -35,7 +35,7 @@ export class V1Dialect implements Dialect {
   readonly sdk: SdkConnection;
   /** The prompts whose senders wait to hear that their turn has begun. */
   unstarted: Set<string> | undefined;
-  private plainPrompts = 0;
+  private prompts = 0;
 
   constructor(
     private readonly connection: Connection,
@@ -52,9 +52,10 @@ export class V1Dialect implements Dialect {
   takeRequest(call: Call, params: unknown): boolean {
     const { connection } = this;
     const isInitialized = connection.advertised && !connection.greeting;
-    if (call.method !== 'session/prompt' || !isInitialized || !isPlainPrompt(params)) return false;
-    call.params = params;
-    runPrompt(connection, call, ++this.plainPrompts);
+    if (call.method !== 'session/prompt' || !isInitialized) return false;
+    call.params = validPrompt(params);
+    if (!call.params) return false;
+    runPrompt(connection, call, ++this.prompts);
     return true;
   }
 

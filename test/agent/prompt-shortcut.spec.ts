@@ -1,11 +1,11 @@
-// A prompt of plain text goes around the SDK's dispatch. Nobody may be able to tell.
+// A valid prompt goes around the SDK's dispatch. Nobody may be able to tell.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from 'vitest';
 import { serve, withPrompt } from './support.js';
 
 describe.each([
   ['of plain text', {}],
-  ['that the SDK dispatches', { _meta: {} }],
+  ['that needs validation', { _meta: null }],
 ])('a prompt %s', (_name, extra) => {
   const prompt = (peer, sessionId, text) =>
     peer.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }], ...extra });
@@ -80,4 +80,14 @@ describe.each([
     await Promise.all([prompt(peer, sessionId, 'first'), prompt(peer, sessionId, 'second')]);
     expect(seen).toEqual([undefined, undefined]);
   });
+});
+
+it("gives a handler a prompt's `_meta` as the SDK's validator would", async () => {
+  const seen = [];
+  const { peer, sessionId } = await withPrompt(
+    ({ _meta }) => void seen.push(JSON.stringify(_meta)),
+  );
+  for (const _meta of [{ a: [1] }, ['odd'], 'odd', JSON.parse('{"__proto__":{},"b":2}')])
+    await peer.request('session/prompt', { sessionId, prompt: [], _meta });
+  expect(seen).toEqual(['{"a":[1]}', undefined, undefined, '{"b":2}']);
 });
