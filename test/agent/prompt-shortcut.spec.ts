@@ -43,7 +43,8 @@ describe.each([
     const { peer } = await serve({
       onPrompt: async (_params, turn) => {
         for (let i = 0; i < 50; i++) await Promise.resolve();
-        if (+turn.text % 2) for (let i = 0; i < 5; i++) await new Promise(process.nextTick);
+        if (+turn.text % 2)
+          for (let i = 0; i < 5; i++) await new Promise((resolve) => process.nextTick(resolve));
         order.push(turn.text);
       },
       '_test/note': ({ text }) => void order.push(text),

@@ -87,7 +87,7 @@ describe('a prompt right after an outage of the store', () => {
     const queued = JSON.stringify({ ...JSON.parse(data), waiting, idleSince: Date.now() + 60_000 });
     await store.write(key, { holder: 'dead', epoch }, { data: queued, leaseMs: 0 });
     const waits = gate();
-    a.link.before = (name) => void (name === 'get' && waits.open());
+    a.link.before = (name) => (name === 'get' ? waits.open() : undefined);
     const answer = peer.prompt(id, 'next');
     await waits;
     await (await b.mine.get(id)).cancel();

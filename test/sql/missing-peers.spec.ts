@@ -11,7 +11,12 @@ const root = fileURLToPath(new URL('../..', import.meta.url));
 /** Opens a store in a copy of the package whose node_modules lacks `missing`. */
 async function openWithout(missing: string, store: string) {
   const cwd = tempDir();
-  for (const path of ['package.json', 'dist/libs', 'libs/acp/otel-api.cjs']) {
+  for (const path of [
+    'package.json',
+    'dist/libs',
+    'libs/acp/otel-api.cjs',
+    'libs/sql/driver-path.cjs',
+  ]) {
     cpSync(join(root, path), join(cwd, path), { recursive: true });
   }
   mkdirSync(join(cwd, 'node_modules'));

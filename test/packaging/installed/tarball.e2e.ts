@@ -31,6 +31,7 @@ it('holds the build, its licences and the manual, and no source, test or app', a
     'dist/libs/acp/LICENSES.txt',
     'dist/libs/console/LICENSES.txt',
     'libs/acp/otel-api.cjs',
+    'libs/sql/driver-path.cjs',
     'package.json',
   ]);
 });

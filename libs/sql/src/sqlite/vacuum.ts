@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
-import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
 import { after, DONE, noop } from '#internal';
+import { sqliteDriverPath } from '#sqlite-driver';
 import { isBusy, type SqliteFile } from './sqlite-file.js';
 
 /** The largest file that this process rewrites itself, since `vacuum` can't be done in steps. */
@@ -135,7 +135,7 @@ export class Vacuum {
     const givenUp = new AbortController();
     file.onBusy = (waitedMs) => waitedMs > PATIENCE_MS && givenUp.abort();
     try {
-      const driver = createRequire(import.meta.url).resolve('better-sqlite3');
+      const driver = sqliteDriverPath();
       await promisify(execFile)(process.execPath, ['-e', PROGRAM, driver, file.path!, mark], {
         // The app's own options, such as a debugger's port, are not for this program.
         env: { ...process.env, NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1' },
