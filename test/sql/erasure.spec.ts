@@ -81,6 +81,14 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
       expect(await hasSecret(file)).toBe(true);
     }
 
+    it('from its rows, when delete resolves', async () => {
+      const { file, store, secret } = await storeWithSecret();
+      await store.create(session);
+      await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
+      await store.delete(secret);
+      expect(bytesAround(file).includes('SECRET')).toBe(false);
+    });
+
     it('once nothing is being written', async () => {
       const file = join(tempDir(), 's.db');
       const store = await opened(sqliteStore(file));
