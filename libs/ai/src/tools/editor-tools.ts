@@ -7,7 +7,7 @@ import {
   type ToolDetails,
 } from 'nestjs-acp';
 import { z } from 'zod';
-import { DONE, ErrorCode, messageOf, noop } from '#internal';
+import { ErrorCode, messageOf, StepQueue } from '#internal';
 import { startOf, whole } from '../content/text.js';
 import { CallReports } from './call-reports.js';
 import { SELF_REPORTING } from './self-reporting.js';
@@ -111,7 +111,7 @@ export function editorTools(
 
 /** The AI SDK starts a step's calls at once, but a command must see the write that came before it. */
 function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) => object {
-  let queue: Promise<unknown> = DONE;
+  const calls = new StepQueue();
   return <Input, Output>(definition: Definition<Input, Output>) => {
     const { description, inputSchema, describe } = definition;
     async function run(input: Input, toolCallId: string): Promise<Output> {
@@ -126,12 +126,10 @@ function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) 
       input: Input,
       call?: { toolCallId: string; abortSignal?: AbortSignal },
     ): Promise<Output> {
-      const result = queue.then(() => {
+      return calls.run(() => {
         call?.abortSignal?.throwIfAborted();
         return run(input, call?.toolCallId ?? '');
       });
-      queue = result.catch(noop);
-      return result;
     }
     SELF_REPORTING.set(execute, describe);
     const toModelOutput = ({ output }: { output: Output }): object => ({

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { isObject } from '../../protocol/json.js';
 import { type AgentCapabilities, PROTOCOL_VERSION } from '../../protocol/sdk.js';
 import { negotiate } from '../api/capabilities.js';
 import type { AgentDefinition } from '../definition/definition.js';
@@ -91,11 +92,7 @@ function overlay(derived: Response, given: Partial<Response>): Response {
 
 /** What either side advertises. */
 export function either<T>(first: T, second: T): T {
-  if (!isRecord(first) || !isRecord(second)) return second || (first ?? second);
+  if (!isObject(first) || !isObject(second)) return second || (first ?? second);
   const keys = new Set([...Object.keys(first), ...Object.keys(second)]);
   return Object.fromEntries([...keys].map((key) => [key, either(first[key], second[key])])) as T;
-}
-
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -52,7 +52,7 @@ export class ClientCalls {
     }
     const isQuestion = method === 'session/request_permission' || method === 'elicitation/create';
     const sent = isQuestion ? this.connection.dialect!.requestParams(method, params) : params;
-    return this.peer.request<T>(method, sent, options).catch(throwWithDetails);
+    return this.ask(method, sent, options);
   }
 
   async notify(method: string, params: unknown, options?: SendOptions): Promise<void> {
@@ -81,6 +81,14 @@ export class ClientCalls {
     this.peer.fail(error);
   }
 
+  private ask<T>(
+    method: string,
+    params: unknown,
+    options?: CallOptions & { onLate?: (result: T) => void },
+  ): Promise<T> {
+    return this.peer.request(method, params, options).catch(throwWithDetails);
+  }
+
   private check(method: string, params: unknown, options?: SendOptions): void {
     if (!PROTOCOL_METHOD.test(method) && !options?.nonstandard) {
       throw new TypeError(
@@ -102,12 +110,10 @@ export class ClientCalls {
 
   private async createTerminal(params: Params, options?: CallOptions): Promise<unknown> {
     const sessionId = params.sessionId!;
-    const created = await this.peer
-      .request<Acp.CreateTerminalResponse>('terminal/create', params, {
-        ...options,
-        onLate: ({ terminalId }) => this.release(sessionId, terminalId),
-      })
-      .catch(throwWithDetails);
+    const created = await this.ask<Acp.CreateTerminalResponse>('terminal/create', params, {
+      ...options,
+      onLate: ({ terminalId }) => this.release(sessionId, terminalId),
+    });
     const open = this.terminals.get(sessionId) ?? new Set();
     this.terminals.set(sessionId, open.add(created.terminalId));
     return created;

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
-import { every, noop } from '../../../protocol/async.js';
+import { every, noop, StepQueue } from '../../../protocol/async.js';
 import type { SessionKey, SessionRelay } from '../../../sessions/session-store.js';
 import type { Client } from '../../core/client-router.js';
 import type { Command } from '../../core/commands.js';
@@ -45,7 +45,7 @@ export class ReplicaBus {
   private readonly watchers = new Set<object>();
   private poller: NodeJS.Timeout | undefined;
   private stopListening = noop;
-  private sending: Promise<unknown> = Promise.resolve();
+  private readonly sends = new StepQueue();
   private isCollecting = false;
   private collectAgain = false;
   private seq = 0;
@@ -76,7 +76,7 @@ export class ReplicaBus {
   async stop(): Promise<void> {
     this.stopListening();
     clearInterval(this.poller);
-    await this.sending;
+    await this.sends.idle;
   }
 
   /** Says whether `watcher` expects messages. */
@@ -97,9 +97,7 @@ export class ReplicaBus {
       relay!.wake(to).catch(noop);
       return true;
     };
-    return relay
-      ? (this.sending = this.sending.then(post).catch(() => false))
-      : Promise.resolve(false);
+    return relay ? this.sends.run(post).catch(() => false) : Promise.resolve(false);
   }
 
   /** Tells the other processes that a session has changed. */

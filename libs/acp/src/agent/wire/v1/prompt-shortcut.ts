@@ -4,6 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { microtasksDone } from '../../../protocol/async.js';
 import { isPlainText } from '../../../protocol/content.js';
+import { isObject } from '../../../protocol/json.js';
 import { promptRequestSchema } from '../../../protocol/sdk-internals.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import type { Call } from '../../methods/call.js';
@@ -33,8 +34,7 @@ function isPlainPrompt(params: unknown): params is Acp.PromptRequest {
 
 /** The validator drops a `_meta` that is no object, and the key `__proto__`. */
 function isPlainMeta(meta: unknown): boolean {
-  if (typeof meta !== 'object' || meta === null) return false;
-  return !Array.isArray(meta) && !Object.hasOwn(meta, '__proto__');
+  return isObject(meta) && !Object.hasOwn(meta, '__proto__');
 }
 
 /** As with the SDK, the next message waits until this one has got as far as it can without I/O. */

@@ -1,3 +1,4 @@
+import { isObject } from '../../../protocol/json.js';
 import { sessionNotificationSchema } from '../../../protocol/sdk-internals.js';
 import type { AcpNotification } from '../../api/handlers.js';
 
@@ -37,8 +38,4 @@ export function isPlainChunk(params: unknown): boolean {
 
 function hasValidMeta(value: unknown): value is Fields {
   return isObject(value) && (value._meta == null || isObject(value._meta));
-}
-
-export function isObject(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

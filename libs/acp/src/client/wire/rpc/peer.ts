@@ -11,7 +11,7 @@ import { type CallOptions, PeerCalls } from '../../../transport/peer-calls.js';
 import { type AcpConnectionError, AgentStuck, ConnectionDropped } from '../../api/errors.js';
 import type { ConnectionHost } from '../../core/connection.js';
 import { type Channel, type Dialer, isNetwork } from '../../transports/channel.js';
-import { isObject } from './parse-update.js';
+import { isObject } from '../../../protocol/json.js';
 import { traced } from './tracing.js';
 
 const LONGEST_QUOTE = 200;

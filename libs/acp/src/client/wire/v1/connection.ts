@@ -15,7 +15,7 @@ import type {
   Submission,
 } from '../../core/connection.js';
 import { BaseConnection } from '../rpc/base-connection.js';
-import { isObject } from '../rpc/parse-update.js';
+import { isObject } from '../../../protocol/json.js';
 import type { RpcPeer } from '../rpc/peer.js';
 import { parsePermissionRequest, parseResourceRequest, RESOURCE_HANDLERS } from './requests.js';
 import { readUpdate } from './updates.js';

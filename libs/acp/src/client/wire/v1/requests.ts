@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { clientRequestSchemas, type Schema } from '../../../protocol/sdk-internals.js';
 import type { ResourceRequests } from '../../core/connection.js';
 import { parse } from '../rpc/base-connection.js';
-import { isObject } from '../rpc/parse-update.js';
+import { isObject } from '../../../protocol/json.js';
 
 type Tolerate = (breach: string) => void;
 

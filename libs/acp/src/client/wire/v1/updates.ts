@@ -1,5 +1,6 @@
 import type { AcpNotification } from '../../api/handlers.js';
-import { isObject, parseUpdate } from '../rpc/parse-update.js';
+import { isObject } from '../../../protocol/json.js';
+import { parseUpdate } from '../rpc/parse-update.js';
 
 /** The params of a `session/update`, also of one that lacks a field whose value is clear. */
 export function readUpdate(params: unknown, tolerate: (breach: string) => void): AcpNotification {

@@ -3,7 +3,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type * as V2 from '@agentclientprotocol/sdk/experimental/v2';
 import { RECONNECT } from '../../../protocol/extensions.js';
 import type { SessionSettings } from '../../core/connection.js';
-import { isObject } from '../rpc/parse-update.js';
+import { isObject } from '../../../protocol/json.js';
 
 type Fields = Record<string, unknown>;
 
