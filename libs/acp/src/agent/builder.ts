@@ -2,7 +2,7 @@
 import type { StandardSchema } from '../protocol/extensions.js';
 import { type BuiltAgent, type BuiltHandler, FunctionAgent } from './built-agent.js';
 import type { AcpContext } from './api/context.js';
-import type { HandlerDeclaration } from './definition/definition.js';
+import type { EraseHandler, HandlerDeclaration } from './definition/definition.js';
 import {
   ANY_EXTENSION,
   type CustomMethod,
@@ -18,6 +18,7 @@ import type { AgentOptions, PromptOptions } from './api/options.js';
 /** Makes an agent from functions, where a decorated class doesn't fit. */
 export class AcpAgentBuilder {
   private readonly handlers = new Map<string, BuiltHandler>();
+  private erase: EraseHandler | undefined;
 
   constructor(private readonly options: AgentOptions = {}) {}
 
@@ -96,6 +97,13 @@ export class AcpAgentBuilder {
     return this.on('disconnect', handler);
   }
 
+  /** Removes what the agent keeps for an owner, once `AcpSessions.erase()` has deleted their sessions. */
+  onErase(handler: (owner: string | undefined) => unknown): this {
+    if (this.erase) throw new Error(`${this.label}.onErase was called twice. Remove one of them.`);
+    this.erase = handler;
+    return this;
+  }
+
   /** Answers a custom request, or with `'*'` all others. Params that `schema` refuses get -32602. */
   onExtRequest<Params = any>(
     method: CustomMethod | '*',
@@ -121,7 +129,7 @@ export class AcpAgentBuilder {
   build(): BuiltAgent {
     const wording = { declaration: (name: string) => `on${name}()`, noun: 'handler' };
     throwProblems(wiringProblems(this.label, this.options, [...this.handlers.values()], wording));
-    return new FunctionAgent({ ...this.options }, new Map(this.handlers));
+    return new FunctionAgent({ ...this.options }, new Map(this.handlers), this.erase);
   }
 
   private get label(): string {

@@ -1,7 +1,12 @@
 import { stderrLog } from '../protocol/log.js';
 import { standInRequest } from './methods/identity.js';
 import type { AcpContext } from './api/context.js';
-import type { AgentDefinition, HandlerDeclaration, Invoker } from './definition/definition.js';
+import type {
+  AgentDefinition,
+  EraseHandler,
+  HandlerDeclaration,
+  Invoker,
+} from './definition/definition.js';
 import { servingSchema } from './definition/serving-schema.js';
 import { optionProblems, throwProblems } from './definition/wiring.js';
 import { AgentHost } from './host.js';
@@ -26,18 +31,19 @@ export class FunctionAgent implements BuiltAgent {
   constructor(
     readonly options: AgentOptions,
     readonly handlers: ReadonlyMap<string, BuiltHandler>,
+    private readonly erase: EraseHandler | undefined,
   ) {}
 
   /** The agent under `name`, with no enhancers. */
   define(name: string): AgentDefinition {
-    const { options, handlers } = this;
+    const { options, handlers, erase } = this;
     const invoker: Invoker = {
       invoke(call, core) {
         const handler = handlers.get(call.key)?.handler;
         return core(handler && (() => handler(call.params, call.context)));
       },
     };
-    return { name, options, handlers, replacesInitialize: true, bind: () => invoker };
+    return { name, options, handlers, erase, replacesInitialize: true, bind: () => invoker };
   }
 
   async run({ user, ...options }: Parameters<BuiltAgent['run']>[0] = {}): Promise<void> {

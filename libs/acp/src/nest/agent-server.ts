@@ -118,7 +118,10 @@ export class AgentServer {
     this.isUsedInMemory = true;
     await this.start();
     if (this.host.isClosing) throw new Error("The application's agents have shut down.");
-    const request = standInRequest(headers);
+    const request = standInRequest({
+      headers,
+      remedy: 'Give the client `headers`, or take the owner from the user alone.',
+    });
     skipGuardsOn(request, skipGuards);
     const admission = await this.admit(this.nameOf(agent), { request, user, local: true });
     const [ours, theirs] = memoryStreams(this.host.settings.limits, {

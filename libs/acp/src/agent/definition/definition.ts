@@ -57,6 +57,9 @@ export interface Invoker {
   invoke(call: Invocation, core: Core): MaybePromise<unknown>;
 }
 
+/** Removes what an agent keeps for an owner. The sessions that have no user have no `owner`. */
+export type EraseHandler = (owner: string | undefined) => unknown;
+
 /** An agent, whether decorators or the builder described it. */
 export interface AgentDefinition {
   /** What its sessions are filed under. */
@@ -65,6 +68,7 @@ export interface AgentDefinition {
   readonly handlers: ReadonlyMap<string, HandlerDeclaration>;
   /** Whether its `initialize` handler's result replaces the derived one, or is laid over it. */
   readonly replacesInitialize: boolean;
+  readonly erase?: EraseHandler;
   /** Gives the invoker for one connection. */
   bind(): Invoker;
 }

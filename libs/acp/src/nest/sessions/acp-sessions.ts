@@ -1,4 +1,4 @@
-import { Global, Inject, Injectable, Module } from '@nestjs/common';
+import { Global, HttpException, Inject, Injectable, Module } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
@@ -8,7 +8,12 @@ import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
 import { serverOf } from '../clients/own-agents.js';
-import type { AcpSessionSummary, AcpStoredSession, AcpUserSessions } from './acp-sessions.types.js';
+import type {
+  AcpSessionsOptions,
+  AcpSessionSummary,
+  AcpStoredSession,
+  AcpUserSessions,
+} from './acp-sessions.types.js';
 import { SessionAccess } from './session-access.js';
 import { StoredSession } from './stored-session.js';
 
@@ -32,26 +37,27 @@ export class AcpSessions {
     this.#moduleRef = moduleRef;
   }
 
-  /** One user's sessions with one agent. `agent` is its name, and may be left out for the default one. */
+  /** One user's sessions with one agent. A string is that agent's name. */
   // oxlint-disable-next-line typescript/no-redundant-type-constituents -- an app may declare AcpUser
-  of(user: AcpUser | undefined, agent?: string): AcpUserSessions {
-    return new UserSessions(new SessionAccess(this.#server, user, agent));
+  of(user: AcpUser | undefined, options: string | AcpSessionsOptions = {}): AcpUserSessions {
+    const { agent, request }: AcpSessionsOptions =
+      typeof options === 'string' ? { agent: options } : options;
+    return new UserSessions(new SessionAccess(this.#server, user, agent, request));
   }
 
-  /** Deletes a user's sessions with every agent. `@DeleteSession()` handlers run, but can't refuse. */
-  async erase(user: AcpUser): Promise<void> {
+  /**
+   * Deletes a user's sessions with every agent, and a hosted agent's processes and files of that
+   * user. `@DeleteSession()` handlers run, but can't refuse.
+   */
+  async erase(user: AcpUser, { request }: Pick<AcpSessionsOptions, 'request'> = {}): Promise<void> {
     const server = this.#server;
     await server.start();
-    for (const agent of server.agents.names) {
-      const access = new SessionAccess(server, user, agent);
-      await access.run(async (scope) => {
-        const remove = (sessionId: string): Promise<unknown> =>
-          access
-            .withCaller((caller) => caller.call('session/delete', { sessionId }))
-            .catch(() => access.withSession(sessionId, endTurns));
-        await server.host.backend.archive!.erase(scope, remove);
-      });
-    }
+    const accesses = server.agents.names.map(
+      (agent) => new SessionAccess(server, user, agent, request),
+    );
+    for (const access of accesses) await eraseSessions(access);
+    // Last, since agents may share a user's files, and deleting a session may write to them.
+    await Promise.all(accesses.map(runEraseHandler));
   }
 
   get #server(): AgentServer {
@@ -96,6 +102,29 @@ class UserSessions implements AcpUserSessions {
 
   get(id: string): Promise<AcpStoredSession> {
     return this.#access.withSession(id, (session) => new StoredSession(this.#access, session));
+  }
+}
+
+function eraseSessions(access: SessionAccess): Promise<void> {
+  const remove = (sessionId: string): Promise<unknown> =>
+    access
+      .withCaller((caller) => caller.call('session/delete', { sessionId }))
+      .catch(() => access.withSession(sessionId, endTurns));
+  return access.run(async (scope) => access.server.host.backend.archive?.erase(scope, remove));
+}
+
+async function runEraseHandler(access: SessionAccess): Promise<void> {
+  let isAdmitted = false;
+  try {
+    await access.withCaller(async ({ agent, owner }) => {
+      isAdmitted = true;
+      await agent.erase?.(owner);
+    });
+  } catch (error) {
+    if (isAdmitted || !(error instanceof HttpException) || error.getStatus() >= 500) throw error;
+    access.server.log.warn(
+      `An agent's factory refused the user who is being erased, so only their sessions were deleted: ${error.message}`,
+    );
   }
 }
 

@@ -1,9 +1,18 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import type { SessionStatus } from '../../agent/core/turn-queue.js';
 import type { AcpTurn, AcpUpdate } from '../../client/index.js';
 import type { Content } from '../../protocol/content.js';
 import type { TranscriptEntry } from '../../protocol/transcript/index.js';
+
+/** What `AcpSessions.of()` takes beside the user. */
+export interface AcpSessionsOptions {
+  /** The agent's name. Default: the default agent. */
+  agent?: string;
+  /** The request that you are serving, for `ownerOf` and the pipeline. A job can pass `{ headers }`. */
+  request?: ConnectionRequest;
+}
 
 /** A stored session, as it stood when it was read. */
 export interface AcpSessionSummary {

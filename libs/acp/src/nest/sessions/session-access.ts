@@ -1,3 +1,4 @@
+import type { ConnectionRequest } from '../../agent/api/context.js';
 import type { Scope } from '../../agent/core/backend.js';
 import { stopped } from '../../agent/core/failures.js';
 import type { Session } from '../../agent/core/session.js';
@@ -7,18 +8,22 @@ import { withSession } from '../../agent/wire/direct/session-reading.js';
 import type { AgentServer } from '../agent-server.js';
 import { toHttpException } from './http-errors.js';
 
+const PASS_THE_REQUEST =
+  'Pass yours: sessions.of(user, { request }) or sessions.erase(user, { request }).';
+
 /** The application's way to one agent, for one user. What it throws is Nest's. */
 export class SessionAccess {
   constructor(
     readonly server: AgentServer,
     private readonly user: unknown,
     private readonly agent: string | undefined,
+    private readonly request: ConnectionRequest | undefined,
     private readonly isAwaited = true,
   ) {}
 
   /** For a turn, which a shutdown ends as it does any caller's. */
   get forTurn(): SessionAccess {
-    return new SessionAccess(this.server, this.user, this.agent, false);
+    return new SessionAccess(this.server, this.user, this.agent, this.request, false);
   }
 
   /** Runs `work` with a caller, which leaves afterwards. */
@@ -60,6 +65,7 @@ export class SessionAccess {
   private get credentials(): Credentials {
     const { stdio, sessions } = this.server.options;
     const local = !this.user && Boolean(stdio) && !sessions?.anonymous;
-    return { user: this.user, request: standInRequest(), local };
+    const request = this.request ?? standInRequest({ remedy: PASS_THE_REQUEST });
+    return { user: this.user, request, local };
   }
 }
