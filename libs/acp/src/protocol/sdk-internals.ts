@@ -19,6 +19,7 @@ export interface Schema<T> {
 }
 
 type Parse = (value: unknown) => unknown;
+type Parser = Parse | { parse: Parse };
 type Validators = Record<'request' | 'notification', (method: string) => Schema<unknown>>;
 
 /** Finds the validators of the methods that a new SDK app serves. The SDK doesn't export them. */
@@ -32,12 +33,13 @@ export function validatorsOf(app: object): Validators {
     (method: string, handler: () => void) => unknown
   >;
   return {
-    request: (method) => schemaOf(probe.onRequest(method, noop) as Parse),
-    notification: (method) => probe.onNotification(method, noop) as Schema<unknown>,
+    request: (method) => schemaOf(probe.onRequest(method, noop) as Parser),
+    notification: (method) => schemaOf(probe.onNotification(method, noop) as Parser),
   };
 }
 
-function schemaOf(parse: Parse): Schema<unknown> {
+function schemaOf(parser: Parser): Schema<unknown> {
+  const parse: Parse = typeof parser === 'function' ? parser : (value) => parser.parse(value);
   return {
     safeParse(value) {
       try {
