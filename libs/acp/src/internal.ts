@@ -29,3 +29,4 @@ export { masker } from './protocol/secrets.js';
 export { childEnvironment } from './client/local/environment.js';
 export { ProcessTree } from './client/local/process-tree.js';
 export { REFUSED } from './protocol/extensions.js';
+export * from './protocol/tool-endings.js';

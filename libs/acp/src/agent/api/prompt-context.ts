@@ -23,13 +23,16 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   sendThought(content: Content): Promise<void>;
   /** Sends the whole plan, which replaces the one before. */
   sendPlan(steps: readonly (string | PlanStep)[]): Promise<void>;
-  /** Sends any update. A client gets only the kinds that it advertised. */
+  /**
+   * Sends any update. A client gets only the kinds that it advertised. One that starts a tool call
+   * resolves once that is stored, so await it before the call's effect.
+   */
   sendUpdate(update: Acp.SessionUpdate): Promise<void>;
 
   /**
-   * Reports `work` as a tool call, from its start to `completed` or `failed`, and gives its result.
-   * If permission is refused, `work` doesn't run and this rejects with `AcpPermissionError`; left
-   * uncaught, that ends the turn normally.
+   * Reports `work` as a tool call, and gives its result. `work` runs only once its start is stored,
+   * and its end is recorded also after a cancel, within `cancelGrace`. If permission is refused, `work`
+   * doesn't run and this rejects with `AcpPermissionError`; left uncaught, that ends the turn normally.
    */
   tool<T>(details: string | ToolDetails, work: (call: ToolCall) => MaybePromise<T>): Promise<T>;
 
@@ -65,6 +68,16 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    */
   takeFollowUps(): Promise<FollowUp[]>;
 
+  /** Adds JSON to the history that no client sees, such as what a model needs to see again. */
+  remember(note: unknown): Promise<void>;
+  /**
+   * Streams the history up to now, in bounded memory: its updates, its notes and the ends of its
+   * turns. Without a store it has only the last 16 MiB of notes.
+   */
+  history(options?: { newestFirst?: boolean }): AsyncIterable<HistoryItem>;
+  /** Adds to the turn's token counts. Its end has their sum as `usage`, however it ends. */
+  reportUsage(usage: TokenUsage): void;
+
   readonly isCancelled: boolean;
   /** Calls `listener` when the turn is cancelled, at once if it already is. */
   onCancel(listener: () => unknown): void;
@@ -77,6 +90,47 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    */
   delegate(target: PromptTarget, prompt?: Content): Promise<Acp.PromptResponse>;
 }
+
+/** How many tokens a model took and gave. */
+export interface TokenUsage {
+  inputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+  thoughtTokens?: number;
+  cachedReadTokens?: number;
+  cachedWriteTokens?: number;
+}
+
+/** How a turn ended. `isCut` marks one whose process or store stopped. */
+export type TurnEnd = (Acp.PromptResponse | { error: Acp.Error; isCut?: true }) & {
+  usage?: TokenUsage;
+};
+
+/** An update in the history. Times are in milliseconds since 1970. */
+export interface UpdateItem {
+  update: Acp.SessionUpdate;
+  /** On a prompt's blocks: the turn that took it. The update's `messageId` is the prompt's id. */
+  turn?: string;
+  /** On a prompt's blocks: when it came. */
+  at?: number;
+  /** On the agent's chunks that have no `messageId`: the id of their message. */
+  message?: string;
+}
+
+/** The end of a turn in the history. */
+export interface EndItem {
+  end: TurnEnd;
+  turn: string;
+  at: number;
+}
+
+/** A record that no client sees. The framework's own are objects with a key `nestjs-acp/…`. */
+export interface NoteItem {
+  note: unknown;
+}
+
+/** One piece of a session's history. */
+export type HistoryItem = UpdateItem | EndItem | NoteItem;
 
 /** A prompt that came while the turn ran. */
 export interface FollowUp {

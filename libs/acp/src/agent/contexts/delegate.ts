@@ -26,7 +26,7 @@ export async function delegate(
       onSteerable: (inject) => void (stopSteering ??= passFollowUps(session, turn, inject)),
       onUpdate: (update) => {
         const passed = passable(update, scope);
-        return passed && turn.send(passed);
+        return passed && turn.send(passed, 'delegate');
       },
       onPermission: (request) => passPermission(scope, request),
       onElicitation: (request) => passElicitation(scope, request),
@@ -50,7 +50,7 @@ async function passPermission(
 /** What our client can take of the target's update. Its modes and options count if we offered them. */
 function passable(
   update: Acp.SessionUpdate | UnknownUpdate,
-  { turn, session }: TurnScope,
+  { session }: TurnScope,
 ): Acp.SessionUpdate | undefined {
   const { settings } = session.data;
   switch (update.sessionUpdate) {
@@ -69,12 +69,8 @@ function passable(
         ? update
         : { ...update, configOptions: ours.map((option) => theirs.get(option.id) ?? option) };
     }
-    default: {
-      if (!isToolUpdate(update)) return update;
-      const passed = passableCall(update);
-      turn.trace?.forwards(passed);
-      return passed;
-    }
+    default:
+      return isToolUpdate(update) ? passableCall(update) : update;
   }
 }
 

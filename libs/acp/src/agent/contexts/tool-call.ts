@@ -4,6 +4,7 @@ import { after, handled, type MaybePromise } from '../../protocol/async.js';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import { REFUSED } from '../../protocol/extensions.js';
 import { resolvePath } from '../../protocol/paths.js';
+import { ENDING, ENDING_TEXT, endingOf } from '../../protocol/tool-endings.js';
 import { AcpPermissionError } from '../api/permission-error.js';
 import { publicError } from '../core/failures.js';
 import { sizeOf } from '../core/memory-budget.js';
@@ -23,6 +24,7 @@ import type { TurnScope } from './turn-scope.js';
 const SMALL_BYTES = 8 * 1024;
 const BYTES_PER_MS = 100;
 const LONGEST_WAIT_MS = 2000;
+const NOT_ALLOWED = 'Permission was not given.';
 
 export async function runTool<T>(
   scope: TurnScope,
@@ -37,33 +39,52 @@ export async function runTool<T>(
   // The agent may have announced the call already, to keep a model's order.
   const sessionUpdate = turn.hasOpenTool(call.id) ? 'tool_call_update' : 'tool_call';
   const status = permission ? 'pending' : 'in_progress';
-  await turn.send({ sessionUpdate, ...described, title, status } as Acp.SessionUpdate, true);
+  const announced = turn.send(
+    { sessionUpdate, ...described, title, status } as Acp.SessionUpdate,
+    'tool',
+  );
   const tools = turn.trace?.tools;
   const span = tools?.get(call.id);
   const inSpan = <R>(step: () => R): R => (span ? span.run(step) : step());
+  await announced;
   try {
     if (permission) {
       const remember = permission === true ? undefined : permission.remember;
       const allowed = await inSpan(() => askPermission(scope, { ...described, status }, remember));
       turn.checkRunning();
       if (!allowed) throw new AcpPermissionError(title);
-      await call.send({ status: 'in_progress' });
+      await turn.send(
+        { sessionUpdate: 'tool_call_update', toolCallId: call.id, status: 'in_progress' },
+        'tool',
+      );
     }
     turn.checkRunning();
-    const result = await inSpan(() => work(call));
-    const shown = details.result?.(result);
-    const isContent = typeof shown === 'string' || Array.isArray(shown);
-    const progress = (isContent ? { content: shown } : shown) as ToolProgress | undefined;
-    await call.end({ ...(progress && fieldsOf(progress, session.data.cwd)), status: 'completed' });
-    return result;
   } catch (error) {
-    if (turn.isCancelled) tools?.end(call.id, 'cancelled');
-    else if (error instanceof AcpPermissionError) tools?.end(call.id, 'denied');
-    const _meta = error instanceof AcpPermissionError ? { [REFUSED]: true } : undefined;
-    const cause = turn.work.aborted ? undefined : shownCause(error, details);
-    await call.end({ status: 'failed', ...(_meta && { _meta }) }, cause);
+    const isRefused = error instanceof AcpPermissionError;
+    tools?.end(call.id, isRefused ? 'denied' : turn.isCancelled ? 'cancelled' : 'failed');
+    const _meta = { [ENDING]: 'notRun', ...(isRefused && { [REFUSED]: true }) };
+    await call.end({ status: 'failed', _meta }, isRefused ? NOT_ALLOWED : ENDING_TEXT.notRun);
     throw error;
   }
+  const running = (async (): Promise<T> => {
+    try {
+      const result = await inSpan(() => work(call));
+      const shown = details.result?.(result);
+      const isContent = typeof shown === 'string' || Array.isArray(shown);
+      const progress = (isContent ? { content: shown } : shown) as ToolProgress | undefined;
+      const fields = progress && fieldsOf(progress, session.data.cwd);
+      await call.end({ ...fields, status: 'completed' });
+      return result;
+    } catch (error) {
+      if (turn.isCancelled) tools?.end(call.id, 'cancelled');
+      const ending = endingOf(error, turn.work.signal);
+      const cause = ending ? ENDING_TEXT[ending] : shownCause(error, details);
+      await call.end({ status: 'failed', ...(ending && { _meta: { [ENDING]: ending } }) }, cause);
+      throw error;
+    }
+  })();
+  turn.tools.add(running);
+  return running;
 }
 
 /** A new tool call, as the protocol has it. */
@@ -173,7 +194,7 @@ function textItem(text: string): Acp.ToolCallContent {
 
 /** Why a call failed, if the client may know. An unexpected error's text can hold secrets. */
 function shownCause(error: unknown, { reason }: ToolDetails): string | undefined {
-  if (error instanceof AcpPermissionError) return 'Permission was not given.';
+  if (error instanceof AcpPermissionError) return NOT_ALLOWED;
   const given = reason?.(error);
   if (given) return given;
   return error instanceof AcpCapabilityError ? error.message : publicError(error)?.message;

@@ -16,8 +16,10 @@ import type {
   ExecuteOptions,
   ExecuteResult,
   FollowUp,
+  HistoryItem,
   PlanStep,
   PromptContext,
+  TokenUsage,
   ToolCall,
   ToolDetails,
 } from '../api/prompt-context.js';
@@ -152,6 +154,20 @@ export class TurnContext extends CallContext implements PromptContext {
 
   takeFollowUps(): Promise<FollowUp[]> {
     return handled(takeFollowUps(this.#scope.session, this.#turn));
+  }
+
+  remember(note: unknown): Promise<void> {
+    return this.#turn.remember(note);
+  }
+
+  async *history({ newestFirst = false } = {}): AsyncGenerator<HistoryItem> {
+    const { between, storage } = this.#scope.session;
+    await between.recorded;
+    for await (const { position: _, ...item } of storage.events({ newestFirst })) yield item;
+  }
+
+  reportUsage(usage: TokenUsage): void {
+    this.#turn.addUsage(usage);
   }
 
   mcpTools(): Promise<McpTool[]> {

@@ -27,6 +27,7 @@ export interface RoutedTurn {
   /** Whether it was started to run with no client, as the application's turns are. */
   readonly isUnattended: boolean;
   cancel(): void;
+  remember(note: unknown): Promise<void>;
   checkRunning(): void;
   beforeAnswer(cleanup: () => void): () => void;
 }

@@ -1,32 +1,9 @@
 // What a session's history is made of. docs/storage.md describes it, and what is stored stays readable.
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { HistoryItem, UpdateItem } from '../api/prompt-context.js';
 import { type ChunkKind, textOfChunk } from './updates.js';
 
-/** How a turn ended. `isCut` marks one whose process or store stopped. */
-export type TurnEnd = Acp.PromptResponse | { error: Acp.Error; isCut?: true };
-
-export interface UpdateItem {
-  update: Acp.SessionUpdate;
-  /** On a prompt's blocks: the turn that took it. The update's `messageId` is the prompt's id. */
-  turn?: string;
-  /** On a prompt's blocks: when it came, in milliseconds since 1970. */
-  at?: number;
-  /** On the agent's chunks that have no `messageId`: the id of their message. */
-  message?: string;
-}
-
-export interface EndItem {
-  end: TurnEnd;
-  turn: string;
-  at: number;
-}
-
-/** The agent's own record, which no client sees. */
-export interface NoteItem {
-  note: unknown;
-}
-
-export type HistoryItem = UpdateItem | EndItem | NoteItem;
+export type { EndItem, HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-context.js';
 
 /** An item and where it ends. Mergeable text takes a position for each UTF-16 unit, the rest one. */
 export type SessionEvent = HistoryItem & { position?: number };

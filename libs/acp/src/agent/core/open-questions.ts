@@ -49,7 +49,15 @@ export class OpenQuestions {
         const stored = lease.flush();
         if (stored) await stored;
       }
-      return (await this.askClients(question, turn, isAble, given)) as T;
+      const answer = await this.askClients(question, turn, isAble, given);
+      // The answer counts only once it is stored, which also shows that the turn is still ours.
+      const { toolCall } = params as { toolCall?: { toolCallId: string } };
+      const { id } = question;
+      const record = { question: id, toolCallId: toolCall?.toolCallId, answer, at: Date.now() };
+      if (lease) void turn.remember({ 'nestjs-acp/answer': record });
+      this.settle(id);
+      await lease?.flush();
+      return answer as T;
     } finally {
       this.settle(question.id);
       // At once, so that listings stop saying that the session waits.

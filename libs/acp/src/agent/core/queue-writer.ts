@@ -14,7 +14,7 @@ import type { SessionData } from './session-data.js';
 import type { SessionOutput } from './session-output.js';
 import type { SessionStorage } from './storage.js';
 import type { Ticket } from './ticket.js';
-import { type StoredOutcome, storedOutcome } from './turn-queue.js';
+import { type StoredOutcome, storedOutcome, withUsage } from './turn-queue.js';
 import type { Turn } from './turn.js';
 
 /** A prompt that could have started this long ago has lost its process. */
@@ -90,12 +90,12 @@ export class QueueWriter {
       queue.drop(this.abandoned(), lostOutcome(NEVER_RAN));
       return this.changed();
     }
-    for (const toolCallId of Array.from(running.openTools)) output.failTool(toolCallId);
+    output.endTools(queue.progress.endings());
     const isLost = ({ origin }: Ticket): boolean =>
       origin === running.origin && origin !== storage.origin;
     queue.drop(queue.waiting.filter(isLost), lostOutcome(NEVER_RAN));
     const cause = 'the turn was cut off, because the process that ran it or its store stopped';
-    this.end(lostOutcome(cause), true);
+    this.end(withUsage(lostOutcome(cause), queue.progress.usage), true);
   }
 
   private perform(command: Command): Verdict {

@@ -16,6 +16,7 @@ import { isStateUpdate, type SessionData } from './session-data.js';
 import type { Settings } from './settings.js';
 import { REPLACEMENT, SplitCharacters } from './split-characters.js';
 import type { HistoryAppender, SessionStorage } from './storage.js';
+import type { Reporter } from './turn-progress.js';
 import { type ChunkKind, isChunk, isToolUpdate, plainText, validUpdate } from './updates.js';
 
 /** About what a chunk's JSON adds to its text. */
@@ -49,11 +50,22 @@ export class SessionOutput {
     if (text !== '' || given === '') this.recordText(appender, kind, text);
   }
 
-  /** Sends any update, or throws as `sendText` does or because it is invalid. */
-  send(given: Acp.SessionUpdate): void {
+  /** Sends any update, or throws as `sendText` does or because it is invalid. Tells whether a tool call starts. */
+  send(given: Acp.SessionUpdate, reporter?: Reporter): boolean {
     const text = plainText(given);
-    if (text !== undefined) return this.sendText(given.sessionUpdate as ChunkKind, text);
+    if (text !== undefined) {
+      this.sendText(given.sessionUpdate as ChunkKind, text);
+      return false;
+    }
     const update = validUpdate(given, this.data.cwd);
+    this.sendValid(update);
+    const { running, progress } = this.data.queue;
+    const change = running && isToolUpdate(update) && progress.track(update, reporter);
+    if (change) this.storage.markChanged();
+    return change === 'started';
+  }
+
+  private sendValid(update: Acp.SessionUpdate): void {
     const bytes = jsonOf(update, `the "${update.sessionUpdate}" update`).length;
     if (isStateUpdate(update.sessionUpdate)) return this.sendState(update, bytes);
     this.appenderFor(bytes);
@@ -74,15 +86,16 @@ export class SessionOutput {
 
   /** Adds a prompt, which `turn` answers. */
   insertPrompt(id: string, turn: string, at: number, blocks: readonly Acp.ContentBlock[]): void {
-    for (const content of blocks) {
+    // Even an empty prompt needs a block, which shows where its turn begins.
+    for (const content of blocks.length > 0 ? blocks : [{ type: 'text', text: '' } as const]) {
       const update = { sessionUpdate: 'user_message_chunk', content, messageId: id } as const;
       this.record({ update, turn, at });
     }
   }
 
-  /** Marks a tool call that will never end as failed. */
-  failTool(toolCallId: string): void {
-    this.record({ update: { sessionUpdate: 'tool_call_update', toolCallId, status: 'failed' } });
+  /** Ends tool calls that nobody else will, whatever room is left. */
+  endTools(endings: readonly Acp.SessionUpdate[]): void {
+    for (const update of endings) this.record({ update });
   }
 
   endTurn(turn: string, end: TurnEnd): void {
@@ -142,11 +155,10 @@ export class SessionOutput {
   private record(item: HistoryItem): void {
     const { appender } = this.storage;
     if (!appender) return;
-    const { update, message } = item as Partial<UpdateItem>;
+    const { message } = item as Partial<UpdateItem>;
     if (message === undefined && !('note' in item)) this.message = undefined;
     const run = textRunOf(item);
     const position = run ? appender.appendText(run) : appender.append(item);
-    if (update && isToolUpdate(update)) this.track(update);
     // Not a copy: a spread with one more field is slow, and each turn has several of these.
     const event: SessionEvent = item;
     event.position = position;
@@ -169,15 +181,6 @@ export class SessionOutput {
     if (!appender) throw new Overrun('the session store failed');
     storage.checkRoom(bytes);
     return appender;
-  }
-
-  private track(update: Acp.ToolCallUpdate & { sessionUpdate: string }): void {
-    const open = this.data.queue.running?.openTools;
-    const size = open?.size;
-    if (update.status === 'completed' || update.status === 'failed')
-      open?.delete(update.toolCallId);
-    else if (update.sessionUpdate === 'tool_call') open?.add(update.toolCallId);
-    if (open?.size !== size) this.storage.markChanged();
   }
 }
 

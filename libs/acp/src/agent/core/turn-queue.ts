@@ -1,6 +1,8 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { RequestError } from '../../protocol/sdk.js';
+import type { TokenUsage } from '../api/prompt-context.js';
 import { storedTicket, type Ticket } from './ticket.js';
+import { type ProgressRecord, TurnProgress } from './turn-progress.js';
 
 /** A client that was away for more turns than this can't learn how its own ended. */
 const KEPT_OUTCOMES = 16;
@@ -10,10 +12,11 @@ const KEPT_ANSWERS = 64;
 export type SessionStatus = 'idle' | 'running' | 'waiting';
 
 /** How a turn ended. */
-export type Outcome = { result: Acp.PromptResponse } | { error: RequestError };
+export type Outcome = { result: Acp.PromptResponse } | { error: RequestError; usage?: TokenUsage };
 
 /** An outcome as JSON. */
-export type StoredOutcome = { result: Acp.PromptResponse } | { error: Acp.Error };
+export type StoredOutcome =
+  { result: Acp.PromptResponse } | { error: Acp.Error; usage?: TokenUsage };
 
 export interface DroppedPrompt {
   ticket: Ticket;
@@ -32,8 +35,6 @@ export interface Question {
 export interface RunningTurn extends Pick<Ticket, 'id' | 'owner'> {
   origin?: string;
   isCancelled?: boolean;
-  /** The tool calls that the next process has to fail, should this one die. */
-  openTools: Set<string>;
   /** The ids of the prompts that it took. They end as it does. */
   followUps?: string[];
   questions?: Question[];
@@ -41,7 +42,8 @@ export interface RunningTurn extends Pick<Ticket, 'id' | 'owner'> {
 
 /** The queue as JSON. Format 1 has only `running` and `outcomes`. */
 export interface QueueRecord {
-  running: (Omit<RunningTurn, 'openTools'> & { openTools: string[] }) | null;
+  running: RunningTurn | null;
+  progress?: ProgressRecord;
   /** `also` has the prompts that ended with `id`. With `neverRan`, none of them was in a turn. */
   outcomes: ({ id: string; also?: string[]; neverRan?: true } & StoredOutcome)[];
   waiting?: Ticket[];
@@ -51,12 +53,13 @@ export interface QueueRecord {
 }
 
 export function storedOutcome(outcome: Outcome): StoredOutcome {
-  return 'error' in outcome ? { error: outcome.error.toErrorResponse() } : outcome;
+  return 'error' in outcome ? { ...outcome, error: outcome.error.toErrorResponse() } : outcome;
 }
 
 /** A session's turns as plain data: which one runs, which wait, and how the last ones ended. */
 export class TurnQueue {
   running: RunningTurn | null = null;
+  progress = new TurnProgress();
   waiting: Ticket[] = [];
   /** Kept prompts that will never run. They enter the history once no turn is writing to it. */
   dropped: DroppedPrompt[] = [];
@@ -134,7 +137,7 @@ export class TurnQueue {
     const found = this.recordOf(id);
     if (!found || 'result' in found) return found && { result: found.result };
     const { code, message, data } = found.error;
-    return { error: new RequestError(code, message, data) };
+    return { error: new RequestError(code, message, data), usage: found.usage };
   }
 
   add(ticket: Ticket): void {
@@ -144,7 +147,7 @@ export class TurnQueue {
 
   start({ id, origin, owner }: Ticket): void {
     if (this.waiting[0]?.id === id) this.waiting.shift();
-    this.running = { id, origin, owner, openTools: new Set() };
+    this.running = { id, origin, owner };
   }
 
   /** Makes a waiting prompt a part of the running turn. */
@@ -157,6 +160,7 @@ export class TurnQueue {
     const { id, followUps } = this.running!;
     this.remember(followUps ? { id, also: followUps, ...outcome } : { id, ...outcome });
     this.running = null;
+    this.progress = new TurnProgress();
     this.idleSince = Date.now();
   }
 
@@ -184,7 +188,8 @@ export class TurnQueue {
   toRecord(): QueueRecord {
     const { running, outcomes, waiting, dropped, idleSince, answered } = this;
     return {
-      running: running && { ...running, openTools: [...running.openTools] },
+      running,
+      progress: this.progress.toRecord(),
       outcomes,
       ...(waiting.length > 0 && { waiting: waiting.map(storedTicket), idleSince }),
       ...(dropped.length > 0 && {
@@ -194,8 +199,19 @@ export class TurnQueue {
     };
   }
 
-  restore({ running, outcomes, waiting, dropped, idleSince, answered }: QueueRecord): void {
-    this.running = running && { ...running, openTools: new Set(running.openTools) };
+  restore({
+    running,
+    progress,
+    outcomes,
+    waiting,
+    dropped,
+    idleSince,
+    answered,
+  }: QueueRecord): void {
+    this.running = running;
+    const { openTools = [] } = (running ?? {}) as { openTools?: string[] };
+    const tools = openTools.map((id) => ({ id, isStarted: true, hasContent: true }) as const);
+    this.progress = new TurnProgress(progress ?? { tools });
     this.outcomes = outcomes;
     this.waiting = waiting ?? [];
     this.dropped = dropped ?? [];
@@ -211,4 +227,11 @@ export class TurnQueue {
     if (this.outcomes.length >= KEPT_OUTCOMES) this.outcomes.shift();
     this.outcomes.push(record);
   }
+}
+
+/** The outcome with the turn's tokens, unless the handler has given its own count. */
+export function withUsage<T extends Outcome | StoredOutcome>(outcome: T, usage?: TokenUsage): T {
+  if (!usage) return outcome;
+  if ('error' in outcome) return { usage, ...outcome };
+  return { ...outcome, result: { usage, ...outcome.result } };
 }

@@ -12,7 +12,11 @@ import { dropped } from './dropped.js';
 import type { Environment } from './environment.js';
 import { Overrun, stopped } from './failures.js';
 import type { SessionOutput } from './session-output.js';
-import type { Lease } from './storage.js';
+import { PendingWork } from './pending-work.js';
+import type { SessionData } from './session-data.js';
+import type { Lease, SessionStorage } from './storage.js';
+import type { Reporter } from './turn-progress.js';
+import type { TokenUsage } from '../api/prompt-context.js';
 import type { Outcome } from './turn-queue.js';
 import { type ChunkKind, isToolUpdate } from './updates.js';
 
@@ -38,7 +42,8 @@ export interface SubmitOptions {
 /** The parts of its session that a turn sends through. */
 export interface TurnChannel {
   readonly environment: Environment;
-  readonly data: { readonly owner: string | undefined };
+  readonly data: SessionData;
+  readonly storage: SessionStorage;
   readonly output: SessionOutput;
   readonly between: BetweenTurns;
 }
@@ -68,8 +73,8 @@ export class Turn {
   private isOver = false;
   private whenAnswered: Deferred | undefined;
   private timer: NodeJS.Timeout | undefined;
-  /** The tool calls that have not ended; `true` for those that `tool()` runs. */
-  private openTools: Map<string, boolean> | undefined;
+  /** The work of the calls that `tool()` runs. */
+  readonly tools = new PendingWork();
   private cleanups: Set<() => void> | undefined;
 
   constructor(
@@ -147,22 +152,32 @@ export class Turn {
     return output.ready();
   }
 
-  send(update: Acp.SessionUpdate, isOwnTool = false): Promise<void> {
+  send(update: Acp.SessionUpdate, reporter?: Reporter): Promise<void> {
     try {
-      return this.sendOrThrow(update, isOwnTool);
+      return this.sendOrThrow(update, reporter);
     } catch (error) {
       return this.notSent(error);
     }
   }
 
-  sendOrThrow(update: Acp.SessionUpdate, isOwnTool = false): Promise<void> {
+  sendOrThrow(update: Acp.SessionUpdate, reporter?: Reporter): Promise<void> {
     const { output, between } = this.channel;
     // Guards, interceptors and filters can send for a turn that has not started.
     if (!this.lease && !this.isOver) return between.send(update);
     if (!this.canWrite) return dropped();
-    output.send(update);
-    if (isToolUpdate(update)) this.track(update, isOwnTool);
-    return output.ready();
+    const startsTool = output.send(update, reporter);
+    if (reporter === 'delegate') return output.ready();
+    if (isToolUpdate(update)) this.trace?.toolUpdate(update, reporter === 'tool');
+    const isOwnStart =
+      reporter === 'tool' && isToolUpdate(update) && update.status === 'in_progress';
+    const stored = (startsTool || isOwnStart) && this.lease?.flush();
+    return stored ? handled(stored.then(() => output.ready())) : output.ready();
+  }
+
+  addUsage(usage: TokenUsage): void {
+    if (!this.canWrite) return;
+    this.channel.data.queue.progress.addUsage(usage);
+    this.channel.storage.markChanged();
   }
 
   remember(note: unknown): Promise<void> {
@@ -176,7 +191,7 @@ export class Turn {
   }
 
   hasOpenTool(toolCallId: string): boolean {
-    return this.openTools?.has(toolCallId) === true;
+    return this.channel.data.queue.progress.isOpen(toolCallId);
   }
 
   /** Throws unless the turn may still call the client. */
@@ -198,9 +213,8 @@ export class Turn {
     this.stopClock();
     for (const cleanup of this.cleanups ?? []) cleanup();
     const broke = 'error' in outcome || outcome.result.stopReason === 'cancelled';
-    for (const [toolCallId, isOwn] of this.openTools ?? []) {
-      if (canWrite && (broke || isOwn)) this.channel.output.failTool(toolCallId);
-    }
+    const { output, data } = this.channel;
+    if (canWrite) output.endTools(data.queue.progress.endings(broke ? undefined : 'tool'));
     if ('error' in outcome) this.trace?.fail(outcome.error);
     else this.trace?.end(outcome.result);
   }
@@ -213,14 +227,6 @@ export class Turn {
 
   private get canWrite(): boolean {
     return !this.isOver && this.lease?.isValid === true;
-  }
-
-  private track(update: Acp.ToolCallUpdate & { sessionUpdate: string }, isOwn: boolean): void {
-    const { toolCallId, status } = update;
-    this.trace?.toolUpdate(update, isOwn);
-    if (status === 'completed' || status === 'failed') this.openTools?.delete(toolCallId);
-    else if (update.sessionUpdate === 'tool_call' || isOwn)
-      (this.openTools ??= new Map()).set(toolCallId, isOwn);
   }
 
   private notSent(error: unknown): Promise<void> {

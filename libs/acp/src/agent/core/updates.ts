@@ -6,6 +6,11 @@ import { conforming } from './conformance.js';
 
 export type ChunkKind = 'user_message_chunk' | 'agent_message_chunk' | 'agent_thought_chunk';
 
+export type ToolUpdate = Extract<
+  Acp.SessionUpdate,
+  { sessionUpdate: 'tool_call' | 'tool_call_update' }
+>;
+
 const CHUNKS = new Set(['user_message_chunk', 'agent_message_chunk', 'agent_thought_chunk']);
 
 /** Whether the protocol counts it as the conversation, which can't come at just any time. */
@@ -19,9 +24,7 @@ export function isChunk(
   return CHUNKS.has(update.sessionUpdate);
 }
 
-export function isToolUpdate(
-  update: Acp.SessionUpdate,
-): update is Extract<Acp.SessionUpdate, { sessionUpdate: 'tool_call' | 'tool_call_update' }> {
+export function isToolUpdate(update: Acp.SessionUpdate): update is ToolUpdate {
   return update.sessionUpdate === 'tool_call' || update.sessionUpdate === 'tool_call_update';
 }
 

@@ -2,13 +2,15 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
+import { isObject } from '../../protocol/json.js';
+import { RequestError } from '../../protocol/sdk.js';
 import { promptRequestSchema } from '../../protocol/sdk-internals.js';
 import { telemetry } from '../../protocol/telemetry/telemetry.js';
 import { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
 import { responseOf, sendOutput } from '../contexts/prompt-output.js';
 import { AcpPermissionError } from '../api/permission-error.js';
 import { TurnContext } from '../contexts/turn-context.js';
-import type { Outcome } from '../core/turn-queue.js';
+import { type Outcome, withUsage } from '../core/turn-queue.js';
 import type { Turn } from '../core/turn.js';
 import type { Invoke } from '../definition/definition.js';
 import type { Call } from './call.js';
@@ -112,12 +114,15 @@ async function work(turn: Turn, handler: Invoke): Promise<Acp.PromptResponse> {
     turn.work.throwIfAborted();
     return response;
   } finally {
+    // What its tools come to is recorded, even if the handler has stopped waiting for them.
+    if (turn.work.aborted) await turn.tools.current;
     turn.isWorking = false;
     turn.onIdle?.();
   }
 }
 
-function end({ session, turn }: PromptCall, given: Outcome): MaybePromise<Acp.PromptResponse> {
+function end({ session, turn }: PromptCall, plain: Outcome): MaybePromise<Acp.PromptResponse> {
+  const given = withUsage(plain, turn!.lease && session!.data.queue.progress.usage);
   const ending = session!.turns.end(turn!, given);
   if (!(ending instanceof Promise)) return answerOf(ending);
   // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
@@ -129,6 +134,10 @@ function end({ session, turn }: PromptCall, given: Outcome): MaybePromise<Acp.Pr
 }
 
 export function answerOf(outcome: Outcome): Acp.PromptResponse {
-  if ('error' in outcome) throw outcome.error;
-  return outcome.result;
+  if ('result' in outcome) return outcome.result;
+  const { error, usage } = outcome;
+  const data = error.data ?? {};
+  throw usage && isObject(data)
+    ? new RequestError(error.code, error.message, { ...data, usage })
+    : error;
 }

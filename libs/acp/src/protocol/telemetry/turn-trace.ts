@@ -16,7 +16,6 @@ export class TurnTrace {
   readonly operation: Operation;
   readonly tools: ToolTraces;
   private readonly labels: Otel.Attributes;
-  private forwarded: WeakSet<object> | undefined;
   private hasEnded = false;
 
   constructor(
@@ -46,14 +45,9 @@ export class TurnTrace {
     }
   }
 
-  /** Marks an update as another agent's, whose tool calls are not this one's work. */
-  forwards(update: object): void {
-    (this.forwarded ??= new WeakSet()).add(update);
-  }
-
   /** `isNested` says that the active span is the caller's, such as that of an outer tool call. */
   toolUpdate(update: ToolUpdate, isNested = false): void {
-    if (this.hasEnded || this.forwarded?.has(update)) return;
+    if (this.hasEnded) return;
     const { context, trace } = this.otel.api;
     const inTurn =
       trace.getSpanContext(context.active())?.traceId === this.operation.span.spanContext().traceId;

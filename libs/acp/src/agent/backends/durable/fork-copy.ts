@@ -13,8 +13,8 @@ export async function copyHistory(
   fork: SessionSync,
   work: Cancellation,
 ): Promise<void> {
-  const { running } = origin.session.inbox.queue;
-  const openTools = [...(running?.openTools ?? [])];
+  const { running, progress } = origin.session.inbox.queue;
+  const endings = progress.endings();
   const end = await origin.lease.settle();
   const epoch = (await store.acquire(fork.key, bus.address, LEASE_MS))?.epoch ?? -1;
   const lease = { holder: bus.address, epoch };
@@ -36,7 +36,7 @@ export async function copyHistory(
   const writer = await fork.lease.take();
   if (!writer) throw leaseLost();
   // The running turn goes on in the origin alone.
-  for (const toolCallId of openTools) fork.session.output.failTool(toolCallId);
+  fork.session.output.endTools(endings);
   if (running) fork.session.output.endTurn(running.id, { stopReason: 'cancelled' });
   fork.record.isPending = false;
   fork.markChanged();
