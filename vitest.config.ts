@@ -10,7 +10,7 @@ export default defineConfig({
       { find: /^nestjs-acp\/(\w+)$/, replacement: `${libs}/$1/src/index.ts` },
       { find: /^nestjs-acp\/a2a\/grpc$/, replacement: `${libs}/a2a/src/grpc/index.ts` },
       { find: /^#mcp$/, replacement: `${libs}/mcp/src/index.ts` },
-      { find: /^#internal$/, replacement: `${libs}/acp/src/internal.ts` },
+      { find: /^#(internal|portable)$/, replacement: `${libs}/acp/src/$1.ts` },
     ],
   },
   test: {

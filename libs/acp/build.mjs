@@ -9,7 +9,7 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const dir = here('../../dist/libs/acp');
 
 const { output } = await build({
-  input: [here('src/index.ts'), here('src/internal.ts')],
+  input: [here('src/index.ts'), here('src/internal.ts'), here('src/portable.ts')],
   tsconfig: here('tsconfig.lib.json'),
   platform: 'node',
   // Every package, but for the bundler's own helpers for decorators, and `diff` for version 2's patches.
@@ -17,7 +17,7 @@ const { output } = await build({
   output: {
     dir,
     chunkFileNames: ({ moduleIds }) =>
-      moduleIds.includes(here('src/protocol/errors.ts')) ? 'core.js' : '[name].js',
+      moduleIds.includes(here('src/agent/host.ts')) ? 'core.js' : '[name].js',
     minifyInternalExports: false,
     // The typings keep the comments.
     comments: false,

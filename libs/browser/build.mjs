@@ -1,4 +1,4 @@
-// Bundles the entry with the parts of the main library that it shares, so that it imports nothing.
+// Bundles the entry with what it uses of `#portable`, so that it imports nothing.
 // The typings come from tsc.
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';

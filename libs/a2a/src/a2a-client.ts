@@ -6,14 +6,8 @@ import type {
   Task,
   TaskPushNotificationConfig,
 } from './sdk-types.js';
-import {
-  CallSource,
-  ConsumerRunner,
-  noop,
-  stderrLog,
-  traceA2aRequest,
-  untilAborted,
-} from '#internal';
+import { CallSource, ConsumerRunner, traceA2aRequest } from '#internal';
+import { noop, stderrLog, untilAborted } from '#portable';
 import { A2aClientBuilder } from './a2a-client.builder.js';
 import { type CallOptions, Connection } from './connection/connection.js';
 import { closedError, Requests } from './connection/requests.js';

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { unescape } from 'node:querystring';
 import type { Part } from '@a2a-js/sdk';
 import type { ContentBlock } from 'nestjs-acp';
-import { invalidParams } from '#internal';
+import { invalidParams } from '#portable';
 import type { A2aPart } from './message.js';
 
 const NOT_BASE64 = /[^\w+/=\s-]/;

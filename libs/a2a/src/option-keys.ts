@@ -1,4 +1,5 @@
-import { checkOptionNames, type Log, stderrLog } from '#internal';
+import { checkOptionNames } from '#internal';
+import { type Log, stderrLog } from '#portable';
 
 /** What is wrong with the first key that isn't `known`, such as a misspelt one. */
 export function unknownKey(

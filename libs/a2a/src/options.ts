@@ -1,5 +1,5 @@
 import type { AgentCard } from './sdk-types.js';
-import type { Log } from '#internal';
+import type { Log } from '#portable';
 import type { A2aTransport } from './transport/transport.js';
 import type { A2aEvent, A2aState } from './events.js';
 import { checkKeys } from './option-keys.js';

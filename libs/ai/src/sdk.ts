@@ -1,5 +1,5 @@
 import type * as Ai from 'ai';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 
 export interface AiSdk {
   ai: typeof Ai;

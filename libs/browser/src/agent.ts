@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY } from '../../acp/src/protocol/extensions.js';
+import { ACTIVITY } from '#portable';
 import type { AgentSnapshot, ListedSession } from './api.js';
 import { AUTH_REQUIRED, hasCode, toError } from './codes.js';
 import type { Connection } from './connection.js';

@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import type { Content } from '../../acp/src/protocol/content.js';
-import type { TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
+import type { Content, TranscriptEntry } from '#portable';
 
 /** State that a UI can follow, as with React's `useSyncExternalStore`. */
 export interface SnapshotSource<Snapshot> {

@@ -1,6 +1,6 @@
 // The SDK's JSON-RPC comes with its schemas, which alone are larger than this entry may be.
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, PING, RECONNECT, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
+import { ACTIVITY, PING, RECONNECT, TURN_ORDER } from '#portable';
 import { CANCELLED, INTERNAL, toError } from './codes.js';
 import { AcpConnectionError, RequestError } from './errors.js';
 import type { ConnectOptions } from './options.js';

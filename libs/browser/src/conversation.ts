@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { REFUSED } from '../../acp/src/protocol/extensions.js';
-import { Transcript, type TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
+import { REFUSED, Transcript, type TranscriptEntry } from '#portable';
 import type { Notice } from './api.js';
 
 /** A session's history as this page has it. */

@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { RECONNECT, STEERING } from '../../acp/src/protocol/extensions.js';
+import { RECONNECT, STEERING } from '#portable';
 import type { Connection } from './connection.js';
 import { AcpConnectionError } from './errors.js';
 import type { Outbox } from './outbox.js';

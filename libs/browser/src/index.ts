@@ -1,4 +1,16 @@
-export * from '../../acp/src/protocol/transcript/index.js';
+export {
+  Transcript,
+  type TranscriptEntry,
+  type TranscriptMessage,
+  type TranscriptPatch,
+  type TranscriptPlan,
+  type TranscriptTerminal,
+  type TranscriptThought,
+  type TranscriptToolCall,
+  type TranscriptTurnEnd,
+  type TranscriptUpdate,
+  type TurnOutcome,
+} from '#portable';
 export type {
   AgentSnapshot,
   BrowserAgent,

@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { RECONNECT } from '../../acp/src/protocol/extensions.js';
-import type { TranscriptEntry } from '../../acp/src/protocol/transcript/index.js';
+import { RECONNECT, type TranscriptEntry } from '#portable';
 import type { UnsentPrompt } from './api.js';
 import { entryFor } from './conversation.js';
 

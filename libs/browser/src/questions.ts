@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { allowAll, cancelledPermission, rejectAll } from '../../acp/src/client/api/permissions.js';
-import { standardKind } from '../../acp/src/protocol/permission-kinds.js';
+import { allowAll, cancelledPermission, rejectAll, standardKind } from '#portable';
 import type { Question, QuestionAnswer } from './api.js';
 import { AcpConnectionError } from './errors.js';
 

@@ -1,6 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, RECONNECT, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
-import { backoffDelay, SOUND_MS } from '../../acp/src/protocol/reconnect.js';
+import { ACTIVITY, backoffDelay, RECONNECT, SOUND_MS, TURN_ORDER } from '#portable';
 import { toError } from './codes.js';
 import { Connection, type Receiver } from './connection.js';
 import { AcpConnectionError } from './errors.js';

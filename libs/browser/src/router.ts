@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
+import { ACTIVITY, TURN_ORDER } from '#portable';
 import type { Question } from './api.js';
 import { METHOD_NOT_FOUND, NOT_FOUND } from './codes.js';
 import { RequestError } from './errors.js';

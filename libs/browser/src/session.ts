@@ -1,13 +1,14 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { type Content, toBlocks } from '../../acp/src/protocol/content.js';
-import { RECONNECT } from '../../acp/src/protocol/extensions.js';
 import {
   advancedPosition,
   backoffDelay,
+  type Content,
   isStateUpdate,
+  RECONNECT,
+  toBlocks,
   turnIn,
   wayToRestore,
-} from '../../acp/src/protocol/reconnect.js';
+} from '#portable';
 import type { SessionSnapshot } from './api.js';
 import { AUTH_REQUIRED, CANCELLED, hasCode, INTERNAL, NOT_FOUND, toError } from './codes.js';
 import type { Connection } from './connection.js';

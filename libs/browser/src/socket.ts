@@ -1,4 +1,4 @@
-import { ENCODED_TOKEN, encodeToken } from '../../acp/src/protocol/console.js';
+import { ENCODED_TOKEN, encodeToken } from '#portable';
 import { TOO_LARGE } from './codes.js';
 import { AcpConnectionError } from './errors.js';
 import type { ConnectOptions } from './options.js';

@@ -1,7 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { RECONNECT, TURN_ORDER } from '../../acp/src/protocol/extensions.js';
-import { isPromptLost } from '../../acp/src/protocol/reconnect.js';
-import type { Transcript } from '../../acp/src/protocol/transcript/index.js';
+import { isPromptLost, RECONNECT, type Transcript, TURN_ORDER } from '#portable';
 import { isInactive } from './codes.js';
 import type { Connection } from './connection.js';
 import type { Conversation } from './conversation.js';

@@ -6,7 +6,7 @@ import {
   type PromptOptions,
   type SessionContext,
 } from 'nestjs-acp';
-import { type MaybePromise, PROTOCOL_VERSION } from '#internal';
+import { type MaybePromise, PROTOCOL_VERSION } from '#portable';
 import { type HostedAgentOptions, hostingSettings } from './options.js';
 import { Launcher } from './processes/launcher.js';
 import { type ProcessCounts, ProcessPool } from './processes/process-pool.js';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { AcpUser } from 'nestjs-acp';
 import { z } from 'zod';
-import { describeIssues, type MaybePromise } from '#internal';
+import { describeIssues, type MaybePromise } from '#portable';
 
 /** Environment variables. `undefined` takes one of the basic ones away. */
 export type EnvironmentVariables = Readonly<Record<string, string | undefined>>;

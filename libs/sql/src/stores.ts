@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import type { SessionStore } from 'nestjs-acp';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 import type { PostgresPool } from './store/postgres-pool.js';
 import { SqlStore } from './store/sql-store.js';
 

@@ -19,15 +19,14 @@ import {
   ClientCore,
   ClientLifecycle,
   connected,
-  ErrorCode,
   type FunctionAgent,
   keepMaskedCauses,
-  type MaybePromise,
   memoryStreams,
   type MessageStream,
   servingSettings,
   standInRequest,
 } from '#internal';
+import { ErrorCode, type MaybePromise } from '#portable';
 
 /**
  * What a fake agent does with one prompt: says a text, streams a list of texts and updates (which

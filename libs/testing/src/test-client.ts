@@ -11,15 +11,8 @@ import {
   type AcpUpdate,
   rejectAll,
 } from 'nestjs-acp';
-import {
-  abstaining,
-  ClientCore,
-  ClientLifecycle,
-  connected,
-  type Content,
-  keepMaskedCauses,
-  ownAgents,
-} from '#internal';
+import { ClientCore, ClientLifecycle, connected, keepMaskedCauses, ownAgents } from '#internal';
+import { abstaining, type Content } from '#portable';
 import { ScratchFiles } from './scratch-files.js';
 import { type ScriptedCommand, scriptedTerminals } from './scripted-terminals.js';
 

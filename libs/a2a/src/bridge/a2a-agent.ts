@@ -1,5 +1,6 @@
 import { AcpAgentBuilder, type BuiltAgent, type PromptContext, RequestError } from 'nestjs-acp';
-import { ExposedError, invalidParams, type MaybePromise, PROTOCOL_VERSION } from '#internal';
+import { ExposedError } from '#internal';
+import { invalidParams, type MaybePromise, PROTOCOL_VERSION } from '#portable';
 import type { A2aClient } from '../a2a-client.js';
 import { loadSdk } from '../transport/sdk.js';
 import { A2aStreamError } from '../errors.js';

@@ -4,7 +4,7 @@ import {
   type PromptResponse,
   RequestError,
 } from 'nestjs-acp';
-import { ErrorCode, invalidParams, within } from '#internal';
+import { ErrorCode, invalidParams, within } from '#portable';
 import type { A2aClient } from '../a2a-client.js';
 import { isTransient } from '../transport/failures.js';
 import { loadSdk } from '../transport/sdk.js';

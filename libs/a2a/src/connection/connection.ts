@@ -1,6 +1,6 @@
 import type { AgentCard, StreamResponse, Task, TaskPushNotificationConfig } from '@a2a-js/sdk';
 import type { Client, RequestOptions } from '@a2a-js/sdk/client';
-import { untilAborted } from '#internal';
+import { untilAborted } from '#portable';
 import { besideCard } from '../card/address.js';
 import { cardPlaces, findCard } from '../card/discovery.js';
 import { parseCard } from '../card/parse.js';

@@ -1,4 +1,4 @@
-import { after, handled, untilAborted, within } from '#internal';
+import { after, handled, untilAborted, within } from '#portable';
 
 const DEFAULT_TIMEOUT = 60_000;
 const CLOSE_GRACE = 10_000;

@@ -1,7 +1,7 @@
 // prettier-ignore
 /** @ts-ignore An optional peer, as in sdk-types.ts. */
 import type { ChannelCredentials, ChannelOptions, InterceptingCall, Interceptor } from '@grpc/grpc-js';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 import { markAppend } from '../transport/legacy-append.js';
 import { isLegacy, legacyCompat } from '../transport/sdk.js';
 import {

@@ -1,5 +1,5 @@
 import type { ChannelCredentials, Client, ClientOptions, ServiceError } from '@grpc/grpc-js';
-import { messageOf } from '#internal';
+import { messageOf } from '#portable';
 
 const INTERNAL = 13;
 

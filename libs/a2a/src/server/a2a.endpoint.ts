@@ -6,8 +6,8 @@ import {
   type Entry,
   type NetworkServices,
   Refusal,
-  within,
 } from '#internal';
+import { within } from '#portable';
 import { cardOf } from './card.js';
 import { CARD_ROUTES, INTERFACES, sendCard } from './http/card-page.js';
 import { dispatch } from './http/dispatch.js';

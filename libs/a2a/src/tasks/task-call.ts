@@ -1,15 +1,6 @@
 import type { AgentCard, SendMessageRequest, Task } from '@a2a-js/sdk';
-import {
-  type A2aCallSpan,
-  a2aCallSpan,
-  after,
-  CallSource,
-  type ConsumerRunner,
-  deferred,
-  handled,
-  noop,
-  untilAborted,
-} from '#internal';
+import { type A2aCallSpan, a2aCallSpan, CallSource, type ConsumerRunner } from '#internal';
+import { after, deferred, handled, noop, untilAborted } from '#portable';
 import type { CallOptions, Connection } from '../connection/connection.js';
 import { closedError } from '../connection/requests.js';
 import { A2aStreamError } from '../errors.js';

@@ -1,4 +1,4 @@
-import { handled } from '#internal';
+import { handled } from '#portable';
 import type { Sdk } from './sdk.js';
 
 export function isEventStream({ headers }: Response): boolean {

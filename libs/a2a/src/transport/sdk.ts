@@ -1,5 +1,5 @@
 import type { AgentCard } from '@a2a-js/sdk';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 
 export type Sdk = typeof import('@a2a-js/sdk') &
   typeof import('@a2a-js/sdk/client') &

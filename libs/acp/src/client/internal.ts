@@ -8,5 +8,6 @@ export { LinePicker } from './local/lines.js';
 export { OutputBuffer } from './local/output-buffer.js';
 export { TREE_MARK } from './local/environment.js';
 export { attempt, listProcesses, type ProcessEntry } from './local/process-table.js';
-export { abstaining, toPermissionResponse } from './api/permissions.js';
+export { abstaining } from '../protocol/permission-answers.js';
+export { toPermissionResponse } from './api/permissions.js';
 export { TurnSource } from './core/turn-source.js';

@@ -1,5 +1,7 @@
 export type MaybePromise<T> = T | Promise<T>;
 
+type Timer = ReturnType<typeof setTimeout>;
+
 const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const DONE: Promise<void> = Promise.resolve();
@@ -28,12 +30,6 @@ export function handled<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
-/** Resolves when no promise callback is left to run, which is before the event loop goes on. */
-export function microtasksDone(): Promise<void> {
-  // A tick that a microtask asks for waits for all other microtasks.
-  return new Promise((resolve) => void DONE.then(() => process.nextTick(resolve)));
-}
-
 /** Runs steps one after another. A step that fails doesn't stop the next. */
 export class StepQueue {
   /** Resolves when the steps that were added so far have ended. */
@@ -47,13 +43,15 @@ export class StepQueue {
 }
 
 /** `setTimeout` for a duration that may be `Infinity`, which Node would run at once. */
-export function after(ms: number, action: () => void): NodeJS.Timeout | undefined {
+export function after(ms: number, action: () => void): Timer | undefined {
   return ms === Infinity ? undefined : setTimeout(action, Math.min(ms, LONGEST_TIMER));
 }
 
 /** `setInterval` for a duration that may be `Infinity`. It doesn't keep the process alive. */
-export function every(ms: number, action: () => void): NodeJS.Timeout | undefined {
-  return ms === Infinity ? undefined : setInterval(action, Math.min(ms, LONGEST_TIMER)).unref();
+export function every(ms: number, action: () => void): Timer | undefined {
+  const timer = ms === Infinity ? undefined : setInterval(action, Math.min(ms, LONGEST_TIMER));
+  (Object(timer) as { unref?(): void }).unref?.();
+  return timer;
 }
 
 /** Waits for `work` to settle, but at most `ms`. Tells whether it settled. */

@@ -28,7 +28,7 @@ export async function loadPeer<T>(
     if (fits(loaded)) return loaded;
   } catch (error) {
     cause = error;
-    const { code, message } = error as NodeJS.ErrnoException;
+    const { code, message } = error as Error & { code?: string };
     if (code?.endsWith('MODULE_NOT_FOUND')) {
       const problem = `${feature} needs a package that is missing.`;
       throw new Error(`${problem} Run: npm install ${packages}`, { cause: error });

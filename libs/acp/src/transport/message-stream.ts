@@ -5,7 +5,7 @@ import type {
   JsonRpcId,
   Stream,
 } from '@agentclientprotocol/sdk';
-import { deferred, DONE, microtasksDone, noop } from '../protocol/async.js';
+import { deferred, DONE, noop } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
 import { type AcpLimits, nameLimit } from '../protocol/limits.js';
 import { RequestError } from '../protocol/sdk.js';
@@ -263,4 +263,10 @@ export class MessageStream {
       this.unreadAnswerBytes > bufferedBytes || this.outbox.size > MOST_BUFFERS * bufferedBytes;
     if (backlog && isOverfull) this.hold(backlog);
   }
+}
+
+/** Resolves when no promise callback is left to run, which is before the event loop goes on. */
+export function microtasksDone(): Promise<void> {
+  // A tick that a microtask asks for waits for all other microtasks.
+  return new Promise((resolve) => void DONE.then(() => process.nextTick(resolve)));
 }

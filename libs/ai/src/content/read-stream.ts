@@ -1,4 +1,4 @@
-import { noop, untilAborted } from '#internal';
+import { noop, untilAborted } from '#portable';
 
 /** Reads a stream until it ends or the signal aborts, even if its source pays the signal no heed. */
 export async function readStream<T>(

@@ -1,6 +1,6 @@
 import type { AssistantContent, ModelMessage, ToolResultPart } from 'ai';
 import type { ContentBlock, SessionUpdate } from 'nestjs-acp';
-import { abridged, NO_ANSWER } from '#internal';
+import { abridged, NO_ANSWER } from '#portable';
 import { textOfBlock, userMessage } from '../content/blocks.js';
 import { INTERRUPTED } from '../content/text.js';
 import type { SaidPart, StepNote } from './notes.js';

@@ -1,5 +1,5 @@
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
-import { deferred, type Deferred, REFUSED, untilAborted, within } from '#internal';
+import { deferred, type Deferred, REFUSED, untilAborted, within } from '#portable';
 import { NOT_ALLOWED, startOf } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';
 

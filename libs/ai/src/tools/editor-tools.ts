@@ -7,7 +7,7 @@ import {
   type ToolDetails,
 } from 'nestjs-acp';
 import { z } from 'zod';
-import { ErrorCode, messageOf, StepQueue } from '#internal';
+import { ErrorCode, messageOf, StepQueue } from '#portable';
 import { startOf, whole } from '../content/text.js';
 import { CallReports } from './call-reports.js';
 import { SELF_REPORTING } from './self-reporting.js';

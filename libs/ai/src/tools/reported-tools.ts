@@ -1,6 +1,7 @@
 import type { Tool, ToolSet } from 'ai';
 import { AcpPermissionError, type PromptContext, type ToolCall } from 'nestjs-acp';
-import { publicError, stackOf, turnInternals, untilAborted } from '#internal';
+import { publicError, turnInternals } from '#internal';
+import { stackOf, untilAborted } from '#portable';
 import { NOT_ALLOWED, reasonOf } from '../content/text.js';
 import { CallReports, shown } from './call-reports.js';
 import { SELF_REPORTING } from './self-reporting.js';

@@ -10,7 +10,7 @@ import type {
   TypedToolCall,
 } from 'ai';
 import type { PromptContext } from 'nestjs-acp';
-import { deferred, type Deferred, untilAborted } from '#internal';
+import { deferred, type Deferred, untilAborted } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import { reasonOf } from '../content/text.js';
 import type { ToolOutput } from '../content/tool-output.js';

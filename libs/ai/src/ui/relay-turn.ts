@@ -1,6 +1,7 @@
 import type { FinishReason, ToolApprovalResponse, UIMessageChunk } from 'ai';
 import { type PromptContext, type PromptResponse, RequestError } from 'nestjs-acp';
-import { ErrorCode, turnInternals } from '#internal';
+import { turnInternals } from '#internal';
+import { ErrorCode } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';

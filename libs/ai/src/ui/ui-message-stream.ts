@@ -7,7 +7,8 @@ import {
   type TranscriptToolCall,
   type TranscriptUpdate,
 } from 'nestjs-acp';
-import { noop, publicError } from '#internal';
+import { publicError } from '#internal';
+import { noop } from '#portable';
 import { attachmentOf, textOfBlock } from '../content/blocks.js';
 import { INTERRUPTED } from '../content/text.js';
 

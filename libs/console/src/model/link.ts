@@ -6,7 +6,7 @@ import {
   type BrowserAgent,
   connect,
 } from 'nestjs-acp/browser';
-import { RECONNECT } from '../../../acp/src/protocol/extensions.js';
+import { RECONNECT } from '#portable';
 import { describe } from './errors.js';
 import { pageAddress, type Refusal, whyRefused } from './refusal.js';
 import { userStorage } from './remembered.js';

@@ -1,4 +1,4 @@
-import { CONSOLE_CHECK, ENCODED_TOKEN, encodeToken } from '../../../acp/src/protocol/console.js';
+import { CONSOLE_CHECK, ENCODED_TOKEN, encodeToken } from '#portable';
 
 /** Why there is no connection. Only `unreachable` may pass without the user's help. */
 export interface Refusal {

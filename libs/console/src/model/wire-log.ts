@@ -1,4 +1,4 @@
-import { PING } from '../../../acp/src/protocol/extensions.js';
+import { PING } from '#portable';
 import { Watched } from './watched.js';
 
 const KEPT_MESSAGES = 500;

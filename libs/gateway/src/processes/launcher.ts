@@ -2,7 +2,7 @@ import { mkdir, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Logger } from '@nestjs/common';
 import { AcpClient, type InitializeResponse } from 'nestjs-acp';
-import { messageOf } from '#internal';
+import { messageOf } from '#portable';
 import { type HostingSettings, OptionError, type EnvironmentVariables } from '../options.js';
 import { Sandbox, type UserFolders } from '../sandbox/sandbox.js';
 import { HostedProcess } from '../sessions/hosted-process.js';

@@ -9,7 +9,7 @@ import {
   noop,
   untilAborted,
   within,
-} from '#internal';
+} from '#portable';
 import type { HostingSettings } from '../options.js';
 import type { HostedProcess } from '../sessions/hosted-process.js';
 import { CANCEL_MS, type Launcher } from './launcher.js';

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { AcpConnectionError, RequestError } from 'nestjs-acp';
-import { ErrorCode, hasCode } from '#internal';
+import { ErrorCode, hasCode } from '#portable';
 
 const TOO_MANY = 429;
 

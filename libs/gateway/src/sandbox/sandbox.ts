@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { promisify } from 'node:util';
-import { messageOf } from '#internal';
+import { messageOf } from '#portable';
 import {
   type HostingSettings,
   OptionError,

@@ -5,7 +5,8 @@ import {
   Transcript,
   type TranscriptEntry,
 } from 'nestjs-acp';
-import { abridged, NO_ANSWER, turnInternals } from '#internal';
+import { turnInternals } from '#internal';
+import { abridged, NO_ANSWER } from '#portable';
 
 /** How many characters of the conversation are passed on, from its end. */
 const LONGEST = 100_000;

@@ -2,7 +2,8 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
 import type { Acp } from 'nestjs-acp';
-import { childEnvironment, noop, ProcessTree, within } from '#internal';
+import { childEnvironment, ProcessTree } from '#internal';
+import { noop, within } from '#portable';
 import { sdk } from './sdk.js';
 
 const LONGEST_MESSAGE = 32 * 1024 * 1024;

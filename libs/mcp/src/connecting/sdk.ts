@@ -1,5 +1,5 @@
 import type * as Client from '@modelcontextprotocol/client';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 
 /** The optional peer's values. `loadSdk()` has to run before this folder's other files are imported. */
 export let sdk: typeof Client;

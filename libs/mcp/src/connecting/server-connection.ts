@@ -1,17 +1,7 @@
 import type { Client, Tool, Transport } from '@modelcontextprotocol/client';
 import { type Acp, RequestError } from 'nestjs-acp';
-import {
-  ErrorCode,
-  handled,
-  type McpConnection,
-  type McpConnectOptions,
-  type McpTool,
-  type McpToolResult,
-  messageOf,
-  noop,
-  untilAborted,
-  within,
-} from '#internal';
+import type { McpConnection, McpConnectOptions, McpTool, McpToolResult } from '#internal';
+import { ErrorCode, handled, messageOf, noop, untilAborted, within } from '#portable';
 import { ProcessTransport } from './process-transport.js';
 import { secretMasker, transportTo } from './transports.js';
 import { sdk } from './sdk.js';

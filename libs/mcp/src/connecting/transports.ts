@@ -1,6 +1,7 @@
 import type { FetchLike, Transport } from '@modelcontextprotocol/client';
 import type { Acp } from 'nestjs-acp';
-import { masker, type McpConnectOptions } from '#internal';
+import type { McpConnectOptions } from '#internal';
+import { masker } from '#portable';
 import { ProcessTransport } from './process-transport.js';
 import { sdk } from './sdk.js';
 

@@ -1,5 +1,5 @@
 import type { StandardSchemaWithJSON } from '@modelcontextprotocol/server';
-import { describeIssues, type MaybePromise, messageOf } from '#internal';
+import { describeIssues, type MaybePromise, messageOf } from '#portable';
 import { sdk } from './sdk.js';
 
 /** A tool's input: as agents are told of it, and as it is checked. */

@@ -1,6 +1,6 @@
 import type * as Server from '@modelcontextprotocol/server';
 import type * as Ajv from '@modelcontextprotocol/server/validators/ajv';
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 
 /** The optional peer's values. `loadSdk()` has to run before this folder's other files are imported. */
 export let sdk: typeof Server & typeof Ajv;

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { within } from '#internal';
+import { within } from '#portable';
 
 /** Bounds on one commit, so that SQLite's doesn't hold the event loop for long. */
 const BATCH_CHANGES = 128;

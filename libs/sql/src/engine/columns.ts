@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { SessionKey } from 'nestjs-acp';
-import { canonicalPath } from '#internal';
+import { canonicalPath } from '#portable';
 
 /** Any string as a JSON string: neither database keeps a lone surrogate, and one refuses NUL. */
 export function escaped(text: string): string {

@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { StepQueue } from '#internal';
+import { StepQueue } from '#portable';
 import { escaped } from './columns.js';
 import type { Engine } from './engine.js';
 

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { noop, within } from '#internal';
+import { noop, within } from '#portable';
 import type { WakeListener } from '../store/sql-store.js';
 import type { Pools } from './pools.js';
 import { CHANNEL, SEPARATOR } from './wakeups.js';

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { noop } from '#internal';
+import { noop } from '#portable';
 import type { PostgresPool } from '../store/postgres-pool.js';
 
 /** Without the timeouts, a database that vanishes without a word would hold calls for minutes. */

@@ -1,6 +1,6 @@
 import { Kysely, PostgresDialect, type PostgresPoolClient, type RawBuilder, sql } from 'kysely';
 import type pg from 'pg';
-import { DONE, noop } from '#internal';
+import { DONE, noop } from '#portable';
 import { Batcher } from '../engine/batcher.js';
 import type { Claim, Db, Engine, Grant, SessionInsert, Write } from '../engine/engine.js';
 import type { Pools } from './pools.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { after, noop } from '#internal';
+import { after, noop } from '#portable';
 import type { SqliteFile } from './sqlite-file.js';
 import { Vacuum } from './vacuum.js';
 

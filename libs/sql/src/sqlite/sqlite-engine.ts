@@ -1,5 +1,5 @@
 import { Kysely, type RawBuilder, sql, SqliteDialect } from 'kysely';
-import { noop } from '#internal';
+import { noop } from '#portable';
 import type { Claim, Db, Engine, SessionInsert, Write } from '../engine/engine.js';
 import { SESSION_COLUMNS, type SessionRow } from '../engine/schema.js';
 import { DELETED, type Eraser } from './eraser.js';

@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
-import { noop, StepQueue } from '#internal';
+import { noop, StepQueue } from '#portable';
 
 /** SQLite's own wait for a lock stops the event loop, so it is short, and repeated from outside. */
 const BUSY_TIMEOUT_MS = 10;

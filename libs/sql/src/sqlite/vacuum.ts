@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { after, DONE, noop } from '#internal';
+import { after, DONE, noop } from '#portable';
 import { sqliteDriverPath } from '#sqlite-driver';
 import { isBusy, type SqliteFile } from './sqlite-file.js';
 

@@ -1,4 +1,4 @@
-import { after, DONE, noop } from '#internal';
+import { after, DONE, noop } from '#portable';
 import type { WakeListener } from '../store/sql-store.js';
 import type { SqliteFile } from './sqlite-file.js';
 

@@ -10,7 +10,7 @@ import type {
   SessionStore,
   SessionSummary,
 } from 'nestjs-acp';
-import { DONE, noop } from '#internal';
+import { DONE, noop } from '#portable';
 
 export type WakeListener = (topic?: string) => void;
 

@@ -1,5 +1,5 @@
 import type { A2ARequestHandler } from '@a2a-js/sdk/server';
-import { ErrorCode } from '#internal';
+import { ErrorCode } from '#portable';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { protocolError } from './errors.js';
 import type { RpcCall } from './requests.js';

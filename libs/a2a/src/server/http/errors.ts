@@ -1,6 +1,7 @@
 // Every failure becomes a JSON-RPC error first, and then what its binding sends.
 import { RequestError } from 'nestjs-acp';
-import { ErrorCode, type Log, Refusal, refusalOf, toRequestError } from '#internal';
+import { Refusal, refusalOf, toRequestError } from '#internal';
+import { ErrorCode, type Log } from '#portable';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { taskNotFound } from '../tasks/task-reader.js';
 

@@ -1,13 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import {
-  type AcpLimits,
-  after,
-  isGone,
-  type Log,
-  nameLimit,
-  pacedWriter,
-  sendEvents,
-} from '#internal';
+import { type AcpLimits, isGone, nameLimit, pacedWriter, sendEvents } from '#internal';
+import { after, type Log } from '#portable';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { headersOf, isStatus, restErrorOf, type RpcError } from './errors.js';
 import type { RpcCall } from './requests.js';

@@ -3,14 +3,13 @@ import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import {
   type AcpLimits,
-  describeIssues,
   type EndpointExchange,
   EnvelopeScanner,
-  ErrorCode,
   nameLimit,
   readBytes,
   Refusal,
 } from '#internal';
+import { describeIssues, ErrorCode } from '#portable';
 import { isObject, type JsonObject } from '../../json.js';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { protocolError } from './errors.js';

@@ -1,6 +1,6 @@
 import type { Message, Part } from '@a2a-js/sdk';
 import type { Acp, ContentBlock } from 'nestjs-acp';
-import { CAPABILITY_OF_BLOCK } from '#internal';
+import { CAPABILITY_OF_BLOCK } from '#portable';
 import { blockOfPart, partOfBlock } from '../../content.js';
 import { type A2aPart, ROLE_USER, toPart } from '../../message.js';
 import { type TaskKey, taskIdOf } from './ids.js';

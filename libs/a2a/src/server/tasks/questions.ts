@@ -2,7 +2,8 @@
 import type { Part } from '@a2a-js/sdk';
 import type { Acp } from 'nestjs-acp';
 import { z } from 'zod';
-import { abridged, describeIssues, type Question } from '#internal';
+import type { Question } from '#internal';
+import { abridged, describeIssues } from '#portable';
 import { isObject, type JsonObject } from '../../json.js';
 import { type A2aPart, textOf } from '../../message.js';
 

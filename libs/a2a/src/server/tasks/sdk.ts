@@ -1,4 +1,4 @@
-import { loadPeer } from '#internal';
+import { loadPeer } from '#portable';
 import { loadSdk, type Sdk } from '../../transport/sdk.js';
 
 export type ServerSdk = Sdk &

@@ -6,7 +6,8 @@ import type {
   SendMessageRequest,
   Task,
 } from '@a2a-js/sdk';
-import { hasCode, type TaskAccess, type TaskSession, unlessNotFound } from '#internal';
+import { type TaskAccess, type TaskSession, unlessNotFound } from '#internal';
+import { hasCode } from '#portable';
 import { contextOf, isUsableId, keyOfTask, LONGEST_ID, type TaskKey, turnOf } from './ids.js';
 import { promptOf } from './parts.js';
 import { readAnswer } from './questions.js';

@@ -1,6 +1,6 @@
 import type { TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
-import { REFUSED } from '../../../../acp/src/protocol/extensions.js';
+import { REFUSED } from '#portable';
 import { shortPath } from '../../model/scratch-files.js';
 import { Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';

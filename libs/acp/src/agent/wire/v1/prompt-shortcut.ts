@@ -2,7 +2,7 @@
 // AbortSignal that is not used here, and posts a task. So a valid prompt goes around it.
 import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
-import { microtasksDone } from '../../../protocol/async.js';
+import { microtasksDone } from '../../../transport/message-stream.js';
 import { isPlainText } from '../../../protocol/content.js';
 import { isObject } from '../../../protocol/json.js';
 import { promptRequestSchema } from '../../../protocol/sdk-internals.js';
