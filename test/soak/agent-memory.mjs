@@ -1,5 +1,6 @@
 // An agent under a heap of 512 MB, with default limits. Ordinary load has to succeed, and abuse has
-// to be refused by the name of a limit while another user goes on.
+// to be refused by the name of a limit while another user goes on. With the argument `A2A`, only those
+// cases run.
 import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -8,12 +9,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { rawClient } from './raw-client.mjs';
 
+const [only = ''] = process.argv.slice(2);
 const MB = 1_000_000;
 const SETUP = { cwd: '/work', mcpServers: [] };
 const folder = mkdtempSync(join(tmpdir(), 'acp-soak-'));
 const times = (count, work) => Promise.all(Array.from({ length: count }, (_, i) => work(i)));
 
 async function withAgent(title, database, run) {
+  if (!title.includes(only)) return undefined;
   const agent = fork(
     new URL('capped-agent.mjs', import.meta.url),
     database ? [join(folder, database)] : [],
@@ -25,7 +28,7 @@ async function withAgent(title, database, run) {
   const died = exited.then((fate) => assert.fail(`${title}: the agent ended: ${fate.join(' ')}`));
   const usage = async () => (agent.send('usage'), (await once(agent, 'message'))[0]);
   const measure = async ([url]) => {
-    const outcome = await run({ connect: (user) => connect(url, user), usage });
+    const outcome = await run({ connect: (user) => connect(url, user), usage, url });
     const other = await connect(url, 'other');
     assert.equal((await other.prompt(await other.open(), 'hello')).stopReason, 'end_turn');
     const { peakMiB } = await usage();
@@ -49,6 +52,16 @@ async function connect(url, user) {
     prompt: (sessionId, text) =>
       client.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] }),
   });
+}
+
+/** Posts to the A2A endpoint beside `url`, and gives the answer's JSON. */
+async function postA2a(url, route, body) {
+  const response = await fetch(url.replace('ws:', 'http:').replace(/acp$/, `a2a/${route}`), {
+    method: 'POST',
+    headers: { authorization: 'mallory', 'a2a-version': '1.0', 'content-type': 'application/json' },
+    body: JSON.stringify(body),
+  });
+  return response.json();
 }
 
 /** Sends `count` requests, a few at a time, and gives how many were refused, each by `limit`. */
@@ -137,6 +150,38 @@ try {
     for (const { message } of refused) assert.match(message, /heldBytes/);
     return `${refused.length} of 33 refused`;
   });
+
+  const large = 'x'.repeat(8 * MB);
+  for (const [where, fields] of Object.entries({
+    parts: { parts: [{ text: large }] },
+    metadata: { metadata: { large } },
+  })) {
+    const title = `A2A tasks with 8 MB of ${where}, cancelled behind one that runs`;
+    await withAgent(title, `${where}.db`, async ({ url }) => {
+      const send = (messageId, rest) =>
+        postA2a(url, 'message:send', {
+          message: {
+            messageId,
+            contextId: 'c',
+            role: 'ROLE_USER',
+            parts: [{ text: 'wait' }],
+            ...rest,
+          },
+          configuration: { returnImmediately: true, historyLength: 0 },
+        });
+      await send('first');
+      let refused = 0;
+      for (let i = 0; i < 100; i++) {
+        const { task, error } = await send(String(i), fields);
+        if (error) assert.match(error.message, /limits\.|sessions\./);
+        refused += Number(Boolean(error));
+        if (!task) continue;
+        const { status } = await postA2a(url, `tasks/${task.id}:cancel`, {});
+        assert.equal(status.state, 'TASK_STATE_CANCELED');
+      }
+      return `${refused} of 100 refused`;
+    });
+  }
 
   await withAgent('a session of 200 MB', 'large.db', async ({ connect, usage }) => {
     const client = await connect('mallory');

@@ -3,6 +3,7 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AcpAgentBuilder, AcpModule } from 'nestjs-acp';
+import { A2aModule } from 'nestjs-acp/a2a';
 import { sqliteStore } from 'nestjs-acp/sql';
 
 const [path] = process.argv.slice(2);
@@ -31,7 +32,7 @@ const acp = AcpModule.forRoot({
   identify: ({ headers }) => ({ id: headers.authorization }),
   sessions: path && { store: sqliteStore(path) },
 });
-Module({ imports: [acp] })(AppModule);
+Module({ imports: path ? [acp, A2aModule.serve()] : [acp] })(AppModule);
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });
 await app.listen(0, '127.0.0.1');

@@ -122,6 +122,16 @@ describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
     expect(brief(await allow())).toBe('completed: true false');
   });
 
+  it('takes another answer under a used messageId', async () => {
+    const { peer } = await start();
+    const { id: taskId } = await peer.send('twice', { messageId: '1' });
+    await peer.send('allow', { taskId, messageId: '1' });
+
+    expect(brief(await peer.send('reject', { taskId, messageId: '1' }))).toBe(
+      'completed: true false',
+    );
+  });
+
   it('takes a form that is filled in right, as data or as JSON', async () => {
     const { peer, answer } = await start(LEAVES_A_QUESTION);
     const { id: taskId, status } = await peer.send('form');

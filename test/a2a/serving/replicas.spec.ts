@@ -124,6 +124,23 @@ it.skipIf(skipPostgres)(
   },
 );
 
+it('has the tasks of format 2, and knows a repeat of their messages', async () => {
+  const file = join(scratchFolder(), 'sessions.db');
+  copyFileSync('test/fixtures/tasks-format-2.sqlite', file);
+  const { official, turns } = await startServer({ store: sqliteStore(file) });
+  const peer = await official();
+  const { tasks } = await peer.list({ includeArtifacts: true });
+  const repeats = [
+    await peer.send('named', { messageId: '2', contextId: 'c' }),
+    await peer.send('unnamed', { messageId: '1' }),
+  ];
+
+  expect(tasks.map(brief)).toEqual(['completed: Echo: named', 'completed: Echo: unnamed']);
+  expect(repeats).toEqual(tasks);
+  expect(turns).toEqual([]);
+  expect(brief(await peer.send('new', { messageId: '1' }))).toBe('completed: Echo: new');
+});
+
 it('has the turns of a session of format 1 as tasks, and goes on with it', async () => {
   const file = join(scratchFolder(), 'sessions.db');
   copyFileSync('test/fixtures/sessions-format-1.sqlite', file);

@@ -3,7 +3,16 @@ import { describe, expect, it } from 'vitest';
 import { bearer } from '../../network/support.js';
 import { gate } from '../../support/app.js';
 import { MODES } from '../support/server.js';
-import { BINDINGS, brief, line, lines, scriptedAgent, startServer, stateOf } from './support.js';
+import {
+  BINDINGS,
+  brief,
+  line,
+  lines,
+  scriptedAgent,
+  startServer,
+  stateOf,
+  textOf,
+} from './support.js';
 
 describe.each(BINDINGS)('tasks over $binding on $platform', (served) => {
   async function start(options = {}) {
@@ -125,6 +134,19 @@ describe.each(BINDINGS)('tasks over $binding on $platform', (served) => {
     expect(turns.filter(({ text }) => text === 'count')).toHaveLength(1);
     const bobs = await (await official('bob')).send('count', { messageId: 'once' });
     expect(bobs.contextId).not.toBe(contextId);
+  });
+
+  it('takes other content under a used messageId as a new message', async () => {
+    const { peer, turns } = await start();
+    const send = (parts, fields = {}) => peer.send(parts, { messageId: '1', ...fields });
+    const [one, two] = [await send('one'), await send('two')];
+    const three = await send('three', { contextId: one.contextId });
+
+    expect([one, two, three].map(textOf)).toEqual(['Echo: one', 'Echo: two', 'Echo: three']);
+    expect(two.contextId).not.toBe(one.contextId);
+    expect(three.history).toMatchObject([{ messageId: '1', contextId: one.contextId }]);
+    expect([await send('two'), await send('one')]).toEqual([two, one]);
+    expect(turns).toHaveLength(3);
   });
 
   it('says how a turn ended, and masks what is unexpected', async () => {

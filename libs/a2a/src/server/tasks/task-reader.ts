@@ -24,14 +24,6 @@ export class TaskReader {
     this.view = new TaskView(sdk, key, count);
   }
 
-  /** Whether the session has the turn, in its history or in its queue. */
-  async exists(): Promise<boolean> {
-    const { turn } = this.view.key;
-    const snapshot = await this.session.snapshot();
-    const turns = await this.index.turnsOf(this.session, snapshot);
-    return turns.has(turn) || snapshot.queued.some(({ id }) => id === turn);
-  }
-
   /** Updates the view to how the task stands. */
   async load(): Promise<TaskView> {
     for await (const _ of this.advance());

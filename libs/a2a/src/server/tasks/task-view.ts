@@ -4,7 +4,7 @@ import type { HistoryItem, Question, TurnEnd } from '#internal';
 import type { A2aState } from '../../events.js';
 import { type A2aPart, toPart } from '../../message.js';
 import { hasEnded, toTaskState } from '../../tasks/states.js';
-import { type TaskKey, taskIdOf } from './ids.js';
+import { areSameParts, messageIdOf, type TaskKey, taskIdOf } from './ids.js';
 import { messageOf, partsOf } from './parts.js';
 import { partsOfQuestion } from './questions.js';
 import type { ServerSdk } from './sdk.js';
@@ -40,7 +40,8 @@ export class TaskView {
   private hasText = false;
   private readonly files: Artifact[] = [];
   private fileCount = 0;
-  private isPrompted = false;
+  /** The turn of the last prompt that was applied: the task's own, or a follow-up. */
+  private lastPrompt: string | undefined;
 
   constructor(
     private readonly sdk: ServerSdk,
@@ -49,7 +50,7 @@ export class TaskView {
     private readonly count: (kept: unknown) => void,
   ) {
     this.id = taskIdOf(key);
-    this.history = [messageOf(key, 'user', key.turn, [])];
+    this.history = [messageOf(key, 'user', messageIdOf(key.turn), [])];
   }
 
   get hasEnded(): boolean {
@@ -57,8 +58,8 @@ export class TaskView {
   }
 
   /** Whether the message started this task, or answered one of its questions. */
-  hasTaken(messageId: string): boolean {
-    return this.history.some((message) => message.messageId === messageId);
+  hasTaken(messageId: string, parts: readonly Part[]): boolean {
+    return this.history.some((it) => it.messageId === messageId && areSameParts(it.parts, parts));
   }
 
   /** The note that records `answer` to the open question. */
@@ -135,11 +136,11 @@ export class TaskView {
     at: number | undefined,
   ): StreamResponse[] {
     const id = messageId ?? this.key.turn;
-    const isFirst = !this.isPrompted;
+    const isFirst = this.lastPrompt === undefined;
     if (isFirst) this.history[0]!.parts = [];
-    else if (this.history.at(-1)!.messageId !== id)
-      this.history.push(messageOf(this.key, 'user', id, []));
-    this.isPrompted = true;
+    else if (this.lastPrompt !== id)
+      this.history.push(messageOf(this.key, 'user', messageIdOf(id), []));
+    this.lastPrompt = id;
     this.count(content);
     this.history.at(-1)!.parts.push(...partsOf(content));
     return isFirst ? [this.report({ state: 'working' }, at)] : [];

@@ -6,10 +6,19 @@ import type {
   SendMessageRequest,
   Task,
 } from '@a2a-js/sdk';
+import type { ContentBlock } from 'nestjs-acp';
 import { type TaskAccess, type TaskSession, unlessNotFound } from '#internal';
 import { hasCode } from '#portable';
-import { contextOf, isUsableId, keyOfTask, LONGEST_ID, type TaskKey, turnOf } from './ids.js';
-import { promptOf } from './parts.js';
+import {
+  contextOf,
+  formerTurnOf,
+  isUsableId,
+  keyOfTask,
+  LONGEST_ID,
+  type TaskKey,
+  turnOf,
+} from './ids.js';
+import { partsOf, promptOf } from './parts.js';
 import { readAnswer } from './questions.js';
 import type { ServerSdk } from './sdk.js';
 import { type ListedTask, pagerOf, tasksIn } from './task-list.js';
@@ -24,6 +33,13 @@ export interface Delivery {
   reader: TaskReader;
   /** `false` if it left its task waiting at the same question. */
   isTaken: boolean;
+}
+
+/** The task of a message, which has still to be started unless the message is a repeat. */
+interface Destination {
+  reader: TaskReader;
+  /** A new task is its context's first, or a later one. */
+  kind: 'repeat' | 'first' | 'later';
 }
 
 /** One caller's tasks, for the length of one request. */
@@ -46,10 +62,8 @@ export class Tasks {
     const message = request.message!;
     if (message.taskId) return this.answer(message);
     const prompt = promptOf(this.sdk, message, this.access.promptCapabilities);
-    const session = await this.contextFor(message);
-    const turn = turnOf(message.messageId);
-    const reader = this.readerOf(session, { contextId: session.id, turn });
-    if (!(await reader.exists())) await session.submit(prompt, turn, meta);
+    const { reader, kind } = await this.destinationOf(message, prompt);
+    if (kind !== 'repeat') await reader.session.submit(prompt, reader.view.key.turn, meta);
     reader.view.queue(prompt, 0);
     return { reader, isTaken: true };
   }
@@ -84,19 +98,48 @@ export class Tasks {
     if (session) yield session;
   }
 
-  private async contextFor({ contextId, messageId }: Message): Promise<TaskSession> {
+  private async destinationOf(message: Message, prompt: ContentBlock[]): Promise<Destination> {
     const { access } = this;
+    const { contextId, messageId } = message;
     if (!isUsableId(contextId)) {
       throw new this.sdk.RequestMalformedError(
         `contextId must have at most ${LONGEST_ID} characters, and no control characters.`,
       );
     }
-    if (contextId) return access.openOrCreate(contextId);
-    // Another user may have chosen the derived id for a context of their own.
-    const own = await access
-      .openOrCreate(contextOf(await access.owner(), messageId))
-      .catch(unlessNotFound(undefined));
-    return own ?? access.openOrCreate(randomUUID());
+    const turn = turnOf(message);
+    const taskIn = async (session: TaskSession): Promise<Destination> => {
+      const readerFor = (id: string): TaskReader =>
+        this.readerOf(session, { contextId: session.id, turn: id });
+      const turns = await this.turnsIn(session);
+      if (turns.has(turn)) return { reader: readerFor(turn), kind: 'repeat' };
+      const former = formerTurnOf(message);
+      const view = turns.has(former) ? await readerFor(former).load() : undefined;
+      if (view?.hasTaken(former, prompt.flatMap(partsOf)))
+        return { reader: readerFor(former), kind: 'repeat' };
+      return { reader: readerFor(turn), kind: turns.isEmpty ? 'first' : 'later' };
+    };
+    if (contextId) return taskIn(await access.openOrCreate(contextId));
+    // A derived id may be taken: by another message with this id, or by another user's choice.
+    const owner = await access.owner();
+    for (const id of [contextOf(owner, messageId), contextOf(owner, turn)]) {
+      const session = await access.openOrCreate(id).catch(unlessNotFound(undefined));
+      const destination = session && (await taskIn(session));
+      if (destination && destination.kind !== 'later') return destination;
+    }
+    return taskIn(await access.openOrCreate(randomUUID()));
+  }
+
+  /** The turns that a session has, in its history or in its queue. */
+  private async turnsIn(
+    session: TaskSession,
+  ): Promise<{ has(turn: string): boolean; isEmpty: boolean }> {
+    const snapshot = await session.snapshot();
+    const queued = new Set(snapshot.queued.map(({ id }) => id));
+    const turns = await this.index.turnsOf(session, snapshot);
+    return {
+      has: (id) => turns.has(id) || queued.has(id),
+      isEmpty: turns.size + queued.size === 0,
+    };
   }
 
   private async answer(message: Message): Promise<Delivery> {
@@ -107,7 +150,7 @@ export class Tasks {
       throw new sdk.RequestMalformedError("contextId is not that of the message's task.");
     }
     // A retried "allow" must not answer the next question.
-    if (view.hasTaken(message.messageId)) return { reader, isTaken: !view.question };
+    if (view.hasTaken(message.messageId, message.parts)) return { reader, isTaken: !view.question };
     if (!view.question) {
       throw new sdk.UnsupportedOperationError(
         `The task is ${view.state}, and takes no message. For a new task, send only its contextId.`,
@@ -115,7 +158,7 @@ export class Tasks {
     }
     const reading = readAnswer(view.question, message.parts);
     if ('problem' in reading) {
-      view.askAgain(message.messageId, reading.problem);
+      view.askAgain(turnOf(message), reading.problem);
       return { reader, isTaken: false };
     }
     // If somebody else has just answered, the task goes on all the same.
