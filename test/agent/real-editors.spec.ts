@@ -1,4 +1,4 @@
-import { AcpAgentBuilder, memoryStore } from 'nestjs-acp';
+import { AcpAgentBuilder, memoryStore, upgradeSessionRecord } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { startApp } from '../support/app.js';
 import { choose } from '../support/peer.js';
@@ -131,7 +131,7 @@ it('joins the halves of a character that the released format stored apart', asyn
     outcomes: [],
   });
   const record = { owner: 'local', cwd: '/work', updatedAt: 1, info: '{}', position: 0, bytes: 0 };
-  await store.create({ ...key, ...record, data });
+  await store.create({ ...key, ...record, ...upgradeSessionRecord({ ...record, data }) });
   // Each is too long to be merged, and the last is on another page.
   const texts = [
     `${'a'.repeat(70_000)}\ud83d`,

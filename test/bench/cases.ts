@@ -112,6 +112,7 @@ const listTime = (count) =>
       cwd: '/work',
       info: '{}',
       data: '{}',
+      state: '{}',
       position: 0,
       bytes: 0,
     };

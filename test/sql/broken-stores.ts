@@ -173,8 +173,10 @@ export const faults: Record<string, Fault> = {
     entries: entries.slice(0, 2 ** 14),
   })),
   'reads in pages of about a megabyte, and a larger entry whole': (real) => ({
-    ...ownHistory(atOnce)(real),
-    readBack: undefined,
+    async read(key, position) {
+      const page = await real.read(key, position);
+      return page.length > 0 ? [...page, ...(await this.read(key, page.at(-1).position))] : page;
+    },
   }),
   'keeps the histories of sessions that are written at once apart': (real) => {
     let pending;
@@ -214,7 +216,7 @@ export const faults: Record<string, Fault> = {
       cwd: cwd ?? directory,
     }),
   ),
-  'says in a listing which sessions are leased, or says it of none': (real) => ({
+  'says in a listing which sessions are leased': (real) => ({
     list: async (query) =>
       (await real.list(query)).map((it) => ({ ...it, isLeased: it.isLeased || undefined })),
   }),

@@ -30,22 +30,6 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
   keepsTheContract(() => postgresStore(server.url));
 });
 
-describe('a store with only what the first release asked for', () =>
-  keepsTheContract(() => {
-    const real = memoryStore();
-    return {
-      create: ({ state: _state, ...session }) => real.create(session),
-      get: (key) => real.get(key),
-      list: async ({ directory: _directory, ...query }) =>
-        (await real.list(query)).map(({ isLeased: _isLeased, ...summary }) => summary),
-      delete: (key) => real.delete(key),
-      prune: (agent, time) => real.prune(agent, time),
-      acquire: (key, holder, ms) => real.acquire(key, holder, ms),
-      write: (key, lease, { state: _state, ...change }) => real.write(key, lease, change),
-      read: (key, position) => real.read(key, position),
-    };
-  }));
-
 describe('the contract', () => {
   const namesOf = (checks) => checks.map((check) => check.name).sort();
 

@@ -1,30 +1,7 @@
-import { join } from 'node:path';
-import Database from 'better-sqlite3';
-import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
-import { append, historyOf, opened, session, storeProcess, tempDir, toFormat1 } from './support.js';
+import { expect, it } from 'vitest';
+import { describeDatabases, historyOf, opened, session, storeProcess } from './support.js';
 
-describe('SQLite', () => {
-  behavesAlike(
-    sqliteStore,
-    async () => join(tempDir(), 'new', 'sessions.db'),
-    async (file, text) => new Database(file).exec(text).close(),
-  );
-});
-
-describe.skipIf(skipPostgres)('PostgreSQL', () => {
-  let server: TestPostgres;
-  beforeAll(async () => void (server = await startPostgres()));
-  afterAll(() => server?.close());
-  behavesAlike(postgresStore, () => server.createDatabase(), query);
-});
-
-function behavesAlike(
-  storeAt: typeof sqliteStore,
-  newTarget: () => Promise<string>,
-  runSql: (target: string, text: string) => Promise<unknown>,
-) {
+describeDatabases(({ storeAt, newTarget, runSql }) => {
   it('lets processes start at once on an empty database, and take turns at a session', async () => {
     const target = await newTarget();
     const all = await Promise.all([1, 2, 3, 4].map(() => storeProcess(target)));
@@ -84,36 +61,8 @@ function behavesAlike(
       const { state, lease } = await store.get(key);
       const found = [state, lease !== null, await store.read(key, 0)];
       const written = [key.id, n % 2 === 0, [{ position: 1, data: key.id }]];
-      expect(found).toEqual(outcomeOf(n) === true ? written : [undefined, true, []]);
+      expect(found).toEqual(outcomeOf(n) === true ? written : ['{}', true, []]);
     }
-  });
-
-  it('upgrades format 1 whole, and stops a replica of that format from writing', async () => {
-    const target = await newTarget();
-    const store = await opened(storeAt(target));
-    const cwds = ['/srv/shop', '/srv/shop/', '/srv/shop/.', 'C:\\code', '/nul\0/'];
-    const records = Array.from({ length: 250 }, (_, n) => ({
-      ...session,
-      id: `${n}`,
-      cwd: cwds[n % 5],
-    }));
-    await Promise.all(records.map((record) => store.create(record)));
-    await append(store, records[0], ['"kept"']);
-    await store.close();
-    await runSql(target, toFormat1(target));
-
-    await Promise.all([store.open(), opened(storeAt(target))]);
-    const count = async (query) =>
-      (await store.list({ agent: 'notes', owner: 'alice', limit: 500, ...query })).length;
-    const queries = ['/srv//shop', 'c:\\code', '/nul\0'].map((directory) => ({ directory }));
-    expect(await Promise.all([...queries, { cwd: '/srv/shop/' }].map(count))).toEqual([
-      150, 50, 50, 50,
-    ]);
-    expect(await store.get(records[249])).toEqual({ ...records[249], epoch: 0, lease: null });
-    expect(await store.read(records[0], 0)).toEqual([{ position: 1, data: '"kept"' }]);
-    await expect(runSql(target, "update acp_sessions set holder = 'old'")).rejects.toThrow(
-      'holder',
-    );
   });
 
   it('takes a write again whose answer was lost, without doubling it', async () => {
@@ -131,9 +80,9 @@ function behavesAlike(
     const target = await newTarget();
     const store = await opened(storeAt(target));
     await store.close();
-    await runSql(target, 'insert into acp_format values (3)');
-    await expect(store.open()).rejects.toThrow(/newer release .* format 3.* Upgrade nestjs-acp/);
-    await runSql(target, 'delete from acp_format where version = 3');
+    await runSql(target, 'insert into acp_format (version) values (4)');
+    await expect(store.open()).rejects.toThrow(/newer release .* format 4.* Upgrade nestjs-acp/);
+    await runSql(target, 'delete from acp_format where version = 4');
     await store.open();
     expect(await store.create(session)).toBe(true);
   });
@@ -176,4 +125,4 @@ function behavesAlike(
     await (await opened(storeAt(target))).relay.send('gone', '3');
     expect(await one.relay.receive('gone')).toEqual(['2', '3']);
   });
-}
+});

@@ -5,8 +5,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import Database from 'better-sqlite3';
 import type { SessionStore } from 'nestjs-acp';
-import { onTestFinished } from 'vitest';
+import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
+import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
+import { query, skipPostgres, startPostgres, type TestPostgres } from '../support/postgres.js';
 
 const program = fileURLToPath(new URL('../../dist/fixtures/store-process.js', import.meta.url));
 
@@ -18,6 +21,7 @@ export const session = {
   updatedAt: 1,
   info: '{}',
   data: '{}',
+  state: '{}',
   position: 0,
   bytes: 0,
 };
@@ -53,13 +57,38 @@ export async function append(store: SessionStore, key, texts: string[], fields =
   await store.write(key, { holder: 'one', epoch }, change);
 }
 
-/** SQL that gives the tables their shape in format 1, with directories hashed in another way. */
-export const toFormat1 = (target: string) => `
-  update acp_sessions set directory_hash = owner_hash || 'as it was spelt';
-  alter table acp_sessions rename column directory_hash to cwd_hash;
-  alter table acp_sessions rename column lease_holder to holder;
-  ${target.startsWith('postgres:') ? 'alter table acp_sessions drop column state' : 'drop table acp_states; drop table acp_wakeups'};
-  delete from acp_format where version > 1`;
+/** Runs one statement on a connection of its own, and gives the rows. */
+export async function querySqlite(file: string, text: string): Promise<any[]> {
+  const database = new Database(file);
+  try {
+    const statement = database.prepare(text);
+    return statement.reader ? statement.all() : [statement.run()];
+  } finally {
+    database.close();
+  }
+}
+
+/** Defines the same tests for both databases. */
+export function describeDatabases(
+  define: (database: {
+    kind: string;
+    storeAt: typeof sqliteStore;
+    newTarget: () => Promise<string>;
+    runSql: typeof querySqlite;
+  }) => void,
+) {
+  describe('SQLite', () => {
+    const newTarget = async () => join(tempDir(), 'new', 'sessions.db');
+    define({ kind: 'SQLite', storeAt: sqliteStore, newTarget, runSql: querySqlite });
+  });
+  describe.skipIf(skipPostgres)('PostgreSQL', () => {
+    let server: TestPostgres;
+    beforeAll(async () => void (server = await startPostgres()));
+    afterAll(() => server?.close());
+    const newTarget = () => server.createDatabase();
+    define({ kind: 'PostgreSQL', storeAt: postgresStore, newTarget, runSql: query });
+  });
+}
 
 /** Starts a process whose store is not open yet. `maxFileBlocks` is its `ulimit -f`. */
 export async function storeProcess(target: string, maxFileBlocks?: number) {

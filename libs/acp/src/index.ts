@@ -33,6 +33,7 @@ export * from './protocol/transcript/index.js';
 // Stored sessions
 export { memoryStore } from './sessions/memory-store.js';
 export type * from './sessions/session-store.js';
+export { type UpgradedFields, upgradeSessionRecord } from './sessions/upgrade-record.js';
 export type { SessionStatus } from './agent/core/turn-queue.js';
 export { AcpSessions } from './nest/sessions/acp-sessions.js';
 export type * from './nest/sessions/acp-sessions.types.js';

@@ -196,7 +196,7 @@ function firstPast(history: readonly HistoryEntry[], position: number): number {
   let [low, high] = [0, history.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (history[middle]!.position > position) high = middle;
+    if ((history[middle]?.position ?? Infinity) > position) high = middle;
     else low = middle + 1;
   }
   return low;
@@ -209,10 +209,10 @@ function pageOf(
   limit: number,
 ): HistoryEntry[] {
   const page: HistoryEntry[] = [];
-  for (let index = start, bytes = 0; history[index] && page.length < limit; index += step) {
-    bytes += history[index]!.data.length;
-    if (bytes > PAGE_BYTES && page.length > 0) break;
-    page.push(history[index]!);
+  for (let index = start, bytes = 0; page.length < limit; index += step) {
+    const entry = history[index];
+    if (!entry || ((bytes += entry.data.length) > PAGE_BYTES && page.length > 0)) break;
+    page.push(entry);
   }
   return page;
 }

@@ -12,16 +12,16 @@ export interface SessionSummary extends SessionKey {
   updatedAt: number;
   /** A short JSON text, with the title. */
   info: string;
-  /** Whether it has a lease that has not expired. A store gives it for every session or for none. */
-  isLeased?: boolean;
+  /** Whether it has a lease that has not expired. */
+  isLeased: boolean;
 }
 
 /** A session without its history. */
 export interface SessionRecord extends Omit<SessionSummary, 'isLeased'> {
-  /** A JSON text, with the mode, the config, and the state unless that is in `state`. */
+  /** A JSON text, with the mode, the config and the queue of turns. */
   data: string;
-  /** A JSON text that may be large and seldom changes. Only a store with `keepsState` gets it. */
-  state?: string;
+  /** `session.state` as a JSON text, which may be large and seldom changes. */
+  state: string;
   /** Where the history ends. Positions are whole numbers up to 2^53, with gaps. */
   position: number;
   /** The history's size. */
@@ -90,7 +90,8 @@ export interface SessionRelay {
 
 /**
  * Where sessions are kept. The JSON texts are opaque, and hold no NUL or lone surrogate. Each call
- * is atomic. `nestjs-acp/testing` has a suite that checks an implementation.
+ * is atomic, and a change is as lasting as the store can make it when its call resolves.
+ * `nestjs-acp/testing` has a suite that checks an implementation.
  */
 export interface SessionStore {
   /** Runs as the application starts. It may run again after `close()`. */
@@ -105,12 +106,12 @@ export interface SessionStore {
   /** Removes a session with its history, leased or not. A missing one is no error. */
   delete(key: SessionKey): Promise<void>;
   /** Like `delete`, but only if the session is `owner`'s at that moment. */
-  deleteOwned?(key: SessionKey, owner: string): Promise<void>;
+  deleteOwned(key: SessionKey, owner: string): Promise<void>;
   /**
    * What one owner keeps, for quotas: how many sessions, and the sum of their `bytes` and of the
    * sizes of their `data`, `state` and `info` in UTF-8.
    */
-  usage?(agent: string, owner: string): Promise<{ sessions: number; bytes: number }>;
+  usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }>;
   /** Removes an agent's sessions whose `updatedAt` is before `time` and that nobody has leased. */
   prune(agent: string, time: number): Promise<void>;
   /**
@@ -130,14 +131,14 @@ export interface SessionStore {
   read(key: SessionKey, position: number): Promise<HistoryEntry[]>;
   /**
    * Like `read`, from the other end: the entries up to and including `position`, the latest first,
-   * and at most `limit` of them. Without it, a history's end is found by reading all of it.
+   * and at most `limit` of them.
    */
-  readBack?(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]>;
+  readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]>;
   /**
    * Says that the store keeps a record's `state`. Without it the state is part of `data`, and is
    * written again with every turn.
    */
   readonly keepsState?: true;
-  /** Without it, a running turn can be followed from another process, but not answered or cancelled. */
-  readonly relay?: SessionRelay;
+  /** Lets a process follow, answer and cancel a turn that another runs. */
+  readonly relay: SessionRelay;
 }

@@ -35,7 +35,7 @@ export interface Write {
 export type Claim = Pick<Write, 'key_hash' | 'lease_holder' | 'lease_ms'>;
 
 /** A session with its new lease, or only that lease if the rest has to be read apart. */
-export type Grant = SessionRow | (Pick<SessionRow, 'epoch' | 'expires_at'> & { data: null });
+export type Grant = SessionRow | (Pick<SessionRow, 'epoch' | 'leased_until'> & { data: null });
 
 /** What differs between SQLite and PostgreSQL. */
 export interface Engine {
@@ -45,12 +45,15 @@ export interface Engine {
   readonly skipLocked: RawBuilder<unknown>;
   /** Gives a row if the table `acp_format` exists. */
   readonly findFormat: RawBuilder<unknown>;
-  /** What format 2 adds, such as a place for states that a write to other columns doesn't touch. */
+  /** What each format adds, such as a place for states that other writes don't touch. */
   readonly format2: RawBuilder<unknown>[];
+  readonly format3: RawBuilder<unknown>[];
   /** A session's state, in a query of `acp_sessions`. */
-  readonly state: RawBuilder<string | null>;
+  readonly state: RawBuilder<string>;
   /** That state's size in bytes, found without reading it. */
   readonly stateSize: RawBuilder<number | null>;
+  /** Stores states, given as `values` of a session's ref and its state. */
+  setStates(values: RawBuilder<unknown>): RawBuilder<unknown>;
   /** The clock that all processes share, in milliseconds since 1970. */
   now(): RawBuilder<number>;
   /** Runs `work`, which changes the database at most once: it may be run again after a failure. */
@@ -60,7 +63,7 @@ export interface Engine {
   /** Adds a session with its state, as one atomic change. `insert` takes columns to add. */
   create(
     insert: (db: Db, more: { state?: string }) => SessionInsert,
-    state?: string,
+    state: string,
   ): Promise<boolean>;
   /** Takes a lease that has run out or is the claimant's own, and adds one to the epoch. */
   acquire(claim: Claim): Promise<Grant | null>;

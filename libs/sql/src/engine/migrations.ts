@@ -1,44 +1,50 @@
 import { sql } from 'kysely';
-import { hashedDirectory, unescaped } from './columns.js';
 import type { Db, Engine } from './engine.js';
+import { upgradeSessions } from './upgrade-sessions.js';
 
-/** Step N makes format N + 1. A step that has been released never changes. */
-const MIGRATIONS: ((db: Db, engine: Engine) => Promise<void>)[] = [createTables, toFormat2];
+/** Step N gives the tables their shape in format N + 1. */
+const STEPS: ((db: Db, engine: Engine) => Promise<void>)[] = [createTables, toFormat2, toFormat3];
 
-const REHASH_ROWS = 100;
-
-export const LATEST_FORMAT = MIGRATIONS.length;
-
-/** The database's format, which is 0 if it has no tables. It refuses a newer one, and only reads. */
-export function formatOf(engine: Engine): Promise<number> {
-  return engine.run((db) => knownVersion(db, engine));
+interface Format {
+  /** 0 if the database has no tables. */
+  version: number;
+  /** While sessions are being upgraded, the ref of the last one that is done. */
+  upgraded_to?: number | null;
 }
 
-export function migrate(engine: Engine): Promise<void> {
-  return engine.exclusively(async (db) => {
-    // Another process may have migrated while this one waited for its turn.
-    let version = await knownVersion(db, engine);
-    if (version === 0) {
-      await sql`create table if not exists acp_format (version integer primary key)`.execute(db);
-    }
-    for (; version < LATEST_FORMAT; version++) {
-      await MIGRATIONS[version]!(db, engine);
-      await sql`insert into acp_format (version) values (${version + 1})`.execute(db);
-    }
-  });
+/** Refuses a newer format, and only reads. */
+export function formatOf(engine: Engine): Promise<Format> {
+  return engine.run((db) => readFormat(db, engine));
 }
 
-async function knownVersion(db: Db, { findFormat }: Engine): Promise<number> {
-  if ((await findFormat.execute(db)).rows.length === 0) return 0;
-  const row = await db
-    .selectFrom('acp_format')
-    .select(db.fn.max('version').as('version'))
-    .executeTakeFirstOrThrow();
-  const version = Number(row.version);
-  if (version <= LATEST_FORMAT) return version;
+/** Makes or upgrades the tables, or goes on with an upgrade that another process began. */
+export async function migrate(engine: Engine): Promise<void> {
+  for (;;) {
+    const { version, upgraded_to = null } = await formatOf(engine);
+    if (version < STEPS.length) await engine.exclusively((db) => shapeTables(db, engine));
+    else if (upgraded_to === null) return;
+    else await upgradeSessions(engine, upgraded_to);
+  }
+}
+
+async function shapeTables(db: Db, engine: Engine): Promise<void> {
+  // Another process may have done it while this one waited for its turn.
+  const { version } = await readFormat(db, engine);
+  if (version === STEPS.length) return;
+  await sql`create table if not exists acp_format (version integer primary key)`.execute(db);
+  for (const step of STEPS.slice(version)) await step(db, engine);
+  const row = { version: STEPS.length, upgraded_to: version === 0 ? null : 0 };
+  await db.insertInto('acp_format').values(row).execute();
+}
+
+async function readFormat(db: Db, { findFormat }: Engine): Promise<Format> {
+  if ((await findFormat.execute(db)).rows.length === 0) return { version: 0 };
+  const latest = db.selectFrom('acp_format').selectAll().orderBy('version', 'desc');
+  const format = (await latest.executeTakeFirst()) ?? { version: 0 };
+  if (format.version <= STEPS.length) return format;
   throw new Error(
-    `a newer release of nestjs-acp wrote it, in format ${version}, and this one knows formats ` +
-      `up to ${LATEST_FORMAT}. Upgrade nestjs-acp, or use another database.`,
+    `a newer release of nestjs-acp wrote it, in format ${format.version}, and this one knows ` +
+      `formats up to ${STEPS.length}. Upgrade nestjs-acp, or use another database.`,
   );
 }
 
@@ -84,35 +90,18 @@ async function createTables(db: Db, { serialKey }: Engine): Promise<void> {
   for (const statement of statements) await statement.execute(db);
 }
 
-/**
- * The columns' new names also stop a replica of format 1 that still runs from creating, leasing or
- * writing: it would drop what it can't read.
- */
 async function toFormat2(db: Db, { format2 }: Engine): Promise<void> {
   await sql`alter table acp_sessions rename column cwd_hash to directory_hash`.execute(db);
   await sql`alter table acp_sessions rename column holder to lease_holder`.execute(db);
   for (const statement of format2) await statement.execute(db);
-  await rehashDirectories(db);
 }
 
-/** Indexes each session by its directory's canonical spelling. */
-async function rehashDirectories(db: Db): Promise<void> {
-  for (let after = 0; ;) {
-    const rows = await db
-      .selectFrom('acp_sessions')
-      .select(['ref', 'owner_hash', 'directory_hash', 'cwd'])
-      .where('ref', '>', after)
-      .orderBy('ref')
-      .limit(REHASH_ROWS)
-      .execute();
-    if (rows.length === 0) return;
-    after = rows.at(-1)!.ref;
-    const changed = rows.flatMap((row) => {
-      const hash = row.owner_hash + hashedDirectory(unescaped(row.cwd));
-      return hash === row.directory_hash ? [] : [sql`(cast(${row.ref} as bigint), ${hash})`];
-    });
-    if (changed.length === 0) continue;
-    await sql`update acp_sessions set directory_hash = changed.column2
-      from (values ${sql.join(changed)}) as changed where ref = changed.column1`.execute(db);
-  }
+/**
+ * The column's new name stops an older replica that still runs from creating, leasing or writing:
+ * it would drop what it can't read.
+ */
+async function toFormat3(db: Db, { format3 }: Engine): Promise<void> {
+  await sql`alter table acp_sessions rename column expires_at to leased_until`.execute(db);
+  await sql`alter table acp_format add column upgraded_to bigint`.execute(db);
+  for (const statement of format3) await statement.execute(db);
 }

@@ -9,7 +9,7 @@ export interface Ref {
 
 /** The tables, as docs/storage.md describes them. */
 export interface Tables {
-  acp_format: { version: number };
+  acp_format: { version: number; upgraded_to: number | null };
   acp_sessions: {
     ref: Generated<number>;
     key_hash: string;
@@ -20,7 +20,7 @@ export interface Tables {
     bytes: Whole;
     epoch: Whole;
     lease_holder: string | null;
-    expires_at: Whole;
+    leased_until: Whole;
     agent: string;
     id: string;
     owner: string;
@@ -35,7 +35,7 @@ export interface Tables {
 }
 
 export const SUMMARY_COLUMNS = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
-const OTHERS = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'expires_at'] as const;
+const OTHERS = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'leased_until'] as const;
 export const SESSION_COLUMNS = [...SUMMARY_COLUMNS, ...OTHERS] as const;
 
 /** A whole session, and the time at which it was read. */
@@ -43,6 +43,6 @@ export type SessionRow = Pick<
   Selectable<Tables['acp_sessions']>,
   (typeof SESSION_COLUMNS)[number]
 > & {
-  state: string | null;
+  state: string;
   now: number;
 };

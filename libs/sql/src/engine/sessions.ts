@@ -19,7 +19,7 @@ import { SESSION_COLUMNS, type SessionRow, SUMMARY_COLUMNS } from './schema.js';
 const PRUNE_BATCH = 100;
 
 /** The queries on sessions and their history, the same for both databases. */
-export class Sessions implements SessionStore {
+export class Sessions implements Omit<SessionStore, 'relay'> {
   private readonly writes: Batcher<Write, boolean>;
 
   constructor(private readonly engine: Engine) {
@@ -39,7 +39,7 @@ export class Sessions implements SessionStore {
           position,
           bytes,
           epoch: 0,
-          expires_at: 0,
+          leased_until: 0,
           agent: escaped(agent),
           id: escaped(id),
           owner: escaped(owner),
@@ -63,7 +63,7 @@ export class Sessions implements SessionStore {
     const rows = await this.engine.run((db) => {
       let query = db
         .selectFrom('acp_sessions')
-        .select([...SUMMARY_COLUMNS, 'expires_at', this.engine.now().as('now')]);
+        .select([...SUMMARY_COLUMNS, 'leased_until', this.engine.now().as('now')]);
       query =
         directory === undefined
           ? query.where('owner_hash', '=', hashed(agent, owner))
@@ -89,7 +89,7 @@ export class Sessions implements SessionStore {
 
   /** Both databases know a text's `octet_length` without reading the text. */
   async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
-    const state = sql`coalesce(${this.engine.stateSize}, 0)`;
+    const state = this.engine.stateSize;
     const row = await this.engine.run((db) =>
       db
         .selectFrom('acp_sessions')
@@ -107,7 +107,7 @@ export class Sessions implements SessionStore {
       const removed = await this.engine.remove(sql`ref in (
         select ref from acp_sessions
         where agent = ${escaped(agent)} and updated_at < ${whole(time)}
-          and expires_at <= ${this.engine.now()}
+          and leased_until <= ${this.engine.now()}
         limit ${sql.lit(PRUNE_BATCH)} ${this.engine.skipLocked}
       )`);
       if (removed < PRUNE_BATCH) return;
@@ -121,7 +121,7 @@ export class Sessions implements SessionStore {
     const row = taken.data === null ? await this.find(key) : taken;
     // In between, the session may have been taken over, or deleted and its id given to another.
     if (row?.lease_holder !== claim.lease_holder) return undefined;
-    const lease = { holder, expiresAt: Number(taken.expires_at) };
+    const lease = { holder, expiresAt: Number(taken.leased_until) };
     return { ...sessionOf(row), epoch: Number(taken.epoch), lease };
   }
 
@@ -170,8 +170,8 @@ export class Sessions implements SessionStore {
   }
 }
 
-function isLeased(row: Pick<SessionRow, 'expires_at' | 'now'>): boolean {
-  return Number(row.expires_at) > Number(row.now);
+function isLeased(row: Pick<SessionRow, 'leased_until' | 'now'>): boolean {
+  return Number(row.leased_until) > Number(row.now);
 }
 
 function sessionOf(row: SessionRow): LeasedSession {
@@ -179,15 +179,17 @@ function sessionOf(row: SessionRow): LeasedSession {
   return {
     ...summaryOf(row),
     data: row.data,
-    ...(row.state !== null && { state: row.state }),
+    state: row.state,
     position: Number(row.position),
     bytes: Number(row.bytes),
     epoch: Number(row.epoch),
-    lease: holder ? { holder: unescaped(holder), expiresAt: Number(row.expires_at) } : null,
+    lease: holder ? { holder: unescaped(holder), expiresAt: Number(row.leased_until) } : null,
   };
 }
 
-function summaryOf(row: Pick<SessionRow, (typeof SUMMARY_COLUMNS)[number]>): SessionSummary {
+function summaryOf(
+  row: Pick<SessionRow, (typeof SUMMARY_COLUMNS)[number]>,
+): Omit<SessionSummary, 'isLeased'> {
   return {
     agent: unescaped(row.agent),
     id: unescaped(row.id),

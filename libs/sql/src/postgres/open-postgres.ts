@@ -1,7 +1,7 @@
 import { sql } from 'kysely';
 import type { Db } from '../engine/engine.js';
 import { Mail } from '../engine/mail.js';
-import { formatOf, LATEST_FORMAT, migrate } from '../engine/migrations.js';
+import { migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
 import type { PostgresPool } from '../store/postgres-pool.js';
 import type { Connection, WakeListener } from '../store/sql-store.js';
@@ -24,7 +24,7 @@ export async function openPostgres(
   };
   try {
     await engine.run(checkEncoding);
-    if ((await formatOf(engine)) < LATEST_FORMAT) await migrate(engine);
+    await migrate(engine);
     await listener.connect();
   } catch (error) {
     await close();

@@ -18,6 +18,7 @@ export class PostgresEngine implements Engine {
     where tablename = 'acp_format' and schemaname = any (current_schemas(false))`;
   // PostgreSQL keeps a large value apart from its row, and leaves it there when the row changes.
   readonly format2 = [sql`alter table acp_sessions add column state text`];
+  readonly format3 = [];
   readonly state = sql<string>`state`;
   readonly stateSize = sql<number>`octet_length(state)`;
   private readonly db: Db;
@@ -27,6 +28,10 @@ export class PostgresEngine implements Engine {
     const connect = (): Promise<PostgresPoolClient> => borrow(pools) as Promise<never>;
     const pool = { connect, end: () => DONE, options: {} };
     this.db = new Kysely({ dialect: new PostgresDialect({ pool }) });
+  }
+
+  setStates(values: RawBuilder<unknown>): RawBuilder<unknown> {
+    return sql`update acp_sessions set state = column2 from (${values}) as given where ref = column1`;
   }
 
   now(): RawBuilder<number> {
@@ -46,7 +51,7 @@ export class PostgresEngine implements Engine {
     });
   }
 
-  async create(insert: (db: Db, more: object) => SessionInsert, state?: string): Promise<boolean> {
+  async create(insert: (db: Db, more: object) => SessionInsert, state: string): Promise<boolean> {
     return (await insert(this.db, { state }).executeTakeFirst()) !== undefined;
   }
 

@@ -34,7 +34,7 @@ export const WRITE = statement(
   ), updated as (
     update acp_sessions as s set
       lease_holder = case when lease_ms > 0 then s.lease_holder end,
-      expires_at = case when lease_ms > 0 then ${NOW} + lease_ms else 0 end,
+      leased_until = case when lease_ms > 0 then ${NOW} + lease_ms else 0 end,
       position = coalesce(f.position, s.position),
       bytes = coalesce(f.bytes, s.bytes),
       updated_at = coalesce(f.updated_at, s.updated_at),
@@ -63,17 +63,17 @@ export const ACQUIRE = statement(
   ), free as (
     select held.ref, claim.lease_holder as taker, lease_ms, ordinality from claim, lateral (
       select ref from acp_sessions
-      where key_hash = claim.key_hash and (lease_holder = claim.lease_holder or expires_at <= ${NOW})
+      where key_hash = claim.key_hash and (lease_holder = claim.lease_holder or leased_until <= ${NOW})
       for no key update ${whenLocked}
     ) as held
   ), taken as (
-    update acp_sessions as s set epoch = epoch + 1, lease_holder = taker, expires_at = ${NOW} + lease_ms
+    update acp_sessions as s set epoch = epoch + 1, lease_holder = taker, leased_until = ${NOW} + lease_ms
     from free where s.ref = free.ref and s.ref = any (array(select ref from free))
     returning ordinality, ${SESSION_COLUMNS.join(', ')}, state,
       octet_length(agent) + octet_length(id) + octet_length(owner) + octet_length(cwd) +
         octet_length(info) + octet_length(data) + coalesce(octet_length(state), 0) as size
   )
-  select ordinality::integer as number, epoch, expires_at, ${NOW} as now, record.*
+  select ordinality::integer as number, epoch, leased_until, ${NOW} as now, record.*
   from (select *, sum(size) over (order by size rows unbounded preceding) as total from taken) as t
   left join lateral (
     select agent, id, owner, cwd, updated_at, info, data, position, bytes, lease_holder, state

@@ -1,7 +1,7 @@
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Mail } from '../engine/mail.js';
-import { formatOf, LATEST_FORMAT, migrate } from '../engine/migrations.js';
+import { formatOf, migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
 import type { Connection, WakeListener } from '../store/sql-store.js';
 import { Eraser } from './eraser.js';
@@ -38,8 +38,8 @@ export async function openSqlite(
     const format = await formatOf(engine);
     await file.run(() => SETTINGS.map((setting) => file.database.pragma(setting)));
     // Format 1 left deleted and replaced text in the file's free space.
-    if (format === 1) await file.run(() => file.database.exec('vacuum'));
-    if (format < LATEST_FORMAT) await migrate(engine);
+    if (format.version === 1) await file.run(() => file.database.exec('vacuum'));
+    await migrate(engine);
     await eraser.start();
     await wakeups.start();
   } catch (error) {

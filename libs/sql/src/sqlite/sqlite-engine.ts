@@ -11,8 +11,8 @@ const APPEND = `insert into acp_history (session, position, size, data) values (
 
 const STATE = '(select state from acp_states where session = ref)';
 const ACQUIRE = `update acp_sessions
-  set epoch = epoch + 1, lease_holder = @lease_holder, expires_at = @now + @lease_ms
-  where key_hash = @key_hash and (lease_holder = @lease_holder or expires_at <= @now)`;
+  set epoch = epoch + 1, lease_holder = @lease_holder, leased_until = @now + @lease_ms
+  where key_hash = @key_hash and (lease_holder = @lease_holder or leased_until <= @now)`;
 const FIND = `select ${SESSION_COLUMNS.join(', ')}, ${STATE} as state, @now as now
   from acp_sessions where key_hash = @key_hash`;
 
@@ -26,7 +26,7 @@ const ASSIGNMENTS = Object.entries({
   cwd_hash: 'directory_hash = owner_hash || ?',
 }) as [keyof Write, string][];
 const updateWith = (more: string): string => `update acp_sessions set lease_holder = ?,
-  expires_at = ?, position = coalesce(?, position), bytes = coalesce(?, bytes)${more} where ref = ?`;
+  leased_until = ?, position = coalesce(?, position), bytes = coalesce(?, bytes)${more} where ref = ?`;
 const UPDATE_HISTORY_END = updateWith('');
 
 /** A turn's statements are plain SQL, since Kysely takes longer to build one than SQLite to run it. */
@@ -42,6 +42,9 @@ export class SqliteEngine implements Engine {
     )`,
     sql`create table acp_wakeups (ref integer primary key, topics text not null)`,
   ];
+  readonly format3 = [
+    sql`create table if not exists acp_vacuum_due (ref integer primary key, mark text not null)`,
+  ];
   readonly state = sql.raw<string>(STATE);
   readonly stateSize = sql<number>`(select octet_length(state) from acp_states where session = ref)`;
   private readonly db: Db;
@@ -52,6 +55,10 @@ export class SqliteEngine implements Engine {
   ) {
     const database = { close: noop, prepare: file.prepare.bind(file) };
     this.db = new Kysely({ dialect: new SqliteDialect({ database }) });
+  }
+
+  setStates(values: RawBuilder<unknown>): RawBuilder<unknown> {
+    return sql`replace into acp_states (session, state) ${values}`;
   }
 
   now(): RawBuilder<number> {
@@ -66,10 +73,10 @@ export class SqliteEngine implements Engine {
     return this.file.transaction(() => work(this.db));
   }
 
-  create(insert: (db: Db, more: object) => SessionInsert, state?: string): Promise<boolean> {
+  create(insert: (db: Db, more: object) => SessionInsert, state: string): Promise<boolean> {
     return this.file.transaction(async () => {
       const row = await insert(this.db, {}).executeTakeFirst();
-      if (row && state !== undefined) this.file.prepare(SET_STATE).run(row.ref, state);
+      if (row) this.file.prepare(SET_STATE).run(row.ref, state);
       return row !== undefined;
     });
   }

@@ -16,7 +16,7 @@ const LONGEST_MS = 8000;
 const PAUSE_FACTOR = 10;
 
 const FIND_MARK = 'select mark from acp_vacuum_due';
-const FIND_LEASE = 'select 1 from acp_sessions where expires_at > ? limit 1';
+const FIND_LEASE = 'select 1 from acp_sessions where leased_until > ? limit 1';
 const CLEAR_MARK = 'delete from acp_vacuum_due where mark = ?';
 /**
  * It does nothing while another process writes or reads old pages, or once another has done the work.

@@ -1,8 +1,8 @@
 import type { SessionStore } from 'nestjs-acp';
 import { historyChecks } from './history-checks.js';
 import { leaseChecks } from './lease-checks.js';
-import { optionalChecks } from './optional-checks.js';
 import { overlapChecks } from './overlap-checks.js';
+import { queryChecks } from './query-checks.js';
 import { recordChecks } from './record-checks.js';
 import { relayChecks } from './relay-checks.js';
 import { Subject } from './subject.js';
@@ -30,7 +30,7 @@ export function sessionStoreContract(
     ...leaseChecks,
     ...historyChecks,
     ...overlapChecks,
-    ...optionalChecks,
+    ...queryChecks,
     ...relayChecks,
   };
   return Object.entries(checks).map(([name, check]) => ({

@@ -40,9 +40,9 @@ export const historyChecks: Checks = {
     const entries = sizes.map((size, n) => ({ position: n + 1, data: `"${'x'.repeat(size)}"` }));
     await t.append(session, entries);
     const pages = await t.pages(session);
-    const back = t.store.readBack && (await t.pagesBack(session, sizes.length, 1000));
-    if (back) same(back.flat().reverse(), entries);
-    for (const page of [...pages, ...(back ?? [])]) {
+    const back = await t.pagesBack(session, sizes.length, 1000);
+    same(back.flat().reverse(), entries);
+    for (const page of [...pages, ...back]) {
       const size = page.reduce((sum, entry) => sum + entry.data.length, 0);
       assert.ok(page.length === 1 || size <= 2 * MIB, `one page had ${size} bytes`);
     }

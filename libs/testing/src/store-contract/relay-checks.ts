@@ -4,10 +4,9 @@ import { AWKWARD, type Checks, jsonOf, same } from './subject.js';
 const WAKE_TRIES = 20;
 const WAKE_PAUSE_MS = 25;
 
-/** A store with no relay passes these. A wake-up may get lost, so none has to arrive. */
+/** A wake-up may get lost, so none has to arrive. */
 export const relayChecks: Checks = {
   async 'relays messages to their recipient, once and in order'({ store: { relay }, agent }) {
-    if (!relay) return;
     const messages = [...AWKWARD, 'x'.repeat(100_000)].map(jsonOf);
     await relay.send(`${agent}x`, '"other"');
     for (const message of messages) await relay.send(agent, message);
@@ -17,7 +16,6 @@ export const relayChecks: Checks = {
   },
 
   async 'relays each message to one of several calls'({ store: { relay }, agent }) {
-    if (!relay) return;
     const messages = ['1', '2', '3', '3'];
     for (const message of messages) await relay.send(agent, message);
     const taken = await Promise.all(messages.map(() => relay.receive(agent)));
@@ -25,7 +23,6 @@ export const relayChecks: Checks = {
   },
 
   async 'wakes no listener that has stopped'({ store: { relay }, agent }) {
-    if (!relay) return;
     const heard: unknown[] = [];
     let hasArrived = false;
     const stop = relay.listen((topic) => heard.push(topic));

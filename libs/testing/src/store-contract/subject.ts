@@ -61,7 +61,8 @@ export class Subject {
       cwd: '/work',
       updatedAt: 1_700_000_000_000,
       info: '{"title":"First"}',
-      data: '{"state":{}}',
+      data: '{"title":"First"}',
+      state: '{}',
       position: 0,
       bytes: 0,
       ...fields,
@@ -132,7 +133,7 @@ export class Subject {
   async pagesBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[][]> {
     const pages: HistoryEntry[][] = [];
     for (;;) {
-      const page = await this.store.readBack!(key, position, limit);
+      const page = await this.store.readBack(key, position, limit);
       if (page.length === 0) return pages;
       assert.ok(page.at(-1)!.position <= position, 'readBack() gave an entry past the position');
       pages.push(page);

@@ -6,8 +6,8 @@ const SPELLINGS = [
   ['C:\\code', 'c:\\code\\', 'C:/Code', '\\\\?\\C:\\code'],
 ];
 
-/** A store that lacks one of these features passes its check. */
-export const optionalChecks: Checks = {
+/** Listings, states, quotas and owners. */
+export const queryChecks: Checks = {
   async 'leaves out no spelling of the directory that a listing asks for'(t) {
     for (const [index, cwd] of SPELLINGS.flat().entries()) {
       const session = await t.add({ id: cwd, cwd: index % 2 ? cwd : '/elsewhere' });
@@ -17,7 +17,7 @@ export const optionalChecks: Checks = {
     for (const spellings of SPELLINGS) {
       for (const directory of spellings) {
         const listed = await t.listed({ directory });
-        const others = SPELLINGS.find((it) => it !== spellings)!;
+        const others = SPELLINGS.filter((it) => it !== spellings).flat();
         same(
           listed.filter((id) => !others.includes(id)),
           spellings,
@@ -27,18 +27,17 @@ export const optionalChecks: Checks = {
     }
   },
 
-  async 'says in a listing which sessions are leased, or says it of none'(t) {
+  async 'says in a listing which sessions are leased'(t) {
     await t.lease(await t.add({ updatedAt: 4 }));
     await t.expiredLease(await t.add({ updatedAt: 3 }));
     await t.append(await t.add({ updatedAt: 2 }), []);
     await t.add({ updatedAt: 1 });
     const page = await t.store.list({ agent: t.agent, owner: 'alice', limit: 4 });
     const flags = page.map((session) => session.isLeased);
-    if (flags.some((flag) => flag !== undefined)) same(flags, [true, false, false, false]);
+    same(flags, [true, false, false, false]);
   },
 
   async 'reads a history back from any position, the latest entry first'(t) {
-    if (!t.store.readBack) return;
     const session = await t.add();
     const entries = [2, 9, 10, 2 ** 40].map((position) => ({ position, data: `${position}` }));
     await t.append(session, entries);
@@ -57,39 +56,34 @@ export const optionalChecks: Checks = {
   },
 
   async 'keeps a state apart, as it was sent, until a write gives another'(t) {
-    if (!t.store.keepsState) return;
     const [first, second] = [jsonOf(AWKWARD.join()), jsonOf('x'.repeat(100_000))];
-    for (const session of [await t.add({ state: first }), await t.add()]) {
-      same((await t.store.get(session))?.state, session.state);
-      const lease = await t.lease(session);
-      await t.store.write(session, lease, { state: second, leaseMs: LONG });
-      await t.store.write(session, lease, { state: undefined, data: '1', leaseMs: 0 });
-      await t.store.write(session, lease, { state: '"late"', leaseMs: 0 });
-      same((await t.store.acquire(session, 'two', LONG))?.state, second);
-      await t.store.delete(session);
-      same((await t.store.get(await t.add({ id: session.id })))?.state, undefined);
-    }
-    if (!t.store.usage) return;
+    const session = await t.add({ state: first });
+    same((await t.store.get(session))?.state, session.state);
+    const lease = await t.lease(session);
+    await t.store.write(session, lease, { state: second, leaseMs: LONG });
+    await t.store.write(session, lease, { state: undefined, data: '1', leaseMs: 0 });
+    await t.store.write(session, lease, { state: '"late"', leaseMs: 0 });
+    same((await t.store.acquire(session, 'two', LONG))?.state, second);
+    await t.store.delete(session);
+    same((await t.store.get(await t.add({ id: session.id })))?.state, '{}');
     await t.add({ owner: 'bob', data: '1', info: '1', state: '"é"' });
     same(await t.store.usage(t.agent, 'bob'), { sessions: 1, bytes: 6 });
   },
 
   async "adds up an owner's sessions as they are now"(t) {
-    if (!t.store.usage) return;
     same(await t.store.usage(t.agent, 'alice'), { sessions: 0, bytes: 0 });
     const first = await t.add({ bytes: 2 ** 40, data: '"é😀"', info: '{}' });
     const second = await t.add({ bytes: 1, data: '1', info: '1' });
     await t.add({ owner: 'bob' });
     await t.add({ agent: `${t.agent}x` });
-    same(await t.store.usage(t.agent, 'alice'), { sessions: 2, bytes: 2 ** 40 + 13 });
+    same(await t.store.usage(t.agent, 'alice'), { sessions: 2, bytes: 2 ** 40 + 17 });
     const change = { bytes: 100, data: '"abc"', info: '"é"', leaseMs: LONG };
     await t.store.write(second, await t.lease(second), change);
     await t.store.delete(first);
-    same(await t.store.usage(t.agent, 'alice'), { sessions: 1, bytes: 109 });
+    same(await t.store.usage(t.agent, 'alice'), { sessions: 1, bytes: 111 });
   },
 
   async 'deletes a session for its owner, and for nobody else'(t) {
-    if (!t.store.deleteOwned) return;
     const session = await t.add({ owner: 'a' });
     const entries = [{ position: 1, data: '1' }];
     await t.append(session, entries);
@@ -103,7 +97,6 @@ export const optionalChecks: Checks = {
   },
 
   async "spares another owner's session that takes the id during a deletion"(t) {
-    if (!t.store.deleteOwned) return;
     for (let round = 0; round < 10; round++) {
       const session = await t.add();
       const deleting = t.store.delete(session);

@@ -1,0 +1,121 @@
+// Release 0.1.0 wrote the sessions in /old and /cut, and 0.2.0 then the one in /busy, with three
+// prompts waiting. Each was killed in a tool call.
+import { copyFileSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { startKeeper, transcript } from '../sessions/support.js';
+import { describeDatabases, opened, storeProcess, tempDir } from './support.js';
+
+const fixture = (name) => new URL(`../fixtures/sessions-format-${name}`, import.meta.url);
+const scope = { agent: 'keeper', owner: 'local', limit: 100 };
+
+describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
+  async function released(format) {
+    if (kind === 'SQLite') {
+      const file = join(tempDir(), 's.db');
+      copyFileSync(fixture(format === 1 ? '1.sqlite' : '1-and-2.sqlite'), file);
+      return file;
+    }
+    const url = await newTarget();
+    await runSql(url, readFileSync(fixture(`${format}.sql`), 'utf8'));
+    return url;
+  }
+
+  it.each([1, 2])('leaves every session of format %i in format 3', async (format) => {
+    const target = await released(format);
+    const before = await runSql(target, 'select id, data from acp_sessions');
+    const store = await opened(storeAt(target));
+    expect(before).toHaveLength(format + 1);
+    for (const row of before) {
+      const { agent, owner, cwd, id, info, data, state } = await store.get({
+        agent: 'keeper',
+        id: JSON.parse(row.id),
+      });
+      const { settings, outcomes, state: oldState } = JSON.parse(row.data);
+      expect(JSON.parse(data)).toMatchObject({ settings, outcomes, isRenamed: false });
+      expect(data).not.toMatch(/"state"|openTools/);
+      expect(JSON.parse(state)).toEqual(oldState ?? { born: true, turns: 2 });
+      expect(JSON.parse(info).uid).toHaveLength(36);
+      const listed = await store.list({ agent, owner, directory: `${cwd}/.`, limit: 9 });
+      expect(listed.map((it) => it.id)).toContain(id);
+    }
+    await expect(runSql(target, 'update acp_sessions set expires_at = 1')).rejects.toThrow(
+      'expires_at',
+    );
+  });
+
+  it('goes on with the sessions of both releases', async () => {
+    const { connect } = await startKeeper(storeAt(await released(2)));
+    const load = async (cwd) => {
+      const peer = await connect({ over: 'memory' });
+      const [{ sessionId }] = (await peer.request('session/list', { cwd })).sessions;
+      await peer.load(sessionId);
+      return { seen: transcript(peer), shown: JSON.parse(await peer.ask(sessionId, 'show')) };
+    };
+    expect(await load('/old')).toMatchObject({
+      seen: ['user: NUL \0 and 😀', 'agent: Echo: NUL \0 and 😀'],
+      shown: { modeId: 'auto', state: { born: true, turns: 2, note: 'kept \0 \ud83d' } },
+    });
+    const cutTool = ['tool: in_progress', 'tool: failed'];
+    expect((await load('/cut')).seen).toEqual(['user: count 2; tool', 'agent: 0 1 ', ...cutTool]);
+    expect((await load('/busy')).seen).toEqual([
+      'user: first',
+      'agent: Echo: first',
+      'user: tool',
+      ...cutTool,
+      'user: steered é',
+      'user: also steered',
+    ]);
+  });
+
+  describe('a large database', () => {
+    const COPIES = 3000;
+
+    async function large() {
+      const target = await released(2);
+      await runSql(
+        target,
+        `with recursive copy (n) as (select 1 union all select n + 1 from copy where n < ${COPIES})
+         insert into acp_sessions (key_hash, owner_hash, directory_hash, updated_at, position,
+           bytes, epoch, expires_at, agent, id, owner, cwd, info, data)
+         select n, 'copy', '', 0, position, 0, 0, 0, agent, id, owner, cwd, info,
+           case when n = 7 then 'damaged' else data end
+         from copy, acp_sessions where ref = 1 + n % 3`,
+      );
+      return target;
+    }
+
+    const count = async (target, where) =>
+      Number((await runSql(target, `select count(*) as n from acp_sessions where ${where}`))[0].n);
+
+    async function expectUpgraded(target) {
+      expect(await count(target, `data like '%"state"%' or data like '%openTools%'`)).toBe(0);
+      expect(await count(target, `info like '%"uid"%'`)).toBe(COPIES + 2);
+      expect(await count(target, `data = 'damaged'`)).toBe(1);
+      const table = kind === 'SQLite' ? 'acp_states' : 'acp_sessions';
+      const kept = await runSql(target, `select 1 from ${table} where state like '%kept%'`);
+      expect(kept).toHaveLength(COPIES / 3 + 1);
+    }
+
+    it('is upgraded by replicas that start at once', async () => {
+      const target = await large();
+      const stores = await Promise.all([1, 2, 3].map(() => opened(storeAt(target))));
+      for (const store of stores) expect(await store.list(scope)).toHaveLength(3);
+      await expectUpgraded(target);
+    });
+
+    it('is upgraded to the end after a kill', async () => {
+      const target = await large();
+      const { child, kill } = await storeProcess(target);
+      child.send({ method: 'open', args: [] });
+      const progress = async () =>
+        Number(
+          (await runSql(target, 'select * from acp_format where version = 3'))[0]?.upgraded_to,
+        );
+      await expect.poll(progress, { interval: 1 }).toBeGreaterThan(0);
+      await kill();
+      await opened(storeAt(target));
+      await expectUpgraded(target);
+    });
+  });
+});
