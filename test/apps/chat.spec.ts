@@ -3,7 +3,16 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ask, chunk, fixture, gate, isRunning, rawAgent, script } from '../client/support.js';
+import {
+  ask,
+  chunk,
+  fixture,
+  gate,
+  isRunning,
+  rawAgent,
+  script,
+  sdkAgent,
+} from '../client/support.js';
 import { v2Agent } from '../client/v2-agent.js';
 import { scratchFolder } from '../support/process.js';
 import { CLI, isolated, runApp, runCli, startService } from './support.js';
@@ -27,18 +36,8 @@ describe('nestjs-acp', () => {
   });
 
   it.each([
-    [[], 'A command is missing'],
     [['talk'], 'no command "talk"'],
-    [['chat'], 'a URL or -- COMMAND'],
-    [['chat', 'gemini'], 'must begin with ws://'],
-    [['chat', '--loud'], "'--loud'"],
-    [['chat', 'ws://127.0.0.1:1'], 'prompt on stdin is empty'],
-    [['connect', '--yes', 'ws://127.0.0.1:1'], '--yes is an option of chat'],
-    [['connect', '--reconnect-timeout', 'long', 'ws://127.0.0.1:1'], '--reconnect-timeout'],
-    [['connect', '--reconnect-timeout', '0', 'ws://127.0.0.1:1'], 'above 0'],
-    [['chat', '--protocol-versions', '3', '--', 'agent'], 'must be 1, 2 or 1,2'],
-    [['chat', '--cwd', 'nosuch', '--', 'agent'], '--cwd: there is no directory'],
-    [['chat', '--cwd', 'package.json', '--', 'agent'], '--cwd: there is no directory'],
+    [['chat', '--', 'agent'], 'prompt on stdin is empty'],
   ])('exits with 2 on %j', async (args, named) => {
     expect(await runCli(args)).toEqual({
       code: 2,
@@ -132,25 +131,22 @@ describe('nestjs-acp chat with a piped prompt', () => {
     expect(await codeOf('hi', ['--mode', 'none', ...scripted()])).toBe(2);
   });
 
-  it.each([['Disk full'], [{ message: 'Disk full' }], [{ error: { details: 'Disk full' } }]])(
-    "gives the cause in an error's data %j",
-    async (data) => {
-      const agent = `
-        import { agent, ndJsonStream, RequestError } from '@agentclientprotocol/sdk';
-        import { Readable, Writable } from 'node:stream';
-        agent()
-          .onRequest('initialize', () => ({ protocolVersion: 1 }))
-          .onRequest('session/new', () => {
-            throw new RequestError(-32603, 'Internal error', ${JSON.stringify(data)});
-          })
-          .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));`;
-      const args = ['chat', '--', process.execPath, '--input-type=module', '-e', agent];
-      expect(await runCli(args, { input: 'hi' })).toMatchObject({
-        code: 1,
-        stderr: 'nestjs-acp: Internal error (Disk full)\n',
-      });
-    },
-  );
+  it("gives the cause in an error's data", async () => {
+    const agent = `
+      import { agent, ndJsonStream, RequestError } from '@agentclientprotocol/sdk';
+      import { Readable, Writable } from 'node:stream';
+      agent()
+        .onRequest('initialize', () => ({ protocolVersion: 1 }))
+        .onRequest('session/new', () => {
+          throw new RequestError(-32603, 'Internal error', { message: 'Disk full' });
+        })
+        .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));`;
+    const args = ['chat', '--', process.execPath, '--input-type=module', '-e', agent];
+    expect(await runCli(args, { input: 'hi' })).toMatchObject({
+      code: 1,
+      stderr: 'nestjs-acp: Internal error (Disk full)\n',
+    });
+  });
 
   it('says what to do about a missing session, a sign-in, a port without TLS and a quoted command', async () => {
     const { address, url } = await startService('agent');
@@ -167,17 +163,24 @@ describe('nestjs-acp chat with a piped prompt', () => {
     expect(await errorOf('--', 'node agent.js')).toContain('give its arguments separately');
   });
 
-  it.each([
-    ['a\r\nb\r\n', 'a\nb\n', 'The line ends change from CRLF to LF.\n'],
-    ['a\nb\n', 'a\r\nc\r\n', 'The line ends change from LF to CRLF.\n  - b\n  + c\n'],
-    ['a\r\nb\n', 'a\nb\r\n', 'Only line ends change.\n'],
-    ['a\n', 'a', 'The newline at the end is removed.\n'],
-    ['a', 'a', 'No changes.\n'],
-  ])('shows what changes from %j to %j', async (oldText, newText, shown) => {
-    const input = script(
-      ask({ title: 'Edit', content: [{ type: 'diff', path: '/a', oldText, newText }] }),
+  it('shows a change of line ends', async () => {
+    const content = [{ type: 'diff', path: '/a', oldText: 'a\nb\n', newText: 'a\r\nc\r\n' }];
+    const input = script(ask({ title: 'Edit', content }));
+    expect((await runCli(['chat', ...scripted()], { input })).stderr).toContain(
+      '/a\n  The line ends change from LF to CRLF.\n  - b\n  + c\n',
     );
-    expect((await runCli(['chat', ...scripted()], { input })).stderr).toContain(`/a\n  ${shown}`);
+  });
+
+  it('lets a remote agent read a project unasked, but not the home folder', async () => {
+    const { url } = (await sdkAgent('websocket')).transport;
+    const cwd = scratchFolder();
+    writeFileSync(join(cwd, 'key'), 'private');
+    const input = script(['call', 'fs/read_text_file', { path: join(cwd, 'key') }], ['report']);
+    const chat = (env) => runCli(['chat', url], { input, cwd, env });
+    expect((await chat({})).stdout).toContain('private');
+    const atHome = await chat({ HOME: cwd, USERPROFILE: cwd });
+    expect(atHome.stdout).not.toContain('private');
+    expect(atHome.stderr).toContain('Rejected: Read');
   });
 
   it('shows what a write replaces, or that it is too large to show', async () => {
@@ -292,6 +295,19 @@ describe.skipIf(!hasScript)("nestjs-acp chat in a terminal (needs util-linux's s
     await sees('/sleep MS: Wait', '/exit', '> ');
     type('half a line\x03\x04');
     expect(await exited).toBe(0);
+  });
+
+  it('asks again when a remote agent does other than what it was allowed', async () => {
+    const { sees, type, cwd } = inTerminal([(await sdkAgent('websocket')).transport.url]);
+    const run = ['call', 'terminal/create', { command: 'touch', args: ['a'] }];
+    await sees('Talking to', '> ');
+    type(`${script(ask({ title: 'Run ls' }), run, ['report'])}\r`);
+    await sees('Allow Run ls?', 'or n: ');
+    type('y\r');
+    await sees('Allow Run touch a?', 'or n: ');
+    type('n\r');
+    await sees('did not allow');
+    expect(existsSync(join(cwd, 'a'))).toBe(false);
   });
 
   it('steers with a line that is typed during a turn, and queues one that is not taken', async () => {

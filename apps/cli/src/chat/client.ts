@@ -1,6 +1,16 @@
-import { AcpClient, localFiles, localTerminals, type TerminalHandlers } from 'nestjs-acp';
+import { existsSync, realpathSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, sep } from 'node:path';
+import {
+  AcpClient,
+  type FileHandlers,
+  localFiles,
+  localTerminals,
+  type TerminalHandlers,
+} from 'nestjs-acp';
 import type { ChatArguments } from '../arguments.js';
 import { logger } from '../exit.js';
+import { readAction, runAction, writeAction } from './actions.js';
 import type { Consent } from './consent.js';
 import { previewOf } from './preview.js';
 import type { Screen } from './screen.js';
@@ -32,31 +42,38 @@ export function clientFor(
       .terminals(terminals)
       .build({ lazy: true });
   }
-  const files = localFiles();
+  const files = localFiles() as Required<FileHandlers>;
   const terminals = shownOn(screen, localTerminals());
+  const asksToRead = holdsHome(given.cwd);
   return builder
     .files({
-      readTextFile: files.readTextFile,
+      async readTextFile(request, context) {
+        if (asksToRead) await consent.require(readAction(request), context.signal);
+        return files.readTextFile(request, context);
+      },
       async writeTextFile(request, context) {
-        const { sessionId, path, content: newText } = request;
-        const content = await previewOf(path, newText, async () => {
-          return (await files.readTextFile!({ sessionId, path }, context)).content;
+        const { sessionId, path, content } = request;
+        const preview = await previewOf(path, content, async () => {
+          return (await files.readTextFile({ sessionId, path }, context)).content;
         });
-        await consent.require({ title: `Write ${path}`, content }, context.signal);
-        return files.writeTextFile!(request, context);
+        await consent.require(writeAction(request, preview), context.signal);
+        return files.writeTextFile(request, context);
       },
     })
     .terminals({
       ...terminals,
       async create(request, context) {
-        const { command, args = [], env = [] } = request;
-        const words = [...env.map(({ name, value }) => `${name}=${value}`), command, ...args];
-        const line = words.map((word) => (/^[^\s"']+$/.test(word) ? word : JSON.stringify(word)));
-        await consent.require({ title: `Run ${line.join(' ')}` }, context.signal);
+        await consent.require(runAction(request), context.signal);
         return terminals.create(request, context);
       },
     })
     .build({ lazy: true });
+}
+
+/** A new terminal starts in the home folder, which is no project, and has the user's keys. */
+function holdsHome(directory: string): boolean {
+  const real = (path: string): string => join(existsSync(path) ? realpathSync(path) : path, sep);
+  return real(homedir()).startsWith(real(directory));
 }
 
 /** An editor shows a terminal while it runs. Here its output is shown when the agent is done with it. */

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Acp, allowAll, type PermissionContext, rejectAll, RequestError } from 'nestjs-acp';
+import type { Action } from './actions.js';
 import type { Keyboard } from './keyboard.js';
 import type { Screen } from './screen.js';
 
@@ -7,15 +8,15 @@ const FORBIDDEN = 403;
 
 const OWN_OPTIONS: Acp.PermissionOption[] = [
   { optionId: 'once', name: 'Allow', kind: 'allow_once' },
-  { optionId: 'always', name: 'Allow all writes and commands in this chat', kind: 'allow_always' },
+  { optionId: 'always', name: 'Allow all files and commands in this chat', kind: 'allow_always' },
   { optionId: 'no', name: 'Reject', kind: 'reject_once' },
 ];
 
 /** What the user allows: by `--yes`, by answering, or with no terminal nothing. */
 export class Consent {
   keyboard: Keyboard | undefined;
-  /** How many of the agent's requests were allowed in this turn, and have not been acted on. */
-  private granted = 0;
+  /** The agent's calls that were allowed in this turn, and have not been acted on. */
+  private readonly granted = new Set<Acp.ToolCallUpdate>();
   private isTrusted = false;
   /** Questions are put one at a time. */
   private queue: Promise<unknown> = Promise.resolve();
@@ -26,7 +27,7 @@ export class Consent {
   ) {}
 
   newTurn(): void {
-    this.granted = 0;
+    this.granted.clear();
   }
 
   /** Answers the agent's permission request. */
@@ -36,24 +37,19 @@ export class Consent {
   ): Promise<Acp.RequestPermissionResponse | string> {
     if (this.allowsAll) return allowAll(request);
     const option = await this.choose(toolCall, request.options, signal);
-    if (option?.kind.startsWith('allow') && toolCall.kind !== 'read') this.granted++;
+    if (option?.kind.startsWith('allow')) this.granted.add(toolCall);
     return option?.optionId ?? rejectAll(request);
   }
 
   /**
-   * Throws unless a remote agent may write or run something here. Each permission that the user
-   * gave it covers one such action. For any other, the user is asked.
+   * Throws unless a remote agent may do this here. A permission that the user gave it covers the
+   * action that it showed, once. For any other, the user is asked.
    */
-  async require(
-    action: Omit<Acp.ToolCallUpdate, 'toolCallId'>,
-    signal: AbortSignal,
-  ): Promise<void> {
+  async require({ shown, isShownBy }: Action, signal: AbortSignal): Promise<void> {
     if (this.allowsAll || this.isTrusted) return;
-    if (this.granted > 0) {
-      this.granted--;
-      return;
-    }
-    const toolCall = { ...action, toolCallId: randomUUID() };
+    const grant = [...this.granted].find(isShownBy);
+    if (grant && this.granted.delete(grant)) return;
+    const toolCall = { ...shown, toolCallId: randomUUID() };
     const option = await this.choose(toolCall, OWN_OPTIONS, signal);
     this.isTrusted ||= option?.kind === 'allow_always';
     if (!option?.kind.startsWith('allow'))
