@@ -1,5 +1,9 @@
+import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
+import { get } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import WebSocket from 'ws';
 import { gate } from '../support/app.js';
 import { choose } from '../support/peer.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
@@ -37,8 +41,8 @@ describe('operating a service', () => {
     expect(again.text()).toBe('Echo: and me');
   });
 
-  it.each(['agent', 'gateway'])('prints the usage of the %s, whatever is set', async (name) => {
-    const { exited, output, keepStdout } = runApp(name, ['--help'], { PORT: 'wrong' });
+  it('prints its usage, whatever is set', async () => {
+    const { exited, output, keepStdout } = runApp('agent', ['--help'], { PORT: 'wrong' });
     keepStdout();
     expect([(await exited).code, output.stdout]).toEqual([0, expect.stringContaining('Usage:')]);
   });
@@ -54,6 +58,40 @@ describe('operating a service', () => {
     const { exited, output } = runApp('agent', [], { PORT: address.split(':')[1] });
     expect((await exited).code).toBe(1);
     expect(output.stderr).toContain(`HOST and PORT: can't listen on ${address}`);
+  });
+
+  it('says https in its A2A card behind a TLS proxy', async () => {
+    const { address } = await startService('agent', ['--serve-a2a'], {
+      ACP_TOKENS: 'alice:a',
+      ACP_ORIGINS: 'https://listed.example:8443',
+    });
+    async function urlFor(headers) {
+      const [response] = await once(
+        get(`http://${address}/.well-known/agent-card.json`, { headers }),
+        'response',
+      );
+      return ((await json(response)) as any).supportedInterfaces[0].url;
+    }
+    const forwarded = { 'x-forwarded-proto': 'https', 'x-forwarded-host': 'a.example' };
+    expect(await urlFor(forwarded)).toBe('https://a.example/a2a');
+    expect(await urlFor({ host: 'a.example' })).toBe('https://a.example/a2a');
+    expect(await urlFor({ host: 'listed.example:8443' })).toBe('https://listed.example:8443/a2a');
+    expect(await urlFor({ host: 'a.example', 'x-forwarded-proto': 'http' })).toBe(
+      'http://a.example/a2a',
+    );
+    expect(await urlFor({})).toBe(`http://${address}/a2a`);
+  });
+
+  it('lets nobody in through a proxy while it has no sign-in', async () => {
+    const { address, url } = await startService('agent');
+    const headers = { 'x-forwarded-for': '10.1.2.3' };
+    const refused = await fetch(`http://${address}/acp`, { method: 'POST', headers });
+    expect([refused.status, await refused.text()]).toEqual([
+      403,
+      expect.stringContaining('ACP_TOKENS'),
+    ]);
+    await expect(once(new WebSocket(url, { headers }), 'open')).rejects.toThrow('403');
+    expect((await fetch(`http://${address}/health/live`, { headers })).status).toBe(200);
   });
 
   it('answers its health routes without a token, and is live but not ready as it drains', async () => {

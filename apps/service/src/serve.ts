@@ -1,5 +1,7 @@
 import { ConsoleLogger, type DynamicModule, Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import type { NestExpressApplication } from '@nestjs/platform-express';
+import { proxyMiddleware } from './proxy.js';
 import { SettingError } from './setting-error.js';
 import type { Settings } from './settings.js';
 
@@ -21,17 +23,17 @@ export async function launch(main: () => Promise<void>): Promise<void> {
 }
 
 /** Starts the application on stdio, or on its port. */
-export async function serve(
-  module: DynamicModule,
-  { stdio, host, port, protocolVersions, a2a }: Settings,
-): Promise<void> {
+export async function serve(module: DynamicModule, settings: Settings): Promise<void> {
+  const { stdio, host, port, protocolVersions, a2a } = settings;
   const options = { abortOnError: false, logger: new ServiceLogger() };
   if (stdio) {
     (await NestFactory.createApplicationContext(module, options)).enableShutdownHooks();
     return;
   }
-  const app = await NestFactory.create(module, options);
-  await app.enableShutdownHooks().init();
+  const app = await NestFactory.create<NestExpressApplication>(module, options);
+  // Only the A2A card reads a proxy's headers, and a forged one misleads only its sender.
+  app.set('trust proxy', true);
+  await app.use(proxyMiddleware(settings)).enableShutdownHooks().init();
   await app.listen(port, host).catch((error: Error) => {
     throw new SettingError(`HOST and PORT: can't listen on ${host}:${port}. ${error.message}`);
   });

@@ -112,6 +112,7 @@ function readOrigins(list: string | undefined): string[] {
   });
 }
 
-function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
+export function isLoopback(host: string): boolean {
+  if (isIP(host) === 4) return host.startsWith('127.');
+  return /^((.+\.)?localhost|::1|\[::1\])$/.test(host);
 }

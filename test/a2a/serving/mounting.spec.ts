@@ -82,12 +82,14 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   const echo = async (url, binding = 'HTTP+JSON') =>
     brief(await (await officialClient(url, binding, 'alice')).send('hi'));
 
-  it("believes a proxy's headers only if it is trusted, and remembers no host", async () => {
+  it('believes any proxy about TLS, only a trusted one about the host, and remembers no host', async () => {
     const forwarded = { 'x-forwarded-host': 'agents.test:8443', 'x-forwarded-proto': 'https' };
     const plain = await startServer({ platform });
     const forged = await cardAt(plain.address, CARD, { host: 'forged.test' });
     expect(forged.headers['cache-control']).toContain('private');
-    expect((await cardAt(plain.address, CARD, forwarded)).url).toBe(plain.url);
+    for (const headers of [forwarded, { forwarded: 'for=10.1.2.3;proto=https' }])
+      expect((await cardAt(plain.address, CARD, headers)).url).toBe(`https://${plain.address}/a2a`);
+    expect((await cardAt(plain.address, CARD)).url).toBe(plain.url);
     expect((await cardAt(plain.address, CARD, { host: 'a.test/b' })).status).toBe(400);
 
     const { address } = await startServer(

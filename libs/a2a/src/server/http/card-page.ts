@@ -43,9 +43,15 @@ export async function sendCard(
   response.writeHead(200, { ...headers, 'content-type': 'application/json' }).end(body);
 }
 
-/** Both platforms take the protocol and the host from a proxy's headers only if they trust that proxy. */
-function addressOf({ request, base }: EndpointExchange): string {
-  const origin = `${String(request.protocol)}://${request.host ?? ''}`;
+/**
+ * Both platforms take the protocol and the host from a proxy's headers only if they trust that proxy.
+ * Anybody is believed about TLS: a false `https` misleads only its sender, and a false `http` has
+ * callers send their token in clear.
+ */
+function addressOf({ request, raw, base }: EndpointExchange): string {
+  const { 'x-forwarded-proto': protocols = '', forwarded = '' } = raw.headers;
+  const isTls = /\bhttps\b/i.test(String(protocols)) || /\bproto="?https\b/i.test(forwarded);
+  const origin = `${isTls ? 'https' : String(request.protocol)}://${request.host ?? ''}`;
   const url = URL.canParse(origin) ? new URL(origin) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) {
     throw new Refusal(400, "The request's host is not a valid one.");
