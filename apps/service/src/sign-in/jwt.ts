@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger, ServiceUnavailableException } from '@nestjs/common';
 import type * as Jose from 'jose';
+import { type ClaimRules, judge } from './claims.js';
 
 /** Which JWTs a service takes. */
-export interface JwtSettings {
+export interface JwtSettings extends ClaimRules {
   issuer: string;
   audience: string;
   jwksUrl: URL;
-  /** The claim that names the user. */
-  userClaim: string;
 }
 
 /** The keys are fetched at most this often, whatever tokens are sent. */
@@ -42,10 +41,10 @@ export class JwtVerifier {
     if (token.split('.').length !== 3) return undefined;
     try {
       const claims = await this.verify(token, (header, input) => this.keyFor(header, input));
-      if (claims.exp! * 1000 <= Date.now()) return undefined;
-      const user = claims[this.settings.userClaim];
-      if (typeof user === 'number' || (typeof user === 'string' && user)) return String(user);
-      this.reportOnce(`it has no "${this.settings.userClaim}" claim`);
+      if ((claims.exp ?? 0) * 1000 <= Date.now()) return undefined;
+      const verdict = judge(claims, this.settings);
+      if ('user' in verdict) return verdict.user;
+      this.reportOnce(verdict.refusal);
     } catch (error) {
       if (error instanceof ServiceUnavailableException) throw error;
       const { code, name, claim } = error as Partial<Jose.errors.JWTClaimValidationFailed>;

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { resolve } from 'node:path';
 import { SettingError } from '../setting-error.js';
+import { readClaimRules } from './claims.js';
 import { type JwtSettings, JwtVerifier } from './jwt.js';
 import { TokensFile } from './tokens-file.js';
 import { TokenList } from './tokens.js';
@@ -18,6 +19,7 @@ export interface SignIn {
 }
 
 const JWT_VARIABLES = ['ACP_JWT_ISSUER', 'ACP_JWT_AUDIENCE', 'ACP_JWKS_URL'];
+const CLAIM_VARIABLES = ['ACP_JWT_USER_CLAIM', 'ACP_JWT_REQUIRE', 'ACP_JWT_TRUSTED_CLAIMS'];
 
 /** Nothing, if the environment sets up no way to sign in. */
 export function readSignIn(env: NodeJS.ProcessEnv): SignIn | undefined {
@@ -56,8 +58,7 @@ function readTokens(list = ''): TokenList {
 
 function readJwt(env: NodeJS.ProcessEnv): JwtSettings | undefined {
   const [issuer, audience, address] = JWT_VARIABLES.map((name) => env[name]?.trim());
-  const userClaim = env.ACP_JWT_USER_CLAIM?.trim();
-  if (!issuer && !audience && !address && !userClaim) return undefined;
+  if (![...JWT_VARIABLES, ...CLAIM_VARIABLES].some((name) => env[name]?.trim())) return undefined;
   if (!issuer || !audience || !address) {
     const missing = JWT_VARIABLES.filter((name) => !env[name]?.trim());
     throw new SettingError(`Signing in with JWTs also needs ${missing.join(' and ')}.`);
@@ -68,5 +69,5 @@ function readJwt(env: NodeJS.ProcessEnv): JwtSettings | undefined {
       'ACP_JWKS_URL must be an address with no password, such as https://login.example.com/jwks.json.',
     );
   }
-  return { issuer, audience, jwksUrl, userClaim: userClaim || 'sub' };
+  return { issuer, audience, jwksUrl, ...readClaimRules(env) };
 }
