@@ -1,15 +1,20 @@
 import { marked } from 'marked';
 import { describe, expect, it } from 'vitest';
+import { AssistantAgent } from '../../apps/agent/src/assistant.agent.js';
+import { CommandsService } from '../../apps/agent/src/commands/commands.service.js';
+import { converse } from '../support/app.js';
 import { choose, never, Peer, streamTo } from '../support/peer.js';
 import { runApp, startService } from './support.js';
 
-async function connect(over, options?) {
+async function connect(over) {
   const service = runApp('agent', over === 'stdio' ? ['--stdio'] : []);
   const peer = await (over === 'stdio'
-    ? service.connect(options)
-    : Peer.open(streamTo(`${over}://${await service.address()}/acp`), options));
+    ? service.connect()
+    : Peer.open(streamTo(`${over}://${await service.address()}/acp`)));
   return { service, peer, sessionId: await peer.newSession() };
 }
+
+const inProcess = (client?) => converse([AssistantAgent, CommandsService], { client });
 
 describe.each(['stdio', 'ws', 'http'])('the agent service over %s', (over) => {
   it('holds a conversation with a permission, a write, a terminal and a cancel', async () => {
@@ -58,7 +63,7 @@ describe.each(['stdio', 'ws', 'http'])('the agent service over %s', (over) => {
 describe("the agent service's commands", () => {
   it('does nothing that was refused, and asks nothing in the auto mode', async () => {
     const handlers = { 'session/request_permission': choose('reject_once') };
-    const { peer, sessionId } = await connect('stdio', { handlers });
+    const { peer, sessionId } = await inProcess({ handlers });
     expect(await peer.ask(sessionId, '/write a b')).toBe('/write was not allowed.');
     expect(await peer.ask(sessionId, '/run ls')).toBe('/run was not allowed.');
     expect([peer.files.size, peer.calls('terminal/create').length]).toEqual([0, 0]);
@@ -70,7 +75,7 @@ describe("the agent service's commands", () => {
   });
 
   it('shows the old text in the diff, numbers lines on request, and works through a plan', async () => {
-    const { peer, sessionId } = await connect('stdio');
+    const { peer, sessionId } = await inProcess();
     peer.files.set('/work/a', 'one\n```\n');
     await peer.request('session/set_config_option', {
       sessionId,
@@ -93,7 +98,7 @@ describe("the agent service's commands", () => {
     ['fails to read', { handlers: { 'fs/read_text_file': () => Promise.reject(new Error('no')) } }],
     ["can't read", { capabilities: { fs: { writeTextFile: true } } }],
   ])('shows a diff with no old text, and a warning, when the client %s', async (_, options) => {
-    const { peer, sessionId } = await connect('stdio', options);
+    const { peer, sessionId } = await inProcess(options);
     await peer.prompt(sessionId, '/write a new');
     expect(peer.calls('session/request_permission')[0].toolCall.content).toEqual([
       { type: 'diff', path: '/work/a', newText: 'new' },
@@ -120,7 +125,7 @@ describe("the agent service's commands", () => {
   });
 
   it('keeps a path from being read as Markdown', async () => {
-    const { peer, sessionId } = await connect('stdio');
+    const { peer, sessionId } = await inProcess();
     const shown = async (prompt) => marked.parseInline(await peer.ask(sessionId, prompt));
     expect(await shown('/write __init__.py a')).toBe('Wrote <code>__init__.py</code>.');
     expect(await shown('/write `*a*`<b> a')).toBe('Wrote <code>`*a*`&lt;b&gt;</code>.');
@@ -129,7 +134,7 @@ describe("the agent service's commands", () => {
   });
 
   it('explains a wrong command, a missing file and a missing capability', async () => {
-    const { peer, sessionId } = await connect('stdio', {
+    const { peer, sessionId } = await inProcess({
       capabilities: { fs: { readTextFile: true } },
     });
     expect(await peer.ask(sessionId, '/sleep soon')).toBe('Usage: /sleep MS');
@@ -145,19 +150,8 @@ describe("the agent service's commands", () => {
 
 describe("the agent service's settings", () => {
   it.each([
-    [{ HOST: '0.0.0.0' }, 'ACP_TOKENS'],
-    [{ PORT: 'eighty' }, 'PORT'],
     [{ ACP_TOKENS: 'alice:a,secret' }, 'ACP_TOKENS: entry 2'],
-    [{ ACP_TOKENS: 'alice:secret,bob:secret' }, 'repeats a token'],
-    [{ ACP_STORE: 'mysql://me:secret@127.0.0.1/db' }, 'ACP_STORE must be'],
     [{ ACP_STORE: import.meta.dirname }, 'ACP_STORE: '],
-    [{ ACP_ORIGINS: 'example.com' }, 'ACP_ORIGINS'],
-    [{ ACP_ORIGINS: 'http://a:port' }, 'ACP_ORIGINS'],
-    [{ ACP_ORIGINS: 'wss://example.com' }, 'ACP_ORIGINS'],
-    [{ ACP_STORE: 'sqlite:a.db' }, 'with no prefix'],
-    [{ ACP_STORE: 'Memory' }, 'ACP_STORE must be'],
-    [{ ACP_TOKENS: 'alice:secreté' }, 'the token of entry 1 has'],
-    [{ ACP_TOKENS: 'alice:secret;bob:b' }, 'Commas go between'],
   ])('stops on %j', async (env, named) => {
     const { exited, output } = runApp('agent', [], env);
     expect(await exited).toEqual({ code: 1, signal: null });

@@ -21,7 +21,7 @@ it("runs the command from the tarball's files, with only dependencies and requir
   const bin = join(modules, 'nestjs-acp', manifest.bin['nestjs-acp']);
   expect(readFileSync(bin, 'utf8')).toMatch(/^#!\/usr\/bin\/env node\n/);
 
-  const { url } = await startService('agent');
+  const { url, address } = await startService('agent');
   const editor = await startProcess([bin, 'connect', url], { env: isolated() }).connect();
   expect(await editor.ask(await editor.newSession(), 'hi')).toBe('Echo: hi');
   const chat = startProcess([bin, 'chat', url], { env: isolated() });
@@ -31,9 +31,9 @@ it("runs the command from the tarball's files, with only dependencies and requir
 
   mkdirSync(join(modules, 'jose'));
   writeFileSync(join(modules, 'jose/package.json'), '{ "version": "4.15.9" }');
-  const jwt = { ACP_JWT_ISSUER: 'a', ACP_JWT_AUDIENCE: 'b', ACP_JWKS_URL: 'http://127.0.0.1:1' };
-  const env = isolated({ ...jwt, ACP_STORE: 'postgres://127.0.0.1:1/a', NODE_PATH: undefined });
-  const serve = startProcess([bin, 'serve', '--a2a', 'http://127.0.0.1:1'], { env });
+  const jwt = { ACP_JWT_ISSUER: 'a', ACP_JWT_AUDIENCE: 'b', ACP_JWKS_URL: `http://${address}` };
+  const env = isolated({ ...jwt, ACP_STORE: `postgres://${address}/a`, NODE_PATH: undefined });
+  const serve = startProcess([bin, 'serve', '--a2a', `http://${address}`], { env });
   expect((await serve.exited).code).toBe(1);
   expect(serve.output.stderr).toMatch(
     /Run: npm install (@nestjs\/\S+@\d+ ){3}kysely@0.28 pg jose@6 @a2a-js\/sdk\n$/,

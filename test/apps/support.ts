@@ -13,6 +13,8 @@ export function isolated(env = {}) {
     'ACP_JWT_ISSUER',
     'ACP_JWT_AUDIENCE',
     'ACP_JWT_USER_CLAIM',
+    'ACP_JWT_REQUIRE',
+    'ACP_JWT_TRUSTED_CLAIMS',
     'ACP_JWKS_URL',
     'ACP_TOKEN',
     'ACP_ORIGINS',

@@ -20,7 +20,6 @@ interface User {
             args: ['--acp'],
             env: (user: User) => ({ GEMINI_API_KEY: user.geminiKey }),
             auth: 'gemini-api-key',
-            sandbox: true,
           }),
         },
       }),

@@ -3,12 +3,18 @@ import { ForbiddenException } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { AcpAgentBuilder, AcpSessions } from 'nestjs-acp';
 import { hostedAgent } from 'nestjs-acp/gateway';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { isRunning } from '../client/support.js';
 import { gate } from '../support/app.js';
 import { choose } from '../support/peer.js';
 import { scratchFolder } from '../support/process.js';
 import { host, HOSTED_AGENT, sessionOf, SHELL_AGENT } from './support.js';
+
+// The pool gives up on a cancelled call after 1 s in place of 6.
+vi.mock('../../libs/gateway/src/processes/launcher.js', async (original) => ({
+  ...(await original<object>()),
+  CANCEL_MS: 1000,
+}));
 
 describe('hostedAgent()', () => {
   it("serves beside the app's own agent, behind its guard, with each user's keys", async () => {
@@ -191,14 +197,8 @@ describe('hostedAgent()', () => {
     });
   });
 
-  it.each([
-    [{ workspace: ' ' }, 'workspace: Expected some text'],
-    [{ maxProcesses: 0 }, 'maxProcesses'],
-    [{ sandboxed: true }, '"sandboxed"'],
-    [{ sandbox: { netwrk: false } }, '"netwrk"'],
-    [{ command: './no-such-agent' }, /command: did not start.*no-such-agent/s],
-  ])('rejects %j', async (options: any, cause) => {
-    const usual = { ...SHELL_AGENT, workspace: scratchFolder() };
-    await expect(hostedAgent({ ...usual, ...options })).rejects.toThrow(cause);
+  it('rejects a command that does not start', async () => {
+    const options = { ...SHELL_AGENT, workspace: scratchFolder(), command: './no-such-agent' };
+    await expect(hostedAgent(options)).rejects.toThrow(/command: did not start.*no-such-agent/s);
   });
 });

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import {
+  chownSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -19,7 +20,7 @@ import { AppModule } from '../examples/hosting-module.js';
 import { startApp } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';
 import { skipSandbox } from './bubblewrap.js';
-import { ended, host, sessionOf, SHELL_AGENT } from './support.js';
+import { ended, host, serving, sessionOf, SHELL_AGENT } from './support.js';
 
 function write(path, text, mode = 0o644) {
   mkdirSync(dirname(path), { recursive: true });
@@ -94,6 +95,45 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
     await gateway.stop('SIGKILL');
     await ended(processes);
   });
+
+  it('is on with no flag', async () => {
+    const workspace = scratchFolder();
+    const env = { ACP_TOKENS: 'alice:a,bob:b' };
+    const gateway = await startService('cli', serving(SHELL_AGENT, workspace), env);
+    const [alice, bob] = await Promise.all(
+      ['a', 'b'].map((token) => sessionOf(gateway.open({ token }))),
+    );
+    expect(await alice.run('echo hers | tee note')).toBe('hers');
+    expect(await bob.run(`cat ${workspace}/alice/note`)).toContain('No such file');
+  });
+
+  // Gemini CLI skips a policy unless root owns it and the folders above it.
+  it.each([
+    ['shell', (owner) => owner],
+    ['gemini-cli', () => 0],
+  ])(
+    "shows %s the administrator's policy, also a linked or a later one",
+    async (AGENT_NAME, seenAs) => {
+      const root = scratchFolder();
+      const [policy, rules] = [
+        join(root, 'policy/settings.json'),
+        join(root, 'managed/rules.json'),
+      ];
+      const env = { AGENT_NAME, GEMINI_CLI_SYSTEM_SETTINGS_PATH: policy };
+      const app = await host(
+        await hostedAgent({ ...SHELL_AGENT, workspace: scratchFolder(), sandbox: true, env }),
+      );
+      write(rules, 'deny');
+      write(join(root, 'policy/other'), '');
+      symlinkSync(rules, policy);
+      if (AGENT_NAME === 'gemini-cli' && process.getuid() === 0) chownSync(rules, 1234, 1234);
+      const { run } = await app.as('alice');
+      expect(await run(`echo allow >${policy}`)).toMatch(/Read-only|Permission denied/);
+      expect(await run(`cat ${policy}; ls ${root}/policy`)).toBe('denysettings.json');
+      const owners = await run(`stat -Lc %u ${policy} ${root}/policy ${root} | uniq`);
+      expect(owners).toBe(String(seenAs(process.getuid())));
+    },
+  );
 
   it('keeps HOME across a restart but not /tmp, and can take the network away', async () => {
     const server = createServer((socket) => socket.end('reached')).listen(0, '127.0.0.1');
@@ -179,14 +219,25 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
   });
 });
 
+const failsWith = (message) => `#!/bin/sh\necho ${message} >&2; exit 1`;
+const APPARMOR = 'AppArmor rule kernel.apparmor_restrict_unprivileged_userns';
+
 it.runIf(process.platform === 'linux').each([
   ['is missing', undefined, 'apt-get install bubblewrap'],
-  ["can't work", '#!/bin/sh\necho No permissions >&2; exit 1', /No permissions\n.*user namespaces/],
+  ["can't work", failsWith('No permissions'), /No permissions\nIt needs user namespaces/],
+  ['is held by AppArmor', failsWith('bwrap: setting up uid map: Permission denied'), APPARMOR],
+  [
+    'gets no loopback',
+    failsWith('bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted'),
+    APPARMOR,
+  ],
 ])('never runs the agent unconfined when bubblewrap %s', async (_how, bwrap, cause) => {
   const [bin, workspace] = [scratchFolder(), scratchFolder()];
   if (bwrap) write(join(bin, 'bwrap'), bwrap, 0o755);
   usePath(bin);
-  const options = { command: '/bin/sh', args: ['-c', ':>ran'], workspace, sandbox: true };
-  await expect(hostedAgent(options)).rejects.toThrow(cause);
+  const options = { command: '/bin/sh', args: ['-c', ':>ran'], workspace };
+  const hosting = hostedAgent(options);
+  await expect(hosting).rejects.toThrow(cause);
+  await expect(hosting).rejects.toThrow('--no-sandbox or `sandbox: false`');
   expect(readdirSync(workspace)).toEqual([]);
 });

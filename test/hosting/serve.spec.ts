@@ -2,26 +2,20 @@ import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { AcpClient } from 'nestjs-acp';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { readArguments } from '../../apps/service/src/gateway/arguments.js';
 import { startAgent } from '../a2a/support/server.js';
-import { runCli, startService } from '../apps/support.js';
+import { runApp, runCli, startService } from '../apps/support.js';
 import { isRunning } from '../client/support.js';
 import { Peer, streamTo } from '../support/peer.js';
 import { built, scratchFolder } from '../support/process.js';
-import { ended, sessionOf, SHELL_AGENT } from './support.js';
-
-function configFile(content, folder = scratchFolder()) {
-  const path = join(folder, 'gateway.json');
-  writeFileSync(path, typeof content === 'string' ? content : JSON.stringify(content));
-  return path;
-}
+import { configFile } from './config-file.js';
+import { ended, HOSTED_AGENT, serving, sessionOf, SHELL_AGENT } from './support.js';
 
 describe('nestjs-acp serve', () => {
   it('serves the agents of a config file from one port, and counts their processes', async () => {
     const folder = scratchFolder();
     copyFileSync(SHELL_AGENT.args[0], join(folder, 'agent.mjs'));
     symlinkSync(resolve('node_modules'), join(folder, 'node_modules'));
-    const shell = { command: process.execPath, args: ['agent.mjs'] };
+    const shell = { command: process.execPath, args: ['agent.mjs'], sandbox: false };
     const agents = {
       first: { ...shell, env: { AGENT_NAME: 'One' }, passEnv: ['KEY'], maxProcesses: 1 },
       second: { ...shell, env: { AGENT_NAME: 'Two' }, workspace: 'other' },
@@ -60,6 +54,7 @@ describe('nestjs-acp serve', () => {
       command: process.execPath,
       args: [built('apps/agent/main.js'), '--stdio'],
       env,
+      sandbox: false,
     };
     const config = configFile({ workspace: 'work', agents: { modern, shell: SHELL_AGENT } });
     const flags = ['--config', config, '--serve-a2a', '--protocol-versions', '1,2'];
@@ -93,8 +88,7 @@ describe('nestjs-acp serve', () => {
 
   it('ends what a killed gateway left running, and nothing of a live one', async () => {
     const workspace = scratchFolder();
-    const command = ['--', SHELL_AGENT.command, ...SHELL_AGENT.args];
-    const start = () => startService('cli', ['serve', '--workspace', workspace, ...command]);
+    const start = () => startService('cli', serving(SHELL_AGENT, workspace, '--no-sandbox'));
     async function working() {
       const gateway = await start();
       const { peer, run } = await sessionOf(gateway.open());
@@ -115,73 +109,75 @@ describe('nestjs-acp serve', () => {
     expect(next.log()).toContain('a killed gateway left running: 4');
   });
 
+  it('hosts an A2A agent, with stored sessions', async () => {
+    const { url, calls } = await startAgent();
+    const gateway = await startService('cli', ['serve', '--a2a', url], { A2A_TOKEN: 'theirs' });
+    const peer = await gateway.open();
+    expect(peer.initialized.agentInfo.name).toBe('Demo');
+    const sessionId = await peer.newSession();
+    expect(await peer.ask(sessionId, 'book')).toContain('Where to?');
+    const later = await gateway.open({ over: 'http' });
+    await later.request('session/resume', { sessionId, cwd: '/work' });
+    expect(await later.ask(sessionId, 'Oslo')).toContain('Booked Oslo');
+    expect(calls[0].headers.authorization).toBe('Bearer theirs');
+  });
+
+  it('passes on only the variables that it is told to, and ends its agents as it stops', async () => {
+    const args = serving(HOSTED_AGENT, scratchFolder(), '--no-sandbox', '--env', 'SHARED');
+    const gateway = await startService('cli', args, {
+      ACP_TOKENS: 'alice:a',
+      SHARED: 'yes',
+      PRIVATE: 'no',
+    });
+    const { run } = await sessionOf(gateway.open({ token: 'a' }));
+    const { env, pid } = JSON.parse(await run('report'));
+    expect(['SHARED', 'PRIVATE', 'ACP_TOKENS', 'ACP_STORE'].filter((name) => name in env)).toEqual([
+      'SHARED',
+    ]);
+    expect(env.SHARED).toBe('yes');
+    await gateway.stop();
+    expect(isRunning(pid)).toBe(false);
+  });
+
+  it('serves stdio, and ends with it', async () => {
+    const gateway = runApp(
+      'cli',
+      serving(HOSTED_AGENT, scratchFolder(), '--no-sandbox', '--stdio'),
+    );
+    const { run } = await sessionOf(gateway.connect());
+    const { pid, cwd } = JSON.parse(await run('report'));
+    expect(cwd).toMatch(/_anonymous$/);
+    gateway.child.stdin.end();
+    expect((await gateway.exited).code).toBe(0);
+    await ended(pid);
+  });
+
+  it.each([
+    [['--', 'agent'], /^--workspace DIR is missing/],
+    [
+      ['--workspace', 'w', '--no-sandbox', '--', 'node agent.js'],
+      /^The command after --.*give its arguments separately/s,
+    ],
+    [
+      serving(HOSTED_AGENT, 'w', '--no-sandbox', '--auth', 'magic').slice(1),
+      /^--auth: .*methods are key/,
+    ],
+  ])('stops on %j, with no stack', async (args, cause) => {
+    const { code, stderr } = await runCli(['serve', ...args], { cwd: scratchFolder() });
+    expect([code, stderr]).toEqual([1, expect.stringMatching(cause)]);
+    expect(stderr).not.toMatch(/\n\s+at /);
+  });
+
   it('prints its own usage, and names the key of an agent that does not start', async () => {
-    const config = configFile({ agents: { coder: { command: './missing', workspace: 'work' } } });
+    const config = configFile({
+      agents: { coder: { command: './missing', workspace: 'work', sandbox: false } },
+    });
     const [help, broken] = await Promise.all([
-      runCli(['serve', '--help']),
+      runCli(['serve', '--help'], { env: { PORT: 'wrong' } }),
       runCli(['serve', '--config', config]),
     ]);
     expect(help).toMatchObject({ code: 0, stdout: expect.stringContaining('nestjs-acp serve --') });
     expect(broken.code).toBe(1);
     expect(broken.stderr).toContain(`${config}: agents.coder.command: did not start`);
-  });
-});
-
-describe("the gateway's arguments", () => {
-  const read = (...args) => readArguments('serve', args, { KEY: 'k' });
-  const coder = { command: 'coder', workspace: 'work' };
-
-  it('lays flags over the config file, so that --sandbox leaves no agent out', () => {
-    const config = configFile({
-      idleTimeout: 5,
-      sandbox: { network: false },
-      agents: { a: coder, b: { ...coder, sandbox: false, idleTimeout: 7, maxProcesses: 9 } },
-    });
-    expect(read('--config', config).targets.agents).toMatchObject({
-      a: { sandbox: { network: false }, idleTimeout: 5000 },
-      b: { sandbox: false, idleTimeout: 7000, maxProcesses: 9 },
-    });
-    const flags = ['--sandbox', '--sandbox-read', '/opt/x', '--max-processes', '2'];
-    expect(read('--config', config, ...flags).targets.agents).toMatchObject({
-      a: { sandbox: { network: false, readOnly: ['/opt/x'] }, maxProcesses: 2 },
-      b: { sandbox: { readOnly: ['/opt/x'] }, maxProcesses: 2 },
-    });
-  });
-
-  it("takes the manual's config file", () => {
-    const env = { GEMINI_API_KEY: 'ours', OPENAI_API_KEY: 'k' };
-    const args = ['--config', 'test/examples/hosting-config.json'];
-    const { gemini }: any = readArguments('serve', args, env).targets.agents;
-    expect(['alice', 'constructor'].map((id) => gemini.env({ id }))).toEqual([
-      { GEMINI_API_KEY: 'her own key' },
-      { GEMINI_API_KEY: 'ours' },
-    ]);
-  });
-
-  it.each([
-    ['{ "agents": secret }', /json: it is not JSON\.$/],
-    ['[]', 'the file: Invalid input'],
-    [{ agents: {} }, 'agents: name at least one'],
-    [{ agents: { coder }, port: 1 }, 'port: there is no such setting'],
-    [{ agents: { coder }, defaultAgent: 'x' }, 'defaultAgent: it must be one of coder'],
-    [{ agents: { 'a/b': coder } }, 'agents.a/b: a name has only'],
-    [{ agents: { a: { command: 'a' } } }, 'agents.a.workspace is missing'],
-    [{ agents: { a: { ...coder, args: ['-v', 1] } } }, 'agents.a.args.1: Invalid input'],
-    [{ agents: { a: { ...coder, sandbox: { netwrk: 1 } } } }, 'agents.a.sandbox.netwrk: there is'],
-    [{ agents: { a: { ...coder, passEnv: ['UNSET'] } } }, 'agents.a.passEnv UNSET: that variable'],
-    [{ agents: { a: { a2a: 'example.com' } } }, 'agents.a.a2a must be an address'],
-    [{ agents: { a: { a2a: 'https://a.example', sandbox: true } } }, 'agents.a.sandbox: there is'],
-  ])('refuses the config %j', (content, cause) => {
-    expect(() => read('--config', configFile(content))).toThrow(cause);
-  });
-
-  it.each([
-    [['--config', 'missing.json'], 'missing.json: ENOENT'],
-    [['--config', 'a.json', '--', 'agent'], 'not both'],
-    [['--workspace', 'w', '--sandbox-no-network', '--', 'agent'], 'needs --sandbox'],
-    [['--workspace', 'w', '--wait-timeout', '', '--', 'agent'], '--wait-timeout must be'],
-    [['--a2a', 'https://a.example', '--sandbox'], '--sandbox is for a command'],
-  ])('refuses %j', (args, cause) => {
-    expect(() => read(...args)).toThrow(cause);
   });
 });

@@ -5,10 +5,9 @@ import { join } from 'node:path';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
-import { readSettings } from '../../apps/service/src/settings.js';
-import { startService } from '../apps/support.js';
+import { runCli, startService } from '../apps/support.js';
 import { scratchFolder } from '../support/process.js';
-import { HOSTED_AGENT, sessionOf } from './support.js';
+import { HOSTED_AGENT, serving, sessionOf } from './support.js';
 
 const ISSUER = 'https://login.example';
 const now = () => Math.floor(Date.now() / 1000);
@@ -58,12 +57,8 @@ async function statusOf(service, token) {
   return status;
 }
 
-const startGateway = (env) =>
-  startService(
-    'cli',
-    ['serve', '--workspace', scratchFolder(), '--', HOSTED_AGENT.command, ...HOSTED_AGENT.args],
-    env,
-  );
+const gatewayArguments = () => serving(HOSTED_AGENT, scratchFolder(), '--no-sandbox');
+const startGateway = (env) => startService('cli', gatewayArguments(), env);
 
 describe('signing in with JWTs', () => {
   it("takes only the issuer's tokens for this audience, across a rotation and an outage", async () => {
@@ -121,13 +116,23 @@ describe('signing in with JWTs', () => {
     expect([await status(second.sign()), await status(first.sign())]).toEqual([101, 503]);
   });
 
-  it("names the gateway's folders by the claim that it is told", async () => {
+  it('lets only those run commands whom the operator names, under a verified address', async () => {
     const key = await newKey('1');
-    const { env } = await startKeyServer(key);
-    const gateway = await startGateway({ ...env, ACP_JWT_USER_CLAIM: 'login' });
-    const { run } = await sessionOf(gateway.open({ token: await key.sign({ login: 'ada' }) }));
-    expect(JSON.parse(await run('report')).cwd).toMatch(/\/ada$/);
-    expect(await statusOf(gateway, key.sign())).toBe(401);
+    const env = { ...(await startKeyServer(key)).env, ACP_JWT_USER_CLAIM: 'email' };
+    expect(await runCli(gatewayArguments(), { env })).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/Set ACP_JWT_REQUIRE to claims.*or to everyone/),
+    });
+    const gateway = await startGateway({ ...env, ACP_JWT_REQUIRE: 'groups=dev' });
+    const ada = { email: 'ada@example.com', email_verified: true, groups: ['dev'] };
+    const { run } = await sessionOf(gateway.open({ token: await key.sign(ada) }));
+    expect(JSON.parse(await run('report')).cwd).toMatch(/\/ada_example_com\.\w+$/);
+    for (const other of [
+      { sub: 'eve', email_verified: false },
+      { groups: ['sales'] },
+      { email: undefined },
+    ])
+      expect(await statusOf(gateway, key.sign({ ...ada, ...other }))).toBe(401);
   });
 });
 
@@ -158,16 +163,4 @@ it("follows the tokens file with no restart, and ends nobody else's turn", async
 
   writeFileSync(file, '');
   expect(await statuses('a', '')).toEqual([401, 401]);
-});
-
-it.each([
-  [{ ACP_JWT_ISSUER: ISSUER }, 'also needs ACP_JWT_AUDIENCE and ACP_JWKS_URL'],
-  [{ ACP_JWT_ISSUER: ISSUER, ACP_JWT_AUDIENCE: 'a', ACP_JWKS_URL: 'keys' }, 'ACP_JWKS_URL must be'],
-  [{ ACP_A2A: 'maybe' }, 'ACP_A2A must be true or false'],
-  [{ ACP_A2A: '1', ACP_A2A_URL: 'a.example' }, 'ACP_A2A_URL must be'],
-  [{ ACP_PROTOCOL_VERSIONS: '1,3' }, 'must be 1, 2 or 1,2'],
-  [{ ACP_TOKENS_FILE: 'no-such-file' }, 'ACP_TOKENS_FILE: ENOENT'],
-  [{ ACP_TOKENS_FILE: 'LICENSE' }, 'ACP_TOKENS_FILE: line 1 must look like user:token'],
-])('does not start with %j', (env, cause) => {
-  expect(() => readSettings('agent', env, false)).toThrow(cause);
 });

@@ -3,8 +3,21 @@ import { expect } from 'vitest';
 import { fixture, isRunning } from '../client/support.js';
 import { startApp } from '../support/app.js';
 
-export const SHELL_AGENT = { command: process.execPath, args: [fixture('shell-agent.mjs')] };
-export const HOSTED_AGENT = { command: process.execPath, args: [fixture('hosted-agent.mjs')] };
+/** Unconfined, since tests watch their process ids, and run where there is no bubblewrap. */
+const agentIn = (name) => ({ command: process.execPath, args: [fixture(name)], sandbox: false });
+export const SHELL_AGENT = agentIn('shell-agent.mjs');
+export const HOSTED_AGENT = agentIn('hosted-agent.mjs');
+
+/** The arguments of the command that serves one of these. */
+export const serving = ({ command, args }, workspace, ...flags) => [
+  'serve',
+  '--workspace',
+  workspace,
+  ...flags,
+  '--',
+  command,
+  ...args,
+];
 
 export const ended = (pids) => expect.poll(() => [pids].flat().filter(isRunning)).toEqual([]);
 

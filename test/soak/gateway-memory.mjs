@@ -21,6 +21,7 @@ async function withGateway(title, run) {
   const serve = [
     pathOf('../../dist/apps/cli/main.js'),
     'serve',
+    '--no-sandbox',
     '--workspace',
     join(folder, 'work'),
   ];

@@ -24,7 +24,7 @@ async function main(): Promise<number> {
 
 if (process.argv[2] === 'serve') {
   // The gateway has its own flags, and ends the process itself.
-  await (await import('#service')).runGateway('nestjs-acp serve', process.argv.slice(3));
+  await (await import('#service')).runGateway(process.argv.slice(3));
 } else {
   const code = await main().catch(report);
   // Exits by itself, since `connect` leaves a running turn's connection open to the end.

@@ -6,7 +6,6 @@ import {
   type PromptOptions,
   type SessionContext,
 } from 'nestjs-acp';
-import { type MaybePromise, PROTOCOL_VERSION } from '#portable';
 import { type HostedAgentOptions, hostingSettings } from './options.js';
 import { Launcher } from './processes/launcher.js';
 import { type ProcessCounts, ProcessPool } from './processes/process-pool.js';
@@ -49,7 +48,7 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
   const content = { image, audio, embeddedContext };
   const withHosted = <T>(
     context: SessionContext,
-    work: (hosted: HostedSession) => MaybePromise<T>,
+    work: (hosted: HostedSession) => T | Promise<T>,
   ): Promise<T> =>
     pool.use(context, async (process) => work(await process.counterpartOf(context.session)));
 
@@ -59,7 +58,6 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
     version: agentInfo?.version || undefined,
   })
     .onInitialize(() => ({
-      protocolVersion: PROTOCOL_VERSION,
       agentInfo: agentInfo ?? { name, version: 'unknown' },
       authMethods: [],
       agentCapabilities: {
@@ -90,6 +88,7 @@ function standIn(name: string, greeting: InitializeResponse, pool: ProcessPool):
       if (session && (sessionCapabilities?.delete || pool.isRunning(context)))
         await pool.use(context, (process) => process.delete(session));
     })
+    .onErase((owner) => pool.erase(owner))
     .build();
 }
 

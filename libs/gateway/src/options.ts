@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { AcpUser } from 'nestjs-acp';
 import { z } from 'zod';
-import { describeIssues, type MaybePromise } from '#portable';
+import { describeIssues } from '#portable';
 
 /** Environment variables. `undefined` takes one of the basic ones away. */
 export type EnvironmentVariables = Readonly<Record<string, string | undefined>>;
@@ -26,12 +26,16 @@ export interface HostedAgentOptions<User = AcpUser> {
   /** Its arguments. One that names a file or a folder, such as `agent.js`, is made absolute. */
   args?: readonly string[];
   /** Variables beside the basic ones. A function is asked each time that a user's process starts. */
-  env?: EnvironmentVariables | ((user: User) => MaybePromise<EnvironmentVariables>);
+  env?:
+    EnvironmentVariables | ((user: User) => EnvironmentVariables | Promise<EnvironmentVariables>);
   /** The variables of the trial run, which has no user. Default: `env`, unless that is a function. */
   trialEnv?: EnvironmentVariables;
   /** The id of the auth method with which the agent signs in, if it asks to. */
   auth?: string;
-  /** Confines each user's process with bubblewrap, on Linux. Default: `false`. */
+  /**
+   * Confines each user's process with bubblewrap, which needs Linux. With `false`, every user has a
+   * shell on this host. Default: `true`.
+   */
   sandbox?: boolean | SandboxOptions;
   /** How many users' processes run at once. Default: 16. */
   maxProcesses?: number;
@@ -97,9 +101,9 @@ const schema = z.strictObject({
 export function hostingSettings(options: HostedAgentOptions): HostingSettings {
   const { error } = schema.safeParse(options);
   if (error) throw new TypeError(`hostedAgent(): ${describeIssues(error.issues)}.`);
-  const { command, args = [], env = {}, baseDirectory = '.' } = options;
+  const { command, args = [], env = {}, baseDirectory = '.', sandbox: given = true } = options;
   const absolute = (path: string): string => resolve(baseDirectory, path);
-  const sandbox = options.sandbox === true ? {} : options.sandbox || undefined;
+  const sandbox = given === true ? {} : given || undefined;
   return {
     name: options.name ?? 'gateway',
     workspace: absolute(options.workspace),

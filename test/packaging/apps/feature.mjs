@@ -102,7 +102,7 @@ const features = {
   },
   async gateway() {
     const options = { workspace: 'work', command: process.execPath, args: ['agent.cjs'] };
-    assert.equal(await ask(await hostedAgent(options)), 'Echo: hello');
+    assert.equal(await ask(await hostedAgent({ ...options, sandbox: false })), 'Echo: hello');
   },
   async a2aServer(platform) {
     const fastify = platform === 'fastify' && (await import('@nestjs/platform-fastify'));

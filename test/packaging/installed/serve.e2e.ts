@@ -9,7 +9,7 @@ it('hosts an agent behind the console, after the one install that it asks for', 
   const app = scratch('serve');
   await install(app, [tarball]);
   app.copy('test/fixtures/shell-agent.mjs', 'agent.mjs');
-  const sandbox = skipSandbox ? [] : ['--sandbox'];
+  const sandbox = skipSandbox ? ['--no-sandbox'] : [];
   const args = ['serve', ...sandbox, '--workspace', 'work', '--', 'node', 'agent.mjs'];
   const serve = (ACP_STORE) =>
     startProcess([join(app.path, 'node_modules/.bin/nestjs-acp'), ...args], {

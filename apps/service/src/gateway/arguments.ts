@@ -4,21 +4,21 @@ import { SettingError } from '../setting-error.js';
 import { type HostingFlags, readConfig } from './config-file.js';
 import { MOST_SECONDS, readA2aTarget, readVariables, type Targets } from './targets.js';
 
-export const usageOf = (program: string): string =>
-  `Hosts an agent on WebSocket and HTTP, with sign-in, durable sessions and a browser console.
+export const USAGE = `Hosts an agent on WebSocket and HTTP, with sign-in, durable sessions and a browser console.
 
 Usage:
-  ${program} --workspace DIR [OPTIONS] -- COMMAND [ARGS…]   an ACP agent that speaks stdio
-  ${program} --a2a URL                                      an A2A agent; its token is A2A_TOKEN
-  ${program} --config FILE [OPTIONS]                        several agents, from a JSON file
+  nestjs-acp serve --workspace DIR [OPTIONS] -- COMMAND [ARGS…]   an ACP agent that speaks stdio
+  nestjs-acp serve --a2a URL                                      an A2A agent; its token is A2A_TOKEN
+  nestjs-acp serve --config FILE [OPTIONS]                        several agents, from a JSON file
 
 Options:
   --workspace DIR         where each user gets a folder
   --env NAME              passes one of this process's variables to the agent; repeatable
   --auth METHOD           how the agent signs in when it asks to
-  --sandbox               confines each user's agent with bubblewrap
-  --sandbox-read PATH     one more file or folder that it may read; repeatable
+  --sandbox-read PATH     one more file or folder that the sandboxed agent may read; repeatable
   --sandbox-no-network    takes the network from it too
+  --sandbox               the default, with bubblewrap; overrules a config file's "sandbox": false
+  --no-sandbox            lets every user's agent do all that this process can
   --max-processes N       how many users' agents run at once (16)
   --idle-timeout SECONDS  when an unused agent is stopped (600)
   --wait-timeout SECONDS  how long a call waits for a free agent (10)
@@ -28,14 +28,15 @@ Options:
   -h, --help
 
 Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS, ACP_A2A, ACP_A2A_URL, ACP_PROTOCOL_VERSIONS.
-For signing in: ACP_TOKENS, ACP_TOKENS_FILE, or ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL
-and ACP_JWT_USER_CLAIM.`;
+For signing in: ACP_TOKENS, ACP_TOKENS_FILE, or ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL,
+ACP_JWT_REQUIRE, ACP_JWT_USER_CLAIM and ACP_JWT_TRUSTED_CLAIMS.`;
 
 const OPTIONS = {
   workspace: { type: 'string' },
   env: { type: 'string', multiple: true },
   auth: { type: 'string' },
   sandbox: { type: 'boolean' },
+  'no-sandbox': { type: 'boolean' },
   'sandbox-read': { type: 'string', multiple: true },
   'sandbox-no-network': { type: 'boolean' },
   'max-processes': { type: 'string' },
@@ -61,11 +62,7 @@ interface Arguments {
 const AFTER_DASHES = "The agent's command goes after --, with its flags. See --help.";
 
 /** What the command line says; nothing if it asks for help. */
-export function readArguments(
-  program: string,
-  argv: string[],
-  env: NodeJS.ProcessEnv,
-): Arguments | undefined {
+export function readArguments(argv: string[], env: NodeJS.ProcessEnv): Arguments | undefined {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const { values, positionals } = parse(argv.slice(0, end));
   const {
@@ -81,11 +78,10 @@ export function readArguments(
     ...(servesA2a && { ACP_A2A: 'true' }),
     ...(versions !== undefined && { ACP_PROTOCOL_VERSIONS: versions }),
   };
-  return { stdio, variables, targets: readTargets(program, rest, argv.slice(end + 1), env) };
+  return { stdio, variables, targets: readTargets(rest, argv.slice(end + 1), env) };
 }
 
 function readTargets(
-  program: string,
   { a2a, config, ...hosting }: Parsed['values'],
   [command, ...args]: string[],
   env: NodeJS.ProcessEnv,
@@ -104,7 +100,7 @@ function readTargets(
   }
   if (!command) {
     throw new SettingError(
-      `Name the agent to host: -- COMMAND, --a2a URL or --config FILE.\n\n${usageOf(program)}`,
+      `Name the agent to host: -- COMMAND, --a2a URL or --config FILE.\n\n${USAGE}`,
     );
   }
   const { workspace, ...flags } = readFlags(hosting, env);
@@ -124,21 +120,32 @@ function parse(args: string[]): Parsed {
 }
 
 function readFlags(values: Parsed['values'], env: NodeJS.ProcessEnv): HostingFlags {
-  const { workspace, sandbox, 'sandbox-read': readOnly, 'sandbox-no-network': isOffline } = values;
-  if (!sandbox && (readOnly || isOffline))
-    throw new SettingError(`--sandbox-${readOnly ? 'read' : 'no-network'} needs --sandbox.`);
-  if (readOnly?.some((path) => !path.trim()))
-    throw new SettingError('--sandbox-read needs a path.');
+  const { workspace } = values;
   return {
     workspace: workspace?.trim() ? resolve(workspace) : undefined,
     env: readVariables('--env', values.env, env),
     auth: values.auth,
-    sandbox: sandbox
-      ? { readOnly: readOnly?.map((path) => resolve(path)), network: isOffline ? false : undefined }
-      : undefined,
+    sandbox: readSandbox(values),
     maxProcesses: readCount(values['max-processes']),
     idleTimeout: readSeconds('--idle-timeout', values['idle-timeout'], 'above 0'),
     waitTimeout: readSeconds('--wait-timeout', values['wait-timeout'], 'from 0'),
+  };
+}
+
+/** Nothing, if no flag speaks of the sandbox. */
+function readSandbox(values: Parsed['values']): HostingFlags['sandbox'] {
+  const flag = Object.keys(values).find((name) => name.startsWith('sandbox'));
+  if (values['no-sandbox']) {
+    if (flag) throw new SettingError(`Give --${flag} or --no-sandbox, not both.`);
+    return false;
+  }
+  if (!flag) return undefined;
+  const { 'sandbox-read': readOnly, 'sandbox-no-network': isOffline } = values;
+  if (readOnly?.some((path) => !path.trim()))
+    throw new SettingError('--sandbox-read needs a path.');
+  return {
+    readOnly: readOnly?.map((path) => resolve(path)),
+    network: isOffline ? false : undefined,
   };
 }
 

@@ -17,7 +17,7 @@ export interface HostingFlags extends Partial<
   Pick<HostedAgentOptions, 'workspace' | 'auth' | 'maxProcesses' | 'idleTimeout' | 'waitTimeout'>
 > {
   env: Record<string, string>;
-  sandbox: SandboxOptions | undefined;
+  sandbox: SandboxOptions | false | undefined;
 }
 
 const text = z.string().regex(/\S/, 'Expected some text');
@@ -123,7 +123,7 @@ function hostedTarget(
   flags: HostingFlags,
   env: NodeJS.ProcessEnv,
 ): HostedAgentOptions<User | undefined> {
-  const { command, args, sandbox } = agent;
+  const { command, args } = agent;
   const workspace = flags.workspace ?? agent.workspace;
   if (!workspace)
     throw new SettingError(`${key}.workspace is missing. Each user gets a folder there.`);
@@ -142,13 +142,22 @@ function hostedTarget(
     env: (user) => ({ ...common, ...(user && userEnv.get(user.id)) }),
     trialEnv: common,
     auth: flags.auth ?? agent.auth,
-    sandbox: Boolean(flags.sandbox ?? sandbox) && {
-      readOnly: [...(sandbox?.readOnly ?? []), ...(flags.sandbox?.readOnly ?? [])],
-      hidden: sandbox?.hidden,
-      network: flags.sandbox?.network ?? sandbox?.network,
-    },
+    sandbox: sandboxOf(agent.sandbox, flags.sandbox),
     maxProcesses: flags.maxProcesses ?? agent.maxProcesses,
     idleTimeout: flags.idleTimeout ?? milliseconds(agent.idleTimeout),
     waitTimeout: flags.waitTimeout ?? milliseconds(agent.waitTimeout),
+  };
+}
+
+/** `inFile` is `null` where the file turns the sandbox off. */
+function sandboxOf(
+  inFile: SandboxOptions | null | undefined,
+  flags: HostingFlags['sandbox'],
+): SandboxOptions | false {
+  if (flags === false || (inFile === null && !flags)) return false;
+  return {
+    readOnly: [...(inFile?.readOnly ?? []), ...(flags?.readOnly ?? [])],
+    hidden: inFile?.hidden,
+    network: flags?.network ?? inFile?.network,
   };
 }

@@ -23,14 +23,15 @@ export class GatewayModule {
     const bridged = Object.entries(targets.agents).filter(
       (entry): entry is [string, A2aTarget] => 'url' in entry[1],
     );
+    const names = bridged.map(([name]) => name);
     const acp = AcpModule.forRootAsync({
       stdio: settings.stdio,
-      inject: [SESSION_STORE, HOSTED_AGENTS, ...bridged.map(([name]) => getA2aClientToken(name))],
+      inject: [SESSION_STORE, HOSTED_AGENTS, ...names.map((name) => getA2aClientToken(name))],
       useFactory: (store: SessionStore, hosted: HostedAgents, ...clients: A2aClient[]) => ({
         ...servingOptions(settings, store),
         agents: {
           ...hosted,
-          ...Object.fromEntries(bridged.map(([name], index) => [name, a2aAgent(clients[index]!)])),
+          ...Object.fromEntries(clients.map((client, index) => [names[index], a2aAgent(client)])),
         },
         defaultAgent: targets.defaultAgent,
       }),

@@ -4,6 +4,16 @@ import { SettingError } from '../setting-error.js';
 import { type Settings, storeKind } from '../settings.js';
 import type { Targets } from './targets.js';
 
+/** An issuer's users may be all of a company, or all of the world, and a hosted agent runs their commands. */
+export function checkWhoMayEnter({ stdio, signIn }: Settings, { agents }: Targets): void {
+  if (stdio || !signIn?.jwt || signIn.jwt.required) return;
+  if (!Object.values(agents).some((agent) => 'command' in agent)) return;
+  throw new SettingError(
+    "Say which of the issuer's users may run commands here. Set ACP_JWT_REQUIRE to claims, " +
+      'such as groups=developers or hd=example.com, or to everyone.',
+  );
+}
+
 /** Tries out the stdio agents among the targets, and gives them by name. */
 export async function hostAgents(
   { agents, config }: Targets,
@@ -20,7 +30,7 @@ export async function hostAgents(
   ].filter((path) => path !== undefined);
 
   const hosted = commands.map(async ([name, options]): Promise<[string, HostedAgent]> => {
-    const given = options.sandbox === true ? {} : options.sandbox;
+    const given = options.sandbox === true ? {} : (options.sandbox ?? {});
     const sandbox = given && { ...given, hidden: [...(given.hidden ?? []), ...secrets] };
     try {
       return [name, await hostedAgent({ ...options, name, sandbox, protocolVersions })];
@@ -36,6 +46,9 @@ function inOurTerms(error: Error, key: string | undefined): SettingError {
   const { option, reason } = error as { option?: string; reason?: string };
   if (!option) return new SettingError(error.message);
   if (key) return new SettingError(`${key}.${option}: ${reason}`);
-  const subject = option === 'command' ? 'The command after --' : `--${option}:`;
-  return new SettingError(`${subject} ${reason}`);
+  const subjects: Record<string, string> = {
+    command: 'The command after --',
+    sandbox: 'The sandbox:',
+  };
+  return new SettingError(`${subjects[option] ?? `--${option}:`} ${reason}`);
 }

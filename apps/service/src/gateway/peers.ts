@@ -7,7 +7,7 @@ import type { Targets } from './targets.js';
 
 /** Throws unless the optional peers that these settings use are installed, and names them all at once. */
 export function checkPeers({ stdio, store, signIn, a2a }: Settings, { agents }: Targets): void {
-  const nest = majorOf('@nestjs/core')!;
+  const nest = majorOf('@nestjs/core');
   const stores = {
     memory: [],
     sqlite: ['kysely@0.28', 'better-sqlite3@12'],
@@ -21,8 +21,8 @@ export function checkPeers({ stdio, store, signIn, a2a }: Settings, { agents }: 
     ...(a2a || Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
   ];
   const missing = needed.filter((wanted) => {
-    const [name, version = '0'] = wanted.split(/(?!^)@/);
-    return (majorOf(name!) ?? -1) < Number.parseInt(version);
+    const [name = '', version = '0'] = wanted.split(/(?!^)@/);
+    return (majorOf(name) ?? -1) < Number.parseInt(version);
   });
   if (missing.length === 0) return;
   const what = missing.length === 1 ? 'a package that is' : 'packages that are';

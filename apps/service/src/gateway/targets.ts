@@ -28,11 +28,12 @@ export function readA2aTarget(
   tokenVariable: string | undefined,
   env: NodeJS.ProcessEnv,
 ): A2aTarget {
+  const url = URL.parse(address);
+  if (!url || !/^https?:$/.test(url.protocol))
+    throw new SettingError(`${setting} must be an address, such as https://agent.example.com.`);
   const token = (tokenVariable && env[tokenVariable]?.trim()) || undefined;
   if (tokenVariable) checkToken(tokenVariable, token);
-  const url = URL.parse(address);
-  if (url && /^https?:$/.test(url.protocol)) return { url, token };
-  throw new SettingError(`${setting} must be an address, such as https://agent.example.com.`);
+  return { url, token };
 }
 
 /** The gateway's own variables of these names. */

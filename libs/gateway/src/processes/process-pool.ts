@@ -1,20 +1,12 @@
 import { Logger } from '@nestjs/common';
-import type { AcpContext } from 'nestjs-acp';
-import {
-  after,
-  type Deferred,
-  deferred,
-  ErrorCode,
-  hasCode,
-  noop,
-  untilAborted,
-  within,
-} from '#portable';
+import { type AcpContext, ErrorCode } from 'nestjs-acp';
+import { CallContext } from '#internal';
+import { after, type Deferred, deferred, hasCode, noop, untilAborted, within } from '#portable';
 import type { HostingSettings } from '../options.js';
 import type { HostedProcess } from '../sessions/hosted-process.js';
 import { CANCEL_MS, type Launcher } from './launcher.js';
-import { allBusy, closed, forUser } from './user-errors.js';
-import { userNameOf } from './user-name.js';
+import { allBusy, closed, erased, forUser } from './user-errors.js';
+import { folderNameOf } from './user-folders.js';
 
 /** A process ends within 10 s. Only a lost one, whose last output nobody reads, takes longer. */
 const STOP_MS = 10_000;
@@ -56,6 +48,8 @@ export class ProcessPool {
   private readonly waiting = new Map<string, Slot>();
   /** The processes that are ending, each with its end. They count until then. */
   private readonly stopping = new Map<Slot, Promise<void>>();
+  /** By user: the end of an erasure, before which they get no process. */
+  private readonly erasing = new Map<string, Promise<void>>();
   private isClosed = false;
 
   constructor(
@@ -80,6 +74,8 @@ export class ProcessPool {
     // How a cancelled call ends decides whether this one gets the same process.
     const cancelled = this.slots.get(name)?.cancelled;
     if (cancelled?.size) await untilAborted(Promise.all(cancelled), signal);
+    const idle = this.slots.get(name);
+    if (idle?.calls === 0) await untilAborted(this.stopIfFolderIsGone(idle), signal);
     if (this.isClosed) throw closed();
     const slot = this.slots.get(name) ?? this.waiting.get(name) ?? this.enqueue(name, context.user);
     clearTimeout(slot.idleTimer);
@@ -107,6 +103,24 @@ export class ProcessPool {
     }
   }
 
+  /** Stops an owner's process, also under a running call, and removes their folder and `HOME`. */
+  async erase(owner: string | undefined): Promise<void> {
+    const name = folderNameOf(owner);
+    this.waiting.get(name)?.placed.reject(erased());
+    this.waiting.delete(name);
+    const running = this.slots.get(name);
+    if (running) this.stop(running, 'its user is erased');
+    const theirs = [...this.stopping].filter(([slot]) => slot.name === name);
+    for (const [{ released }] of theirs) released.resolve();
+    const before = Promise.all([this.erasing.get(name), ...theirs.map(([, stopped]) => stopped)]);
+    const erasure = before.then(() => this.launcher.erase(name));
+    const ended = erasure.catch(noop);
+    this.erasing.set(name, ended);
+    await ended;
+    if (this.erasing.get(name) === ended) this.erasing.delete(name);
+    return erasure;
+  }
+
   async close(): Promise<void> {
     this.isClosed = true;
     for (const { placed } of this.waiting.values()) placed.reject(closed());
@@ -118,7 +132,9 @@ export class ProcessPool {
 
   private enqueue(name: string, user: unknown): Slot {
     const placed = deferred();
-    const starting = placed.promise.then(() => this.start(slot, user));
+    const starting = Promise.all([placed.promise, this.erasing.get(name)]).then(() =>
+      this.start(slot, user),
+    );
     const slot: Slot = {
       name,
       placed,
@@ -164,6 +180,11 @@ export class ProcessPool {
     return process;
   }
 
+  private async stopIfFolderIsGone(slot: Slot): Promise<void> {
+    const isGone = await slot.starting.then((process) => process.hasLostFolder(), noop);
+    if (isGone) this.stop(slot, 'its folder is gone');
+  }
+
   private rest(slot: Slot): void {
     if (this.waiting.get(slot.name) === slot) this.waiting.delete(slot.name);
     if (this.slots.get(slot.name) !== slot) return slot.released.resolve();
@@ -198,4 +219,8 @@ export class ProcessPool {
     const agent = this.settings.name;
     return agent === 'gateway' ? `the agent of ${name}` : `the agent ${agent} of ${name}`;
   }
+}
+
+function userNameOf(context: AcpContext): string {
+  return folderNameOf(CallContext.ownerOf(context));
 }

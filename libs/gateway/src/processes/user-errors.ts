@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
-import { AcpConnectionError, RequestError } from 'nestjs-acp';
-import { ErrorCode, hasCode } from '#portable';
+import { AcpConnectionError, ErrorCode, RequestError } from 'nestjs-acp';
+import { hasCode } from '#portable';
 
 const TOO_MANY = 429;
 
@@ -13,6 +13,10 @@ export function allBusy(maxProcesses: number): RequestError {
 
 export function closed(): RequestError {
   return new RequestError(ErrorCode.internal, 'The hosted agent is closed.');
+}
+
+export function erased(): RequestError {
+  return new RequestError(ErrorCode.internal, "This user's files are being erased. Try again.");
 }
 
 /** What the remote user learns of a failure. The command line and the agent's stderr go to the log. */

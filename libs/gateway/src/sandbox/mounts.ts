@@ -6,6 +6,17 @@ import { follow, isLink, isWithin } from './paths.js';
 /** What SQLite and editors add to a file's name, for other files with its content. */
 const COMPANION = /^(-wal|-shm|-journal|~|\.(bak|old|tmp))$/;
 
+/** Tells whether a real path is among `hidden`, or holds the content of one of them. */
+export function hiddenBy(hidden: readonly string[]): (path: string) => boolean {
+  const secrets = hidden.map((path) => follow(path).real);
+  return (path) =>
+    secrets.some(
+      (secret) =>
+        isWithin(secret, path) ||
+        (path.startsWith(secret) && COMPANION.test(path.slice(secret.length))),
+    );
+}
+
 /**
  * bubblewrap's arguments for a read-only view of `readable`, without `hidden`.
  *
@@ -14,12 +25,7 @@ const COMPANION = /^(-wal|-shm|-journal|~|\.(bak|old|tmp))$/;
  */
 export function readOnlyMounts(readable: readonly string[], hidden: readonly string[]): string[] {
   const secrets = hidden.map((path) => follow(path).real);
-  const isHidden = (path: string): boolean =>
-    secrets.some(
-      (secret) =>
-        isWithin(secret, path) ||
-        (path.startsWith(secret) && COMPANION.test(path.slice(secret.length))),
-    );
+  const isHidden = hiddenBy(hidden);
 
   const mount = (path: string): string[] => {
     if (isHidden(path)) return [];

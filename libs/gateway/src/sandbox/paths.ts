@@ -19,8 +19,8 @@ export function follow(path: string): { real: string; links: string[] } {
   const links: string[] = [];
   const names = path.split('/');
   let real = '/';
-  while (names.length > 0) {
-    real = join(real, names.shift()!);
+  for (let name = names.shift(); name !== undefined; name = names.shift()) {
+    real = join(real, name);
     if (!isLink(real) || links.length >= MOST_LINKS) continue;
     links.push(real);
     const target = readlinkSync(real);

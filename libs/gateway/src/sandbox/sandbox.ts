@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '#portable';
 import {
@@ -8,9 +9,10 @@ import {
   type SandboxOptions,
   type EnvironmentVariables,
 } from '../options.js';
-import { readOnlyMounts } from './mounts.js';
+import { hiddenBy, readOnlyMounts } from './mounts.js';
 import { agentFiles, findProgram, systemFiles } from './needed-files.js';
 import { follow, isWithin } from './paths.js';
+import { filesAt, GEMINI, geminiPolicyPaths, mountsOwnedByRoot, policyPaths } from './policies.js';
 
 /** These would lead out of the user's `HOME` and `/tmp`, to folders that the sandbox lacks. */
 const HOST_FOLDERS = [
@@ -26,10 +28,21 @@ const HOST_FOLDERS = [
 /** With these, bubblewrap itself would load code, perhaps from the user's folder, while unconfined. */
 const FOR_THE_LOADER = /^(LD_\w+|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|NLSPATH)$/;
 
+/** The folder of the policies' copies, in the workspace. */
+const POLICY_COPIES = '.policies';
+
+/** How bubblewrap fails when AppArmor lets it make a user namespace, but do nothing in it. */
+const REFUSED_BY_APPARMOR = /setting up uid map: Permission denied|Failed RTM_NEWADDR/;
+
 /** What one user may write to. */
 export interface UserFolders {
   folder: string;
   home: string;
+}
+
+/** One user's process. The trial run has no user, and finds the agent's name. */
+export interface UserProcess extends UserFolders {
+  agentName: string | undefined;
 }
 
 interface Program {
@@ -86,7 +99,7 @@ export class Sandbox {
   }
 
   /** Variables travel in the environment, since anybody on the host can read a command line. */
-  confine(variables: EnvironmentVariables, own?: UserFolders): Program {
+  confine(variables: EnvironmentVariables, own?: UserProcess): Program {
     const env: Record<string, string | undefined> = {
       ...Object.fromEntries(HOST_FOLDERS.map((name) => [name, undefined])),
       TMPDIR: '/tmp',
@@ -97,13 +110,13 @@ export class Sandbox {
       if (value !== undefined && FOR_THE_LOADER.test(name)) inside.push('--setenv', name, value);
       else env[name] = value;
     }
-    const args = [...this.confinement(own), ...inside, '--', ...this.commandLine];
+    const args = [...this.confinement(variables, own), ...inside, '--', ...this.commandLine];
     return { command: this.bubblewrap, args, env, commandLine: this.commandLine };
   }
 
   /** Without a user, it works in its `/tmp`. */
-  private confinement(own?: UserFolders): string[] {
-    const { readOnly, hidden, network } = this.options;
+  private confinement(variables: EnvironmentVariables, own?: UserProcess): string[] {
+    const { hidden, network } = this.options;
     const writable = own ? [own.folder, own.home] : [];
     for (const folder of writable) {
       const secret = hidden.find((path) => isWithin(follow(folder).real, follow(path).real));
@@ -114,35 +127,57 @@ export class Sandbox {
       // When the gateway dies so does the sandbox's first process, and with that all the others.
       ['--die-with-parent', '--new-session'],
       ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp'],
-      readOnlyMounts(readOnly, [...hidden, this.workspace]),
+      this.readOnlyView(variables, own?.agentName),
       writable.flatMap((folder) => ['--bind', folder, folder]),
       ['--remount-ro', '/', '--chdir', own?.folder ?? '/tmp'],
     ].flat();
   }
 
+  /** Policies are looked up for each process, so that a new rule needs no restart of the gateway. */
+  private readOnlyView(variables: EnvironmentVariables, agentName: string | undefined): string[] {
+    const hidden = [...this.options.hidden, this.workspace];
+    const isHidden = hiddenBy(hidden);
+    const filesOf = (paths: string[]): string[] =>
+      paths.flatMap((path) => filesAt(path)).filter((path) => !isHidden(follow(path).real));
+    const copied = agentName === GEMINI ? geminiPolicyPaths(variables) : [];
+    const policies = policyPaths(variables).filter((path) => !copied.includes(path));
+    return [
+      ...readOnlyMounts(
+        [...this.options.readOnly, ...policies, ...filesOf(policies)],
+        [...hidden, ...copied],
+      ),
+      ...mountsOwnedByRoot(filesOf(copied), join(this.workspace, POLICY_COPIES)),
+    ];
+  }
+
   private async check(): Promise<void> {
     try {
-      const args = [...this.confinement(), '--', '/bin/sh', '-c', ':'];
+      const args = [...this.confinement({}), '--', '/bin/sh', '-c', ':'];
       await promisify(execFile)(this.bubblewrap, args, { env: {}, timeout: 30_000 });
     } catch (error) {
       const said = (error as { stderr?: string }).stderr?.trim() || messageOf(error).slice(0, 200);
-      throw new OptionError(
-        'sandbox',
-        `bubblewrap can't confine a program here. ${said}\n` +
-          'It needs user namespaces, which containers and some distributions turn off.',
-      );
+      const cause = REFUSED_BY_APPARMOR.test(said)
+        ? "Ubuntu's AppArmor rule kernel.apparmor_restrict_unprivileged_userns keeps it from user " +
+          `namespaces. Give ${this.bubblewrap} an AppArmor profile that allows \`userns\`.`
+        : 'It needs user namespaces, which containers and some distributions turn off.';
+      throw unavailable(`bubblewrap can't confine a program here. ${said}\n${cause}`);
     }
   }
 }
 
 function findBubblewrap(): string {
-  if (process.platform !== 'linux')
-    throw new OptionError('sandbox', 'it needs Linux, for bubblewrap.');
+  if (process.platform !== 'linux') throw unavailable('it needs Linux, for bubblewrap.');
   const path = findProgram('bwrap');
   if (path) return path;
-  throw new OptionError(
-    'sandbox',
+  throw unavailable(
     'it needs bubblewrap, and no bwrap is on the PATH. On Debian or Ubuntu, run: apt-get install bubblewrap',
+  );
+}
+
+function unavailable(reason: string): OptionError {
+  return new OptionError(
+    'sandbox',
+    `${reason}\nIf every user may have a shell on this host, --no-sandbox or \`sandbox: false\` does without it.`,
   );
 }
 

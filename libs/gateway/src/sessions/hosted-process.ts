@@ -1,3 +1,4 @@
+import { stat } from 'node:fs/promises';
 import { Logger } from '@nestjs/common';
 import {
   type Acp,
@@ -22,6 +23,7 @@ export class HostedProcess {
   constructor(
     private readonly client: AcpClient,
     private readonly folder: string,
+    private readonly folderInode: number,
   ) {
     this.lost = new Promise((resolve) =>
       client.state$.subscribe((state) => state === 'disconnected' && resolve()),
@@ -48,22 +50,32 @@ export class HostedProcess {
     if (link && this.can('delete')) await this.client.deleteSession(link.hostedId).catch(ifRefused);
   }
 
+  /** Whether its folder has been removed or replaced, as when another host erased the user. */
+  hasLostFolder(): Promise<boolean> {
+    return stat(this.folder).then(
+      ({ ino }) => ino !== this.folderInode,
+      () => true,
+    );
+  }
+
   close(): Promise<void> {
     return this.client.close();
   }
 
   private async find(front: AgentSession): Promise<HostedSession> {
-    let session = this.sessions.get(front.id);
+    const open = this.sessions.get(front.id);
     // Another replica may have taken the conversation further.
-    if (!session?.isBusy && !session?.matches(linkOf(front))) {
-      await this.drop(front.id);
-      await this.makeRoom();
-      session = (await this.restore(front)) ?? (await this.create(front));
-    }
+    const session = open?.isBusy || open?.matches(linkOf(front)) ? open : await this.reopen(front);
     this.sessions.delete(front.id);
-    this.sessions.set(front.id, session!);
-    await session!.follow(front);
-    return session!;
+    this.sessions.set(front.id, session);
+    await session.follow(front);
+    return session;
+  }
+
+  private async reopen(front: AgentSession): Promise<HostedSession> {
+    await this.drop(front.id);
+    await this.makeRoom();
+    return (await this.restore(front)) ?? this.create(front);
   }
 
   private async restore(front: AgentSession): Promise<HostedSession | undefined> {

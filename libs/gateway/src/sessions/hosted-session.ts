@@ -80,9 +80,8 @@ export class HostedSession {
     const { modeId, config } = front;
     const { modes } = this.session;
     this.isInStep = false;
-    if (modeId !== modes?.currentModeId && modes?.availableModes.some(({ id }) => id === modeId)) {
-      await this.setMode(modeId!);
-    }
+    const mode = modes?.availableModes.find(({ id }) => id === modeId);
+    if (mode) await this.setMode(mode.id);
     for (const [id, value] of Object.entries(config)) {
       const option = this.session.configOptions.find((each) => each.id === id);
       if (option && option.currentValue !== value && offers(option, value)) {

@@ -1,44 +1,45 @@
-import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { memoryStore } from 'nestjs-acp';
+import { hostedAgent } from 'nestjs-acp/gateway';
+import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it } from 'vitest';
-import { startAgent } from '../a2a/support/server.js';
-import { fixture, isRunning } from '../client/support.js';
+import { isRunning } from '../client/support.js';
 import { choose, never } from '../support/peer.js';
 import { scratchFolder } from '../support/process.js';
-import { runApp, startService } from './support.js';
+import { ended, host, HOSTED_AGENT } from './support.js';
 
-const AGENT = fixture('hosted-agent.mjs');
-const ACP_TOKENS = 'alice:a,bob:b,carol:c,../Alice:d';
+const USERS = { a: 'alice', b: 'bob', d: '../Alice' };
 
+/** `agent` has the fixture's arguments, and `database` is the path of a SQLite store. */
 async function startGateway({
-  options = [],
   agent = [],
-  env = {},
+  database,
   workspace = scratchFolder(),
-} = {}) {
-  const args = [
-    '--workspace',
-    workspace,
-    ...options,
-    '--',
-    process.execPath,
-    'hosted-agent.mjs',
-    ...agent,
-  ];
-  const gateway = await startService('gateway', args, { ACP_TOKENS, ...env }, dirname(AGENT));
+  ...options
+}: any = {}) {
+  const args = [...HOSTED_AGENT.args, ...agent];
+  const app = await host(
+    await hostedAgent({ ...HOSTED_AGENT, args, workspace, ...options }),
+    {
+      identify: ({ headers }) => ({ id: USERS[headers.authorization] }),
+      sessions: { store: database ? sqliteStore(database) : memoryStore() },
+    },
+    { platform: 'express' },
+  );
+  const open = ({ token, ...rest }) => app.connect({ headers: { authorization: token }, ...rest });
   async function user(token = 'a', { session, ...rest }: any = {}) {
-    const peer = await gateway.open({ token, ...rest });
+    const peer = await open({ token, ...rest });
     const sessionId = await peer.newSession(session);
     return { peer, sessionId, report: () => reportOf(peer, sessionId) };
   }
-  return { ...gateway, workspace, user };
+  const log = () => app.everythingLogged.join('\n');
+  return { open, user, log, workspace, stop: app.close };
 }
 
 const reportOf = async (peer, sessionId) => JSON.parse(await peer.ask(sessionId, 'report'));
-const ended = (pid) => expect.poll(() => isRunning(pid)).toBe(false);
 
-describe('the gateway', () => {
+describe("a hosted agent's sessions", () => {
   it.each(['ws', 'http'])(
     "passes on the agent's modes, options, commands and questions over %s",
     async (over) => {
@@ -107,11 +108,8 @@ describe('the gateway', () => {
     expect(reports.filter(({ pid }) => isRunning(pid))).toEqual([]);
   });
 
-  it("keeps the client's paths and commands, and its own variables, from the agent", async () => {
-    const gateway = await startGateway({
-      options: ['--env', 'SHARED'],
-      env: { SHARED: 'yes', PRIVATE: 'no' },
-    });
+  it("keeps the client's paths and commands from the agent", async () => {
+    const gateway = await startGateway();
     const web = { type: 'http', name: 'web', url: 'https://mcp.example/', headers: [] };
     const local = { name: 'local', command: '/bin/true', args: [], env: [] };
     const session = {
@@ -121,18 +119,12 @@ describe('the gateway', () => {
     };
     const { peer, sessionId, report } = await gateway.user('a', { session });
     const expected = { cwd: join(gateway.workspace, 'alice'), mcpServers: [web] };
-    const { setup, env, clientCapabilities } = await report();
+    const { setup, clientCapabilities } = await report();
     expect(setup).toEqual(expected);
     expect(clientCapabilities).toMatchObject({
       fs: { readTextFile: false, writeTextFile: false },
       terminal: false,
     });
-    expect([env.SHARED, env.PRIVATE, env.ACP_TOKENS, env.ACP_STORE]).toEqual([
-      'yes',
-      undefined,
-      undefined,
-      undefined,
-    ]);
 
     await peer.request('session/close', { sessionId });
     await peer.load(sessionId, session);
@@ -166,7 +158,7 @@ describe('the gateway', () => {
   );
 
   it('stops an idle agent but not a working one, and recaps for one that restores nothing', async () => {
-    const gateway = await startGateway({ agent: ['none'], options: ['--idle-timeout', '0.3'] });
+    const gateway = await startGateway({ agent: ['none'], idleTimeout: 300 });
     const bob = await gateway.user('b');
     const hanging = bob.peer.prompt(bob.sessionId, 'hang');
     await expect.poll(() => bob.peer.text()).toBe('hanging');
@@ -206,7 +198,8 @@ describe('the gateway', () => {
 
   it('bounds its processes: an idle one makes way, and with none the caller is told', async () => {
     const gateway = await startGateway({
-      options: ['--max-processes', '1', '--wait-timeout', '0.1'],
+      maxProcesses: 1,
+      waitTimeout: 100,
     });
     const alice = await gateway.user('a');
     const { pid } = await alice.report();
@@ -228,7 +221,7 @@ describe('the gateway', () => {
   });
 
   it('keeps a turn across a disconnect, and a session across its own restart', async () => {
-    const setup = { workspace: scratchFolder(), env: { ACP_STORE: join(scratchFolder(), 'a.db') } };
+    const setup = { workspace: scratchFolder(), database: join(scratchFolder(), 'a.db') };
     const gateway = await startGateway(setup);
     const { peer, sessionId } = await gateway.user('a', {
       handlers: { 'session/request_permission': never },
@@ -251,7 +244,7 @@ describe('the gateway', () => {
   });
 
   it('catches up with what another replica did to a session', async () => {
-    const setup = { workspace: scratchFolder(), env: { ACP_STORE: join(scratchFolder(), 'a.db') } };
+    const setup = { workspace: scratchFolder(), database: join(scratchFolder(), 'a.db') };
     const [one, two] = await Promise.all([startGateway(setup), startGateway(setup)]);
     const { peer, sessionId, report } = await one.user();
     await peer.prompt(sessionId, 'hello');
@@ -294,87 +287,13 @@ describe('the gateway', () => {
     expect(await report()).toMatchObject({ open: 100, how: 'resume' });
   });
 
-  it('signs the agent in with --auth, and without it does not ask the remote user to', async () => {
+  it('signs the agent in with `auth`, and without it does not ask the remote user to', async () => {
     const agent = ['resume', 'sign-in'];
     await expect((await startGateway({ agent })).user()).rejects.toMatchObject({
       code: -32603,
       message: expect.stringContaining('--auth'),
     });
-    const { peer, sessionId } = await (
-      await startGateway({ agent, options: ['--auth', 'key'] })
-    ).user();
+    const { peer, sessionId } = await (await startGateway({ agent, auth: 'key' })).user();
     expect(await peer.ask(sessionId, 'hello')).toBe('Hi.');
-  });
-
-  it('serves stdio, and ends with it', async () => {
-    const gateway = runApp('gateway', [
-      '--stdio',
-      '--workspace',
-      scratchFolder(),
-      '--',
-      process.execPath,
-      AGENT,
-    ]);
-    const peer = await gateway.connect();
-    const { pid, cwd } = await reportOf(peer, await peer.newSession());
-    expect(cwd).toMatch(/_anonymous$/);
-    gateway.child.stdin.end();
-    expect((await gateway.exited).code).toBe(0);
-    await ended(pid);
-  });
-
-  it("makes the paths among the agent's arguments absolute, but for the dot", async () => {
-    const cwd = realpathSync(scratchFolder());
-    const [pkg, seen] = [join(cwd, 'pkg'), join(cwd, 'seen')];
-    mkdirSync(pkg);
-    writeFileSync(
-      join(pkg, 'index.js'),
-      `require('fs').writeFileSync(${JSON.stringify(seen)}, process.argv.slice(2).join(' '));
-      import(${JSON.stringify(pathToFileURL(AGENT))});`,
-    );
-    const command = [process.execPath, './pkg', '--from=./pkg', 'pkg', '.', './missing'];
-    await startService('gateway', ['--workspace', 'w', '--', ...command], {}, cwd);
-    expect(readFileSync(seen, 'utf8')).toBe(`--from=${pkg} pkg . ./missing`);
-  });
-
-  it('stops on an A2A_TOKEN that it could not send', async () => {
-    const { exited, output } = runApp('gateway', ['--a2a', 'http://127.0.0.1:1'], {
-      A2A_TOKEN: 'a b',
-    });
-    expect([(await exited).code, output.stderr]).toEqual([1, expect.stringMatching(/^A2A_TOKEN/)]);
-  });
-
-  it('hosts an A2A agent, with stored sessions', async () => {
-    const { url, calls } = await startAgent();
-    const gateway = await startService('gateway', ['--a2a', url], { A2A_TOKEN: 'theirs' });
-    const peer = await gateway.open();
-    expect(peer.initialized.agentInfo.name).toBe('Demo');
-    const sessionId = await peer.newSession();
-    expect(await peer.ask(sessionId, 'book')).toContain('Where to?');
-    const later = await gateway.open({ over: 'http' });
-    await later.request('session/resume', { sessionId, cwd: '/work' });
-    expect(await later.ask(sessionId, 'Oslo')).toContain('Booked Oslo');
-    expect(calls[0].headers.authorization).toBe('Bearer theirs');
-  });
-
-  it.each([
-    [[], 'Name the agent to host'],
-    [['--', 'agent'], '--workspace DIR is missing'],
-    [['--workspace', 'w', 'agent'], 'goes after --'],
-    [['--workspace', 'w', 'agent', '--acp'], "'--acp'. The agent's command goes after --"],
-    [['--workspace', 'w', '--', 'node agent.js'], 'give its arguments separately'],
-    [['--workspace', 'w', '--env', 'NOT_SET', '--', 'agent'], '--env NOT_SET'],
-    [['--workspace', 'w', '--env', 'KEY=secret', '--', 'agent'], "a variable's name"],
-    [['--workspace', 'w', '--max-processes', '0', '--', 'agent'], '--max-processes'],
-    [['--workspace', 'w', '--idle-timeout', 'soon', '--', 'agent'], '--idle-timeout'],
-    [['--workspace', 'w', '--', './no-such-agent'], 'no-such-agent'],
-    [['--workspace', 'w', '--auth', 'magic', '--', process.execPath, AGENT], 'methods are key'],
-    [['--a2a', 'example.com'], '--a2a must be'],
-    [['--a2a', 'http://127.0.0.1:1', '--', 'agent'], 'not both'],
-  ])('stops on %j', async (args, named) => {
-    const { exited, output } = runApp('gateway', args, {}, scratchFolder());
-    expect((await exited).code).toBe(1);
-    expect(output.stderr).toContain(named);
-    expect(output.stderr).not.toMatch(/secret|\n\s+at /);
   });
 });

@@ -1,3 +1,0 @@
-import { runGateway } from '#service';
-
-await runGateway('gateway', process.argv.slice(2));

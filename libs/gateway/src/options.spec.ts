@@ -1,0 +1,38 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { scratchFolder } from '../../../test/support/process.js';
+import { hostingSettings } from './options.js';
+
+const USUAL = { workspace: 'work', command: 'agent' };
+
+it('has the sandbox unless it is turned off', () => {
+  const sandboxes = [undefined, true, {}, false].map(
+    (sandbox) => hostingSettings({ ...USUAL, sandbox }).sandbox,
+  );
+  const on = { readOnly: [], hidden: [], network: true };
+  expect(sandboxes).toEqual([on, on, on, undefined]);
+});
+
+it("makes the paths among the agent's arguments absolute, but for the dot", () => {
+  const baseDirectory = scratchFolder();
+  const pkg = join(baseDirectory, 'pkg');
+  mkdirSync(pkg);
+  const args = ['./pkg', '--from=./pkg', 'pkg', '.', './missing'];
+  expect(hostingSettings({ ...USUAL, args, baseDirectory }).args).toEqual([
+    pkg,
+    `--from=${pkg}`,
+    'pkg',
+    '.',
+    './missing',
+  ]);
+});
+
+it.each([
+  [{ workspace: ' ' }, 'workspace: Expected some text'],
+  [{ maxProcesses: 0 }, 'maxProcesses'],
+  [{ sandboxed: true }, '"sandboxed"'],
+  [{ sandbox: { netwrk: false } }, '"netwrk"'],
+])('refuses %j', (options: any, cause) => {
+  expect(() => hostingSettings({ ...USUAL, ...options })).toThrow(cause);
+});
