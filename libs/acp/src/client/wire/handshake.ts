@@ -9,7 +9,7 @@ import { labelsOf } from '../transports/channel.js';
 import { RpcPeer } from './rpc/peer.js';
 import { V1_EXTENSIONS, V1Connection } from './v1/connection.js';
 
-const CLIENT_INFO: Acp.Implementation = { name: 'nestjs-acp', version: '0.1.0' };
+const CLIENT_INFO: Acp.Implementation = { name: 'nestjs-acp', version: '0.3.0' };
 
 /** Opens connections in the newest version of the protocol that both sides speak. */
 export function connector(host: ConnectionHost): Connector {
