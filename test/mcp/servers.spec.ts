@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { memoryStore } from 'nestjs-acp';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { agentOf } from '../agent/support.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { startApp } from '../support/app.js';
@@ -37,7 +37,7 @@ async function sessionWith(
       handle = async (turn) => {
         const tools = await turn.mcpTools();
         const call = (name, input?) => tools.find((it) => it.name === name).call(input);
-        await (outcome = (async () => work(tools, call))()).catch(() => {});
+        await (outcome = (async () => work(tools, call, turn))()).catch(() => {});
       };
       await peer.prompt(sessionId, 'Go');
       return outcome;
@@ -77,8 +77,25 @@ describe.each(['stdio', '/mcp', '/sse', '/modern'])('a server on %s', (path) => 
     await expect(session.use((tools, call) => call('die'))).rejects.toThrow(
       path === 'stdio' ? 'The MCP server "web" exited with code 3.' : 'The MCP server "web" failed',
     );
-    const after = session.use(async (tools, call) => tools.length && call('echo', { text: 'x' }));
-    expect(await after).toEqual(path === 'stdio' ? 0 : expect.objectContaining({ isError: false }));
+    const after = await session.use((tools, call) => call('echo', { text: 'x' }));
+    expect(after.content).toEqual([{ type: 'text', text: 'web: x' }]);
+    expect(session.logs).toEqual(
+      path === 'stdio' ? [expect.stringContaining('code 3. It is started again')] : [],
+    );
+  });
+
+  it('fails only the call whose answer is too large', async () => {
+    const session = await sessionWith([await named()]);
+    await session.use(async (tools, call) => {
+      const echo = (times) => call('echo', { text: 'x', times });
+      const [large, fitting] = await Promise.allSettled([echo(17 * 2 ** 20), echo(2 ** 20)]);
+      expect(large).toMatchObject({
+        reason: { message: expect.stringMatching(/"web" failed: its answer is larger .* 16 MiB/) },
+      });
+      expect(fitting.status).toBe('fulfilled');
+      expect((await echo(1)).content[0].text).toBe('web: x');
+    });
+    expect(session.logs).toEqual([]);
   });
 
   // At /modern the fixture is made anew for each request, and so counts nothing.
@@ -93,8 +110,10 @@ describe.each(['stdio', '/mcp', '/sse', '/modern'])('a server on %s', (path) => 
     });
     await expect(cancelled).rejects.toThrow();
     await expect.poll(() => session.use(facts)).toMatchObject({ cancelled: 1 });
-    await session.use((tools, call) => call('grow'));
-    await expect.poll(() => session.use(namesOf)).toEqual([...NAMES, 'grown']);
+    await session.use(async (tools, call, turn) => {
+      await call('grow');
+      expect(namesOf(await turn.mcpTools())).toEqual([...NAMES, 'grown']);
+    });
   });
 });
 
@@ -175,21 +194,111 @@ describe('a server that fails', () => {
     expect(await session.use()).toEqual([]);
     await expect.poll(() => session.use(namesOf)).toEqual(NAMES);
     await expect(session.use((tools, call) => call('hang'))).rejects.toThrow(
-      'The MCP server "slow" did not answer within mcp.callTimeout (50 ms).',
+      'The MCP server "slow" did not answer within mcp.callTimeout (50 ms). The tool may have run.',
     );
   });
 
-  it('gets a new HTTP session when it has forgotten ours, and is told of the end', async () => {
+  it.each([404, 400])(
+    'gets a new HTTP session after a %i, and is told of the end',
+    async (status) => {
+      const web = await webServer();
+      const session = await sessionWith([web.at('/mcp')]);
+      const ran = [];
+      web.hooks.forgotten = status;
+      web.hooks.answer = ({ method, params }) => {
+        if (method === 'tools/call') ran.push(params.arguments.text);
+      };
+      await session.use(async (tools, call) => {
+        web.sessions.clear();
+        await Promise.all(['a', 'b', 'c'].map((text) => call('echo', { text })));
+      });
+      expect([ran.sort((a, b) => a.localeCompare(b)), web.sessions.size]).toEqual([
+        ['a', 'b', 'c'],
+        1,
+      ]);
+      expect(web.requests[0].headers.authorization).toBe('Bearer s3cret-token');
+      await session.close();
+      await expect.poll(() => web.sessions.size).toBe(0);
+    },
+  );
+
+  it.each([400, 404, 502])('gets no call twice that it answered with %i', async (status) => {
     const web = await webServer();
     const session = await sessionWith([web.at('/mcp')]);
-    await session.use(async (tools, call) => {
-      web.sessions.clear();
-      expect(await call('echo', { text: 'again' })).toMatchObject({ isError: false });
-    });
-    expect(web.requests[0].headers.authorization).toBe('Bearer s3cret-token');
-    await session.close();
-    await expect.poll(() => web.sessions.size).toBe(0);
+    let calls = 0;
+    web.hooks.answer = ({ method }) =>
+      method === 'tools/call' && ++calls && new Response('', { status });
+    await expect(session.use((tools, call) => call('echo'))).rejects.toThrow(`HTTP ${status}`);
+    expect([calls, web.sessions.size]).toEqual([1, 1]);
   });
+
+  it('is there at once after one 503, and after an outage when that is over', async () => {
+    const web = await webServer();
+    let refusals = 1;
+    web.hooks.answer = () => refusals-- > 0 && new Response('', { status: 503 });
+    const first = await sessionWith([web.at('/mcp')]);
+    expect([await first.use(namesOf), first.logs]).toEqual([NAMES, []]);
+
+    refusals = Infinity;
+    const second = await sessionWith([web.at('/mcp')]);
+    expect([await second.use(), await second.use()]).toEqual([[], []]);
+    refusals = 0;
+    await expect.poll(() => second.use(namesOf)).toEqual(NAMES);
+    expect(second.logs).toEqual([expect.stringMatching(/HTTP 503.*tried again/)]);
+  });
+
+  it('is asked for its tools again only after a minute, and keeps them if that fails', async () => {
+    const web = await webServer();
+    const session = await sessionWith([web.at('/mcp')]);
+    const [{ inputSchema }] = await session.use();
+    const asked = [];
+    web.hooks.answer = ({ method }) => void asked.push(method);
+    await session.use();
+    expect(asked).toEqual([]);
+
+    vi.setSystemTime(Date.now() + 61_000);
+    onTestFinished(() => void vi.useRealTimers());
+    expect((await session.use())[0].inputSchema).toBe(inputSchema);
+    expect(asked).toContain('tools/list');
+    vi.setSystemTime(Date.now() + 61_000);
+    web.hooks.answer = () => new Response('', { status: 503 });
+    expect(await session.use(namesOf)).toEqual(NAMES);
+  });
+
+  it('loses no tool for an odd one, and no result for its output schema', async () => {
+    const web = await webServer();
+    const tools = [
+      { name: 'echo', inputSchema: {}, outputSchema: { type: 'int' } },
+      { name: 'word', inputSchema: { type: 'string' } },
+    ];
+    web.hooks.answer = ({ id, method }) =>
+      method === 'tools/list' &&
+      Response.json({ jsonrpc: '2.0', id, result: { tools, nextCursor: 'again' } });
+    const session = await sessionWith([web.at('/mcp')]);
+    await session.use(async (listed, call) => {
+      expect(namesOf(listed)).toEqual(['echo']);
+      expect((await call('echo', { text: 'hi' })).content[0].text).toBe('web: hi');
+    });
+    expect(session.logs).toEqual([expect.stringContaining('left out: ["word"')]);
+  });
+
+  it.each(['application/json', 'text/event-stream'])(
+    'is not read on in endless %s',
+    async (type) => {
+      const web = await webServer();
+      let isDropped = false;
+      const endless = new ReadableStream({
+        start: (stream) => stream.enqueue(Buffer.from('data: ')),
+        pull: (stream) => stream.enqueue(Buffer.alloc(2 ** 20, 'x')),
+        cancel: () => void (isDropped = true),
+      });
+      web.hooks.answer = ({ method }) =>
+        method === 'tools/call' && new Response(endless, { headers: { 'content-type': type } });
+      const session = await sessionWith([web.at('/mcp')]);
+      await expect(session.use((tools, call) => call('echo'))).rejects.toThrow('16 MiB');
+      await expect.poll(() => isDropped).toBe(true);
+    },
+  );
 });
 
 describe('on the network', () => {

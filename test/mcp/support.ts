@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
 import {
   createMcpHandler,
@@ -37,12 +38,17 @@ export function isRunning(pid) {
 export async function webServer() {
   const requests = [];
   const sessions = new Map();
+  /** `answer` may reply to a POST in the server's place. */
+  const hooks: any = { forgotten: 404 };
   const build = () => mcpServer('web', () => http.closeAllConnections());
   const modern = createMcpHandler(build, { legacy: 'reject' });
 
   async function streamable(request) {
     const id = request.headers.get('mcp-session-id');
-    if (id) return sessions.get(id)?.handleRequest(request) ?? new Response('', { status: 404 });
+    if (id && !sessions.has(id)) return new Response('', { status: hooks.forgotten });
+    const odd = request.body && (await hooks.answer?.(await request.clone().json()));
+    if (odd) return odd;
+    if (id) return sessions.get(id).handleRequest(request);
     const transport = new WebStandardStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       onsessioninitialized: (id) => void sessions.set(id, transport),
@@ -73,8 +79,7 @@ export async function webServer() {
     const web = new Request(origin + pathname, { method, headers, body, duplex: 'half' } as any);
     const answer = await (pathname === '/modern' ? modern.fetch(web) : streamable(web));
     response.writeHead(answer.status, Object.fromEntries(answer.headers)).flushHeaders();
-    for await (const chunk of answer.body ?? []) response.write(chunk);
-    response.end();
+    await pipeline(answer.body ?? [], response).catch(() => {});
   }
   const http = createServer((request, response) => void serve(request, response));
   await once(http.listen(0, '127.0.0.1'), 'listening');
@@ -89,5 +94,5 @@ export async function webServer() {
     url: origin + path,
     headers: [{ name: 'Authorization', value: 'Bearer s3cret-token' }],
   });
-  return { origin, requests, sessions, at };
+  return { origin, requests, sessions, hooks, at };
 }

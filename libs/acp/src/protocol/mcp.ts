@@ -12,11 +12,12 @@ export interface McpTool {
   readonly description: string | undefined;
   /** A JSON Schema of an object. */
   readonly inputSchema: Record<string, unknown>;
-  /** Whether the server says that the tool changes nothing. */
+  /** Whether the server says that the tool only reads, and not also that it destroys. */
   readonly isReadOnly: boolean;
   /**
    * Calls the tool. Cancelling the turn cancels the call. It rejects with a `RequestError` if the
-   * server refuses the request, hangs or dies; the tool's own failure is a result with `isError`.
+   * server refuses the request, hangs, dies or answers with more than 16 MiB. The tool's own failure
+   * is a result with `isError`.
    */
   call(input?: unknown, options?: { signal?: AbortSignal }): Promise<McpToolResult>;
 }
@@ -40,7 +41,7 @@ export interface McpConnectOptions {
 /** One server of one session. */
 export interface McpConnection {
   readonly hasFailed: boolean;
-  /** Connects if need be. A server that has failed has no tools, and the log says why. */
+  /** Connects and lists only if need be. A server that has failed has no tools, and the log says why. */
   tools(): Promise<McpTool[]>;
   close(): Promise<void>;
 }

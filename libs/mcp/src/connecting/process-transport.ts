@@ -5,8 +5,8 @@ import type { Acp } from 'nestjs-acp';
 import { childEnvironment, ProcessTree } from '#internal';
 import { noop, within } from '#portable';
 import { sdk } from './sdk.js';
+import { LINES, MessageLimiter } from './size-limit.js';
 
-const LONGEST_MESSAGE = 32 * 1024 * 1024;
 const STDERR_KEPT = 8192;
 /** How long a server has to exit by itself once its stdin has ended. */
 const EXIT_MS = 500;
@@ -19,18 +19,27 @@ export class ProcessTransport implements Transport {
   onclose?: () => void;
   onerror?: (error: Error) => void;
   onmessage?: (message: JSONRPCMessage) => void;
-  /** How the process ended, if it did so by itself. */
-  fate: string | undefined;
-  /** The end of what the process wrote there. */
-  stderr = '';
-  private readonly buffer = new sdk.ReadBuffer({ maxBufferSize: LONGEST_MESSAGE });
+  private readonly buffer = new sdk.ReadBuffer({ maxBufferSize: Infinity });
+  private readonly limiter = new MessageLimiter(LINES);
   private tree: Promise<ProcessTree> | undefined;
+  private exit: string | undefined;
+  private lastWords = '';
   private closing: Promise<void> | undefined;
 
   constructor(
     private readonly server: Acp.McpServerStdio,
     private readonly cwd: string | undefined,
   ) {}
+
+  /** How the process ended, if it did so by itself. */
+  get fate(): string | undefined {
+    return this.exit;
+  }
+
+  /** The end of what the process wrote there. */
+  get stderr(): string {
+    return this.lastWords;
+  }
 
   async start(): Promise<void> {
     const { command, args, env } = this.server;
@@ -44,11 +53,13 @@ export class ProcessTransport implements Transport {
     stdin.on('error', noop);
     stdout.on('data', (chunk: Buffer) => this.receive(chunk));
     stderr.setEncoding('utf8').on('data', (text: string) => {
-      this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
+      this.lastWords = (this.lastWords + text).slice(-STDERR_KEPT);
     });
     void finished.then(() => {
       const { exitCode, signalCode } = child;
-      return this.end(signalCode ? `was ended by ${signalCode}` : `exited with code ${exitCode}`);
+      const exit = signalCode ? `was ended by ${signalCode}` : `exited with code ${exitCode}`;
+      if (!this.closing) this.exit = exit;
+      return this.close();
     });
   }
 
@@ -58,11 +69,6 @@ export class ProcessTransport implements Transport {
 
   close(): Promise<void> {
     return (this.closing ??= Promise.resolve().then(() => this.stop()));
-  }
-
-  private end(fate: string): Promise<void> {
-    if (!this.closing) this.fate = fate;
-    return this.close();
   }
 
   private async stop(): Promise<void> {
@@ -78,11 +84,7 @@ export class ProcessTransport implements Transport {
 
   private receive(chunk: Buffer): void {
     if (this.closing) return;
-    try {
-      this.buffer.append(chunk);
-    } catch {
-      return void this.end(`sent a message of more than ${LONGEST_MESSAGE} bytes`);
-    }
+    this.limiter.pass(chunk, (bytes) => this.buffer.append(bytes));
     for (;;) {
       try {
         const message = this.buffer.readMessage();

@@ -1,27 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { Client, Tool, Transport } from '@modelcontextprotocol/client';
-import { type Acp, RequestError } from 'nestjs-acp';
-import type { McpConnection, McpConnectOptions, McpTool, McpToolResult } from '#internal';
+import { type Acp, type McpTool, type McpToolResult, RequestError } from 'nestjs-acp';
+import type { McpConnection, McpConnectOptions } from '#internal';
 import { ErrorCode, handled, messageOf, noop, untilAborted, within } from '#portable';
 import { ProcessTransport } from './process-transport.js';
-import { secretMasker, transportTo } from './transports.js';
 import { sdk } from './sdk.js';
+import { ForgottenError, ServerSession, statusOf } from './server-session.js';
+import { fetchEntries, type ListedTool, readEntries } from './tool-list.js';
+import { secretMasker, transportTo } from './transports.js';
 
 const LONGEST_TIMER = 2 ** 31 - 1;
 const LONGEST_REASON = 1000;
-const MOST_PAGES = 1000;
-/** How long an HTTP server has to take note that its session is over. */
-const FAREWELL_MS = 500;
+/** A server may have no stream on which to tell of a change, so a list is good only this long. */
+const FRESH_MS = 60_000;
+/** The pause before a first failure is tried again, and how long a turn waits for later attempts. */
+const RETRY_MS = 250;
 
-/** One MCP server. One at a URL is dialled again after a loss; a command is run only once. */
+/**
+ * One MCP server, over as many sessions as it takes. It has `failed` for good only if its command
+ * can't start or it refuses our credentials. One that is `down` is tried again at each use.
+ */
 export class ServerConnection implements McpConnection {
-  hasFailed = false;
   private readonly label: string;
   private readonly mask: (text: string) => string;
-  private client: Promise<Client> | undefined;
-  private transport: Transport | undefined;
-  private listed: McpTool[] | undefined;
-  private isStale = false;
-  private isClosed = false;
+  private health: 'up' | 'down' | 'failed' | 'closed' = 'up';
+  private session: ServerSession | undefined;
+  /** The sessions that may still hold a socket or a process. */
+  private readonly sessions = new Set<ServerSession>();
+  private listed: { entries: unknown[]; tools: McpTool[] } = { entries: [], tools: [] };
+  private listing: Promise<void> | undefined;
+  private freshUntil = 0;
 
   constructor(
     private readonly server: Acp.McpServer,
@@ -31,48 +40,86 @@ export class ServerConnection implements McpConnection {
     this.mask = secretMasker(server);
   }
 
+  get hasFailed(): boolean {
+    return this.health === 'failed';
+  }
+
   async tools(): Promise<McpTool[]> {
-    if (this.hasFailed || this.isClosed) return [];
-    if (this.listed && !this.isStale) return this.listed;
-    this.isStale = false;
-    try {
-      const { tools } = await this.send((it) => it.listTools(undefined, { cacheMode: 'refresh' }));
-      return (this.listed = tools.map((tool) => this.toolOf(tool)));
-    } catch (error) {
-      this.fail(error);
-      return [];
+    if (this.isUsable && Date.now() >= this.freshUntil) {
+      this.listing ??= this.refresh().finally(() => (this.listing = undefined));
     }
+    if (this.listing)
+      await (this.health === 'down' ? within(RETRY_MS, this.listing) : this.listing);
+    return this.isUsable ? this.listed.tools : [];
   }
 
   async close(): Promise<void> {
-    this.isClosed = true;
-    const { transport } = this;
-    if (transport instanceof sdk.StreamableHTTPClientTransport) {
-      await within(FAREWELL_MS, transport.terminateSession());
-    }
-    await transport?.close();
+    this.health = 'closed';
+    await Promise.all([...this.sessions].map((session) => session.close()));
   }
 
-  private toolOf({ name, title, description, inputSchema, annotations }: Tool): McpTool {
+  private get isUsable(): boolean {
+    return this.health === 'up' || this.health === 'down';
+  }
+
+  private async refresh(isLastAttempt = this.health === 'down'): Promise<void> {
+    this.freshUntil = Date.now() + FRESH_MS;
+    try {
+      this.take(await this.send(fetchEntries));
+      if (this.isUsable) this.health = 'up';
+    } catch (error) {
+      this.freshUntil = 0;
+      if (!this.isUsable) return;
+      const isCommand = !('url' in this.server);
+      const isFinal = isCommand ? !this.session?.isLive : [401, 403].includes(statusOf(error) ?? 0);
+      if (isFinal) {
+        this.health = 'failed';
+        this.warn(error, 'Its tools are left out.');
+        void this.session?.close();
+      } else if (!isLastAttempt) {
+        await sleep(RETRY_MS);
+        await this.refresh(true);
+      } else if (this.health === 'up') {
+        this.health = 'down';
+        this.warn(error, 'It is tried again at each use.');
+      }
+    }
+  }
+
+  /** An unchanged list keeps its objects, so that callers can cache what they make of them. */
+  private take(entries: unknown[]): void {
+    if (isDeepStrictEqual(entries, this.listed.entries)) return;
+    const { tools, unusable } = readEntries(entries);
+    this.listed = { entries, tools: tools.map((tool) => this.toolOf(tool)) };
+    if (unusable.length === 0) return;
+    this.options.log.warn(
+      `${this.label} lists tools that have no name, or whose input is no object. ` +
+        `They are left out: ${JSON.stringify(unusable).slice(0, LONGEST_REASON)}`,
+    );
+  }
+
+  private toolOf(tool: ListedTool): McpTool {
     return {
+      ...tool,
       server: this.server.name,
-      name,
-      title: title ?? annotations?.title,
-      description,
-      inputSchema,
-      isReadOnly: annotations?.readOnlyHint === true,
-      call: (input = {}, { signal } = {}) => handled(this.call(name, input, signal)),
+      call: (input = {}, { signal } = {}) => handled(this.call(tool, input, signal)),
     };
   }
 
-  private async call(name: string, input: unknown, signal?: AbortSignal): Promise<McpToolResult> {
+  private async call(
+    { name, inputSchema }: ListedTool,
+    input: unknown,
+    signal?: AbortSignal,
+  ): Promise<McpToolResult> {
     const params = { name, arguments: input as Record<string, unknown> };
     const timeout = Math.min(this.options.callTimeout, LONGEST_TIMER);
+    // Without its output schema, since a call that has run must not fail for a fault in that.
+    const toolDefinition = { name, inputSchema } as Tool;
     // A server reports progress only to a caller that listens.
-    const options = { signal, timeout, onprogress: noop, resetTimeoutOnProgress: true };
+    const progress = { onprogress: noop, resetTimeoutOnProgress: true };
     try {
       const result = await untilAborted(
-        this.send((it) => it.callTool(params, options)),
+        this.send((it) => it.callTool(params, { signal, timeout, toolDefinition, ...progress })),
         signal,
       );
       const { content, structuredContent, isError = false } = result;
@@ -88,83 +135,56 @@ export class ServerConnection implements McpConnection {
       const reason = isLate
         ? `did not answer within mcp.callTimeout (${timeout} ms)`
         : this.reasonFor(error);
-      throw new RequestError(ErrorCode.internal, `${this.label} ${reason}.`);
+      const doubt = wasRefused(error) ? '' : ' The tool may have run.';
+      throw new RequestError(ErrorCode.internal, `${this.label} ${reason}.${doubt}`);
     }
   }
 
-  /** An HTTP server that has forgotten its session answers 404, and has done nothing. */
+  /** Only a request that the server has not looked at is sent again. */
   private async send<T>(request: (client: Client) => Promise<T>): Promise<T> {
-    const opened = this.connected();
-    const client = await opened;
     try {
-      return await request(client);
+      return await this.liveSession().send(request);
     } catch (error) {
-      const isForgotten = error instanceof sdk.SdkHttpError && error.status === 404;
-      if (!isForgotten || (this.client === opened && !client.transport?.sessionId)) throw error;
-      await client.close();
-      return request(await this.connected());
+      if (!(error instanceof ForgottenError)) throw error;
+      return this.liveSession().send(request);
     }
   }
 
-  private connected(): Promise<Client> {
-    // Most servers speak the 2025 protocol, and some of those exit when asked for a later one.
-    return (this.client ??= this.open('legacy')
-      .catch((error: unknown) => {
-        if (!/unsupported protocol version/i.test(messageOf(error))) throw error;
-        return this.open('auto');
-      })
-      .catch((error: unknown) => {
-        this.client = undefined;
-        throw error;
-      }));
-  }
-
-  private async open(mode: 'legacy' | 'auto'): Promise<Client> {
-    if (this.isClosed || this.hasFailed) throw new Error('it is no longer connected');
-    const onChanged = (): void => void (this.isStale = true);
-    const client = new sdk.Client(
-      { name: 'nestjs-acp', version: '1' },
-      {
-        // The default is the console, and stdout may carry the protocol.
-        logger: {},
-        versionNegotiation: { mode },
-        listMaxPages: MOST_PAGES,
-        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged } },
-      },
-    );
-    const transport = (this.transport = transportTo(this.server, this.options));
-    try {
-      await client.connect(transport);
-    } catch (error) {
-      await transport.close();
-      throw error;
-    }
-    // The event stream would reconnect by itself, to a session that nobody has initialized.
-    client.onerror = (error) => void (error instanceof sdk.SseError && handled(client.close()));
-    client.onclose = () => {
-      this.client = undefined;
-      if (transport instanceof ProcessTransport) this.fail(undefined);
-      else this.isStale = true;
+  private liveSession(): ServerSession {
+    if (!this.isUsable) throw new Error('it is no longer connected');
+    if (this.session?.isLive) return this.session;
+    const onChange = (): void => void (this.freshUntil = 0);
+    const onLoss = (): void => {
+      onChange();
+      if (this.isUsable && !('url' in this.server) && !this.listing)
+        this.warn(undefined, 'It is started again at its next use.');
     };
-    return client;
+    const dial = (): Transport => transportTo(this.server, this.options);
+    const session = (this.session = new ServerSession(dial, { onChange, onLoss }));
+    this.sessions.add(session);
+    void session.ended.then(() => this.sessions.delete(session));
+    return session;
   }
 
-  private fail(error: unknown): void {
-    if (this.hasFailed || this.isClosed) return;
-    this.hasFailed = true;
-    const { transport } = this;
+  private warn(error: unknown, consequence: string): void {
+    const transport = this.session?.transport;
     const stderr = transport instanceof ProcessTransport ? this.mask(transport.stderr).trim() : '';
     const tail = stderr && ` Its stderr ends with ${JSON.stringify(stderr.slice(-LONGEST_REASON))}`;
-    this.options.log.warn(`${this.label} ${this.reasonFor(error)}. Its tools are left out.${tail}`);
-    transport?.close().catch(noop);
+    this.options.log.warn(`${this.label} ${this.reasonFor(error)}. ${consequence}${tail}`);
   }
 
   private reasonFor(error: unknown): string {
-    const { transport } = this;
+    const transport = this.session?.transport;
     if (transport instanceof ProcessTransport && transport.fate) return transport.fate;
     const status = error instanceof sdk.SdkHttpError ? `HTTP ${error.status}. ` : '';
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : '';
     const text = this.mask(status + messageOf(error) + cause).slice(0, LONGEST_REASON);
     return `failed: ${text.replaceAll(/\s+/g, ' ').replace(/[. ]+$/, '')}`;
   }
+}
+
+/** Whether the server turned a call down, as opposed to failing or falling silent in it. */
+function wasRefused(error: unknown): boolean {
+  if (error instanceof sdk.ProtocolError) return error.code !== ErrorCode.internal;
+  return (statusOf(error) ?? 500) < 500;
 }

@@ -4,6 +4,7 @@ import type { McpConnectOptions } from '#internal';
 import { masker } from '#portable';
 import { ProcessTransport } from './process-transport.js';
 import { sdk } from './sdk.js';
+import { limited } from './size-limit.js';
 
 export function transportTo(server: Acp.McpServer, options: McpConnectOptions): Transport {
   if (!('url' in server)) {
@@ -13,7 +14,7 @@ export function transportTo(server: Acp.McpServer, options: McpConnectOptions): 
   const url = URL.parse(server.url);
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error('its URL is no HTTP address');
   const headers = Object.fromEntries(server.headers.map(({ name, value }) => [name, value]));
-  const settings = { requestInit: { headers }, fetch: checkingRedirects(options) };
+  const settings = { requestInit: { headers }, fetch: guardedFetch(options) };
   return server.type === 'sse'
     ? new sdk.SSEClientTransport(url, settings)
     : new HttpTransport(url, settings);
@@ -30,13 +31,16 @@ export function secretMasker(server: Acp.McpServer): (text: string) => string {
   ]);
 }
 
-/** The SDK follows a redirect only within the origin. The policy may be narrower than that. */
-function checkingRedirects({ mayRedirect }: McpConnectOptions): FetchLike {
+/** Limits what is read. The SDK follows a redirect within the origin, and the policy may be narrower. */
+function guardedFetch({ mayRedirect }: McpConnectOptions): FetchLike {
   return async (url, init) => {
     const response = await fetch(url, { ...init, redirect: 'manual' });
     const location = response.headers.get('location');
-    if (response.status < 300 || response.status > 399 || !location) return response;
-    if (await mayRedirect(new URL(location, url).href)) return response;
+    const isRedirect = location && response.status >= 300 && response.status <= 399;
+    if (!isRedirect || (await mayRedirect(new URL(location, url).href))) {
+      const sent = (typeof init?.body === 'string' ? JSON.parse(init.body) : {}) as { id?: number };
+      return limited(response, sent.id);
+    }
     await response.body?.cancel();
     throw new Error('it redirects to an address that mcp.allow does not allow');
   };

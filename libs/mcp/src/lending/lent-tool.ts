@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server';
-import { type AcpTool, type LendOptions, publicError } from '#internal';
+import type { AcpTool } from 'nestjs-acp';
+import { type LendOptions, publicError } from '#internal';
 import { type MaybePromise, messageOf, untilAborted } from '#portable';
 import { type InputSchema, inputSchemaOf } from './input-schema.js';
 import { failure, type ModelOutput, resultOf, resultOfModelOutput } from './tool-result.js';

@@ -1,5 +1,6 @@
 import type { RequestId, Server } from '@modelcontextprotocol/server';
-import type { AcpTools, LendOptions, ToolLoan } from '#internal';
+import type { AcpTools } from 'nestjs-acp';
+import type { LendOptions, ToolLoan } from '#internal';
 import { LentTool } from './lent-tool.js';
 import { serveOnLoopback } from './loopback-server.js';
 import { sdk } from './sdk.js';

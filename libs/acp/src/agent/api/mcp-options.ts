@@ -9,7 +9,7 @@ export interface McpOptions {
    * target of a redirect. Default: any server on stdio, and none on the network.
    */
   allow?(this: void, server: Acp.McpServer, context: McpContext): boolean | Promise<boolean>;
-  /** How long a turn waits for a server's tools. A slower one joins a later turn. Default: 10 s. */
+  /** How long a turn waits for a server's tools. A slower one joins once it has answered. Default: 10 s. */
   startTimeout?: number;
   /** How long a call may go without an answer or a report of progress. Default: 60 s. */
   callTimeout?: number;
