@@ -1,5 +1,5 @@
 import { APP_GUARD, APP_INTERCEPTOR } from '@nestjs/core';
-import { memoryStore } from 'nestjs-acp';
+import { memoryStore, RequestError } from 'nestjs-acp';
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -23,27 +23,90 @@ async function serveV2(handlers, acp = {}) {
 const keeper = (store = memoryStore()) => startKeeper(store, { acp: BOTH });
 
 describe('choosing the version', () => {
-  async function initialize(protocolVersions, protocolVersion) {
-    const { app } = await startApp({ acp: { agents: { test: agentOf({}) }, protocolVersions } });
+  /** Gives a function that initializes with a version, or else sends a request, and tells the outcome. */
+  async function unconnected(protocolVersions, handlers = {}) {
+    const agents = { test: agentOf(handlers) };
+    const { app } = await startApp({ acp: { agents, protocolVersions } });
     const { readable, writable } = await memoryStream(app);
     const [reader, writer] = [readable.getReader(), writable.getWriter()];
-    const ask = async (id, method, params) => {
+    return async (step, id: any = 1) => {
+      const [method, params] =
+        typeof step === 'number'
+          ? ['initialize', { protocolVersion: step, info: { name: 'a', version: '1' } }]
+          : step;
       await writer.write({ jsonrpc: '2.0', id, method, params });
       const { result, error } = ((await reader.read()) as any).value;
-      return result?.protocolVersion ?? error.code;
+      return error?.code ?? result.protocolVersion ?? 'ok';
     };
-    expect(await ask(1, 'session/new', { cwd: '/', mcpServers: [] })).toBe(-32600);
-    return ask(2, 'initialize', { protocolVersion, info: { name: 'a', version: '1' } });
   }
 
-  it.each([
-    [undefined, 2, 1],
-    [[1, 2], 1, 1],
-    [[1, 2], 2, 2],
-    [[1, 2], 65535, 2],
-    [[2], 1, -32022],
-  ])('an agent with %j answers %i with %i', async (versions, requested, answer) => {
-    expect(await initialize(versions, requested)).toBe(answer);
+  const LIST = ['session/list', {}];
+  const invalid = (protocolVersion) => ['initialize', { protocolVersion }];
+
+  it.each<any>([
+    [undefined, [LIST, 2], [-32600, 1]],
+    [undefined, [0], [1]],
+    [
+      [1, 2],
+      [LIST, 1, LIST],
+      [-32600, 1, -32601],
+    ],
+    [
+      [1, 2],
+      [2, LIST],
+      [2, 'ok'],
+    ],
+    [[1, 2], [65535], [2]],
+    [
+      [1, 2],
+      [0, 2],
+      [-32022, 2],
+    ],
+    [[2], [1, 2], [-32022, 2]],
+    // A failed one settles nothing.
+    [
+      [1, 2],
+      [invalid('one'), LIST, 2],
+      [-32602, -32600, 2],
+    ],
+    [
+      [1, 2],
+      [invalid(2), 1],
+      [-32602, 1],
+    ],
+    [
+      [1, 2],
+      [2, invalid('one'), LIST],
+      [2, -32602, 'ok'],
+    ],
+    // It can be repeated, until another request has come.
+    [
+      [1, 2],
+      [2, 2, 1, LIST],
+      [2, 2, 1, -32601],
+    ],
+    [
+      [1, 2],
+      [2, LIST, 2],
+      [2, 'ok', -32600],
+    ],
+  ])('an agent with %j answers %j with %j', async (versions, steps, answers) => {
+    const ask = await unconnected(versions);
+    const given = [];
+    for (const step of steps) given.push(await ask(step));
+    expect(given).toEqual(answers);
+  });
+
+  it('is not fixed or changed by an initialize whose handler fails', async () => {
+    const ask = await unconnected([1, 2], {
+      onInitialize({ protocolVersion }) {
+        if (protocolVersion === 1) throw RequestError.authRequired();
+      },
+      '_test/notices': (_, { capabilities }) => ({ protocolVersion: capabilities.notices }),
+    });
+    expect([await ask(1), await ask(2), await ask(1)]).toEqual([-32000, 2, -32000]);
+    expect([await ask(LIST), await ask(['_test/notices'])]).toEqual(['ok', true]);
+    expect(await ask(LIST, 1.5)).toBe(-32600);
   });
 
   it('refuses a version that there is not', async () => {
@@ -160,6 +223,7 @@ describe('an idempotency key', () => {
     const send = (text) => peer.submit(id, text, { idempotencyKey: `key ${text}` });
     const [first, twin] = await Promise.all([send('first'), send('first')]);
     expect(twin).toBe(first);
+    expect(first).not.toContain('key');
     for (let i = 0; i < 20; i++) await peer.prompt(id, `${i}`);
     if (store) await (peer = await start()).resume(id);
     peer.wire.length = 0;
@@ -182,11 +246,12 @@ describe('one history for both versions', () => {
     const id = await old.newSession();
     await old.prompt(id, 'count 3');
     await peer.load(id);
-    expect(peer.outline.slice(1, 8)).toEqual([
+    expect(peer.outline.slice(1, 9)).toEqual([
       'user_message',
       'user_message_chunk',
       'agent_message',
       'agent_message_chunk',
+      'session_info_update',
       'replay_complete',
       'state_update',
       'answer',
@@ -197,7 +262,7 @@ describe('one history for both versions', () => {
     await expect(old.prompt(id, 'busy')).rejects.toMatchObject({ code: -32600 });
     const late = await connect(V2);
     await late.resume(id);
-    expect(late.outline.slice(1, 3)).toEqual(['state_update', 'answer']);
+    expect(late.outline.slice(1, 4)).toEqual(['session_info_update', 'state_update', 'answer']);
     release.open();
     await running;
     await expect.poll(() => late.states()).toEqual(['running', 'end_turn']);
@@ -257,6 +322,12 @@ describe('version 2 with no store', () => {
 });
 
 describe("version 2's shapes", () => {
+  it('are refused where an MCP server has a transport that was not advertised', async () => {
+    const { peer } = await serveV2({});
+    const mcpServers = [{ type: 'http', name: 'b', url: 'https://b.test' }];
+    await expect(peer.newSession({ mcpServers })).rejects.toThrow('of the type "http"');
+  });
+
   it('are given to the agent as in version 1', async () => {
     const seen = [];
     const terminal = { id: 'tui', name: 'TUI', type: 'terminal', env: { A: 'b' } };
@@ -288,7 +359,10 @@ describe("version 2's shapes", () => {
       { type: 'stdio', ...stdio },
       { type: 'http', name: 'b', url: 'https://b.test' },
     ];
-    await peer.newSession({ mcpServers: [...mcpServers, { type: '_pigeon' }] });
+    await expect(peer.newSession({ mcpServers: [{ type: '_pigeon' }] })).rejects.toMatchObject({
+      code: -32602,
+    });
+    await peer.newSession({ mcpServers });
     expect(seen).toMatchObject([
       [
         { ...stdio, args: [], env: [] },

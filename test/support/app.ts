@@ -80,21 +80,29 @@ export async function converse(providers, { client, ...options }: any = {}) {
   return { ...started, peer, sessionId: await peer.newSession() };
 }
 
+/** The client's end of a connection in memory, as the SDK takes it. It reads only when asked to. */
 export async function memoryStream(app, options = {}) {
   const stream = await app.get(AgentServer).connectInMemory(options);
-  let end;
-  const ended = new Promise((resolve) => (end = () => resolve({ done: true })));
-  const { readable, writable } = stream.open({
-    take: () => false,
-    unreadable() {},
-    ended: () => end(),
-  });
-  const reader = readable.getReader();
+  let [wanted, deliver, isOver]: any[] = [gate()];
+  const end = () => {
+    isOver = true;
+    deliver?.({ done: true });
+  };
+  stream.hold(wanted);
+  stream.open({ unreadable() {}, ended: end }).receive = (value) => {
+    stream.hold((wanted = gate()));
+    deliver({ value, done: false });
+  };
   const read = () =>
-    new Promise((resolve) => [reader.read(), ended].forEach((next) => next.then(resolve)));
+    new Promise((resolve) => {
+      deliver = resolve;
+      if (isOver) end();
+      wanted.open();
+    });
+  const write = async (message) => stream.send(JSON.stringify(message));
   return {
     readable: { getReader: () => ({ read, cancel: () => stream.abort('the test left') }) },
-    writable,
+    writable: { getWriter: () => ({ write }) },
   };
 }
 

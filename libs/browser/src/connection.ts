@@ -1,25 +1,22 @@
-// The SDK's JSON-RPC comes with its schemas, which alone are larger than this entry may be.
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, PING, RECONNECT, TURN_ORDER } from '#portable';
-import { CANCELLED, INTERNAL, toError } from './codes.js';
+import {
+  ACTIVITY,
+  ErrorCode,
+  isObject,
+  JsonRpc,
+  messageOf,
+  noop,
+  PING,
+  RECONNECT,
+  type Settle,
+  TURN_ORDER,
+  withSignal,
+} from '#portable';
 import { AcpConnectionError, RequestError } from './errors.js';
 import type { ConnectOptions } from './options.js';
 import { closeError, openError, type Socket } from './socket.js';
 
 const HEARTBEAT_MS = 20_000;
-
-type Id = string | number;
-
-interface Message {
-  id?: Id;
-  method?: string;
-  params?: unknown;
-  result?: unknown;
-  error?: { code: number; message: string; data?: unknown };
-}
-
-/** Called before the next message is read, which a promise's callback might not be. */
-export type Settle<Result> = (error: Error | undefined, result: Result) => void;
 
 /** What a connection hands its incoming messages to. */
 export interface Receiver {
@@ -29,7 +26,7 @@ export interface Receiver {
   refused(error: RequestError): void;
 }
 
-/** JSON-RPC over one WebSocket. */
+/** One WebSocket to the agent, with its heartbeat. */
 export class Connection {
   /** The answer to `initialize`. */
   info: Acp.InitializeResponse = { protocolVersion: 1 };
@@ -37,9 +34,7 @@ export class Connection {
   readonly closed: Promise<AcpConnectionError>;
   private failure: AcpConnectionError | undefined;
   private onClosed!: (error: AcpConnectionError) => void;
-  private readonly calls = new Map<Id, Settle<never>>();
-  private readonly asked = new Map<Id, AbortController>();
-  private count = 0;
+  private readonly rpc: JsonRpc;
   private readonly heartbeat: ReturnType<typeof setInterval>;
   private silentBeats = 0;
   private buffered = 0;
@@ -50,6 +45,19 @@ export class Connection {
     private readonly receiver: Receiver,
     private readonly options: ConnectOptions,
   ) {
+    this.rpc = new JsonRpc(
+      { send: (text) => this.send(text) },
+      {
+        onRequest: ({ method, params }) =>
+          withSignal((signal) => receiver.asked(method, params ?? {}, signal)),
+        onNotification: (method, params) => receiver.notified(method, params ?? {}),
+        errorFor: (thrown) =>
+          thrown instanceof RequestError
+            ? thrown
+            : new RequestError(ErrorCode.internal, messageOf(thrown)),
+      },
+      RequestError,
+    );
     this.closed = new Promise((resolve) => (this.onClosed = resolve));
     this.opened = new Promise((resolve, reject) => {
       socket.onopen = () => {
@@ -95,10 +103,10 @@ export class Connection {
   }
 
   call<Result>(method: string, params: object, settle: Settle<Result>): void {
-    if (this.failure) return settle(this.failure, undefined as never);
-    const id = this.count++;
-    this.send({ id, method, params });
-    this.calls.set(id, settle);
+    this.rpc.call<Result>(method, params, (error, result) => {
+      if (error instanceof RequestError) this.receiver.refused(error);
+      settle(error, result ?? ({} as Result));
+    });
   }
 
   /** `take` has the result before the next message is read. */
@@ -117,7 +125,7 @@ export class Connection {
   }
 
   notify(method: string, params: object): void {
-    this.send({ method, params });
+    this.rpc.notify(method, params);
   }
 
   close(error: AcpConnectionError): void {
@@ -126,55 +134,21 @@ export class Connection {
     clearInterval(this.heartbeat);
     this.socket.close();
     this.onClosed(error);
-    for (const request of this.asked.values()) request.abort(error);
-    for (const settle of this.calls.values()) settle(error, undefined as never);
-    this.calls.clear();
+    this.rpc.close(error);
   }
 
-  private send(fields: Message): void {
+  private send(text: string): void {
     if (this.failure) return;
-    const message = { jsonrpc: '2.0', ...fields };
-    const text = JSON.stringify(message);
-    this.options.onMessage?.('sent', text, message);
+    this.options.onMessage?.('sent', text, JSON.parse(text) as object);
     this.socket.send(text);
   }
 
   private receive(text: string): void {
     const message = parsed(text);
-    if (this.failure || !message) return;
+    if (this.failure || !isObject(message)) return;
     this.silentBeats = 0;
     this.options.onMessage?.('received', text, message);
-    const { id, method } = message;
-    const params = message.params ?? {};
-    if (method === undefined) return this.settle(message);
-    if (id !== undefined) return void this.answer(id, method, params);
-    if (method !== '$/cancel_request') return this.receiver.notified(method, params);
-    const { requestId } = params as { requestId: Id };
-    this.asked.get(requestId)?.abort(new RequestError(CANCELLED, 'Request cancelled'));
-  }
-
-  private settle({ id, result, error }: Message): void {
-    const settle = this.calls.get(id!);
-    this.calls.delete(id!);
-    const failure = error ? new RequestError(error.code, error.message, error.data) : undefined;
-    if (failure) this.receiver.refused(failure);
-    settle?.(failure, (result ?? {}) as never);
-  }
-
-  private async answer(id: Id, method: string, params: unknown): Promise<void> {
-    const request = new AbortController();
-    this.asked.set(id, request);
-    try {
-      this.send({ id, result: (await this.receiver.asked(method, params, request.signal)) ?? {} });
-    } catch (thrown) {
-      const { code, message, data } =
-        thrown instanceof RequestError
-          ? thrown
-          : new RequestError(INTERNAL, toError(thrown).message);
-      this.send({ id, error: { code, message, data } });
-    } finally {
-      this.asked.delete(id);
-    }
+    this.rpc.receive(message as Acp.AnyMessage);
   }
 
   /** After a laptop's sleep or a change of network, a socket can stay open with nobody behind it. */
@@ -184,15 +158,14 @@ export class Connection {
     if (bufferedAmount > 0 && bufferedAmount !== this.buffered) this.silentBeats = 0;
     this.buffered = bufferedAmount;
     const beats = this.silentBeats++;
-    if (beats === 1 && this.isOpened) this.call(PING, {}, () => {});
+    if (beats === 1 && this.isOpened) this.call(PING, {}, noop);
     if (beats === 2) this.close(new AcpConnectionError('The server stopped answering.'));
   }
 }
 
-function parsed(text: string): Message | undefined {
+function parsed(text: string): unknown {
   try {
-    const message: unknown = JSON.parse(text);
-    return typeof message === 'object' ? (message ?? undefined) : undefined;
+    return JSON.parse(text);
   } catch {
     return undefined;
   }

@@ -26,7 +26,7 @@ import {
   servingSettings,
   standInRequest,
 } from '#internal';
-import { ErrorCode, type MaybePromise } from '#portable';
+import { ErrorCode, type MaybePromise, isRequestError } from '#portable';
 
 /**
  * What a fake agent does with one prompt: says a text, streams a list of texts and updates (which
@@ -167,8 +167,6 @@ export class FakeAgent {
     if (typeof reply === 'string') return reply;
     if (typeof reply === 'function') return reply(turn);
     if (!(reply instanceof Error)) return from(reply);
-    throw reply instanceof RequestError
-      ? reply
-      : new RequestError(ErrorCode.internal, reply.message);
+    throw isRequestError(reply) ? reply : new RequestError(ErrorCode.internal, reply.message);
   }
 }

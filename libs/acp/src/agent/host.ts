@@ -13,8 +13,7 @@ import { appVersion } from './definition/app-version.js';
 import type { AgentDefinition } from './definition/definition.js';
 import { type Caller, type CallerHost, LAST_CHANCE_MS } from './methods/caller.js';
 import type { Credentials } from './methods/identity.js';
-import { Connection } from './wire/connection.js';
-import { chooseDialect, type DialectClass } from './wire/negotiation.js';
+import { Connection, type DialectClass } from './wire/connection.js';
 import { V1Dialect } from './wire/v1/v1-dialect.js';
 
 /** Serves agents to any caller, and holds what callers share. */
@@ -25,7 +24,7 @@ export class AgentHost implements CallerHost {
   /** The application's own calls, which a shutdown lets through before it refuses anything. */
   readonly appCalls = new PendingWork();
   isClosing = false;
-  private readonly dialects = new Map<number, DialectClass>();
+  private readonly dialects: DialectClass[] = [];
   private readonly callers = new Set<Caller>();
   private readonly lastActions = new Set<() => void>();
   private readonly warnings = new Set<string>();
@@ -38,7 +37,7 @@ export class AgentHost implements CallerHost {
     readonly log: Log,
   ) {
     const { sessions, limits } = settings;
-    if (settings.protocolVersions.includes(1)) this.dialects.set(1, V1Dialect);
+    if (settings.protocolVersions.includes(1)) this.dialects.push(V1Dialect);
     this.memory = new MemoryBudget(limits);
     this.backend = sessions ? new DurableBackend(this, sessions) : new EphemeralBackend(this);
   }
@@ -50,14 +49,13 @@ export class AgentHost implements CallerHost {
   /** Loads version 2 if it is wanted, and opens the store. */
   async start(agents: readonly string[]): Promise<void> {
     if (this.settings.protocolVersions.includes(2)) {
-      this.dialects.set(2, (await import('./wire/v2/v2-dialect.js')).V2Dialect);
+      this.dialects.push((await import('./wire/v2/v2-dialect.js')).V2Dialect);
     }
     await this.backend.start(agents);
   }
 
   connect(agent: AgentDefinition, stream: MessageStream, credentials: Credentials): Connection {
-    const connection = new Connection(this, agent, stream, credentials);
-    chooseDialect(connection, this.dialects);
+    const connection = new Connection(this, agent, stream, credentials, this.dialects);
     countConnection({ 'acp.side': 'agent', 'gen_ai.agent.name': agent.name }, stream);
     return this.admit(connection);
   }

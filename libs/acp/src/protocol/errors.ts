@@ -29,8 +29,19 @@ export function invalidParams(cause: string): RequestError {
   return RequestError.invalidParams(undefined, cause);
 }
 
+/** By its shape, since the application may import another copy of the SDK. */
+export function isRequestError(error: unknown): error is RequestError {
+  return (
+    error instanceof RequestError ||
+    (error instanceof Error &&
+      error.name === 'RequestError' &&
+      'toErrorResponse' in error &&
+      Number.isInteger(Reflect.get(error, 'code')))
+  );
+}
+
 export function hasCode(error: unknown, code: number): error is RequestError {
-  return error instanceof RequestError && error.code === code;
+  return isRequestError(error) && error.code === code;
 }
 
 export function messageOf(error: unknown): string {

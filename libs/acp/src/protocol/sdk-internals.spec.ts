@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { connectionKey, sessionNotificationSchema } from './sdk-internals.js';
-import { agentApp, clientApp } from './sdk.js';
+import { agentValidators, sessionNotificationSchema } from './sdk-internals.js';
+import { parse } from './validation.js';
 
 it("finds the SDK's validator for updates", () => {
   const parse = (update) => sessionNotificationSchema.safeParse({ sessionId: 's', update }).success;
@@ -8,14 +8,12 @@ it("finds the SDK's validator for updates", () => {
   expect(parse({ sessionUpdate: 'tool_call' })).toBe(false);
 });
 
-it('tells the connections of one SDK app apart', async () => {
-  const keys = [];
-  const agent = agentApp().onRequest(
-    'logout',
-    ({ client }) => void keys.push(connectionKey(client)),
+it("finds the SDK's validator for a request, whose error names the field", () => {
+  const prompt = (...blocks) =>
+    parse(agentValidators.request('session/prompt'), { sessionId: 's', prompt: blocks, odd: 1 });
+  expect(prompt()).toEqual({ sessionId: 's', prompt: [] });
+  expect(() => prompt({ type: 'text', text: 7 })).toThrow(/^Invalid params: prompt.0.text: /);
+  expect(() => prompt(...Array(1000).fill({ type: 'odd' }))).toThrow(
+    /prompt.9.type: Unknown kind$/,
   );
-  const [first, second] = [clientApp().connect(agent), clientApp().connect(agent)];
-  for (const client of [first, first, second]) await client.agent.request('logout', {});
-  expect(keys[0]).toBe(keys[1]);
-  expect(keys[0]).not.toBe(keys[2]);
 });

@@ -1,49 +1,39 @@
-// Everything that reaches past the SDK's public API. The SDK is pinned to one version, and
-// sdk-internals.spec.ts fails if these change.
+// The SDK doesn't export its validators, so they are taken from its apps. The SDK is pinned to one
+// version, and sdk-internals.spec.ts fails if this stops working.
 import type * as Acp from '@agentclientprotocol/sdk';
+import * as sdk from '@agentclientprotocol/sdk/unstable';
 import { noop } from './async.js';
-import { agentApp, clientApp } from './sdk.js';
-
-export interface Issue {
-  code?: string;
-  path: PropertyKey[];
-  message: string;
-  /** Of a union: each branch's issues. */
-  errors?: Issue[][];
-}
-
-export interface Schema<T> {
-  safeParse(
-    value: unknown,
-  ): { success: true; data: T } | { success: false; error: { issues: Issue[] } };
-}
+import type { Issue, Schema } from './validation.js';
 
 type Parse = (value: unknown) => unknown;
-type Parser = Parse | { parse: Parse };
-type Validators = Record<'request' | 'notification', (method: string) => Schema<unknown>>;
+type Probe = (method: string, handler: () => void) => Parse | { parse: Parse };
 
-/** Finds the validators of the methods that a new SDK app serves. The SDK doesn't export them. */
+/** The validator for the params of a method that the protocol has. */
+export type Validators = Record<
+  'request' | 'notification',
+  <T = unknown>(method: string) => Schema<T>
+>;
+
+/** Finds the validators of the methods that a new SDK app can serve. */
 export function validatorsOf(app: object): Validators {
   const paramsOf = (spec: { params: unknown }): unknown => spec.params;
-  const probe = Object.assign(app, {
-    request: paramsOf,
-    notification: paramsOf,
-  }) as unknown as Record<
-    'onRequest' | 'onNotification',
-    (method: string, handler: () => void) => unknown
-  >;
+  // Adding a handler now gives its method's parser back.
+  const probe = Object.assign(app, { request: paramsOf, notification: paramsOf }) as unknown as {
+    onRequest: Probe;
+    onNotification: Probe;
+  };
   return {
-    request: (method) => schemaOf(probe.onRequest(method, noop) as Parser),
-    notification: (method) => schemaOf(probe.onNotification(method, noop) as Parser),
+    request: (method) => schemaOf(probe.onRequest(method, noop)),
+    notification: (method) => schemaOf(probe.onNotification(method, noop)),
   };
 }
 
-function schemaOf(parser: Parser): Schema<unknown> {
-  const parse: Parse = typeof parser === 'function' ? parser : (value) => parser.parse(value);
+function schemaOf<T>(parser: ReturnType<Probe>): Schema<T> {
   return {
     safeParse(value) {
       try {
-        return { success: true, data: parse(value) };
+        const data = typeof parser === 'function' ? parser(value) : parser.parse(value);
+        return { success: true, data: data as T };
       } catch (error) {
         return { success: false, error: error as { issues: Issue[] } };
       }
@@ -51,14 +41,15 @@ function schemaOf(parser: Parser): Schema<unknown> {
   };
 }
 
-const validators = validatorsOf(clientApp());
+/** For what a version 1 agent is sent. */
+export const agentValidators = validatorsOf(sdk.agent());
 
-/** The SDK's own validator for `session/update`. */
-export const sessionNotificationSchema = validators.notification(
-  'session/update',
-) as Schema<Acp.SessionNotification>;
+const validators = validatorsOf(sdk.client());
 
-/** Its validators for the requests about files, terminals and permissions. */
+export const sessionNotificationSchema: Schema<Acp.SessionNotification> =
+  validators.notification('session/update');
+
+/** For the requests about files, terminals and permissions. */
 export const clientRequestSchemas = new Map<string, Schema<unknown>>(
   [
     'fs/read_text_file',
@@ -72,23 +63,15 @@ export const clientRequestSchemas = new Map<string, Schema<unknown>>(
   ].map((method) => [method, validators.request(method)]),
 );
 
-/** Its validators for an elicitation and its end. */
-export const elicitationSchemas = {
-  create: validators.request('elicitation/create') as Schema<Acp.CreateElicitationRequest>,
-  complete: validators.notification(
-    'elicitation/complete',
-  ) as Schema<Acp.CompleteElicitationNotification>,
+export const elicitationSchemas: {
+  create: Schema<Acp.CreateElicitationRequest>;
+  complete: Schema<Acp.CompleteElicitationNotification>;
+} = {
+  create: validators.request('elicitation/create'),
+  complete: validators.notification('elicitation/complete'),
 };
 
-let promptSchema: Schema<Acp.PromptRequest> | undefined;
-
-/** The SDK's validator for a prompt, which a steering request also has to fit. */
+/** For a prompt, which a steering request also has to fit. */
 export function promptRequestSchema(): Schema<Acp.PromptRequest> {
-  promptSchema ??= validatorsOf(agentApp()).request('session/prompt') as Schema<Acp.PromptRequest>;
-  return promptSchema;
-}
-
-/** An object that is the same for every call on one connection, so that one app serves them all. */
-export function connectionKey(context: Acp.AgentContext | Acp.ClientContext): object {
-  return (context as unknown as { connectionContext: object }).connectionContext;
+  return agentValidators.request('session/prompt');
 }

@@ -9,8 +9,6 @@ export const RequestError: typeof Acp.RequestError = sdk.RequestError;
 export type RequestError = Acp.RequestError;
 
 export const PROTOCOL_VERSION: number = sdk.PROTOCOL_VERSION;
-export const agentApp = sdk.agent as unknown as typeof Acp.agent;
-export const clientApp = sdk.client as unknown as typeof Acp.client;
 
 /**
  * Asks for a new session that starts with another session's conversation.

@@ -1,9 +1,8 @@
-import type { SendRequestOptions } from '@agentclientprotocol/sdk';
-import { after, handled, untilAborted } from '../protocol/async.js';
+import { after } from '../protocol/async.js';
+import type { JsonRpc } from '../protocol/json-rpc.js';
 import { RequestError } from '../protocol/sdk.js';
 import { traceSending } from '../protocol/telemetry/requests.js';
 import { telemetry } from '../protocol/telemetry/telemetry.js';
-import type { MessageStream } from './message-stream.js';
 
 /** Options for one call to the peer. */
 export interface CallOptions {
@@ -13,8 +12,9 @@ export interface CallOptions {
   timeout?: number;
 }
 
-interface Requester {
-  request(method: string, params: unknown, options?: SendRequestOptions): Promise<unknown>;
+export interface RequestOptions<T> extends CallOptions {
+  /** Gets an answer that arrives after the call was given up. It must not throw. */
+  onLate?: (result: T) => void;
 }
 
 /** Calls that wait for a person or a command have no default timeout. */
@@ -26,25 +26,16 @@ const UNTIMED = new Set([
   'terminal/wait_for_exit',
 ]);
 
-/** The requests that one side of a connection sends through the SDK: their timeouts and their end. */
+/** The requests that one side of a connection sends, as promises with a timeout, a signal and a span. */
 export class PeerCalls {
-  private readonly pending = new Set<AbortController>();
-  private failure: Error | undefined;
-
   constructor(
-    private readonly stream: MessageStream,
-    private readonly sdk: Requester,
+    private readonly rpc: JsonRpc,
     private readonly requestTimeout: number,
     /** The name of the agent that sends them; nothing for a client. */
     private readonly agent?: string,
   ) {}
 
-  /** `onLate` gets an answer that arrives after the call was given up. */
-  request<T>(
-    method: string,
-    params: unknown,
-    options?: CallOptions & { onLate?: (result: T) => void },
-  ): Promise<T> {
+  request<T>(method: string, params: unknown, options?: RequestOptions<T>): Promise<T> {
     const otel = telemetry();
     if (!otel) return this.send(method, params, options);
     const { agent } = this;
@@ -54,39 +45,36 @@ export class PeerCalls {
     );
   }
 
-  private async send<T>(
+  private send<T>(
     method: string,
     params: unknown,
-    { signal, timeout, onLate }: CallOptions & { onLate?: (result: T) => void } = {},
+    { signal, timeout, onLate }: RequestOptions<T> = {},
   ): Promise<T> {
-    if (this.failure) throw this.failure;
-    signal?.throwIfAborted();
-    const call = new AbortController();
-    const abort = (): void => call.abort(signal?.reason);
-    const ms = timeout ?? (UNTIMED.has(method) ? Infinity : this.requestTimeout);
-    const timer = after(ms, () => {
-      const limit = `${timeout === undefined ? 'requestTimeout' : 'its timeout'} (${ms} ms)`;
-      call.abort(RequestError.requestCancelled(undefined, `no answer to ${method} in ${limit}`));
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      let take: ((result: T) => void) | undefined = resolve;
+      const stopWaiting = (): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', abort);
+      };
+      const giveUp = (reason: unknown): void => {
+        stopWaiting();
+        take = onLate;
+        this.rpc.cancel(id);
+        reject(reason);
+      };
+      const abort = (): void => giveUp(signal?.reason);
+      const ms = timeout ?? (UNTIMED.has(method) ? Infinity : this.requestTimeout);
+      const timer = after(ms, () => {
+        const limit = `${timeout === undefined ? 'requestTimeout' : 'its timeout'} (${ms} ms)`;
+        giveUp(RequestError.requestCancelled(undefined, `no answer to ${method} in ${limit}`));
+      });
+      signal?.addEventListener('abort', abort);
+      const id = this.rpc.call<T>(method, params, (error, result) => {
+        stopWaiting();
+        if (error) reject(error);
+        else take?.(result);
+      });
     });
-    signal?.addEventListener('abort', abort, { once: true });
-    this.pending.add(call);
-    this.stream.expectRequest();
-    const answer = this.sdk.request(method, params, { cancellationSignal: call.signal });
-    try {
-      return (await untilAborted(answer, call.signal)) as T;
-    } catch (error) {
-      if (onLate) void handled((answer as Promise<T>).then(onLate));
-      throw error;
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
-      this.pending.delete(call);
-    }
-  }
-
-  /** Fails the pending calls, and every later one. */
-  fail(error: Error): void {
-    this.failure ??= error;
-    for (const call of this.pending) call.abort(error);
   }
 }

@@ -1,9 +1,7 @@
 // Holds what an agent sends to the protocol's schema.
 import { describeIssues } from '../../protocol/errors.js';
-import type { Issue, Schema } from '../../protocol/sdk-internals.js';
+import { type Issue, narrow, type Schema, under } from '../../protocol/validation.js';
 import { ExposedError } from './failures.js';
-
-const TAGS: readonly PropertyKey[] = ['sessionUpdate', 'type'];
 
 /**
  * A copy of `given` without unknown keys, or a fault that names the field. The SDK's schemas are made
@@ -32,24 +30,4 @@ function skipped(given: unknown, kept: unknown): Issue[] | undefined {
     if (inner) return under([key], inner);
   }
   return undefined;
-}
-
-/** A union's issue says only "Invalid input". The branch that the value's tag chose says more. */
-function narrow(issue: Issue): Issue[] {
-  if (issue.code !== 'invalid_union' || !issue.errors?.length) return [issue];
-  const tagIssue = (branch: Issue[]): Issue | undefined =>
-    branch.find(({ code, path }) => code === 'invalid_value' && TAGS.includes(path[0]!));
-  const [chosen] = issue.errors
-    .filter((branch) => !tagIssue(branch))
-    .toSorted((a, b) => a.length - b.length);
-  const issues = chosen?.flatMap(narrow) ?? [
-    { path: tagIssue(issue.errors[0]!)!.path, message: 'Unknown kind' },
-  ];
-  // Both sides of an intersection report the same thing.
-  const distinct = new Map(issues.map((it) => [describeIssues([it]), it]));
-  return under(issue.path, [...distinct.values()]);
-}
-
-function under(path: readonly PropertyKey[], issues: Issue[]): Issue[] {
-  return issues.map((issue) => ({ ...issue, path: [...path, ...issue.path] }));
 }

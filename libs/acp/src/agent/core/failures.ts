@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { ErrorCode } from '../../protocol/errors.js';
+import { ErrorCode, isRequestError } from '../../protocol/errors.js';
 import { type Log, stackOf } from '../../protocol/log.js';
 import { noteMasked } from '../../protocol/masked-causes.js';
 import { RequestError } from '../../protocol/sdk.js';
@@ -64,17 +64,6 @@ export function toRequestError(error: unknown, where: string, log: Log): Request
   log.error(`${where} failed (error id ${errorId})`, stackOf(error) + cause);
   const message = error instanceof ExposedError ? oneLine(error.message) : undefined;
   return RequestError.internalError({ errorId }, message);
-}
-
-/** By its name, since the application may import another copy of the SDK. */
-function isRequestError(error: unknown): error is RequestError {
-  return (
-    error instanceof RequestError ||
-    (error instanceof Error &&
-      error.name === 'RequestError' &&
-      'toErrorResponse' in error &&
-      Number.isInteger(Reflect.get(error, 'code')))
-  );
 }
 
 function isHttpError(error: unknown): error is HttpError {

@@ -1,42 +1,39 @@
-import type { JsonRpcId } from '@agentclientprotocol/sdk';
 import type { Cancellation } from '../core/cancellation.js';
 import { ChangeSignal } from '../core/change-signal.js';
 
 /** What the table needs of a call. */
 export interface RunningCall extends Cancellation {
-  /** The id of the request that it answers, if any. */
-  readonly id: JsonRpcId | undefined;
   readonly isNotification: boolean;
   /** Whether it goes on when its caller has gone, as a turn of a stored session does. */
   readonly outlivesCaller: boolean;
 }
 
-/** One caller's running calls. Each is filed under its id, or else under itself. */
+/** One caller's running calls. */
 export class CallTable {
-  private readonly calls = new Map<JsonRpcId | RunningCall, RunningCall>();
+  private readonly calls = new Set<RunningCall>();
   private readonly change = new ChangeSignal();
-  requests = 0;
+  private requestCount = 0;
 
-  get notifications(): number {
-    return this.calls.size - this.requests;
+  get requests(): number {
+    return this.requestCount;
   }
 
-  get(id: JsonRpcId): RunningCall | undefined {
-    return this.calls.get(id);
+  get notifications(): number {
+    return this.calls.size - this.requestCount;
   }
 
   all(): RunningCall[] {
-    return [...this.calls.values()];
+    return [...this.calls];
   }
 
   add(call: RunningCall): void {
-    this.calls.set(call.id === undefined ? call : call.id, call);
-    if (!call.isNotification) this.requests++;
+    this.calls.add(call);
+    if (!call.isNotification) this.requestCount++;
   }
 
   remove(call: RunningCall): void {
-    this.calls.delete(call.id === undefined ? call : call.id);
-    if (!call.isNotification) this.requests--;
+    this.calls.delete(call);
+    if (!call.isNotification) this.requestCount--;
     call.end();
     this.change.notify();
   }

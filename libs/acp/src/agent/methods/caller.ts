@@ -4,7 +4,7 @@ import { newId } from '../../protocol/ids.js';
 import { type AgentCapabilities, RequestError } from '../../protocol/sdk.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
-import { NO_CAPABILITIES } from '../api/capabilities.js';
+import { type NegotiatedCapabilities, NO_CAPABILITIES } from '../api/capabilities.js';
 import type { AcpConnection, ConnectionRequest } from '../api/context.js';
 import type { Identity, SessionBackend } from '../core/backend.js';
 import type { Environment } from '../core/environment.js';
@@ -32,6 +32,21 @@ export interface CallerHost extends Environment {
   forget(caller: object): void;
 }
 
+/** What the two sides said in `initialize`. */
+export interface Terms {
+  readonly clientInfo: Acp.Implementation | undefined;
+  readonly capabilities: NegotiatedCapabilities;
+  /** What the agent answered. */
+  readonly advertised:
+    { capabilities: AgentCapabilities; authMethods: Acp.AuthMethod[] } | undefined;
+}
+
+const NO_TERMS: Terms = {
+  clientInfo: undefined,
+  capabilities: NO_CAPABILITIES,
+  advertised: undefined,
+};
+
 /** Somebody who calls one agent's methods: a connection, or code in this process. */
 export abstract class Caller implements Participant, InvokingCaller, Identity {
   readonly id: string;
@@ -40,15 +55,10 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
   readonly invoker: Invoker;
   readonly calls = new CallTable();
   readonly sessions = new ActiveSessions((session) => this.sessionLeft(session));
-  user: unknown;
-  /** Fixed when the caller first has a user. */
-  owner: string | undefined;
-  clientInfo: Acp.Implementation | undefined;
-  capabilities = NO_CAPABILITIES;
-  /** What the agent answered to `initialize`, once it has. */
-  advertised: { capabilities: AgentCapabilities; authMethods: Acp.AuthMethod[] } | undefined;
-  /** Why it takes no more requests. */
-  ending: CloseReason | undefined;
+  private ownUser: unknown;
+  private ownOwner: string | undefined;
+  private ownTerms = NO_TERMS;
+  private endReason: CloseReason | undefined;
 
   constructor(
     readonly host: CallerHost,
@@ -73,6 +83,32 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
   /** Ends it at once. Only the turns of stored sessions go on. */
   abstract close(reason: CloseReason): Promise<void>;
 
+  get user(): unknown {
+    return this.ownUser;
+  }
+
+  /** Fixed when the caller first has a user. */
+  get owner(): string | undefined {
+    return this.ownOwner;
+  }
+
+  get terms(): Terms {
+    return this.ownTerms;
+  }
+
+  get capabilities(): NegotiatedCapabilities {
+    return this.ownTerms.capabilities;
+  }
+
+  get advertised(): Terms['advertised'] {
+    return this.ownTerms.advertised;
+  }
+
+  /** Why it takes no more requests. */
+  get ending(): CloseReason | undefined {
+    return this.endReason;
+  }
+
   /** Whom the memory that it uses counts for. */
   get payer(): unknown {
     return this.owner ?? this;
@@ -91,27 +127,31 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
     throw RequestError.sessionNotFound(id);
   }
 
+  agree(terms: Partial<Terms>): void {
+    this.ownTerms = { ...this.ownTerms, ...terms };
+  }
+
   setUser(user: unknown, call?: object, request = this.httpRequest): void {
     if (user === this.user) return;
     if (user) {
       const owner = ownerOf(this.host.settings, user, request);
-      if ((this.owner ??= owner) !== owner) {
+      if ((this.ownOwner ??= owner) !== owner) {
         const message = 'this connection belongs to another user';
         this.refuse(message, call);
         throw RequestError.authRequired(undefined, message);
       }
     }
-    this.user = user || undefined;
+    this.ownUser = user || undefined;
   }
 
   refuse(message: string, call?: object): void {
-    const reason = (this.ending ??= { kind: 'refused', message });
+    const reason = this.end({ kind: 'refused', message });
     void this.calls.idle((other) => other !== call).then(() => this.close(reason));
   }
 
   /** Lets running calls finish within `shutdownTimeout`, cancels and answers the rest, and closes. */
   async drain(reason: CloseReason): Promise<void> {
-    this.ending ??= reason;
+    this.end(reason);
     const { shutdownTimeout, cancelGrace } = this.host.settings;
     const deadline = performance.now() + shutdownTimeout;
     if (!(await within(shutdownTimeout, this.calls.idle()))) {
@@ -121,6 +161,11 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
     }
     await within(Math.max(deadline - performance.now(), LAST_CHANCE_MS), this.close(reason));
     this.host.forget(this);
+  }
+
+  /** Takes no more requests. Gives the first reason for that. */
+  protected end(reason: CloseReason): CloseReason {
+    return (this.endReason ??= reason);
   }
 
   /** Aborts its calls and leaves its sessions. Resolves when only the calls that outlive it run. */

@@ -24,8 +24,8 @@ export const initialize: Method<Acp.InitializeRequest> = {
 
   prepare({ caller, params }) {
     checkSetupSize(caller, 'initialize', params);
-    caller.capabilities = negotiate(params.clientCapabilities);
-    caller.clientInfo = params.clientInfo ?? undefined;
+    const capabilities = negotiate(params.clientCapabilities);
+    caller.agree({ capabilities, clientInfo: params.clientInfo ?? undefined });
   },
 
   async run(call, handler) {
@@ -37,17 +37,19 @@ export const initialize: Method<Acp.InitializeRequest> = {
   },
 
   finish({ caller }, result) {
-    const response = { protocolVersion: PROTOCOL_VERSION, ...pick<Response>(result, ...FIELDS) };
-    // A handler that echoes the client's version must not claim one that we don't speak.
-    response.protocolVersion = Math.min(response.protocolVersion, PROTOCOL_VERSION);
-    if (caller.host.backend.archive)
-      response.agentCapabilities = either(response.agentCapabilities, STORED);
-    response.authMethods &&= response.authMethods.filter(
+    const given = pick<Response>(result, ...FIELDS);
+    const isStored = caller.host.backend.archive !== undefined;
+    const capabilities = isStored
+      ? either(given.agentCapabilities, STORED)
+      : given.agentCapabilities;
+    const authMethods = given.authMethods?.filter(
       (method) => caller.capabilities.terminalAuth || !isTerminalAuth(method),
     );
-    const { agentCapabilities = {}, authMethods = [] } = response;
-    caller.advertised = caller.host.share({ capabilities: agentCapabilities, authMethods });
-    return response;
+    const advertised = { capabilities: capabilities ?? {}, authMethods: authMethods ?? [] };
+    caller.agree({ advertised: caller.host.share(advertised) });
+    // A handler that echoes the client's version must not claim one that we don't speak.
+    const protocolVersion = Math.min(given.protocolVersion ?? Infinity, PROTOCOL_VERSION);
+    return { ...given, protocolVersion, agentCapabilities: capabilities, authMethods };
   },
 };
 
@@ -55,15 +57,13 @@ export const initialize: Method<Acp.InitializeRequest> = {
 export function derive({ name, options, handlers }: AgentDefinition, appVersion: string): Response {
   const { image, audio, embeddedContext } = handlers.get('session/prompt')?.prompt ?? {};
   const { systemPrompt, title, version = appVersion } = options;
-  const sessionCapabilities: Record<string, object> = {};
-  for (const method of SESSION_METHODS) {
-    if (handlers.has(`session/${method}`)) sessionCapabilities[method] = {};
-  }
-  if (options.additionalDirectories) sessionCapabilities.additionalDirectories = {};
-  if (systemPrompt) {
-    const overrides = systemPrompt !== true && systemPrompt.override;
-    sessionCapabilities.systemPrompt = overrides ? { mode: { override: {} } } : {};
-  }
+  const served = SESSION_METHODS.filter((method) => handlers.has(`session/${method}`));
+  const overrides = typeof systemPrompt === 'object' && systemPrompt.override;
+  const sessionCapabilities = {
+    ...Object.fromEntries(served.map((method) => [method, {}])),
+    ...(options.additionalDirectories && { additionalDirectories: {} }),
+    ...(systemPrompt && { systemPrompt: overrides ? { mode: { override: {} } } : {} }),
+  };
   return {
     protocolVersion: PROTOCOL_VERSION,
     agentInfo: { name: options.name ?? name, version, ...(title && { title }) },
@@ -80,7 +80,7 @@ export function derive({ name, options, handlers }: AgentDefinition, appVersion:
 
 /** A handler can add to what the class declares, but not withdraw it. */
 function overlay(derived: Response, given: Partial<Response>): Response {
-  const methods = [...derived.authMethods!, ...(given.authMethods ?? [])];
+  const methods = [...(derived.authMethods ?? []), ...(given.authMethods ?? [])];
   return {
     protocolVersion: given.protocolVersion ?? derived.protocolVersion,
     agentInfo: given.agentInfo ?? derived.agentInfo,

@@ -1,25 +1,26 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../protocol/async.js';
+import type { JsonRpc } from '../../protocol/json-rpc.js';
 import { resolvePath } from '../../protocol/paths.js';
 import { RequestError } from '../../protocol/sdk.js';
 import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
 import type { MessageStream } from '../../transport/message-stream.js';
-import { type CallOptions, PeerCalls } from '../../transport/peer-calls.js';
+import { type CallOptions, PeerCalls, type RequestOptions } from '../../transport/peer-calls.js';
 import { capabilityFor, missingCapability } from '../api/capabilities.js';
 import { conforming } from '../core/conformance.js';
 import { OutputGauge } from '../core/output-gauge.js';
 import type { Caller } from '../methods/caller.js';
 import type { SendOptions } from './connection-view.js';
-import type { Dialect } from './dialect.js';
+import type { Handshake } from './handshake.js';
 
 /** What the calls need of their connection. */
 interface Peer extends Caller {
   readonly stream: MessageStream;
-  readonly dialect: Dialect | undefined;
-  readonly greeting: string[] | undefined;
+  readonly handshake: Handshake;
 }
 
-type Params = Partial<Record<'sessionId' | 'terminalId' | 'path' | 'cwd', string>>;
+/** The fields that the validated requests about files and terminals have, each some of them. */
+type Params = Record<'sessionId' | 'terminalId' | 'path' | 'cwd', string>;
 
 const LONGEST_DETAILS = 1000;
 const PROTOCOL_METHOD = /^(?:_|fs\/|terminal\/|elicitation\/|session\/request_permission$)/;
@@ -31,14 +32,13 @@ export class ClientCalls {
   /** The unreleased terminals, by session. */
   private readonly terminals = new Map<string, Set<string>>();
 
-  constructor(private readonly connection: Peer) {
+  constructor(
+    private readonly connection: Peer,
+    rpc: JsonRpc,
+  ) {
     const { stream, host, agent } = connection;
-    const sdk = {
-      request: (method: string, params: unknown, options?: Acp.SendRequestOptions) =>
-        connection.dialect!.sdk.client.request(method as `_${string}`, params, options),
-    };
-    this.peer = new PeerCalls(stream, sdk, host.settings.requestTimeout, agent.name);
-    this.gauge = new OutputGauge(connection.stream.limits);
+    this.peer = new PeerCalls(rpc, host.settings.requestTimeout, agent.name);
+    this.gauge = new OutputGauge(stream.limits);
   }
 
   async request<T>(method: string, given: unknown, options?: SendOptions): Promise<T> {
@@ -48,11 +48,11 @@ export class ClientCalls {
     const params = this.withAbsolutePath(method, given as Params);
     if (method === 'terminal/create') return (await this.createTerminal(params, options)) as T;
     if (method === 'terminal/release') {
-      this.terminals.get(params.sessionId!)?.delete(params.terminalId!);
+      this.terminals.get(params.sessionId)?.delete(params.terminalId);
     }
     const isQuestion = method === 'session/request_permission' || method === 'elicitation/create';
-    const sent = isQuestion ? this.connection.dialect!.requestParams(method, params) : params;
-    return this.ask(method, sent, options);
+    const { dialect } = this.connection.handshake;
+    return this.ask(method, isQuestion ? dialect.requestParams(method, params) : params, options);
   }
 
   async notify(method: string, params: unknown, options?: SendOptions): Promise<void> {
@@ -62,9 +62,9 @@ export class ClientCalls {
 
   /** Sends a notification without checking it. */
   async send(method: string, params: unknown): Promise<void> {
-    const { stream, greeting } = this.connection;
+    const { stream, handshake } = this.connection;
     const json = JSON.stringify({ jsonrpc: '2.0', method, params });
-    if (greeting) return void greeting.push(json);
+    if (handshake.holds(json)) return;
     this.gauge.add(stream.backlog, json.length);
     stream.send(json);
     return stream.ready();
@@ -76,16 +76,7 @@ export class ClientCalls {
     this.terminals.delete(sessionId);
   }
 
-  /** Fails the pending calls, and every later one. */
-  fail(error: Error): void {
-    this.peer.fail(error);
-  }
-
-  private ask<T>(
-    method: string,
-    params: unknown,
-    options?: CallOptions & { onLate?: (result: T) => void },
-  ): Promise<T> {
+  private ask<T>(method: string, params: unknown, options?: RequestOptions<T>): Promise<T> {
     return this.peer.request(method, params, options).catch(throwWithDetails);
   }
 
@@ -103,16 +94,16 @@ export class ClientCalls {
   private withAbsolutePath(method: string, params: Params): Params {
     if (method !== 'terminal/create' && !method.startsWith('fs/')) return params;
     const field = method === 'terminal/create' ? 'cwd' : 'path';
-    const session = this.connection.sessions.get(params.sessionId!)?.session.data;
+    const session = this.connection.sessions.get(params.sessionId)?.session.data;
     const path = params[field];
     return session && path ? { ...params, [field]: resolvePath(session.cwd, path) } : params;
   }
 
   private async createTerminal(params: Params, options?: CallOptions): Promise<unknown> {
-    const sessionId = params.sessionId!;
+    const { sessionId } = params;
     const created = await this.ask<Acp.CreateTerminalResponse>('terminal/create', params, {
       ...options,
-      onLate: ({ terminalId }) => this.release(sessionId, terminalId),
+      onLate: (late) => late && this.release(sessionId, late.terminalId),
     });
     const open = this.terminals.get(sessionId) ?? new Set();
     this.terminals.set(sessionId, open.add(created.terminalId));
@@ -128,8 +119,10 @@ export class ClientCalls {
 function throwWithDetails(error: unknown): never {
   if (error instanceof RequestError && error.message === 'Internal error') {
     const { details } = Object(error.data) as { details?: unknown };
-    if (typeof details === 'string' && details)
-      error.message += `: ${details.slice(0, LONGEST_DETAILS)}`;
+    if (typeof details === 'string' && details) {
+      const message = `${error.message}: ${details.slice(0, LONGEST_DETAILS)}`;
+      throw new RequestError(error.code, message, error.data);
+    }
   }
   throw error;
 }

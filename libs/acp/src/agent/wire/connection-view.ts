@@ -39,7 +39,7 @@ export class ConnectionView implements AcpConnection {
   }
 
   get clientInfo(): Acp.Implementation | undefined {
-    return this.#caller.clientInfo;
+    return this.#caller.terms.clientInfo;
   }
 
   get capabilities(): NegotiatedCapabilities {

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { after, DONE, noop } from '../../protocol/async.js';
+import type { JsonRpc } from '../../protocol/json-rpc.js';
 import { nameLimit } from '../../protocol/limits.js';
 import type { RequestError } from '../../protocol/sdk.js';
 import type { CloseReason } from '../../transport/link.js';
@@ -18,14 +19,16 @@ import { runUnanswered } from '../methods/run-call.js';
 import { ClientCalls } from './client-calls.js';
 import { ConnectionView } from './connection-view.js';
 import type { Dialect } from './dialect.js';
+import { Gate } from './gate.js';
+import { Handshake } from './handshake.js';
+
+export type DialectClass = new (connection: Connection) => Dialect;
 
 /** One client's connection to one agent. It lives on, closed, until its last turn ends. */
 export class Connection extends Caller {
   readonly isTrusted = false;
-  /** There once the protocol version is known. */
-  dialect: Dialect | undefined;
-  /** While `initialize` runs: the notifications that wait for its answer. */
-  greeting: string[] | undefined;
+  readonly handshake: Handshake = new Handshake(this);
+  private readonly rpc: JsonRpc;
   /** Resolves when the connection is closed and its `@Disconnect()` handler has run. */
   private released: Promise<void> | undefined;
   /** The opening request's `AsyncLocalStorage` context, which a socket's close event lacks. */
@@ -39,12 +42,18 @@ export class Connection extends Caller {
     agent: AgentDefinition,
     readonly stream: MessageStream,
     credentials: Credentials,
+    private readonly served: readonly DialectClass[],
   ) {
     super(host, agent, credentials);
+    this.rpc = stream.open(new Gate(this));
+  }
+
+  get dialects(): Dialect[] {
+    return this.served.map((Served) => new Served(this));
   }
 
   get client(): ClientCalls {
-    return (this.ownClient ??= new ClientCalls(this));
+    return (this.ownClient ??= new ClientCalls(this, this.rpc));
   }
 
   get view(): AcpConnection {
@@ -52,7 +61,7 @@ export class Connection extends Caller {
       closed: () => this.stream.closed.then(noop),
       request: (method, params, options) => this.client.request(method, params, options),
       notify: (method, params, options) => this.client.notify(method, params, options),
-      forward: (notification) => this.dialect?.forward(notification) ?? DONE,
+      forward: (notification) => this.handshake.dialect.forward(notification),
     }));
   }
 
@@ -73,7 +82,7 @@ export class Connection extends Caller {
   }
 
   listen(session: ListenedSession): SessionListener {
-    return this.dialect!.listen(session);
+    return this.handshake.dialect.listen(session);
   }
 
   request<T>(method: string, params: unknown, options?: CallOptions): Promise<T> {
@@ -81,8 +90,8 @@ export class Connection extends Caller {
   }
 
   /** Runs `work` in a microtask, with the `AsyncLocalStorage` context of the opening request. */
-  runSoon(work: () => unknown): void {
-    this.scope.runInAsyncScope(() => void DONE.then(work));
+  runSoon<T>(work: () => Promise<T>): Promise<T> {
+    return this.scope.runInAsyncScope(() => DONE.then(work));
   }
 
   /** Ends the connection unless it is initialized within `limits.initialize`. */
@@ -93,22 +102,15 @@ export class Connection extends Caller {
     });
   }
 
-  /** Holds notifications back until `call`, the connection's `initialize`, has its answer. */
-  greet(call: Call): void {
-    const greeting: string[] = (this.greeting = []);
-    call.afterAnswer(() => {
-      this.greeting = undefined;
-      if (call.failed) return;
-      clearTimeout(this.initializeTimer);
-      this.initializeTimer = undefined;
-      for (const json of greeting) this.stream.send(json);
-    });
+  initialized(): void {
+    clearTimeout(this.initializeTimer);
+    this.initializeTimer = undefined;
   }
 
   /** The client will send nothing more. If it may still read, it gets its answers. */
   inputEnded(reason: CloseReason): void {
     if (reason.kind === 'lost') return void this.close(reason);
-    this.client.fail(closedError(reason));
+    this.rpc.failCalls(closedError(reason));
     void this.drain(reason);
   }
 
@@ -118,7 +120,7 @@ export class Connection extends Caller {
   }
 
   close(reason: CloseReason): Promise<void> {
-    this.ending ??= reason;
+    this.end(reason);
     return (this.released ??= this.scope.runInAsyncScope(() => this.release(reason)));
   }
 
@@ -132,21 +134,15 @@ export class Connection extends Caller {
     const error = closedError(reason);
     const closed = this.stream.close(reason);
     const sessionIds = this.sessions.ids;
-    this.client.fail(error);
+    this.rpc.failCalls(error);
     await this.leave(error);
     if (this.agent.handlers.has('disconnect')) {
-      const call = new Call(this, 'disconnect', undefined);
-      call.params = { reason: reason.message, sessionIds };
+      const params = { reason: reason.message, sessionIds };
+      const call = Object.assign(new Call(this, 'disconnect', undefined), { params });
       await runUnanswered(disconnect, call, { isTraced: false });
     }
     await closed;
-    this.calls
-      .idle()
-      .then(() => {
-        this.dialect?.sdk.close();
-        this.host.forget(this);
-      })
-      .catch(noop);
+    void this.calls.idle().then(() => this.host.forget(this));
   }
 }
 

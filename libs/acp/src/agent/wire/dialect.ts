@@ -1,21 +1,14 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { ListenedSession, SessionListener } from '../core/participant.js';
-import type { Call } from '../methods/call.js';
 import type { Method } from '../methods/method.js';
-
-/** What the SDK gives a connection for sending requests. */
-export interface SdkConnection {
-  readonly client: Acp.AgentContext;
-  close(): void;
-}
 
 /** One version of the protocol on one connection. The core's own vocabulary is that of version 1. */
 export interface Dialect {
-  readonly sdk: SdkConnection;
-  /** The method for a request or for `session/cancel`, if this version has it. */
+  readonly version: number;
+  /** The method for a request, if this version has it. */
   methodFor(name: string): Method | undefined;
-  /** Sees a request that is about to go to the SDK, and tells whether it has run it itself. */
-  takeRequest?(call: Call, params: unknown): boolean;
+  /** The params of a request that has a method, as the SDK's validator gives them. Invalid ones are -32602. */
+  parse(name: string, params: unknown): unknown;
   listen(session: ListenedSession): SessionListener;
   /** A request to the client, in this version's form. */
   requestParams(method: string, params: object): object;

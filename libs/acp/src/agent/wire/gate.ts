@@ -1,43 +1,62 @@
+import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { Serving } from '../../protocol/json-rpc.js';
 import { nameLimit } from '../../protocol/limits.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { Unreadable } from '../../transport/decode.js';
 import type { CloseReason } from '../../transport/link.js';
-import type { StreamListener } from '../../transport/message-stream.js';
+import type { MessageStream, StreamListener } from '../../transport/message-stream.js';
 import { overLimit, stopped, toRequestError } from '../core/failures.js';
 import { isCustomMethod, servingKey } from '../definition/handlers.js';
-import { traceRefusal } from '../methods/call-trace.js';
+import { traced, traceRefusal } from '../methods/call-trace.js';
 import { Call } from '../methods/call.js';
-import type { Connection } from './connection.js';
+import type { Caller } from '../methods/caller.js';
+import { cancel } from '../methods/closing.js';
+import { extension } from '../methods/extension.js';
+import { type Method, runMethod } from '../methods/method.js';
+import { runUnanswered } from '../methods/run-call.js';
+import type { Dialect } from './dialect.js';
+import type { Handshake } from './handshake.js';
 
-/** Sees each message before the SDK does, in order, and keeps the table of running calls. */
+/** What the gate needs of its connection. */
+interface Connection extends Caller {
+  readonly stream: MessageStream;
+  readonly handshake: Handshake;
+  runSoon<T>(work: () => Promise<T>): Promise<T>;
+  inputEnded(reason: CloseReason): void;
+}
+
+/** Turns each of a client's messages into a call of one of the agent's methods, or refuses it. */
 export class Gate implements StreamListener {
   readonly answersGarbage = true;
 
   constructor(private readonly connection: Connection) {}
 
-  take(message: Acp.AnyRequest | Acp.AnyNotification): boolean {
-    if (!('id' in message)) return this.takeNotification(message);
-    const { calls, stream, dialect } = this.connection;
-    const refusal = this.refusalOf(message);
-    if (refusal) {
-      stream.refuse(message.id, refusal);
-      traceRefusal(this.connection, message, refusal);
-      return true;
+  onRequest(request: Acp.AnyRequest): Serving {
+    try {
+      return this.serve(request);
+    } catch (refusal) {
+      traceRefusal(this.connection, request, refusal as RequestError);
+      throw refusal;
     }
-    const call = new Call(this.connection, message.method, message.id);
-    calls.add(call);
-    return dialect?.takeRequest?.(call, message.params) ?? false;
   }
 
-  answered(id: Acp.JsonRpcId, error?: Acp.ErrorResponse): void {
-    const call = this.connection.calls.get(id) as Call | undefined;
-    if (!call) return;
-    if (error && !call.failed) {
-      // The SDK refused it, so it never ran.
-      traceRefusal(this.connection, call, new RequestError(error.code, error.message));
-    }
-    this.connection.calls.remove(call);
+  onNotification(name: string, params: unknown): void {
+    const { connection } = this;
+    const { calls, stream, host } = connection;
+    const method = this.notificationFor(name, params);
+    if (!method) return;
+    const call = Object.assign(new Call(connection, name, undefined), { params });
+    void connection.runSoon(() => runUnanswered(method, call));
+    // Notifications can't be refused, so a flood of them has to wait.
+    const isFlood = (): boolean => calls.notifications >= host.settings.limits.requests;
+    stream.hold(setImmediate().then(() => (isFlood() ? calls.changed() : undefined)));
+  }
+
+  errorFor(thrown: unknown): RequestError {
+    if (thrown instanceof RequestError) return thrown;
+    const { agent, host } = this.connection;
+    return toRequestError(thrown, `${agent.name}: turning a result into JSON`, host.log);
   }
 
   unreadable({ envelope, error }: Unreadable): void {
@@ -47,52 +66,53 @@ export class Gate implements StreamListener {
     }
   }
 
-  unsendable(error: unknown): RequestError {
-    const { agent, host } = this.connection;
-    return toRequestError(error, `${agent.name}: turning a result into JSON`, host.log);
-  }
-
   ended(reason: CloseReason): void {
     this.connection.inputEnded(reason);
   }
 
-  private refusalOf({ id, method }: Acp.AnyRequest): RequestError | undefined {
+  private serve(request: Acp.AnyRequest): Serving {
     const { connection } = this;
-    const { calls, ending, advertised, greeting, host, dialect } = connection;
+    const { calls, handshake } = connection;
+    const { id, method: name } = request;
+    const dialect = this.admit(request);
+    const method = name === 'session/cancel' ? undefined : dialect.methodFor(name);
+    if (!method?.isServed(connection, name)) throw RequestError.methodNotFound(name);
+    const params = dialect.parse(name, request.params);
+    const call = Object.assign(new Call(connection, name, id), { params });
+    const endHandshake = name === 'initialize' ? handshake.begin(dialect) : undefined;
+    calls.add(call);
+    return {
+      result: connection.runSoon(() => traced(call, () => runMethod(method, call))),
+      abort: (reason) => call.abort(reason as RequestError),
+      answered(hasFailed) {
+        endHandshake?.(hasFailed);
+        calls.remove(call);
+      },
+    };
+  }
+
+  /** The version that a request is served in. It throws if the connection can't take it now. */
+  private admit({ id, method, params }: Acp.AnyRequest): Dialect {
+    const { calls, ending, handshake, host } = this.connection;
     const { limits } = host.settings;
-    if (ending) return stopped(ending.message);
-    if (calls.get(id)) return invalid('a request with this id is still running');
+    if (ending) throw stopped(ending.message);
     if (calls.requests >= limits.requests) {
-      return overLimit(
-        `Too many requests in flight: the limit is ${nameLimit(limits, 'requests')}`,
-      );
+      throw overLimit(`Too many requests in flight: the limit is ${nameLimit(limits, 'requests')}`);
     }
-    if (method === 'initialize') {
-      return advertised || greeting ? invalid('the connection is already initialized') : undefined;
-    }
-    if (!advertised) return undefined; // The SDK refuses it.
-    const served =
-      method !== 'session/cancel' && dialect!.methodFor(method)?.isServed(connection, method);
-    return served ? undefined : RequestError.methodNotFound(method);
+    const dialect = method === 'initialize' ? handshake.dialectFor(params) : handshake.use(method);
+    if (dialect.version === 1 || typeof id === 'string' || Number.isInteger(id)) return dialect;
+    throw RequestError.invalidRequest(undefined, '"id" must be a string or an integer');
   }
 
-  private takeNotification({ method, params }: Acp.AnyNotification): boolean {
-    const { calls, agent, advertised, ending } = this.connection;
-    if (method === '$/cancel_request') {
-      const { requestId } = Object(params) as { requestId: Acp.JsonRpcId };
-      calls.get(requestId)?.abort(RequestError.requestCancelled());
-      return true;
+  private notificationFor(name: string, params: unknown): Method | undefined {
+    const { agent, ending, handshake } = this.connection;
+    if (!handshake.isDone) return undefined;
+    if (name === 'session/cancel') {
+      const { sessionId } = Object(params) as { sessionId?: unknown };
+      return typeof sessionId === 'string' ? (cancel as Method) : undefined;
     }
-    if (!advertised) return true;
-    if (method === 'session/cancel') return false;
-    return (
-      Boolean(ending) ||
-      !isCustomMethod(method) ||
-      !agent.handlers.has(servingKey(agent.handlers, method, true))
-    );
+    const isHandled =
+      isCustomMethod(name) && agent.handlers.has(servingKey(agent.handlers, name, true));
+    return isHandled && !ending ? extension : undefined;
   }
-}
-
-function invalid(cause: string): RequestError {
-  return RequestError.invalidRequest(undefined, cause);
 }

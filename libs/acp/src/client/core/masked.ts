@@ -1,4 +1,5 @@
 import type { MaybePromise } from '../../protocol/async.js';
+import { isRequestError } from '../../protocol/errors.js';
 import { RequestError } from '../../protocol/sdk.js';
 
 /** Runs a user's handler. The agent gets a `RequestError` as it is, and no other error's text. */
@@ -10,7 +11,7 @@ export async function masked<T>(
   try {
     return await handle();
   } catch (error) {
-    if (error instanceof RequestError) throw error;
+    if (isRequestError(error)) throw error;
     if (signal.aborted) throw RequestError.requestCancelled();
     report(error);
     throw RequestError.internalError();

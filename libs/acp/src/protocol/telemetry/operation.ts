@@ -1,6 +1,5 @@
 import type * as Otel from '@opentelemetry/api';
-import { ErrorCode } from '../errors.js';
-import { RequestError } from '../sdk.js';
+import { ErrorCode, isRequestError } from '../errors.js';
 import type { Telemetry } from './telemetry.js';
 import { clipped } from './vocabulary.js';
 
@@ -58,7 +57,7 @@ export class Operation {
     const { otel } = this;
     const { name, message } = Object(error) as Partial<Error>;
     let type: string;
-    if (error instanceof RequestError) {
+    if (isRequestError(error)) {
       const code = String(error.code);
       type = KNOWN_CODES.has(error.code) ? code : otel.errorTypes.admit(code);
       this.span.setAttributes({

@@ -44,8 +44,7 @@ export class DirectCaller extends Caller {
     const capabilities = derive(agent, '').agentCapabilities!;
     // Such an agent says what it takes only to a connection.
     if (agent.handlers.has('initialize')) capabilities.promptCapabilities = ANY_CONTENT;
-    this.advertised = { capabilities, authMethods: [] };
-    this.capabilities = CAPABILITIES;
+    this.agree({ capabilities: CAPABILITIES, advertised: { capabilities, authMethods: [] } });
     this.view = new ConnectionView(this, {
       closed: () => this.closed,
       request: (method, params) => this.request(method, params),
@@ -94,7 +93,7 @@ export class DirectCaller extends Caller {
   async close(
     reason: CloseReason = { kind: 'normal', message: 'the caller has left' },
   ): Promise<void> {
-    this.ending ??= reason;
+    this.end(reason);
     await this.leave(stopped(reason.message));
     void this.calls.idle().then(() => {
       this.host.forget(this);

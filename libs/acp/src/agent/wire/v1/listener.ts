@@ -15,7 +15,7 @@ export class V1Listener implements SessionListener {
   constructor(
     private readonly connection: Connection,
     private readonly session: ListenedSession,
-    private readonly dialect: { readonly unstarted: Set<string> | undefined },
+    private readonly dialect: { forgetStart(promptId: string): boolean },
   ) {
     this.idJson = JSON.stringify(session.id);
     this.wantsPositions = Boolean(connection.capabilities.meta[RECONNECT.capability]);
@@ -37,7 +37,7 @@ export class V1Listener implements SessionListener {
     } else if (!isOwn) this.sendUpdate(event);
     else if (
       update.sessionUpdate === 'user_message_chunk' &&
-      this.dialect.unstarted?.delete(update.messageId!)
+      this.dialect.forgetStart(update.messageId ?? '')
     ) {
       this.connection.stream.notify(TURN_ORDER.started, { sessionId: this.session.id });
     }

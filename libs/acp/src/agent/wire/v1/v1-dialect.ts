@@ -7,7 +7,7 @@ import {
   STEERING,
   TURN_ORDER,
 } from '../../../protocol/extensions.js';
-import { agentApp, RequestError } from '../../../protocol/sdk.js';
+import { RequestError } from '../../../protocol/sdk.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
 import { isCustomMethod } from '../../definition/handlers.js';
 import type { Call } from '../../methods/call.js';
@@ -20,43 +20,38 @@ import { setConfigOption } from '../../methods/settings.js';
 import { METHODS } from '../../methods/table.js';
 import { toolCallForClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
-import type { Dialect, SdkConnection } from '../dialect.js';
-import { connectSdk, routed, type SdkApp } from '../dispatch.js';
+import type { Dialect } from '../dialect.js';
 import { withExtensions } from '../own-extensions.js';
 import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
 import { V1Listener } from './listener.js';
-import { runPrompt, validPrompt } from './prompt-shortcut.js';
-
-let sdkApp: SdkApp | undefined;
+import { OPENING, parseV1 } from './params.js';
 
 /** Version 1: a prompt is answered when its turn ends. */
 export class V1Dialect implements Dialect {
-  readonly sdk: SdkConnection;
+  readonly version = 1;
   /** The prompts whose senders wait to hear that their turn has begun. */
-  unstarted: Set<string> | undefined;
-  private prompts = 0;
+  private unstarted: Set<string> | undefined;
 
-  constructor(
-    private readonly connection: Connection,
-    stream: Acp.Stream,
-  ) {
-    this.sdk = connectSdk((sdkApp ??= routed(agentApp(), TABLE.keys())), connection, stream);
-  }
+  constructor(private readonly connection: Connection) {}
 
   methodFor(name: string): Method | undefined {
     if (name === STEERING && steers(this.connection)) return steering as Method;
     return TABLE.get(name) ?? (isCustomMethod(name) ? extension : undefined);
   }
 
-  takeRequest(call: Call, params: unknown): boolean {
-    const { connection } = this;
-    const isInitialized = connection.advertised && !connection.greeting;
-    if (call.method !== 'session/prompt' || !isInitialized) return false;
-    call.params = validPrompt(params);
-    if (!call.params) return false;
-    runPrompt(connection, call, ++this.prompts);
-    return true;
+  parse(name: string, params: unknown): unknown {
+    return name.startsWith('_') || !TABLE.has(name) ? params : parseV1(name, params);
+  }
+
+  /** The client is to be told when this prompt's turn begins. */
+  expectStart(promptId: string): void {
+    (this.unstarted ??= new Set()).add(promptId);
+  }
+
+  /** Gives whether the client was still waiting for that. */
+  forgetStart(promptId: string): boolean {
+    return this.unstarted?.delete(promptId) ?? false;
   }
 
   listen(session: ListenedSession): SessionListener {
@@ -81,11 +76,6 @@ function connectionOf({ caller }: Call): Connection {
 const v1Initialize: Method<Acp.InitializeRequest> = {
   ...initialize,
 
-  prepare(call) {
-    connectionOf(call).greet(call);
-    return initialize.prepare!(call);
-  },
-
   finish(call, result) {
     const response = initialize.finish(call, result) as Acp.InitializeResponse;
     const { host, capabilities } = call.caller;
@@ -105,7 +95,7 @@ const v1Prompt: Method<Acp.PromptRequest> = {
 
   prepare(call) {
     const { caller, params } = call;
-    const { stream, dialect } = connectionOf(call);
+    const { stream, handshake } = connectionOf(call);
     const isOrdered =
       caller.host.backend.archive && caller.capabilities.meta[TURN_ORDER.capability];
     if (params._meta)
@@ -118,8 +108,10 @@ const v1Prompt: Method<Acp.PromptRequest> = {
     }
     void prompt.prepare!(call);
     if (!isOrdered) return;
-    const unstarted = ((dialect as V1Dialect).unstarted ??= new Set()).add(call.turn!.id);
-    call.afterAnswer(() => unstarted.delete(call.turn!.id));
+    const dialect = handshake.dialect as V1Dialect;
+    const { id } = call.turn!;
+    dialect.expectStart(id);
+    call.afterAnswer(() => dialect.forgetStart(id));
   },
 };
 
@@ -156,8 +148,6 @@ function opening(name: string): Method<OpenRequest> {
     },
   };
 }
-
-const OPENING = ['session/new', 'session/load', 'session/resume', 'session/fork'];
 
 const TABLE = new Map<string, Method>([
   ...Object.entries(METHODS),

@@ -37,7 +37,7 @@ export class V2Listener implements SessionListener {
   }
 
   text(kind: ChunkKind, text: string, message: string, position: number | undefined): void {
-    if (this.cleared) this.clear(kind, message);
+    this.clear(kind, message);
     const content = `{"type":"text","text":${JSON.stringify(text)}}`;
     this.sendJson(
       `{"sessionUpdate":"${kind}","messageId":"${message}","content":${content}}`,
@@ -69,8 +69,9 @@ export class V2Listener implements SessionListener {
   }
 
   /** Ends a resume, with the marker if it has replayed. */
-  resumed(hasReplayed: boolean): void {
+  resumed(hasReplayed: boolean, title: string | null | undefined): void {
     this.cleared = undefined;
+    this.send({ sessionUpdate: 'session_info_update', title });
     if (hasReplayed) this.send({ sessionUpdate: 'replay_complete' });
     this.setState(this.currentState);
   }
@@ -126,7 +127,7 @@ export class V2Listener implements SessionListener {
       if (this.unnamed?.kind !== kind) this.unnamed = { kind, id };
       messageId = this.unnamed.id;
     }
-    if (this.cleared) this.clear(kind, messageId);
+    this.clear(kind, messageId);
     this.send({ ...update, messageId }, position, turn === undefined ? undefined : messageId, turn);
     if (turn === undefined) return;
     this.unechoed.delete(messageId);
@@ -154,8 +155,8 @@ export class V2Listener implements SessionListener {
   }
 
   private clear(kind: ChunkKind, messageId: string): void {
-    if (this.cleared!.has(messageId)) return;
-    this.cleared!.add(messageId);
+    if (!this.cleared || this.cleared.has(messageId)) return;
+    this.cleared.add(messageId);
     this.send({ sessionUpdate: kind.replace('_chunk', ''), messageId, content: [] });
   }
 

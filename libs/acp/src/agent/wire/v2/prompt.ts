@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../../protocol/errors.js';
 import type { RequestError } from '../../../protocol/sdk.js';
@@ -31,7 +31,7 @@ async function submit(request: Call<PromptRequest>): Promise<object> {
   if (given.prompt.length === 0) throw invalidParams('a prompt needs content');
   // Version 2 lets any kind of block through, but handlers and the history know those of version 1.
   const params = given.prompt.every(({ type }) => type === 'text') ? given : parsedPrompt(given);
-  const id = key ?? namedTurn(request) ?? randomUUID();
+  const id = promptId(key, namedTurn(request));
   const { call, inserted, ended } = startPrompt(request, params, {
     id,
     isEchoed: true,
@@ -52,4 +52,10 @@ async function submit(request: Call<PromptRequest>): Promise<object> {
   void ended.then(finish, (error: RequestError) => finish({ error: error.toErrorResponse() }));
   await inserted;
   return { messageId: id };
+}
+
+/** A repeat has the same id. That is not the key itself, unless the client also named its turn so. */
+function promptId(key: string | null | undefined, named: string | undefined): string {
+  if (key == null || key === named) return named ?? randomUUID();
+  return createHash('sha256').update(key).digest('base64url');
 }

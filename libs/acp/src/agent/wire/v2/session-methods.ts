@@ -22,11 +22,8 @@ export function listenerOf({ caller, session }: Call): V2Listener | undefined {
 }
 
 function convertServers({ caller, params }: Call<OpenRequest>): void {
-  params.mcpServers = toMcpServers((params.mcpServers ?? []) as V2.McpServer[], () =>
-    caller.host.warnOnce(
-      'A client named an MCP server of an unknown kind. Such servers are left out.',
-    ),
-  );
+  const takesHttp = Boolean(caller.advertised?.capabilities.mcpCapabilities?.http);
+  params.mcpServers = toMcpServers((params.mcpServers ?? []) as V2.McpServer[], takesHttp);
 }
 
 function opened(call: Call, { sessionId, _meta }: OpenResult, replays = false): object {
@@ -90,7 +87,7 @@ export const v2ResumeSession: Method<ResumeRequest> = {
   async finish(call, result) {
     const { _meta } = (await reopeningFor(call).finish(call, result)) as OpenResult;
     const replays = Boolean(call.params.replayFrom);
-    if (call.position !== undefined) listenerOf(call)?.resumed(replays);
+    if (call.position !== undefined) listenerOf(call)?.resumed(replays, call.session?.data.title);
     return opened(call, { _meta }, replays);
   },
 };

@@ -71,16 +71,15 @@ function fromAuthMethod({ id: methodId, ...method }: Acp.AuthMethod): object {
   return { ...method, methodId, env: env.map(([name, value]) => ({ name, value })) };
 }
 
-/** `onUnknown` runs for each server that is left out, because version 1 has no such kind. */
+/** A server of a transport that the agent didn't advertise is -32602. */
 export function toMcpServers(
   servers: readonly V2.McpServer[],
-  onUnknown: () => void,
+  takesHttp: boolean,
 ): Acp.McpServer[] {
-  const known = (servers as readonly Fields[]).flatMap(({ type, ...server }): Fields[] => {
-    if (type === 'stdio') return [{ args: [], env: [], ...server }];
-    if (type === 'http') return [{ type, headers: [], ...server }];
-    onUnknown();
-    return [];
+  const known = (servers as readonly Fields[]).map(({ type, ...server }): Fields => {
+    if (type === 'stdio') return { args: [], env: [], ...server };
+    if (type === 'http' && takesHttp) return { type, headers: [], ...server };
+    throw invalidParams(`this agent takes no MCP servers of the type ${JSON.stringify(type)}`);
   });
   if (new Set(known.map(({ name }) => name)).size === known.length) return known as Acp.McpServer[];
   throw invalidParams('two MCP servers have the same name');

@@ -2,19 +2,20 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type * as V2 from '@agentclientprotocol/sdk/experimental/v2';
 import { agent } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { ACTIVITY, RECONNECT, STEERING } from '../../../protocol/extensions.js';
+import { validatorsOf } from '../../../protocol/sdk-internals.js';
+import { parse } from '../../../protocol/validation.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
 import { Settings } from '../../core/settings.js';
 import { isCustomMethod, SET_TITLE } from '../../definition/handlers.js';
 import { authenticate, logout } from '../../methods/auth.js';
 import type { Caller } from '../../methods/caller.js';
-import { cancel, closeSession, deleteSession } from '../../methods/closing.js';
+import { closeSession, deleteSession } from '../../methods/closing.js';
 import { extension } from '../../methods/extension.js';
 import { initialize } from '../../methods/initialize.js';
 import { always, ifHandled, type Method } from '../../methods/method.js';
 import { setTitle } from '../../methods/renaming.js';
 import type { Connection } from '../connection.js';
-import type { Dialect, SdkConnection } from '../dialect.js';
-import { connectSdk, routed, type SdkApp } from '../dispatch.js';
+import type { Dialect } from '../dialect.js';
 import { withExtensions } from '../own-extensions.js';
 import { turnResult } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
@@ -29,24 +30,25 @@ import {
 } from './session-methods.js';
 import { fromInitializeResponse, toInitializeRequest } from './shapes.js';
 
-let sdkApp: SdkApp | undefined;
+const validators = validatorsOf(agent());
 
 /** Version 2: a prompt is answered when it is inserted, and the session's state says the rest. */
 export class V2Dialect implements Dialect {
-  readonly sdk: SdkConnection;
+  readonly version = 2;
   /** For the last session that a proxy forwarded to, which need not be one of this process's. */
   private forwarding: { sessionId: string; listener: V2Listener } | undefined;
 
-  constructor(
-    private readonly connection: Connection,
-    stream: Acp.Stream,
-  ) {
-    this.sdk = connectSdk((sdkApp ??= routed(agent(), TABLE.keys())), connection, stream);
-  }
+  constructor(private readonly connection: Connection) {}
 
   methodFor(name: string): Method | undefined {
     if (name === STEERING && steers(this.connection)) return steering as Method;
     return TABLE.get(name) ?? (isCustomMethod(name) ? extension : undefined);
+  }
+
+  parse(name: string, params: unknown): unknown {
+    if (name.startsWith('_') || !TABLE.has(name)) return params;
+    const parsed = parse(validators.request(name), params);
+    return name === 'initialize' ? toInitializeRequest(parsed as V2.InitializeRequest) : parsed;
   }
 
   listen(session: ListenedSession): SessionListener {
@@ -83,12 +85,6 @@ export class V2Dialect implements Dialect {
 const v2Initialize: Method<Acp.InitializeRequest> = {
   ...initialize,
 
-  prepare(call) {
-    (call.caller as Connection).greet(call);
-    call.params = toInitializeRequest(call.params as unknown as V2.InitializeRequest);
-    return initialize.prepare!(call);
-  },
-
   finish(call, result) {
     const { caller } = call;
     const response = withExtensions(
@@ -111,7 +107,7 @@ function signing<Params>(method: Method<Params>, name: string): Method<Params> {
   return {
     ...method,
     isServed: (caller: Caller) =>
-      caller.advertised!.authMethods.length > 0 || ifHandled(caller, name),
+      Boolean(caller.advertised?.authMethods.length) || ifHandled(caller, name),
 
     prepare(call) {
       call.method = name;
@@ -134,7 +130,6 @@ const TABLE = new Map(
     'session/set_config_option': v2SetConfigOption,
     [SET_TITLE]: setTitle,
     'session/prompt': v2Prompt,
-    'session/cancel': cancel,
     [RECONNECT.turnResult]: turnResult,
   }) as [string, Method][],
 );

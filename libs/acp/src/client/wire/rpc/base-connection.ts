@@ -1,10 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { handled } from '../../../protocol/async.js';
-import { describeIssues, ErrorCode, hasCode, invalidParams } from '../../../protocol/errors.js';
+import { ErrorCode, hasCode, invalidParams } from '../../../protocol/errors.js';
 import { ABSTAIN, PING, RECONNECT, STEERING } from '../../../protocol/extensions.js';
 import { isPromptLost } from '../../../protocol/reconnect.js';
-import { elicitationSchemas, type Schema } from '../../../protocol/sdk-internals.js';
+import { elicitationSchemas } from '../../../protocol/sdk-internals.js';
 import { RequestError } from '../../../protocol/sdk.js';
+import { parse } from '../../../protocol/validation.js';
 import type { CallOptions } from '../../../transport/peer-calls.js';
 import type { AcpConnectionError } from '../../api/errors.js';
 import type { AcpNotification } from '../../api/handlers.js';
@@ -34,7 +35,7 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
     protected readonly capabilities: Acp.ClientCapabilities,
     public agent: Acp.InitializeResponse,
   ) {
-    peer.receiver = this;
+    peer.handOver(this);
   }
 
   get dialer(): Dialer {
@@ -85,8 +86,8 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
     options: CallOptions,
   ): Promise<SessionSettings & { sessionId: string }> {
     const method = setup.sessionId === undefined ? 'session/new' : 'session/fork';
-    const onLate = ({ sessionId }: Acp.NewSessionResponse): void =>
-      void handled(this.closeSession(sessionId));
+    const onLate = (late: Acp.NewSessionResponse): void =>
+      void (late && handled(this.closeSession(late.sessionId)));
     const response = await this.peer.call(method, setup, { ...options, onLate });
     if (typeof response.sessionId === 'string' && response.sessionId !== '') return response;
     throw new Error(`The agent's answer to ${method} has no sessionId.`);
@@ -107,11 +108,11 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
 
   async closeSession(sessionId: string): Promise<void> {
     if (!advertises(this.agent, 'sessionCapabilities.close')) return;
-    await this.peer.request('session/close', { sessionId });
+    await this.peer.request('session/close', { sessionId }).catch(unlessGone);
   }
 
   deleteSession(sessionId: string, options?: CallOptions): Promise<unknown> {
-    return this.peer.request('session/delete', { sessionId }, options);
+    return this.peer.request('session/delete', { sessionId }, options).catch(unlessGone);
   }
 
   async rejoin({ sessionId, turnId: turn }: Submission): Promise<Acp.PromptResponse | undefined> {
@@ -233,9 +234,7 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
   }
 }
 
-/** A request's params as the SDK's schema gives them back. Invalid ones are -32602. */
-export function parse<T>(schema: Schema<T>, params: unknown): T {
-  const parsed = schema.safeParse(params);
-  if (parsed.success) return parsed.data;
-  throw invalidParams(describeIssues(parsed.error.issues));
+/** Closing or deleting a session that the agent doesn't have has done its job. */
+function unlessGone(error: unknown): void {
+  if (!hasCode(error, ErrorCode.notFound)) throw error;
 }

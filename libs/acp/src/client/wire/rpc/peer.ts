@@ -1,13 +1,15 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
-import { deferred, noop, untilAborted } from '../../../protocol/async.js';
-import { messageOf } from '../../../protocol/errors.js';
+import { deferred, DONE, noop, untilAborted } from '../../../protocol/async.js';
+import { isRequestError, messageOf } from '../../../protocol/errors.js';
+import { type JsonRpc, type Serving, withSignal } from '../../../protocol/json-rpc.js';
 import { withMaskedCause } from '../../../protocol/masked-causes.js';
-import { clientApp, RequestError } from '../../../protocol/sdk.js';
+import { RequestError } from '../../../protocol/sdk.js';
 import { decode, Unreadable } from '../../../transport/decode.js';
 import type { CloseReason } from '../../../transport/link.js';
 import type { MessageStream, StreamListener } from '../../../transport/message-stream.js';
-import { type CallOptions, PeerCalls } from '../../../transport/peer-calls.js';
+import { PeerCalls, type RequestOptions } from '../../../transport/peer-calls.js';
 import { type AcpConnectionError, AgentStuck, ConnectionDropped } from '../../api/errors.js';
 import type { ConnectionHost } from '../../core/connection.js';
 import { type Channel, type Dialer, isNetwork } from '../../transports/channel.js';
@@ -19,11 +21,9 @@ const LONGEST_QUOTE = 200;
 // oxlint-disable-next-line no-control-regex -- Finding control characters is the point.
 const ESCAPES = /\x1b(?:\][^\x07\x1b]*(?:\x07|\x1b\\)|\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])/g;
 
-export interface RequestOptions<T> extends CallOptions {
+interface PeerOptions<T> extends RequestOptions<T> {
   /** The session whose updates the answer comes behind. */
   behind?: string;
-  /** Gets an answer that arrives after the call was given up. */
-  onLate?: (result: T) => void;
 }
 
 /** What a protocol version does with the agent's messages. */
@@ -32,19 +32,20 @@ export interface Receiver {
   readonly tracksPositions: boolean;
   onRequest(method: string, params: unknown, signal: AbortSignal): Promise<unknown>;
   onNotification(method: string, params: unknown): void;
-  /** Sees an answer's result before its caller does. */
-  onResult?(result: unknown): void;
 }
 
 /** JSON-RPC with one agent, from the opening of the channel to its end. */
 export class RpcPeer implements StreamListener {
   readonly answersGarbage = false;
   readonly stream: MessageStream;
-  /** Set before anything is sent, and again once the version is agreed. */
-  receiver!: Receiver;
-  isOpen = true;
+  /** There before anything is sent, and replaced once the version is agreed. */
+  private receiver: Receiver | undefined;
+  private hasEnded = false;
   private readonly end = deferred<AcpConnectionError>();
-  private readonly sdk: Acp.ClientConnection;
+  private readonly closed = new AbortController();
+  /** Handlers run in the `AsyncLocalStorage` context that connected, and never in an in-process agent's. */
+  private readonly scope = new AsyncResource('AcpClient');
+  private readonly rpc: JsonRpc;
   private readonly calls: PeerCalls;
   private readonly plainCalls = new Set<Promise<unknown>>();
   private readonly tolerated = new Set<string>();
@@ -56,14 +57,13 @@ export class RpcPeer implements StreamListener {
     readonly host: ConnectionHost,
   ) {
     this.stream = channel.stream;
-    const app = clientApp().onRequest('*', ({ method, params, signal }) =>
-      traced(host, method, params, async () => {
-        return (await this.receiver.onRequest(method, params, signal)) ?? {};
-      }),
-    );
-    this.sdk = app.connect(this.stream.open(this));
-    setMaxListeners(0, this.sdk.signal);
-    this.calls = new PeerCalls(this.stream, this.sdk.agent, host.settings.requestTimeout);
+    this.rpc = this.stream.open(this);
+    this.calls = new PeerCalls(this.rpc, host.settings.requestTimeout);
+    setMaxListeners(0, this.signal);
+  }
+
+  get isOpen(): boolean {
+    return !this.hasEnded;
   }
 
   /** Resolves with the error that its pending calls get. */
@@ -73,10 +73,14 @@ export class RpcPeer implements StreamListener {
 
   /** Aborts when the connection has ended. */
   get signal(): AbortSignal {
-    return this.sdk.signal;
+    return this.closed.signal;
   }
 
-  request<T>(method: string, params: unknown, options?: RequestOptions<T>): Promise<T> {
+  handOver(receiver: Receiver): void {
+    this.receiver = receiver;
+  }
+
+  request<T>(method: string, params: unknown, options?: PeerOptions<T>): Promise<T> {
     const answer = this.calls.request<T>(method, params, options);
     answer.catch(withMaskedCause);
     if (options?.behind === undefined) {
@@ -98,7 +102,7 @@ export class RpcPeer implements StreamListener {
   }
 
   whileOpen<T>(work: Promise<T>): Promise<T> {
-    return untilAborted(work, this.sdk.signal);
+    return untilAborted(work, this.closed.signal);
   }
 
   /** Logs a breach of the protocol that does no harm, the first time on this connection. */
@@ -110,25 +114,36 @@ export class RpcPeer implements StreamListener {
 
   close(error: AcpConnectionError): Promise<void> {
     if (this.closing) return this.closing;
-    this.isOpen = false;
+    this.hasEnded = true;
     this.end.resolve(error);
-    this.calls.fail(error);
-    this.sdk.close(error);
+    this.rpc.close(error);
+    this.closed.abort(error);
     return (this.closing = this.channel.close(error instanceof AgentStuck).catch(noop));
   }
 
-  take(message: Exclude<Acp.AnyMessage, Acp.AnyResponse>): boolean {
-    if ('id' in message || message.method.startsWith('$/')) return false;
-    this.receiver.onNotification(message.method, message.params);
-    return true;
+  onRequest({ method, params }: Acp.AnyRequest): Serving {
+    return withSignal((signal) => {
+      const answer = async (): Promise<unknown> => this.receiver?.onRequest(method, params, signal);
+      return this.scope.runInAsyncScope(() =>
+        DONE.then(() => traced(this.host, method, params, answer)),
+      );
+    });
   }
 
-  takeAnswer(answer: Acp.AnyResponse): Acp.AnyResponse {
-    const { jsonrpc, id, result, error } = answer as Acp.AnyResponse & Record<string, unknown>;
-    if (error == null) this.receiver.onResult?.(result);
-    if (!('result' in answer && 'error' in answer)) return answer;
+  onNotification(method: string, params: unknown): void {
+    if (!this.closing && !method.startsWith('$/')) this.receiver?.onNotification(method, params);
+  }
+
+  onAnswer(answer: Acp.AnyResponse): void {
+    if (!('result' in answer && 'error' in answer)) return;
     this.tolerate('sends answers with both "result" and "error". A null one is ignored.');
-    return (error == null ? { jsonrpc, id, result } : { jsonrpc, id, error }) as Acp.AnyResponse;
+  }
+
+  errorFor(thrown: unknown): RequestError {
+    if (isRequestError(thrown)) return thrown;
+    if (this.isOpen)
+      this.host.report(new Error(`A handler's result is not JSON: ${messageOf(thrown)}`));
+    return RequestError.internalError();
   }
 
   /** A shell's profile or a library may write escape sequences into the line of a message. */
@@ -150,17 +165,12 @@ export class RpcPeer implements StreamListener {
     this.host.settings.logger.warn(`Skipped output of the agent that is no ACP message: ${quote}`);
   }
 
-  unsendable(error: unknown): RequestError {
-    this.host.report(new Error(`A handler's result is not JSON: ${messageOf(error)}`));
-    return RequestError.internalError();
-  }
-
   ended({ message }: CloseReason): void {
-    this.isOpen = false;
+    this.hasEnded = true;
     void this.channel.explain(message).then((error) => {
       const turnsLiveOn =
         isNetwork(this.dialer) &&
-        this.receiver.tracksPositions &&
+        this.receiver?.tracksPositions &&
         this.host.settings.reconnectTimeout > 0 &&
         !this.channel.wasOverloaded;
       return this.close(turnsLiveOn ? new ConnectionDropped(error.message) : error);

@@ -1,9 +1,9 @@
 // Reads the agent's requests. Where one breaks the schema but its meaning is clear, it is taken.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { randomUUID } from 'node:crypto';
-import { clientRequestSchemas, type Schema } from '../../../protocol/sdk-internals.js';
+import { clientRequestSchemas } from '../../../protocol/sdk-internals.js';
+import { parse, type Schema } from '../../../protocol/validation.js';
 import type { ResourceRequests } from '../../core/connection.js';
-import { parse } from '../rpc/base-connection.js';
 import { isObject } from '../../../protocol/json.js';
 
 type Tolerate = (breach: string) => void;

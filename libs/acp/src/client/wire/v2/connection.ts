@@ -1,22 +1,29 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type * as V2 from '@agentclientprotocol/sdk/experimental/v2';
-import { setImmediate as nextTick } from 'node:timers/promises';
+import { client } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { ErrorCode, hasCode, invalidParams } from '../../../protocol/errors.js';
 import { RECONNECT } from '../../../protocol/extensions.js';
 import { withMaskedCause } from '../../../protocol/masked-causes.js';
 import { RequestError } from '../../../protocol/sdk.js';
+import { validatorsOf } from '../../../protocol/sdk-internals.js';
+import { parse } from '../../../protocol/validation.js';
 import type { CallOptions } from '../../../transport/peer-calls.js';
 import type { SessionSettings, SessionSetup, Submission } from '../../core/connection.js';
-import { BaseConnection, parse } from '../rpc/base-connection.js';
+import { BaseConnection } from '../rpc/base-connection.js';
 import { isObject } from '../../../protocol/json.js';
 import { isPlainChunk, unknownUpdate } from '../rpc/parse-update.js';
 import type { RpcPeer } from '../rpc/peer.js';
-import { permissionSchema, updateSchema } from './schemas.js';
 import { fromSetup, toAgent, toSettings } from './shapes.js';
 import { type Notification, type Outcome, TurnTracker } from './turn-tracker.js';
 import { UpdateTranslator } from './updates.js';
 
 export { initializeFields } from './shapes.js';
+
+const validators = validatorsOf(client());
+const updateSchema = validators.notification<Notification>('session/update');
+const permissionSchema = validators.request<V2.RequestPermissionRequest>(
+  'session/request_permission',
+);
 
 type Fields = Record<string, unknown>;
 
@@ -149,11 +156,6 @@ export class V2Connection extends BaseConnection {
       : updateSchema.safeParse(params);
     if (!('data' in parsed)) return this.deliver(unknownUpdate(params));
     this.session(parsed.data.sessionId).tracker.receive(parsed.data);
-  }
-
-  /** The updates behind a prompt's answer are its turn's, so `prompt()` has to see the answer first. */
-  onResult(result: unknown): void {
-    if (isObject(result) && 'messageId' in result) this.peer.stream.hold(nextTick());
   }
 
   private session(sessionId: string): SessionStream {

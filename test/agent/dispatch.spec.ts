@@ -1,5 +1,6 @@
-// A valid prompt goes around the SDK's dispatch. Nobody may be able to tell.
+// A prompt of plain text skips the validator. Nobody may be able to tell.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { memoryStore } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { serve, withPrompt } from './support.js';
 
@@ -91,4 +92,17 @@ it("gives a handler a prompt's `_meta` as the SDK's validator would", async () =
   for (const _meta of [{ a: [1] }, ['odd'], 'odd', JSON.parse('{"__proto__":{},"b":2}')])
     await peer.request('session/prompt', { sessionId, prompt: [], _meta });
   expect(seen).toEqual(['{"a":[1]}', undefined, undefined, '{"b":2}']);
+});
+
+it('opens a session for a client that names no MCP servers', async () => {
+  const seen = [];
+  const note = ({ mcpServers }) => void seen.push(mcpServers);
+  const { peer } = await serve(
+    { onNewSession: note, onLoadSession: note, onResumeSession: note, onForkSession: note },
+    { sessions: { store: memoryStore() } },
+  );
+  const { sessionId } = await peer.request('session/new', { cwd: '/work' });
+  for (const method of ['session/load', 'session/resume', 'session/fork'])
+    await peer.request(method, { sessionId, cwd: '/work' });
+  expect(seen).toEqual([[], [], [], []]);
 });
