@@ -112,21 +112,18 @@ describe('a cut connection', () => {
         await taking;
         return `Took ${(await turn.takeFollowUps()).length}`;
       };
-      const answers: string[] = [];
-      const onMessage = (_, text) => text.includes('injected') && answers.push(text);
-      const { session, proxy } = await converse(
-        agentWith(steered, { whenBusy: 'steer' }),
-        {},
-        { onMessage },
-      );
+      const { session, proxy, arrived } = await converse(agentWith(steered, { whenBusy: 'steer' }));
       void session.prompt('Go');
       await shows(session, 'Working');
       if (fate === 'lost') proxy.state = 'deaf';
       const injected = session.steer('Left');
-      if (fate === 'accepted') await injected;
+      if (fate === 'accepted') await arrived();
       proxy.cut();
+      await offline(session);
+      expect(session.withdraw(session.getSnapshot().unsent[0].id)).toBe(false);
       proxy.state = 'up';
-      await expect.poll(() => answers.length).toBe(fate === 'lost' ? 1 : 2);
+      await until(session, ({ isConnected }) => isConnected);
+      await arrived();
       taking.open();
       await settled(session);
       expect([await injected, ...linesOf(session)].join()).toBe(
@@ -253,6 +250,34 @@ describe('a reload', () => {
     expect([prompts, storage.items.size]).toEqual([['Arrived', 'Queued'], 0]);
   });
 
+  it.each([
+    ['a follow-up', 'steer', []],
+    ["a prompt behind another page's", 'prompt', []],
+    [
+      'one whose attachments had no room',
+      'prompt',
+      [{ type: 'resource_link', name: 'a', uri: 'a'.repeat(2000) }],
+    ],
+  ])("doesn't give back %s that the agent may have, and runs it once", async (_name, how, more) => {
+    const [end, prompts, storage] = [gate(), [] as string[], tabStorage(1000)];
+    const handler = (_, turn) => (prompts.push(turn.text), end.then(() => 'Done'));
+    const helper = agentWith(handler, { whenBusy: how === 'steer' ? 'steer' : 'queue' });
+    const { session, agent, proxy, address, arrived } = await converse(helper, {}, { storage });
+    const other = await (await open(`ws://${address}/acp`)).loadSession(session.id);
+    void other.prompt('Go');
+    // A prompt is sent at once only while the page has not heard of the other's turn.
+    if (how === 'steer') await shows(session, 'Go');
+    void session[how](['Mine', ...more]);
+    await arrived();
+    agent.close();
+    const again = await (await open(proxy.url, { storage })).loadSession(session.id);
+    const { unsent } = again.getSnapshot();
+    expect(unsent.map(({ id }) => again.withdraw(id))).toEqual([false]);
+    end.open();
+    await settled(again);
+    expect(prompts.map((text) => text.slice(0, 4))).toEqual(['Go', 'Mine']);
+  });
+
   it('returns the text of a prompt whose attachments had no room', async () => {
     const storage = tabStorage(1000);
     const { session, agent, proxy } = await converse(echo, {}, { storage });
@@ -261,6 +286,7 @@ describe('a reload', () => {
     agent.close();
     proxy.state = 'up';
     const again = await (await open(proxy.url, { storage })).loadSession(session.id);
+    await until(again, ({ status }) => status === 'idle');
     expect(again.getSnapshot().unsent).toMatchObject([
       {
         status: 'returned',

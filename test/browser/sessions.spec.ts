@@ -231,13 +231,16 @@ describe('a session', () => {
       );
       await over;
     };
-    const { session } = await converse(agentWith(steered, { whenBusy: 'steer' }), acp);
+    const { session, arrived } = await converse(agentWith(steered, { whenBusy: 'steer' }), acp);
     void session.prompt('Go');
     await shows(session, 'Working');
-    expect(await session.steer(['Le', 'ft'])).toBe('injected');
+    const injected = session.steer(['Le', 'ft']);
+    await arrived();
     taken.open();
+    expect(await injected).toBe('injected');
     await shows(session, 'LEFT');
-    await session.steer('Too late');
+    void session.steer('Too late');
+    await arrived();
     over.open();
     await shows(session, 'Echo: Too late');
     await settled(session);
@@ -249,10 +252,11 @@ describe('a session', () => {
   it('keeps a follow-up that a stopped turn never took', async () => {
     const waiting = (_, turn) =>
       turn.sendMessage('Working').then(() => new Promise((done) => turn.onCancel(done)));
-    const { session } = await converse(agentWith(waiting, { whenBusy: 'steer' }));
+    const { session, arrived } = await converse(agentWith(waiting, { whenBusy: 'steer' }));
     const ended = session.prompt('Go');
     await shows(session, 'Working');
-    await session.steer('Left');
+    void session.steer('Left');
+    await arrived();
     session.cancel();
     await ended;
     await settled(session);

@@ -33,7 +33,9 @@ export async function converse(handler, acp = {}, options = {}) {
   const served = await serve(handler, acp);
   const proxy = await startProxy(served.address);
   const agent = await open(proxy.url, options);
-  return { ...served, proxy, agent, session: await agent.newSession({ cwd: '/work' }) };
+  /** Resolves when the agent has had what was sent before. */
+  const arrived = () => agent.newSession();
+  return { ...served, proxy, agent, arrived, session: await agent.newSession({ cwd: '/work' }) };
 }
 
 /** The first snapshot for which `holds` is true. */

@@ -118,6 +118,34 @@ describe('steer()', () => {
     expect(prompts()).toEqual(['first', 'last']);
   });
 
+  it('keeps its place while the agent decides, and is not overtaken once it waits', async () => {
+    const decided = gate();
+    const { agent, session, end, prompts } = await steering(async () => {
+      await decided.opened;
+      return { outcome: 'promptRequired' };
+    });
+    const steered = session.steer('a');
+    const later = session.prompt('b', queue);
+    decided.open();
+    expect([await steered, await session.steer('c')]).toEqual(['queued', 'queued']);
+    end.open();
+    await Promise.all([later, session.prompt('d', queue)]);
+    expect(prompts()).toEqual(['first', 'a', 'b', 'c', 'd']);
+    expect(agent.calls('_session/steering')).toHaveLength(1);
+  });
+
+  it("rejects when another client's cancel ends the offer, and not at its own", async () => {
+    const { session, turn, prompts } = await steering(() => {
+      throw { code: -32800, message: 'Request cancelled' };
+    });
+    await expect(session.steer('theirs')).rejects.toMatchObject({ code: -32800 });
+    const queued = gate();
+    const steered = session.steer('ours', { onQueued: queued.open });
+    turn.cancel();
+    expect([await steered, (await queued.opened).stopReason]).toEqual(['queued', 'cancelled']);
+    expect(prompts()).toEqual(['first']);
+  });
+
   it('passes through an agent that delegates, to a fake one that steers', async () => {
     const fake = new FakeAgent({ whenBusy: 'steer' }).reply(async (turn) => {
       await turn.sendMessage('Go on. ');

@@ -13,6 +13,7 @@ export * from './protocol/optional-peer.js';
 export * from './protocol/permission-answers.js';
 export * from './protocol/permission-kinds.js';
 export * from './protocol/reconnect.js';
+export * from './protocol/running-turn.js';
 export { PROTOCOL_VERSION } from './protocol/sdk.js';
 export { masker } from './protocol/secrets.js';
 export * from './protocol/transcript/index.js';

@@ -108,7 +108,7 @@ export class Agent {
 
   takeUnsent(sessionId: string): Acp.ContentBlock[][] {
     const store = this.storeOf(sessionId);
-    const contents = store.load().map(({ content }) => content);
+    const contents = store.load().map(({ facts }) => facts.content);
     store.save([]);
     return contents;
   }

@@ -61,9 +61,12 @@ export interface BrowserSession extends SnapshotSource<SessionSnapshot> {
    * its own turn ends. It needs no `await`: the snapshot shows a failure too.
    */
   prompt(this: void, content: Content): Promise<Acp.PromptResponse>;
-  /** Offers a follow-up to the running turn. If that can't take it, it runs as a turn of its own. */
+  /**
+   * Offers a follow-up to the running turn, and resolves once that has taken it or has ended. One
+   * that it didn't take runs as a turn of its own.
+   */
   steer(this: void, content: Content): Promise<'injected' | 'queued'>;
-  /** Takes a queued or returned prompt out of `unsent`. `false` if it is on its way or gone. */
+  /** Takes a queued or returned prompt out of `unsent`. `false` if the agent may have it, or it is gone. */
   withdraw(this: void, promptId: string): boolean;
   /** Gives `false` if the question is no longer open, and throws for an option that it lacks. */
   answer(this: void, questionId: string, answer: QuestionAnswer): boolean;

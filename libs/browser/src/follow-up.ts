@@ -21,7 +21,7 @@ export function offer(prompt: Prompt, connection: Connection, host: FollowUpHost
   const giveUp = (error: Error | undefined): void => {
     if (!isOffered()) return;
     if (error instanceof AcpConnectionError) outbox.retry(prompt, error);
-    else outbox.set(prompt, 'returned', error);
+    else outbox.set(prompt, 'returned', prompt.isStopped ? undefined : error);
     host.notTaken();
   };
   outbox.set(prompt, 'steering');
@@ -30,7 +30,7 @@ export function offer(prompt: Prompt, connection: Connection, host: FollowUpHost
   connection.call<{ outcome?: string }>(STEERING, params, (error, result) => {
     if (error) return giveUp(error);
     if (result.outcome === 'promptRequired') {
-      prompt.mayHaveArrived = false;
+      prompt.note({ mayHaveArrived: false });
       prompt.waitForOwnTurn();
       if (isOffered()) outbox.retry(prompt);
       return host.notTaken();

@@ -9,14 +9,18 @@ const MOST_SENDS = 5;
 
 /** The prompts that the agent is not known to have. Each change is stored. */
 export class Outbox {
-  prompts: readonly Prompt[];
+  private kept: readonly Prompt[];
   private isStoring = true;
 
   constructor(
     private readonly store: PromptStore,
     private readonly changed: () => void,
   ) {
-    this.prompts = store.load();
+    this.kept = store.load();
+  }
+
+  get prompts(): readonly Prompt[] {
+    return this.kept;
   }
 
   find(id: string): Prompt | undefined {
@@ -50,21 +54,31 @@ export class Outbox {
 
   /** Queues a prompt that the agent didn't take, unless sending it again is of no use. */
   retry(prompt: Prompt, error?: Error): void {
-    if (prompt.isCancelled) this.set(prompt, 'returned');
+    if (prompt.isStopped && !prompt.facts.mayHaveArrived) this.set(prompt, 'returned');
     else if (isTooLarge(error) || (error && prompt.sends >= MOST_SENDS)) {
       this.set(prompt, 'returned', error);
     } else this.set(prompt, 'queued');
   }
 
+  /** Sends none of them again, and returns those that the agent can't have. */
+  cancel(): void {
+    for (const prompt of this.prompts) {
+      if (!prompt.isStopped) prompt.note({ returned: '' });
+      if (prompt.status === 'queued' && !prompt.facts.mayHaveArrived) prompt.become('returned');
+    }
+    this.keep(this.prompts);
+  }
+
   readonly withdraw = (id: string): boolean => {
     const prompt = this.find(id);
     if (prompt?.status !== 'queued' && prompt?.status !== 'returned') return false;
+    if (prompt.facts.mayHaveArrived) return false;
     prompt.become('returned');
     return this.remove(prompt);
   };
 
   private keep(prompts: readonly Prompt[]): void {
-    this.prompts = prompts;
+    this.kept = prompts;
     if (this.isStoring) this.store.save(prompts);
     this.changed();
   }

@@ -1,18 +1,9 @@
-import type { ContentBlock } from '@agentclientprotocol/sdk';
 import type { PromptStorage } from './options.js';
-import { Prompt } from './prompt.js';
+import { Prompt, type PromptFacts } from './prompt.js';
 
 /** A page's whole storage has about 5 MB, so a longer prompt is kept without its attachments. */
 const LONGEST_WHOLE = 1_000_000;
 const NO_ROOM = 'Its attachments were too large to keep across the reload.';
-
-interface Saved {
-  id: string;
-  content: ContentBlock[];
-  mayHaveArrived: boolean;
-  /** Why it was returned, if it was. Empty after a cancel. */
-  returned?: string;
-}
 
 /** Keeps one session's undelivered prompts across a reload. */
 export class PromptStore {
@@ -28,10 +19,11 @@ export class PromptStore {
   }
 
   load(): Prompt[] {
-    const saved = JSON.parse(this.storage?.getItem(this.key) ?? '[]') as Saved[];
-    return saved.map(({ id, content, mayHaveArrived, returned }) => {
-      const prompt = Object.assign(new Prompt(content, id), { mayHaveArrived });
-      if (returned !== undefined) prompt.become('returned', returned ? Error(returned) : undefined);
+    const saved = JSON.parse(this.storage?.getItem(this.key) ?? '[]') as PromptFacts[];
+    return saved.map((facts) => {
+      const prompt = new Prompt(facts);
+      // Only the agent can tell what became of one that was on its way.
+      if (prompt.isStopped && !facts.mayHaveArrived) prompt.become('returned');
       return prompt;
     });
   }
@@ -40,7 +32,7 @@ export class PromptStore {
     this.storage?.removeItem(this.key);
     if (!this.storage || prompts.length === 0) return;
     for (const longest of [LONGEST_WHOLE, 0]) {
-      const saved = prompts.map((prompt) => savedOf(prompt, longest));
+      const saved = prompts.map(({ facts }) => fitted(facts, longest));
       try {
         return this.storage.setItem(this.key, JSON.stringify(saved));
       } catch {
@@ -50,21 +42,11 @@ export class PromptStore {
   }
 }
 
-function savedOf(
-  { id, content, mayHaveArrived, view, isCancelled }: Prompt,
-  longest: number,
-): Saved {
-  const text = content.filter(({ type }) => type === 'text');
-  if (text.length < content.length && JSON.stringify(content).length > longest) {
-    return { id, mayHaveArrived, content: text, returned: NO_ROOM };
-  }
-  const isReturned = view.status === 'returned' || isCancelled;
-  return {
-    id,
-    mayHaveArrived,
-    content,
-    ...(isReturned && { returned: view.error?.message ?? '' }),
-  };
+function fitted(facts: PromptFacts, longest: number): PromptFacts {
+  const text = facts.content.filter(({ type }) => type === 'text');
+  const fits =
+    text.length === facts.content.length || JSON.stringify(facts.content).length <= longest;
+  return fits ? facts : { ...facts, content: text, returned: NO_ROOM };
 }
 
 /** Reading `sessionStorage` throws where the user has blocked a site's data. */

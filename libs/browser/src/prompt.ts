@@ -1,54 +1,92 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { RECONNECT, type TranscriptEntry } from '#portable';
+import { deferred, handled, RECONNECT, type TranscriptEntry } from '#portable';
 import type { UnsentPrompt } from './api.js';
 import { entryFor } from './conversation.js';
 
-type Steered = 'injected' | 'queued';
+/** What a prompt is, and what of that outlives a reload. */
+export interface PromptFacts {
+  readonly id: string;
+  readonly content: Acp.ContentBlock[];
+  /** A follow-up is for the running turn, until that has `declined` it. */
+  readonly kind: 'prompt' | 'followUp' | 'declined';
+  /** It was sent, and the agent has not said that it didn't take it. So it may still run. */
+  readonly mayHaveArrived: boolean;
+  /** Why it is not sent again, and is returned unless the agent has it. Empty after a cancel. */
+  readonly returned?: string;
+}
 
 /** A prompt or a follow-up of this page's, from when it is written until its turn has ended. */
 export class Prompt {
-  /** Replaced at each change. */
-  view: UnsentPrompt;
   readonly entry: TranscriptEntry;
-  /** How often it was put on a connection. */
-  sends = 0;
-  /** It was sent, and the agent has not said that it didn't take it. */
-  mayHaveArrived = false;
-  /** It is for the running turn, and has not been turned down. */
-  isFollowUp = false;
-  isCancelled = false;
   readonly ended = deferred<Acp.PromptResponse>();
-  readonly steered = deferred<Steered>();
+  readonly steered = deferred<'injected' | 'queued'>();
+  private ownView: UnsentPrompt;
+  private ownSends = 0;
 
-  constructor(
-    readonly content: Acp.ContentBlock[],
-    // `randomUUID` is missing on a page that is served over plain HTTP.
-    readonly id = crypto.getRandomValues(new BigUint64Array(2)).join('-'),
-  ) {
-    this.view = { id, content, status: 'queued' };
+  constructor(private ownFacts: PromptFacts) {
+    const { id, content } = ownFacts;
+    this.ownView = { id, content, status: 'queued' };
     this.entry = entryFor(id, content);
+    // Nobody has to await them, since the snapshot shows a failure too.
+    for (const { promise } of [this.ended, this.steered]) void handled<unknown>(promise);
+  }
+
+  static of(content: Acp.ContentBlock[], kind: PromptFacts['kind']): Prompt {
+    // `randomUUID` is missing on a page that is served over plain HTTP.
+    const id = crypto.getRandomValues(new BigUint64Array(2)).join('-');
+    return new Prompt({ id, content, kind, mayHaveArrived: false });
+  }
+
+  get facts(): PromptFacts {
+    return this.ownFacts;
+  }
+
+  /** Replaced at each change. */
+  get view(): UnsentPrompt {
+    return this.ownView;
+  }
+
+  get id(): string {
+    return this.facts.id;
   }
 
   get status(): UnsentPrompt['status'] {
     return this.view.status;
   }
 
-  /** Without an error, a returned prompt counts as cancelled. */
-  become(status: UnsentPrompt['status'], error?: Error): void {
-    this.view = { id: this.id, content: this.content, status, ...(error && { error }) };
+  get isStopped(): boolean {
+    return this.facts.returned !== undefined;
+  }
+
+  /** How often it was put on a connection. */
+  get sends(): number {
+    return this.ownSends;
+  }
+
+  /** Without an error, a returned prompt has the reason that it was stopped for, or was cancelled. */
+  become(status: UnsentPrompt['status'], cause?: Error): void {
+    const { id, content, returned } = this.facts;
+    const error = cause ?? (status === 'returned' && returned ? new Error(returned) : undefined);
+    this.ownView = { id, content, status, ...(error && { error }) };
     if (status === 'sending' || status === 'steering') {
-      this.sends++;
-      this.mayHaveArrived = true;
+      this.ownSends++;
+      this.note({ mayHaveArrived: true });
+    } else if (status === 'returned') {
+      this.note({ mayHaveArrived: false, returned: error?.message ?? '' });
+      this.settle(error, { stopReason: 'cancelled' });
     }
-    if (status === 'returned') this.settle(error, { stopReason: 'cancelled' });
+  }
+
+  note(facts: Partial<PromptFacts>): void {
+    this.ownFacts = { ...this.ownFacts, ...facts };
   }
 
   paramsFor(sessionId: string, meta: object): Acp.PromptRequest {
-    return { sessionId, prompt: this.content, _meta: { ...meta, [RECONNECT.turn]: this.id } };
+    return { sessionId, prompt: this.facts.content, _meta: { ...meta, [RECONNECT.turn]: this.id } };
   }
 
   waitForOwnTurn(): void {
-    this.isFollowUp = false;
+    if (this.facts.kind === 'followUp') this.note({ kind: 'declined' });
     this.steered.resolve('queued');
   }
 
@@ -58,18 +96,4 @@ export class Prompt {
     if (error) this.ended.reject(error);
     else this.ended.resolve(response);
   }
-}
-
-interface Deferred<T> {
-  promise: Promise<T>;
-  resolve(value: T): void;
-  reject(error: Error): void;
-}
-
-/** Nobody has to await its promise, since the snapshot shows a failure too. */
-function deferred<T>(): Deferred<T> {
-  const parts = {} as Deferred<T>;
-  parts.promise = new Promise((resolve, reject) => Object.assign(parts, { resolve, reject }));
-  parts.promise.catch(() => {});
-  return parts;
 }

@@ -4,6 +4,7 @@ import {
   backoffDelay,
   type Content,
   isStateUpdate,
+  promptIn,
   RECONNECT,
   toBlocks,
   turnIn,
@@ -65,8 +66,8 @@ export class Session implements TurnsHost {
   }
 
   submit(content: Content, isFollowUp: boolean): Prompt {
-    const prompt = Object.assign(new Prompt(toBlocks(content ?? [])), { isFollowUp });
-    if (prompt.content.every((block) => block.type === 'text' && !block.text?.trim())) {
+    const prompt = Prompt.of(toBlocks(content ?? []), isFollowUp ? 'followUp' : 'prompt');
+    if (prompt.facts.content.every((block) => block.type === 'text' && !block.text?.trim())) {
       prompt.become('returned', new TypeError('The prompt is empty.'));
     } else {
       if (this.isEnded) prompt.become('returned', this.error);
@@ -158,16 +159,15 @@ export class Session implements TurnsHost {
     this.snapshots.changed();
   }
 
-  receive({ update, _meta }: Acp.SessionNotification): void {
+  receive(notification: Acp.SessionNotification): void {
+    const { update, _meta } = notification;
     const { conversation, turns } = this;
     conversation.position = advancedPosition(conversation.position, _meta);
     if (isStateUpdate(update)) return this.settings.apply(update);
     // Some agents replay their history on a resume too.
     if (this.phase === 'resuming') return;
     const isPrompt = update.sessionUpdate === 'user_message_chunk';
-    const turnId = isPrompt
-      ? (turnIn(_meta) ?? turnIn(update._meta) ?? this.followUpIn(update))
-      : undefined;
+    const turnId = isPrompt ? (promptIn(notification)?.id ?? this.followUpIn(update)) : undefined;
     const isEcho = isPrompt && turnId === undefined && this.connection && turns.expectsEcho;
     if (turnId !== undefined) turns.sawPrompt(turnId, this.source!);
     else if (update.sessionUpdate !== 'notice') turns.sawWork();

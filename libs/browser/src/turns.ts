@@ -1,5 +1,13 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { isPromptLost, RECONNECT, type Transcript, TURN_ORDER } from '#portable';
+import {
+  afterSign,
+  isPromptLost,
+  NO_TURN,
+  RECONNECT,
+  type Transcript,
+  TURN_ORDER,
+  type TurnSign,
+} from '#portable';
 import { isInactive } from './codes.js';
 import type { Connection } from './connection.js';
 import type { Conversation } from './conversation.js';
@@ -28,8 +36,8 @@ export interface TurnsHost {
 export class Turns {
   /** This page's prompt that has been sent and not answered. */
   private own: Prompt | undefined;
-  /** The id of the turn that the agent is running, which may be another page's. */
-  private running: string | undefined;
+  /** The turn that the agent is running, which may be another page's. */
+  private turn = NO_TURN;
   /** An end is told by an answer and by a notification, in either order. */
   private lastEnded: string | undefined;
   /** The turn that the user stopped. The cancel is repeated if its connection is lost. */
@@ -39,6 +47,10 @@ export class Turns {
     private readonly host: TurnsHost,
     private readonly outbox: Outbox,
   ) {}
+
+  private get running(): string | undefined {
+    return this.turn[0];
+  }
 
   get isBusy(): boolean {
     // A follow-up that the turn didn't take is about to run as the next one.
@@ -53,22 +65,23 @@ export class Turns {
   sendNext(): void {
     const { connection } = this.host;
     if (!connection) return;
+    // A follow-up doesn't overtake an earlier one that waits for a turn of its own.
+    let maySteer = connection.canSteer;
     for (const prompt of this.outbox.with('queued')) {
-      if (!connection.canSteer || !this.isBusy) prompt.waitForOwnTurn();
-      if (this.isBusy && !prompt.isFollowUp) continue;
-      if (prompt.mayHaveArrived && !connection.keepsTurns) {
+      if (!maySteer || !this.isBusy || prompt.isStopped) prompt.waitForOwnTurn();
+      const { kind, mayHaveArrived } = prompt.facts;
+      if (mayHaveArrived && !connection.keepsTurns) {
         this.outbox.set(prompt, 'returned', new AcpConnectionError(UNSURE));
-      } else if (prompt.isFollowUp) this.steer(prompt, connection);
-      else this.send(prompt, connection);
+      } else if (kind === 'followUp') this.steer(prompt, connection);
+      // One that the agent may have doesn't wait for another page's turn, since it can't be withdrawn.
+      else if (mayHaveArrived ? !this.own : !this.isBusy) this.send(prompt, connection);
+      else if (kind === 'declined') maySteer = false;
     }
   }
 
   cancel(): void {
-    if (this.own) this.own.isCancelled = true;
-    for (const prompt of this.outbox.prompts) {
-      prompt.isCancelled = true;
-      if (prompt.status === 'queued') this.outbox.set(prompt, 'returned');
-    }
+    this.own?.note({ returned: '' });
+    this.outbox.cancel();
     this.cancelled = this.running ?? this.own?.id;
     this.host.connection?.notify('session/cancel', { sessionId: this.host.id });
   }
@@ -77,17 +90,17 @@ export class Turns {
   sawPrompt(id: string, connection: Connection): void {
     const prompt = this.outbox.find(id);
     if (prompt) this.outbox.remove(prompt);
+    const before = this.running;
     // Where ends are reported, a message within a turn is a follow-up.
-    const isFollowUp = this.running && connection.reportsTurnEnds;
-    prompt?.steered.resolve(isFollowUp ? 'injected' : 'queued');
-    if (isFollowUp || this.running === id) return;
-    this.running = id;
+    this.saw({ type: 'prompt', id, joins: connection.reportsTurnEnds });
+    prompt?.steered.resolve(this.running === id ? 'queued' : 'injected');
+    if (this.running === before) return;
     if (this.host.connection?.keepsTurns && id !== this.own?.id) this.follow(id, connection);
   }
 
   /** This page's prompt has its place in the history, which may be within another page's turn. */
   sawStart(): void {
-    if (this.own && this.confirm(this.own)) this.running ??= this.own.id;
+    if (this.own && this.confirm(this.own)) this.saw({ type: 'work', id: this.own.id });
   }
 
   /** The agent is at work. Unless that is for another page, it has this page's prompt. */
@@ -105,7 +118,7 @@ export class Turns {
   /** The session is open again, with this turn running. */
   carryOn(connection: Connection, runningId: string | undefined): void {
     const { own } = this;
-    if (runningId || this.running !== own?.id) this.running = runningId;
+    if (runningId || this.running !== own?.id) this.saw({ type: 'reopened', id: runningId });
     if (runningId && runningId !== own?.id) this.follow(runningId, connection);
     if (own && connection.keepsTurns) this.follow(own.id, connection);
     else if (own) this.abandon(new AcpConnectionError(this.running ? CUT : UNSURE));
@@ -127,6 +140,8 @@ export class Turns {
   private send(prompt: Prompt, connection: Connection): void {
     this.own = prompt;
     this.outbox.set(prompt, 'sending');
+    // It is not to run, unless it already does.
+    if (prompt.isStopped) return this.follow(prompt.id, connection);
     // Another page's prompt may be on its way too.
     const params = prompt.paramsFor(this.host.id, { [TURN_ORDER.queue]: true });
     connection.call<Acp.PromptResponse>('session/prompt', params, (error, result) =>
@@ -166,7 +181,8 @@ export class Turns {
     }
     if (own) this.own = undefined;
     if (isPromptLost(error)) {
-      if (this.running === id) this.running = undefined;
+      this.saw({ type: 'end', id });
+      own?.note({ mayHaveArrived: false });
       if (own)
         this.outbox.retry(own, new AcpConnectionError('The message didn’t reach the agent.'));
     } else if (own && isUnconfirmed && !hasRun) {
@@ -182,7 +198,7 @@ export class Turns {
   /** Without an error, it was cancelled while it waited behind another page's turn. */
   private refused(prompt: Prompt, error: Error | undefined): void {
     if (!isInactive(error)) return this.outbox.set(prompt, 'returned', error);
-    prompt.mayHaveArrived = false;
+    prompt.note({ mayHaveArrived: false });
     this.outbox.retry(prompt, error);
     this.host.reopen();
   }
@@ -190,12 +206,16 @@ export class Turns {
   /** Moves a prompt into the conversation, unless its echo has done that. */
   private confirm(prompt: Prompt): boolean {
     const isNew = this.outbox.remove(prompt);
-    if (isNew) this.host.conversation.addOwnPrompt(prompt.id, prompt.content);
+    if (isNew) this.host.conversation.addOwnPrompt(prompt.id, prompt.facts.content);
     return isNew;
   }
 
+  private saw(sign: TurnSign): void {
+    this.turn = afterSign(this.turn, sign);
+  }
+
   private record(id: string | undefined, outcome: Outcome): void {
-    this.running = undefined;
+    this.saw({ type: 'end' });
     this.lastEnded = id;
     this.host.conversation.transcript.endTurn(outcome);
     this.host.turnEnded();

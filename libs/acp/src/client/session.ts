@@ -77,8 +77,9 @@ export class AcpSession implements PromptTarget, AsyncDisposable {
   }
 
   /**
-   * Offers the running turn a follow-up. Where the agent can't steer, or has just finished, the
-   * content runs as the next turn, and this resolves to `'queued'` without waiting for that.
+   * Offers the running turn a follow-up, and waits until that turn has taken it or has ended. If it
+   * wasn't taken, or the agent can't steer, the content runs as the next turn, and this resolves to
+   * `'queued'` without waiting for that. Aborting `signal` takes it back, unless it has been taken.
    */
   steer(content: Content, options: AcpSteerOptions = {}): Promise<'injected' | 'queued'> {
     return steer(this.#core, this.#state, toBlocks(content), options);

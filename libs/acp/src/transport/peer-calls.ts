@@ -15,6 +15,8 @@ export interface CallOptions {
 export interface RequestOptions<T> extends CallOptions {
   /** Gets an answer that arrives after the call was given up. It must not throw. */
   onLate?: (result: T) => void;
+  /** Aborting it tells the peer to stop, and the call still ends with the peer's answer. */
+  withdrawal?: AbortSignal;
 }
 
 /** Calls that wait for a person or a command have no default timeout. */
@@ -48,7 +50,7 @@ export class PeerCalls {
   private send<T>(
     method: string,
     params: unknown,
-    { signal, timeout, onLate }: RequestOptions<T> = {},
+    { signal, timeout, onLate, withdrawal }: RequestOptions<T> = {},
   ): Promise<T> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
@@ -56,6 +58,7 @@ export class PeerCalls {
       const stopWaiting = (): void => {
         clearTimeout(timer);
         signal?.removeEventListener('abort', abort);
+        withdrawal?.removeEventListener('abort', withdraw);
       };
       const giveUp = (reason: unknown): void => {
         stopWaiting();
@@ -63,6 +66,7 @@ export class PeerCalls {
         this.rpc.cancel(id);
         reject(reason);
       };
+      const withdraw = (): void => this.rpc.cancel(id);
       const abort = (): void => giveUp(signal?.reason);
       const ms = timeout ?? (UNTIMED.has(method) ? Infinity : this.requestTimeout);
       const timer = after(ms, () => {
@@ -70,11 +74,13 @@ export class PeerCalls {
         giveUp(RequestError.requestCancelled(undefined, `no answer to ${method} in ${limit}`));
       });
       signal?.addEventListener('abort', abort);
+      withdrawal?.addEventListener('abort', withdraw);
       const id = this.rpc.call<T>(method, params, (error, result) => {
         stopWaiting();
         if (error) reject(error);
         else take?.(result);
       });
+      if (withdrawal?.aborted) withdraw();
     });
   }
 }

@@ -16,20 +16,25 @@ export interface SessionSettings extends Acp.LoadSessionResponse {
 /** A session's id with what it is opened with. */
 export type SessionSetup = Acp.NewSessionRequest & { sessionId: string };
 
-/** One prompt, and the way to tell its turn which of the session's updates are its own. */
-export interface Submission {
+/** A prompt or a follow-up, with the id that the client gave it. */
+export interface NamedPrompt {
   readonly sessionId: string;
   readonly turnId: string;
+  readonly prompt: readonly Acp.ContentBlock[];
+}
+
+/** One prompt, and the way to tell its turn which of the session's updates are its own. */
+export interface Submission extends NamedPrompt {
   readonly prompt: Acp.ContentBlock[];
   readonly _meta: Record<string, unknown> | null | undefined;
   /** Whether it should wait behind another client's turn. */
   readonly queues: boolean;
-  /** The updates from here on are the turn's. */
-  begin(): void;
-  /** The updates since `begin()` were another turn's after all. */
+  /** Whether the session's updates are its turn's just now. */
+  isCurrent(): boolean;
+  /** Notes a sign of the prompt's turn: the history has come to it, or that turn is over. */
+  saw(sign: 'prompt' | 'end'): void;
+  /** The updates that it has had were another turn's after all. */
   retract(): void;
-  /** The updates from here on are no longer the turn's. */
-  end(): void;
 }
 
 /** What became of a follow-up: the running turn took it, it began a turn, or nothing was done. */
@@ -88,7 +93,8 @@ export interface AgentConnection {
   prompt(submission: Submission): Promise<Acp.PromptResponse>;
   /** The outcome of a turn that an earlier connection began; nothing if its prompt never arrived. */
   rejoin(submission: Submission): Promise<Acp.PromptResponse | undefined>;
-  steer(sessionId: string, prompt: readonly Acp.ContentBlock[]): Promise<SteeringOutcome>;
+  /** It may take as long as the running turn. Aborting `withdrawal` asks the agent to give it back. */
+  steer(followUp: NamedPrompt, withdrawal?: AbortSignal): Promise<SteeringOutcome>;
   cancel(sessionId: string): void;
 
   extRequest<T>(method: string, params: unknown, options?: CallOptions): Promise<T>;

@@ -3,9 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Observable } from 'rxjs';
 import { noop } from '../../protocol/async.js';
-import { RECONNECT } from '../../protocol/extensions.js';
 import type { ToolLoan } from '../../protocol/mcp.js';
-import { advancedPosition, isStateUpdate, turnIn } from '../../protocol/reconnect.js';
+import { advancedPosition, isStateUpdate } from '../../protocol/reconnect.js';
+import { afterSign, NO_TURN, promptIn, type TurnSign } from '../../protocol/running-turn.js';
 import { RequestError } from '../../protocol/sdk.js';
 import { CallSource } from '../api/call-handle.js';
 import type { ConsumerRunner } from '../api/consumers.js';
@@ -14,6 +14,7 @@ import type { ScopedHandlers } from '../api/options.js';
 import type { AcpTurn } from '../api/turn.js';
 import type { Backpressure } from './backpressure.js';
 import type { AgentConnection, SessionSettings } from './connection.js';
+import { PromptLine } from './prompt-line.js';
 import { UpdateQueue } from './update-queue.js';
 import { KEPT_UPDATES } from './update-size.js';
 
@@ -48,8 +49,6 @@ export interface SessionTurn {
   deliver(update: AcpUpdate): Promise<void> | undefined;
   /** Gives the call with what the turn's earlier updates said about it. */
   addToolCall(update: Acp.ToolCallUpdate): Acp.ToolCallUpdate;
-  /** The history has come to the prompt with this id. */
-  promptReached(turnId: string): void;
   /** Rejects it at once, and tells the agent to stop. */
   fail(error: unknown): void;
   /** Ends a cancelled turn without waiting for the agent or for consumers. */
@@ -66,8 +65,7 @@ export interface SessionTerms {
 /** What the client knows of one session, and the way of its updates to the user. */
 export class SessionState {
   readonly queue: UpdateQueue;
-  /** Begins the id of each of this session's turns. */
-  readonly turnPrefix = `${randomUUID()}.`;
+  readonly line = new PromptLine();
   /** The connection that it is active on. */
   connection: AgentConnection | undefined;
   attaching: Promise<AgentConnection> | undefined;
@@ -77,9 +75,6 @@ export class SessionState {
   turn: SessionTurn | undefined;
   /** That turn, and those that wait behind it. */
   readonly openTurns = new Set<SessionTurn>();
-  /** The newest of them. */
-  lastTurn: SessionTurn | undefined;
-  turns = 0;
   /** Counts the times that the user cancelled the session's turns. */
   cancels = 0;
   /** Set once the session can't be used any more. */
@@ -94,6 +89,10 @@ export class SessionState {
   meta: Record<string, unknown> | undefined;
   /** Whether the user chose a mode, and which options. A restarted agent is told again. */
   readonly chosen = { mode: false, options: new Set<string>() };
+  /** Begins the id of each prompt that this client sends in the session. */
+  private readonly turnPrefix = `${randomUUID()}.`;
+  private turns = 0;
+  private running = NO_TURN;
   private questions: AbortController | undefined;
   /** Nobody can subscribe before they have the session, so its first updates are kept for them. */
   private readonly watchers = new CallSource<AcpUpdate, void>(noop, KEPT_UPDATES);
@@ -129,6 +128,19 @@ export class SessionState {
     this.questions ??= new AbortController();
     setMaxListeners(0, this.questions.signal);
     return this.questions.signal;
+  }
+
+  newTurnId(): string {
+    return this.turnPrefix + ++this.turns;
+  }
+
+  /** Whether the session's updates and questions belong to the prompt with this id. */
+  isRunning(turnId: string): boolean {
+    return this.running.includes(turnId);
+  }
+
+  saw(sign: TurnSign): void {
+    this.running = afterSign(this.running, sign);
   }
 
   cancelTurns(): void {
@@ -190,16 +202,15 @@ export class SessionState {
     else this.consumers.report(error);
   }
 
-  private isRepetition({ update, _meta }: AcpNotification): boolean {
+  private isRepetition(notification: AcpNotification): boolean {
     const { replay } = this;
     replay?.progress?.();
-    if (replay?.delivers === 'state') return !isStateUpdate(update);
-    if (replay?.delivers === 'all' || update.sessionUpdate !== 'user_message_chunk') return false;
-    const turnId = turnIn(_meta) ?? turnIn(update._meta);
-    if (turnId === undefined) return false;
-    const isOwn = turnId.startsWith(this.turnPrefix);
-    // A follow-up is part of the turn that took it, and begins no other.
-    if (isOwn || (replay && !_meta?.[RECONNECT.joined])) this.turn?.promptReached(turnId);
+    if (replay?.delivers === 'state') return !isStateUpdate(notification.update);
+    const prompt = replay?.delivers === 'all' ? undefined : promptIn(notification);
+    if (!prompt) return false;
+    const isOwn = prompt.id.startsWith(this.turnPrefix);
+    // Live, the connection tells of the client's turn. Others' prompts count in what it missed.
+    if (isOwn || replay) this.saw(prompt);
     return isOwn;
   }
 

@@ -1,9 +1,9 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { ErrorCode, hasCode } from '../../protocol/errors.js';
 import type { AcpSteerOptions } from '../api/options.js';
-import { demandForPrompt } from './capabilities.js';
 import type { SteeringOutcome } from './connection.js';
+import { offer } from './follow-up-offer.js';
 import type { ClientParts } from './parts.js';
-import { callInSession } from './session-calls.js';
 import type { SessionState } from './session-state.js';
 import { Turn } from './turn.js';
 
@@ -14,18 +14,32 @@ export async function steer(
   content: Acp.ContentBlock[],
   { onQueued, ...options }: AcpSteerOptions,
 ): Promise<'injected' | 'queued'> {
-  const { cancels } = session;
-  const outcome = await callInSession(parts, session, (connection): Promise<SteeringOutcome> => {
-    demandForPrompt(connection.agent, content);
-    const isOffered = connection.canSteer && !session.turn?.isCancelled && !options.signal?.aborted;
-    return isOffered ? connection.steer(session.id, content) : Promise.resolve('unused');
-  });
-  if (outcome === 'injected') return outcome;
-  if (outcome === 'started') return 'queued';
-
+  const { cancels, turn: running } = session;
   // A cancel ends the prompts that came before it, and this one did.
-  const signal = session.cancels === cancels ? options.signal : AbortSignal.abort();
-  const { handle } = new Turn(parts, session, content, { ...options, signal, whenBusy: 'queue' });
+  const isCancelled = (): boolean => session.cancels !== cancels || !!options.signal?.aborted;
+  const isOffered = !running?.isCancelled && !session.line.hasFollowUps && !isCancelled();
+  // The answer may take as long as the turn, and later prompts must not overtake it meanwhile.
+  const place = session.line.join();
+  let outcome: SteeringOutcome | 'cancelled' = 'unused';
+  try {
+    if (isOffered) outcome = await offer(parts, session, content, options.signal);
+  } catch (error) {
+    if (hasCode(error, ErrorCode.cancelled) && (isCancelled() || running?.isCancelled)) {
+      outcome = 'cancelled';
+    } else {
+      place.leave();
+      throw error;
+    }
+  }
+  if (outcome === 'injected' || outcome === 'started') {
+    place.leave();
+    return outcome === 'injected' ? outcome : 'queued';
+  }
+
+  const signal = outcome === 'cancelled' || isCancelled() ? AbortSignal.abort() : options.signal;
+  place.waitAsFollowUp();
+  const queued = { ...options, signal, whenBusy: 'queue' } as const;
+  const { handle } = new Turn(parts, session, content, queued, place);
   if (onQueued) onQueued(handle);
   else handle.catch((error: unknown) => parts.wasHandled(error) || parts.report(error));
   return 'queued';

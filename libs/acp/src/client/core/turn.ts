@@ -10,7 +10,9 @@ import { checkPromptOptions } from '../api/settings.js';
 import type { AcpTurn } from '../api/turn.js';
 import { demandForPrompt } from './capabilities.js';
 import type { AgentConnection, Submission } from './connection.js';
+import { offer } from './follow-up-offer.js';
 import type { ClientParts } from './parts.js';
+import type { Place } from './prompt-line.js';
 import { callSession } from './session-calls.js';
 import { ensureAttached } from './session-restore.js';
 import type { SessionState, SessionTurn } from './session-state.js';
@@ -22,7 +24,6 @@ const CANCELLED: Acp.PromptResponse = { stopReason: 'cancelled' };
 export class Turn implements SessionTurn {
   isCancelled = false;
   isRunning = true;
-  isCurrent = false;
   connection: AgentConnection | undefined;
   updates = 0;
   private readonly source: TurnSource;
@@ -38,19 +39,22 @@ export class Turn implements SessionTurn {
     private readonly session: SessionState,
     prompt: Acp.ContentBlock[],
     readonly options: AcpPromptOptions,
+    /** A follow-up has had its place since it was offered. */
+    private place?: Place,
   ) {
     const { whenBusy, collect, _meta } = options;
     const { latest } = parts.supervisor;
     this.source = new TurnSource(() => this.cancel(), collect);
+    const id = session.newTurnId();
     this.submission = {
       sessionId: session.id,
-      turnId: session.turnPrefix + ++session.turns,
+      turnId: id,
       prompt,
       _meta,
       queues: whenBusy === undefined ? Boolean(latest?.queuesPrompts) : whenBusy === 'queue',
-      begin: () => (this.isCurrent = this.isRunning),
+      isCurrent: () => this.isCurrent,
+      saw: (type) => this.isRunning && session.saw({ type, id, joins: false }),
       retract: () => this.source.clear(),
-      end: () => (this.isCurrent = false),
     };
     const otel = telemetry();
     const name = latest?.agent.agentInfo?.name;
@@ -61,6 +65,10 @@ export class Turn implements SessionTurn {
 
   get handle(): AcpTurn {
     return this.source.handle;
+  }
+
+  get isCurrent(): boolean {
+    return this.isRunning && this.session.isRunning(this.submission.turnId);
   }
 
   get over(): Promise<void> {
@@ -96,10 +104,6 @@ export class Turn implements SessionTurn {
     return this.source.record.addToolCall(update);
   }
 
-  promptReached(turnId: string): void {
-    this.isCurrent = this.isRunning && turnId === this.submission.turnId;
-  }
-
   fail(error: unknown): void {
     if (this.isCancelled) return this.resolve(CANCELLED);
     this.reject(error);
@@ -124,8 +128,8 @@ export class Turn implements SessionTurn {
       if (signal?.aborted) cancel();
       else {
         // A cancelled turn keeps the session's updates and questions until it has ended.
-        const before = this.takePlace();
-        if (before?.isRunning) await before.over;
+        const { ahead } = this.takePlace();
+        if (ahead) await ahead;
         const patience = parts.givenUp.patience();
         if (patience) await patience;
         if (session.failure) throw session.failure;
@@ -143,7 +147,6 @@ export class Turn implements SessionTurn {
     }
     if (this.connection) parts.givenUp.delete(session, this.connection);
     if (session.turn === this) session.turn = undefined;
-    if (session.lastTurn === this) session.lastTurn = undefined;
     this.finish();
     if (this.isSent) await session.queue.caughtUp();
     settle();
@@ -153,17 +156,14 @@ export class Turn implements SessionTurn {
     parts.turns.delete(this);
   }
 
-  /** Joins the session's turns, and gives the one that comes before it. */
-  private takePlace(): SessionTurn | undefined {
+  private takePlace(): Place {
     const { session } = this;
     for (const turn of this.submission.queues ? [] : session.openTurns) {
       if (turn.isRunning && !turn.isCancelled) throw busy(session.id);
     }
-    const before = session.lastTurn;
-    session.lastTurn = this;
     session.openTurns.add(this);
     session.endOpening();
-    return before;
+    return (this.place ??= session.line.join());
   }
 
   /** Sends the prompt, and after each dropped connection asks what became of it. */
@@ -185,7 +185,7 @@ export class Turn implements SessionTurn {
         } else if (!(error instanceof ConnectionDropped)) throw error;
         this.connection = undefined;
         // The prompt may never have arrived. If it did, the replay has it before its updates.
-        if (this.updates === 0 && submission.prompt.length > 0) this.isCurrent = false;
+        if (this.updates === 0 && submission.prompt.length > 0) submission.saw('end');
         clearTimeout(this.graceTimer);
         if (this.isCancelled) this.resolveSoon();
       }
@@ -222,10 +222,8 @@ export class Turn implements SessionTurn {
   }
 
   private async inject(content: readonly Acp.ContentBlock[]): Promise<boolean> {
-    const { connection, session } = this;
-    if (!this.isRunning || this.isCancelled || !connection?.isOpen) return false;
-    demandForPrompt(connection.agent, content);
-    return (await connection.steer(session.id, content)) !== 'unused';
+    if (!this.isRunning || this.isCancelled) return false;
+    return (await offer(this.parts, this.session, content)) !== 'unused';
   }
 
   private cancel(): void {
@@ -261,7 +259,8 @@ export class Turn implements SessionTurn {
   }
 
   private finish(): void {
-    this.isRunning = this.isCurrent = false;
+    this.isRunning = false;
+    this.place?.leave();
     this.ended.resolve();
   }
 

@@ -13,6 +13,7 @@ import { CLIENT_METHODS } from '../../api/methods.js';
 import { advertises } from '../../core/capabilities.js';
 import type {
   AgentConnection,
+  NamedPrompt,
   SessionSettings,
   SessionSetup,
   SteeringOutcome,
@@ -125,12 +126,18 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
     }
   }
 
-  async steer(sessionId: string, prompt: readonly Acp.ContentBlock[]): Promise<SteeringOutcome> {
-    // No request would own a turn that the agent began by itself.
-    const params = { sessionId, prompt, _meta: { steering: { idleBehavior: 'promptRequired' } } };
+  async steer(
+    { sessionId, turnId, prompt }: NamedPrompt,
+    withdrawal?: AbortSignal,
+  ): Promise<SteeringOutcome> {
+    const _meta = {
+      // No request would own a turn that the agent began by itself.
+      steering: { idleBehavior: 'promptRequired' },
+      ...(this.tracksPositions && { [RECONNECT.turn]: turnId }),
+    };
+    const params = { sessionId, prompt, _meta };
     try {
-      // An agent may answer only when its turn takes the follow-up.
-      const options = { timeout: Infinity, behind: sessionId };
+      const options = { timeout: Infinity, behind: sessionId, withdrawal };
       const { outcome } = await this.peer.call<{ outcome?: unknown }>(STEERING, params, options);
       if (outcome === 'injected') return outcome;
       return outcome === 'startedNewTurn' ? 'started' : 'unused';
@@ -215,8 +222,8 @@ export abstract class BaseConnection implements AgentConnection, Receiver {
       throw invalidParams(`the client did not advertise the elicitation mode "${mode}"`);
     }
     if ('elicitationId' in request) awaitingCompletion.add(String(request.elicitationId));
-    const [oldest] = awaitingCompletion;
-    if (awaitingCompletion.size > MOST_ELICITATIONS) awaitingCompletion.delete(oldest!);
+    const [oldest = ''] = awaitingCompletion;
+    if (awaitingCompletion.size > MOST_ELICITATIONS) awaitingCompletion.delete(oldest);
     return this.forAgent(await this.peer.host.elicit(request, signal));
   }
 

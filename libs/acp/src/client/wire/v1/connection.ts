@@ -105,7 +105,7 @@ export class V1Connection extends BaseConnection {
     if (this.tracksPositions) _meta = { ..._meta, [RECONNECT.turn]: turnId };
     if (marksStart && queues) _meta = { ..._meta, [TURN_ORDER.queue]: true };
     if (marksStart) this.submissions.set(sessionId, submission);
-    else submission.begin();
+    else submission.saw('prompt');
     try {
       const response = await this.peer.call<Acp.PromptResponse>(
         'session/prompt',
@@ -134,7 +134,7 @@ export class V1Connection extends BaseConnection {
     if (method === 'session/update') return this.deliver(readUpdate(params, this.tolerate));
     const sessionId = isObject(params) ? params.sessionId : undefined;
     if (method === END_OF_REPLAY) this.replays.get(sessionId)?.();
-    else if (method === TURN_ORDER.started) this.submissions.get(sessionId)?.begin();
+    else if (method === TURN_ORDER.started) this.submissions.get(sessionId)?.saw('prompt');
     else super.onNotification(method, params);
   }
 

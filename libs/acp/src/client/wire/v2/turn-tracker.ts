@@ -26,14 +26,13 @@ interface OwnPrompt {
   guess?: string;
   /** The user messages that came before the answer, and how the work on each ended. */
   readonly passed: Map<string, Outcome | undefined>;
-  isCurrent: boolean;
   hasOutput: boolean;
 }
 
 /**
- * Finds this client's turn among a session's updates. The turn begins at the user message whose id
- * answers the prompt, and ends at the next idle state. That message may come before the answer, and
- * so may other clients' messages with their whole turns.
+ * Reads the signs of this client's turn in version 2, where the agent picks a prompt's id. The turn
+ * begins at the user message whose id answers the prompt, and ends at the next idle state. That
+ * message may come before the answer, and so may other clients' messages with their whole turns.
  */
 export class TurnTracker {
   private isIdle = true;
@@ -41,7 +40,9 @@ export class TurnTracker {
   private own: OwnPrompt | undefined;
   /** The id of this client's latest message. Its sender doesn't get it back, as in version 1. */
   private echoId: string | undefined;
-  private held: { updates: Notification[]; timer: NodeJS.Timeout; released: Deferred } | undefined;
+  private held:
+    | { own: OwnPrompt; updates: Notification[]; timer: NodeJS.Timeout; released: Deferred }
+    | undefined;
 
   constructor(private readonly pass: (notification: Notification) => void) {}
 
@@ -53,9 +54,9 @@ export class TurnTracker {
   /** Call before the prompt is sent. It resolves when the turn has ended, and never rejects. */
   submit(submission: Submission): Promise<Outcome> {
     const outcome = deferred<Outcome>();
-    this.own = { submission, outcome, passed: new Map(), isCurrent: false, hasOutput: false };
+    this.own = { submission, outcome, passed: new Map(), hasOutput: false };
     // An agent may start work, and ask questions, before it inserts the message.
-    if (this.isIdle) this.begin(this.own);
+    if (this.isIdle) submission.saw('prompt');
     return outcome.promise;
   }
 
@@ -72,7 +73,7 @@ export class TurnTracker {
     own.messageId = this.echoId = messageId;
     const outcome = own.passed.get(messageId);
     if (outcome) this.end(outcome);
-    else this.begin(own);
+    else own.submission.saw('prompt');
     for (const each of held) this.process(each);
   }
 
@@ -80,7 +81,7 @@ export class TurnTracker {
   end(outcome: Outcome): void {
     const { own } = this;
     this.own = undefined;
-    own?.submission.end();
+    own?.submission.saw('end');
     own?.outcome.resolve(outcome);
     for (const each of this.takeHeld()) this.process(each);
   }
@@ -93,22 +94,21 @@ export class TurnTracker {
   receive(notification: Notification): void {
     const { own, held } = this;
     if (held) {
-      if (held.updates.push(notification) >= MOST_HELD) this.guess();
+      if (held.updates.push(notification) >= MOST_HELD) this.guess(held.own);
       return;
     }
-    const id = own && own.messageId === undefined ? userMessageIn(notification) : undefined;
-    if (id === undefined || id === this.echoId || own!.passed.has(id)) {
+    const id = own?.messageId === undefined ? userMessageIn(notification) : undefined;
+    if (!own || id === undefined || id === this.echoId || own.passed.has(id)) {
       return this.process(notification);
     }
-    const timer = setTimeout(() => this.guess(), HOLD_MS).unref();
-    this.held = { updates: [notification], timer, released: deferred() };
+    const timer = setTimeout(() => this.guess(own), HOLD_MS).unref();
+    this.held = { own, updates: [notification], timer, released: deferred() };
   }
 
   /** The answer is slow to come, so the message is taken for this client's if its text is. */
-  private guess(): void {
-    const own = this.own!;
+  private guess(own: OwnPrompt): void {
     const [first, ...others] = this.takeHeld() as [Notification, ...Notification[]];
-    const id = userMessageIn(first)!;
+    const id = userMessageIn(first);
     const [echoed] = [first, ...others]
       .filter((each) => userMessageIn(each) === id)
       .flatMap(({ update }) => (update as { content?: Acp.ContentBlock[] }).content ?? []);
@@ -116,7 +116,7 @@ export class TurnTracker {
     if (echoed?.type === sent?.type && textOf(echoed) === textOf(sent)) {
       if (own.guess !== undefined) this.retract(own);
       own.guess = this.echoId = id;
-      this.begin(own);
+      own.submission.saw('prompt');
     }
     this.process(first);
     for (const each of others) this.receive(each);
@@ -135,7 +135,8 @@ export class TurnTracker {
       if (own.guess === undefined) this.retract(own);
     }
     if (id !== undefined && id === this.echoId) return;
-    if (own?.isCurrent && /^(agent_|tool_call)/.test(update.sessionUpdate)) own.hasOutput = true;
+    if (own?.submission.isCurrent() && /^(agent_|tool_call)/.test(update.sessionUpdate))
+      own.hasOutput = true;
     this.pass(notification);
   }
 
@@ -150,19 +151,14 @@ export class TurnTracker {
     if (own.messageId !== undefined) return this.end(update);
     for (const [id, outcome] of own.passed) own.passed.set(id, outcome ?? update);
     if (own.guess === undefined) this.retract(own);
-    own.isCurrent = own.hasOutput = false;
-    own.submission.end();
-  }
-
-  private begin(own: OwnPrompt): void {
-    own.isCurrent = true;
-    own.submission.begin();
+    own.hasOutput = false;
+    own.submission.saw('end');
   }
 
   private retract(own: OwnPrompt): void {
     own.guess = undefined;
-    own.isCurrent = own.hasOutput = false;
-    own.submission.end();
+    own.hasOutput = false;
+    own.submission.saw('end');
     own.submission.retract();
   }
 
