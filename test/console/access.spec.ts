@@ -12,6 +12,34 @@ function tokens(users: Record<string, string>) {
   return { identify, sessions: { store: memoryStore() } };
 }
 
+/** Leaves something of the user's in every place that the page has. */
+async function scribble(ui) {
+  const { page } = ui;
+  await page.getByLabel('Folder for new sessions').fill('/private');
+  await ui.say('private prompt');
+  await ui.answers.waitFor();
+  await ui.inspect('Files');
+  await page.getByLabel('New file’s path').fill('private.md');
+  await ui.button('Add file').click();
+  await page.locator('#file-text').fill('private text');
+  await ui.prompt.fill('private draft');
+}
+
+/** The page's text and what its fields hold. */
+const onScreen = ({ page }) =>
+  page.evaluate(
+    `document.body.innerText + [...document.querySelectorAll('input, textarea')].map((it) => it.value)`,
+  );
+const kept = ({ page }) => page.evaluate('JSON.stringify([localStorage, sessionStorage])');
+
+async function showsNothingPrivate(ui) {
+  for (const tab of ['Messages', 'Agent', 'Files']) {
+    await ui.inspect(tab);
+    await ui.page.getByRole('tabpanel', { name: tab }).waitFor();
+    expect(await onScreen(ui)).not.toContain('private');
+  }
+}
+
 describe.skipIf(skipBrowser)('access to the console', () => {
   it('asks for a token, and keeps it for this tab only', async () => {
     const { ui, page, url } = await openConsole(whoAmI, tokens({ ada: 'secret' }));
@@ -71,6 +99,63 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     expect(await page.evaluate('JSON.stringify(sessionStorage)')).not.toMatch(/Bob|two/);
   });
 
+  it('signs out of every agent and every tab, and deletes what the user left', async () => {
+    const agents = { helper: agentWith(whoAmI).build(), beta: agentWith(whoAmI).build() };
+    const acp = { ...tokens({ ada: 'private-token' }), agents, defaultAgent: 'helper' };
+    const { ui, page, url } = await openConsole(whoAmI, acp);
+    await ui.signIn('private-token');
+    await scribble(ui);
+    const other = await visit(url, page.context());
+    await other.signIn('private-token');
+    await other.prompt.fill('private draft');
+    await page.goto(`${url}/beta`);
+    await ui.signIn('private-token');
+    await ui.button('Sign out').click();
+    await ui.has(page.getByRole('alert'), 'This agent needs a token.');
+    await page.goBack();
+
+    for (const tab of [ui, other]) {
+      await tab.has(tab.page.getByRole('alert'), 'This agent needs a token.');
+      await showsNothingPrivate(tab);
+      expect(await kept(tab)).not.toContain('private');
+    }
+  });
+
+  it("keeps each user's files and folder, from the others, when nobody signs out", async () => {
+    const { ui, page, url } = await openConsole(whoAmI, tokens({ ada: 'one', bob: 'two' }));
+    await ui.signIn('one');
+    await scribble(ui);
+    const next = await visit(url, page.context());
+    await page.close();
+    await showsNothingPrivate(next);
+    await next.signIn('two');
+    await showsNothingPrivate(next);
+
+    await next.useToken('one');
+    await next.shows('private prompt', 'You are ada');
+    await expect.poll(() => onScreen(next)).toMatch(/\/private,.*private text/);
+  });
+
+  it('notices that a cookie has changed the user', async () => {
+    let id = 'ada';
+    const { ui, page } = await openConsole(whoAmI, { identify: () => ({ id }) });
+    await scribble(ui);
+    id = 'bob';
+    await page.reload();
+    await page.locator('.welcome').waitFor();
+    await showsNothingPrivate(ui);
+  });
+
+  it('keeps files from the next token where the server names no user', async () => {
+    const { ui, page } = await openConsole(() => 'Hello');
+    await ui.signIn('one');
+    await scribble(ui);
+    await ui.useToken('two');
+    await page.locator('.welcome').waitFor();
+    await showsNothingPrivate(ui);
+    expect(await kept(ui)).not.toContain('private');
+  });
+
   it('keeps a draft from the next user where the agent has no store', async () => {
     const { identify } = tokens({ ada: 'one', bob: 'two' });
     const { ui, page } = await openConsole(whoAmI, { identify });
@@ -85,7 +170,7 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     expect(await ui.prompt.inputValue()).toBe('');
   });
 
-  it('asks again when the token expires, and then goes back to the session', async () => {
+  it('hides all when the token expires, and with a new one goes back to the session', async () => {
     const users = { ada: 'old' };
     const { ui, page } = await openConsole(whoAmI, {
       ...tokens(users),
@@ -93,14 +178,14 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     });
     await ui.has(page.getByRole('alert'), 'This agent needs a token.');
     await ui.useToken('old');
-    await ui.say('Who?');
-    await ui.shows('Who?', 'You are ada');
-    await ui.prompt.fill('Next');
+    await scribble(ui);
     users.ada = 'new';
     await ui.has(page.getByRole('alert'), 'The token was not accepted.');
+    await showsNothingPrivate(ui);
+    expect(await ui.button('Sign out').isVisible()).toBe(true);
     await ui.useToken('new');
-    await ui.shows('Who?', 'You are ada');
-    expect(await ui.prompt.inputValue()).toBe('Next');
+    await ui.shows('private prompt', 'You are ada');
+    expect(await onScreen(ui)).toMatch(/private draft.*private text/);
   });
 
   it("signs in and out with the agent's own methods", async () => {

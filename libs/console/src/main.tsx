@@ -1,5 +1,6 @@
 import { options, render } from 'preact';
 import { AgentConsole } from './model/agent-console.js';
+import { obeySignOut } from './model/sign-outs.js';
 import { App } from './view/app.js';
 import { ignoreRepeats } from './view/repeats.js';
 
@@ -7,6 +8,7 @@ import { ignoreRepeats } from './view/repeats.js';
 options.debounceRendering = (draw) => requestAnimationFrame(draw);
 
 ignoreRepeats();
+obeySignOut();
 
 const app = new AgentConsole();
 render(<App app={app} />, document.getElementById('console')!);

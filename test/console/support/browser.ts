@@ -133,6 +133,14 @@ export class ConsolePage {
     await expect.poll(() => this.prompt.inputValue()).toBe(text);
   }
 
+  /** Waits until the page has asked for a token or done without, and then until it has a session. */
+  async signIn(token: string) {
+    await this.page.locator('.sign-in, .welcome').waitFor();
+    await this.useToken(token);
+    await this.button('Sign out').waitFor();
+    await this.prompt.waitFor();
+  }
+
   async useToken(token: string) {
     await this.page.getByLabel('Token', { exact: true }).fill(token);
     await this.button('Connect').click();

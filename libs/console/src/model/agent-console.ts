@@ -1,13 +1,15 @@
 import { signal } from '@preact/signals';
 import { RequestError } from 'nestjs-acp/browser';
-import { addressed, setAddress } from './address.js';
+import { within } from '#portable';
+import { deleteBelongings } from './belongings.js';
 import { AUTH_REQUIRED, INTERNAL } from './errors.js';
 import { Link } from './link.js';
 import { forgetWriting, remembered } from './remembered.js';
-import { ScratchFiles } from './scratch-files.js';
+import { announceSignOut, obeySignOut } from './sign-outs.js';
 import { Workspace } from './workspace.js';
 
 const POLL_MS = 4000;
+const LOGOUT_MS = 2000;
 /** The answers to a load that don't say whose the session is. */
 const UNDECIDED = [AUTH_REQUIRED, INTERNAL, 429, 503];
 
@@ -15,11 +17,12 @@ const UNDECIDED = [AUTH_REQUIRED, INTERNAL, 429, 503];
 export class AgentConsole {
   /** Kept for this tab only. */
   readonly token = remembered(sessionStorage, 'token');
-  readonly files = new ScratchFiles();
-  readonly link = new Link(this.files, () => void this.enter());
+  readonly link = new Link(() => void this.enter());
   private readonly space = signal(new Workspace(this.link));
   /** Set from a change of credentials until it is known whether the user is still the same. */
   private readonly isUserInDoubt = remembered(sessionStorage, 'doubt');
+  /** The tag of the user whose writing the tab has. */
+  private readonly writer = remembered(sessionStorage, 'user');
 
   get workspace(): Workspace {
     return this.space.value;
@@ -38,12 +41,25 @@ export class AgentConsole {
       : this.link.state.value?.authError?.message;
   }
 
+  /** Whether the server refuses whoever is here. Nothing of the user before them may then show. */
+  get isLocked(): boolean {
+    return this.signInReason !== undefined || this.link.problem.value?.reason === 'forbidden';
+  }
+
+  /** Whether `link.belongings` are known to be those of whoever is here. */
+  get knowsUser(): boolean {
+    return Boolean(this.link.greeting) && !this.isLocked && !this.isUserInDoubt.value;
+  }
+
   get canSignOut(): boolean {
-    const hasSignedIn = this.token.value || this.link.capabilities.auth?.logout;
-    return Boolean(hasSignedIn) && this.signInReason === undefined;
+    const hasSignedIn = this.isLocked ? this.writer.value : this.link.capabilities.auth?.logout;
+    return Boolean(this.token.value || hasSignedIn);
   }
 
   start(): void {
+    const leaveIfSignedOut = (): void => { if (obeySignOut()) this.leave(); };
+    addEventListener('storage', leaveIfSignedOut);
+    addEventListener('pageshow', leaveIfSignedOut);
     addEventListener('hashchange', () => void this.enter());
     // No message tells a client of the sessions that others create or delete.
     const poll = (): void => void this.poll();
@@ -76,20 +92,33 @@ export class AgentConsole {
 
   async signOut(): Promise<void> {
     const { workspace, link } = this;
-    if (link.capabilities.auth?.logout) await workspace.attempt((agent) => agent.request('logout'));
-    this.token.value = '';
-    workspace.close();
-    link.connect('');
-    this.forgetUser();
+    if (link.capabilities.auth?.logout) {
+      await within(
+        LOGOUT_MS,
+        workspace.attempt((agent) => agent.request('logout')),
+      );
+    }
+    deleteBelongings(this.writer.value);
+    announceSignOut();
+    obeySignOut();
+    this.leave();
     this.workspace.alert.value = workspace.alert.value;
   }
 
+  private leave(): void {
+    this.token.value = '';
+    this.workspace.close();
+    this.link.connect('');
+    this.forgetUser();
+  }
+
   private async enter(): Promise<void> {
+    this.compareTags();
     const { workspace } = this;
     await workspace.attempt(async (agent) => {
       if (!this.isUserInDoubt.value) return;
       // A renewed token keeps what was written, if the store shows that the session is its user's.
-      const { id, cwd } = addressed();
+      const { id, cwd } = this.link.belongings.addressed;
       const loading = id && this.link.hasStore ? agent.loadSession(id, { cwd }) : undefined;
       const isSame = await loading?.catch((error: unknown) => {
         if (!(error instanceof RequestError) || UNDECIDED.includes(error.code)) throw error;
@@ -98,7 +127,18 @@ export class AgentConsole {
       if (isSame) this.isUserInDoubt.value = '';
       else this.forgetUser(!this.link.hasStore);
     });
-    if (!this.isUserInDoubt.value) await this.workspace.enter();
+    if (this.isUserInDoubt.value) return;
+    this.writer.value ||= this.link.userTag;
+    await this.workspace.enter();
+  }
+
+  /** A cookie can change the user without the page's doing. */
+  private compareTags(): void {
+    const { agent, userTag, hasStore } = this.link;
+    if (!agent || !this.writer.value) return;
+    if (userTag === this.writer.value) this.isUserInDoubt.value = '';
+    else if (userTag) this.forgetUser();
+    else if (hasStore) this.isUserInDoubt.value = 'yes';
   }
 
   private async poll(): Promise<void> {
@@ -110,9 +150,10 @@ export class AgentConsole {
   }
 
   private forgetUser(keepsAddress = false): void {
-    this.isUserInDoubt.value = '';
+    this.isUserInDoubt.value = this.writer.value = '';
     forgetWriting();
-    if (!keepsAddress) setAddress();
+    this.link.reloadBelongings();
+    if (!keepsAddress) history.replaceState(null, '', '#');
     this.changeWorkspace();
   }
 

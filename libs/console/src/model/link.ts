@@ -6,11 +6,11 @@ import {
   type BrowserAgent,
   connect,
 } from 'nestjs-acp/browser';
-import { RECONNECT } from '#portable';
+import { CONSOLE_NAME, RECONNECT, USER_TAG } from '#portable';
+import { Belongings } from './belongings.js';
 import { describe } from './errors.js';
 import { pageAddress, type Refusal, whyRefused } from './refusal.js';
 import { userStorage } from './remembered.js';
-import type { ScratchFiles } from './scratch-files.js';
 import { WireLog } from './wire-log.js';
 
 /** The package's, which the build fills in. */
@@ -26,11 +26,18 @@ export class Link {
   private token = '';
   /** Set while only the user can say that another attempt is worth making. */
   private release: ((retries: true) => void) | undefined;
+  private readonly owned = signal(new Belongings(sessionStorage));
 
-  constructor(
-    private readonly files: ScratchFiles,
-    private readonly onConnect: () => void,
-  ) {}
+  constructor(private readonly onConnect: () => void) {}
+
+  /** The server's name for the user. It is empty if there is none, or only a guard knows who it is. */
+  get userTag(): string {
+    return this.owned.value.tag;
+  }
+
+  get belongings(): Belongings {
+    return this.owned.value;
+  }
 
   /** The agent, while it is connected. */
   get agent(): BrowserAgent | undefined {
@@ -75,16 +82,21 @@ export class Link {
       signal,
       storage: userStorage,
       retry: (error) => this.explain(error, signal),
-      clientInfo: { name: 'nestjs-acp-console', title: 'ACP console', version: VERSION },
+      clientInfo: { name: CONSOLE_NAME, title: 'ACP console', version: VERSION },
       capabilities: { fs: { readTextFile: true, writeTextFile: true } },
       onRequest: {
         'fs/read_text_file': (params: acp.ReadTextFileRequest) => ({
-          content: this.files.read(params),
+          content: this.belongings.files.read(params),
         }),
         'fs/write_text_file': ({ path, content }: acp.WriteTextFileRequest) =>
-          this.files.write(path, content),
+          this.belongings.files.write(path, content),
       },
-      onMessage: (direction, text, message) => this.log.record(direction, text, message),
+      onMessage: (direction, text, message) => {
+        const method = this.log.record(direction, text, message);
+        const { result } = message as { result?: { _meta?: Record<string, string> } };
+        if (result && (method === 'initialize' || method === 'authenticate'))
+          this.setUser(result._meta?.[USER_TAG]);
+      },
     }).then(
       (agent) => this.follow(agent, signal),
       (error: unknown) => {
@@ -97,6 +109,17 @@ export class Link {
     if (!this.client) return this.connect(this.token);
     this.release?.(true);
     this.client.retryNow();
+  }
+
+  reloadBelongings(): void {
+    this.owned.value = new Belongings(this.belongings.storage, this.userTag);
+  }
+
+  private setUser(tag = ''): void {
+    // A token that names nobody may be anybody's, so its things last only as long as it does.
+    const storage = this.token && !tag ? sessionStorage : localStorage;
+    if (tag !== this.userTag || storage !== this.belongings.storage)
+      this.owned.value = new Belongings(storage, tag);
   }
 
   private follow(agent: BrowserAgent, replaced: AbortSignal): void {

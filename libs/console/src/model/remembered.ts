@@ -38,3 +38,10 @@ export function forgetWriting(): void {
     }
   }
 }
+
+/** Deletes all that the consoles of this server keep in this tab, but for their layout. */
+export function forgetTab(): void {
+  for (const key of Object.keys(sessionStorage)) {
+    if (/^nestjs-acp (\/\S*)? (?!inspector$)/.test(key)) sessionStorage.removeItem(key);
+  }
+}

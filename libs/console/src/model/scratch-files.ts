@@ -1,15 +1,18 @@
 import type { ReadTextFileRequest } from '@agentclientprotocol/sdk';
 import { RequestError } from 'nestjs-acp/browser';
 import { INTERNAL, NOT_FOUND } from './errors.js';
-import { storageKey } from './remembered.js';
 import { Watched } from './watched.js';
 
 /** The files that the agent reads and writes. They are kept in this browser, and on no disk. */
 export class ScratchFiles {
-  private readonly prefix = storageKey('file ');
-  private readonly storage = new Watched(localStorage);
+  private readonly storage: Watched<Storage>;
 
-  constructor() {
+  /** @param prefix What the files' keys start with. */
+  constructor(
+    storage: Storage,
+    private readonly prefix: string,
+  ) {
+    this.storage = new Watched(storage);
     // Another tab has written.
     addEventListener('storage', () => this.storage.changed());
   }

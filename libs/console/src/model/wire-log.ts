@@ -44,10 +44,16 @@ export class WireLog {
     return this.kept.value;
   }
 
-  record(direction: Direction, text: string, { id, method, params, error }: Envelope): void {
+  /** Gives the method of a message that it keeps. */
+  record(
+    direction: Direction,
+    text: string,
+    { id, method, params, error }: Envelope,
+  ): string | undefined {
     const isRoutine = method === PING || (method === 'session/list' && this.isPolling);
     if (isRoutine) return void this.routine.add(id);
-    if (direction === 'received' && method === undefined && this.routine.delete(id)) return;
+    if (direction === 'received' && method === undefined && this.routine.delete(id))
+      return undefined;
     if (direction === 'sent' && method !== undefined) this.routine.delete(id);
     let detail = params?.update?.sessionUpdate ?? (id === undefined ? '' : `#${id}`);
     if (method === undefined) {
@@ -72,6 +78,7 @@ export class WireLog {
     });
     if (this.kept.value.length > KEPT_MESSAGES) this.kept.value.shift();
     this.kept.changed();
+    return method;
   }
 
   clear(): void {

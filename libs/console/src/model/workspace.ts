@@ -1,6 +1,5 @@
 import { signal } from '@preact/signals';
 import { type BrowserAgent, RequestError } from 'nestjs-acp/browser';
-import { addressed, folder, setAddress } from './address.js';
 import { Draft } from './draft.js';
 import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND } from './errors.js';
 import type { Link } from './link.js';
@@ -44,7 +43,7 @@ export class Workspace {
     for (const id of canRestore || this.current.value ? [] : this.openedIds) {
       this.rescue(agent, id, new Draft(id));
     }
-    const { id, cwd } = addressed();
+    const { id, cwd } = this.link.belongings.addressed;
     if (this.current.value?.id === id && this.current.value.handle.value) return;
     await (id ? this.open(this.sessions.entry(id, cwd)) : this.newSession());
   }
@@ -126,7 +125,7 @@ export class Workspace {
   }
 
   private async create(): Promise<void> {
-    const cwd = folder.value;
+    const cwd = this.link.belongings.folder.value;
     const shown = this.current.value;
     let session = this.sessions.all.find((it) => it.isBlank && it.cwd === cwd);
     if (!session) {
@@ -147,7 +146,7 @@ export class Workspace {
     if (this.alert.value === REPLACED) this.alert.value = '';
     this.current.value = session;
     this.opened.value = JSON.stringify([...new Set(this.openedIds).add(session.id)]);
-    setAddress(session);
+    this.link.belongings.setAddress(session);
   }
 
   private statusChanged(session: Session): void {

@@ -13,7 +13,7 @@ import { Title } from './title.js';
 
 export function App({ app }: { app: AgentConsole }): VNode {
   const layout = useMemo(() => new Layout(), []);
-  const session = app.workspace.current.value;
+  const session = app.isLocked ? undefined : app.workspace.current.value;
   const showsSessions = layout.showsSessions.value;
   const showsInspector = layout.inspector.value === 'open';
 

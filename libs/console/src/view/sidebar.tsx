@@ -1,6 +1,6 @@
+import type { Signal } from '@preact/signals';
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { folder } from '../model/address.js';
 import type { AgentConsole } from '../model/agent-console.js';
 import { isAbsolute } from '../model/scratch-files.js';
 import type { Session } from '../model/session.js';
@@ -20,6 +20,8 @@ export function Sidebar({ app, close }: Props): VNode {
   const { agent, greeting } = app.link;
   const { workspace } = app;
   const { sessions } = workspace;
+  const { folder } = app.link.belongings;
+  const listed = app.isLocked ? [] : sessions.all;
   const showMore = (): void => {
     sessions.showMore();
     void workspace.refresh();
@@ -48,7 +50,7 @@ export function Sidebar({ app, close }: Props): VNode {
         <Icon name="plus" /> New session
       </button>
       <ul class="items">
-        {sessions.all.map((session) => (
+        {listed.map((session) => (
           <Item
             key={session.id}
             app={app}
@@ -57,7 +59,7 @@ export function Sidebar({ app, close }: Props): VNode {
             open={() => go(workspace.open(session))}
           />
         ))}
-        {sessions.hasMore.value && (
+        {!app.isLocked && sessions.hasMore.value && (
           <li>
             <button type="button" class="more" onClick={showMore}>
               Show older sessions
@@ -66,18 +68,25 @@ export function Sidebar({ app, close }: Props): VNode {
         )}
       </ul>
       <div class="setup">
-        <label class="field">
-          Folder for new sessions
-          <input
-            defaultValue={folder.value}
-            spellcheck={false}
-            autocapitalize="off"
-            onChange={({ currentTarget }) => setFolder(currentTarget)}
-          />
-        </label>
+        {app.knowsUser && (
+          <label class="field" key={folder}>
+            Folder for new sessions
+            <input
+              defaultValue={folder.value}
+              spellcheck={false}
+              autocapitalize="off"
+              onChange={({ currentTarget }) => setFolder(folder, currentTarget)}
+            />
+          </label>
+        )}
         {app.signInReason === undefined && <TokenForm key={workspace} app={app} />}
         {app.canSignOut && (
-          <button type="button" class="button" onClick={() => void app.signOut()}>
+          <button
+            type="button"
+            class="button"
+            title="Also deletes your drafts and scratch files from this browser"
+            onClick={() => void app.signOut()}
+          >
             Sign out
           </button>
         )}
@@ -127,7 +136,7 @@ function Item({ app, session, now, open }: ItemProps): VNode {
   );
 }
 
-function setFolder(input: HTMLInputElement): void {
+function setFolder(folder: Signal<string>, input: HTMLInputElement): void {
   const path = input.value.trim();
   input.setCustomValidity(isAbsolute(path) ? '' : 'Enter an absolute path, such as /workspace.');
   if (input.reportValidity()) folder.value = path;

@@ -3,6 +3,7 @@ import { invalidParams } from '../../protocol/errors.js';
 import { isTerminalAuth } from '../definition/wiring.js';
 import { ExposedError } from '../core/failures.js';
 import { ifHandled, type Method, pick, resultOf } from './method.js';
+import { withUserTag } from './user-tag.js';
 
 export const authenticate: Method<Acp.AuthenticateRequest> = {
   isServed: ifHandled,
@@ -30,7 +31,7 @@ export const authenticate: Method<Acp.AuthenticateRequest> = {
         '`requireAuth` needs the authenticate handler to set `context.user`, or to throw',
       );
     }
-    return pick(result);
+    return withUserTag(caller, pick(result));
   },
 };
 

@@ -7,6 +7,7 @@ import { isTerminalAuth } from '../definition/wiring.js';
 import { mcpCapabilities } from '../api/mcp-options.js';
 import { always, type Method, pick, resultOf } from './method.js';
 import { checkSetupSize } from './opening.js';
+import { withUserTag } from './user-tag.js';
 
 type Response = Acp.InitializeResponse;
 
@@ -49,7 +50,8 @@ export const initialize: Method<Acp.InitializeRequest> = {
     caller.agree({ advertised: caller.host.share(advertised) });
     // A handler that echoes the client's version must not claim one that we don't speak.
     const protocolVersion = Math.min(given.protocolVersion ?? Infinity, PROTOCOL_VERSION);
-    return { ...given, protocolVersion, agentCapabilities: capabilities, authMethods };
+    const response = { ...given, protocolVersion, agentCapabilities: capabilities, authMethods };
+    return withUserTag(caller, response);
   },
 };
 

@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useState } from 'preact/hooks';
-import { folder } from '../../model/address.js';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
 import { isAbsolute, normalized, shortPath } from '../../model/scratch-files.js';
@@ -8,7 +7,7 @@ import { submitting, textIn } from '../controls.js';
 import { Icon, IconButton } from '../icon.js';
 
 export function Files({ app }: { app: AgentConsole }): VNode {
-  const { files } = app;
+  const { files, folder } = app.link.belongings;
   const { paths } = files;
   const cwd = app.workspace.current.value?.cwd ?? folder.value;
   // The first file is opened once. After that only the user changes which one is open.

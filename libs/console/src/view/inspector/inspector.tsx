@@ -21,7 +21,9 @@ export function Inspector({ app, tab, close }: Props): VNode {
     tab.value = TABS.at((TABS.indexOf(tab.value) + step) % TABS.length)!;
     document.getElementById(`tab-${tab.value}`)!.focus();
   };
-  const count = app.files.paths.length;
+  const count = app.knowsUser ? app.link.belongings.files.paths.length : 0;
+  const isHidden = tab.value === 'Files' ? !app.knowsUser : app.isLocked && app.canSignOut;
+  const shown = isHidden ? undefined : tab.value;
   return (
     <aside class="inspector" aria-label="Inspector">
       <div class="top">
@@ -42,9 +44,10 @@ export function Inspector({ app, tab, close }: Props): VNode {
         <IconButton icon="close" label="Close the inspector" onClick={close} />
       </div>
       <div class="panel" role="tabpanel" aria-labelledby={`tab-${tab.value}`}>
-        {tab.value === 'Files' && <Files app={app} />}
-        {tab.value === 'Messages' && <Messages log={app.link.log} />}
-        {tab.value === 'Agent' && <Agent app={app} />}
+        {isHidden && <p class="empty">This shows once the agent has let you in.</p>}
+        {shown === 'Files' && <Files key={app.workspace} app={app} />}
+        {shown === 'Messages' && <Messages log={app.link.log} />}
+        {shown === 'Agent' && <Agent app={app} />}
       </div>
     </aside>
   );
