@@ -147,7 +147,7 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.holds('Fail');
     await page.reload();
     await ui.shows('Refuse', 'Stop', 'Stopped.', 'Fail', 'Slow down (429)');
-    await ui.has(page.locator('.tool .status'), 'Refused', 'Not finished');
+    await ui.has(page.locator('.tool .status'), 'Refused', 'Not run');
     await page.getByRole('button', { name: 'Wait Waiting' }).waitFor();
   });
 

@@ -144,7 +144,7 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.button('Stop').click();
     await ui.shows('Start', 'Stopped.');
     await ui.has(page.locator('.question'));
-    await ui.has(page.locator('.tool .status'), 'Not finished');
+    await ui.has(page.locator('.tool .status'), 'Outcome unknown');
     expect(await answered).toBe(false);
   });
 

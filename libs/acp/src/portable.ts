@@ -18,3 +18,4 @@ export { PROTOCOL_VERSION } from './protocol/sdk.js';
 export { masker } from './protocol/secrets.js';
 export * from './protocol/transcript/index.js';
 export * from './protocol/unanswered.js';
+export * from './protocol/tool-endings.js';

@@ -57,7 +57,9 @@ export class AgentConsole {
   }
 
   start(): void {
-    const leaveIfSignedOut = (): void => { if (obeySignOut()) this.leave(); };
+    const leaveIfSignedOut = (): void => {
+      if (obeySignOut()) this.leave();
+    };
     addEventListener('storage', leaveIfSignedOut);
     addEventListener('pageshow', leaveIfSignedOut);
     addEventListener('hashchange', () => void this.enter());

@@ -16,7 +16,10 @@ export class Belongings {
   private readonly last: Signal<string>;
 
   /** @param tag The server's name for the user. Without one, whoever has `storage` has them. */
-  constructor(readonly storage: Storage, readonly tag = '') {
+  constructor(
+    readonly storage: Storage,
+    readonly tag = '',
+  ) {
     const scope = tag && `user:${tag} `;
     this.files = new ScratchFiles(storage, storageKey(`${scope}file `));
     this.folder = remembered(storage, `${scope}cwd`, '/workspace');

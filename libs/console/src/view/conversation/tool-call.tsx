@@ -1,6 +1,6 @@
 import type { TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
-import { REFUSED } from '#portable';
+import { ENDING, REFUSED } from '#portable';
 import { shortPath } from '../../model/scratch-files.js';
 import { Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
@@ -17,6 +17,8 @@ const STATUSES = {
   failed: ['close', 'Failed'],
   refused: ['close', 'Refused'],
   cancelled: ['close', 'Not finished'],
+  notRun: ['close', 'Not run'],
+  unknown: ['close', 'Outcome unknown'],
 } as const;
 
 /** Where an entry stands. `current` is of the running turn, and `growing` is the last of those. */
@@ -30,6 +32,8 @@ interface Props {
 function statusOf({ status, _meta }: TranscriptToolCall, phase: Phase): keyof typeof STATUSES {
   if (status === 'completed') return status;
   if (_meta?.[REFUSED] && (phase === 'past' || status !== 'in_progress')) return 'refused';
+  const ending = status === 'failed' && _meta?.[ENDING];
+  if (ending === 'notRun' || ending === 'unknown') return ending;
   if (phase === 'stopped' || (phase === 'past' && status !== 'failed')) return 'cancelled';
   return status in STATUSES ? status : 'pending';
 }
