@@ -60,16 +60,17 @@ describe.skipIf(skipBrowser)('access to the console', () => {
     await other.has(other.page.getByRole('alert'), 'This agent needs a token.');
   });
 
-  it.each(['c2VjcmV0+/8==', 'a b,(c):"d"', 'pässwörd 🔑', '100%25'])(
-    'sends the token %s as typed',
-    async (token) => {
-      const { ui } = await openConsole(whoAmI, tokens({ ada: token }));
-      await ui.has(ui.page.getByRole('alert'), 'This agent needs a token.');
+  it('sends a token as typed', async () => {
+    const users = { a: 'c2VjcmV0+/8==', b: 'a b,(c):"d"', c: 'pässwörd 🔑', d: '100%25' };
+    const { ui } = await openConsole(whoAmI, tokens(users));
+    await ui.has(ui.page.getByRole('alert'), 'This agent needs a token.');
+    for (const [id, token] of Object.entries(users)) {
       await ui.useToken(token);
+      await ui.page.locator('.welcome').waitFor();
       await ui.say('Who?');
-      await ui.shows('Who?', 'You are ada');
-    },
-  );
+      await ui.shows('Who?', `You are ${id}`);
+    }
+  });
 
   it("shows nothing of one user's sessions to the next", async () => {
     const { ui, page } = await openConsole(whoAmI, tokens({ ada: 'one', bob: 'two' }));

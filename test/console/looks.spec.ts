@@ -27,15 +27,17 @@ describe.skipIf(skipBrowser)('how the console looks', () => {
       const profile = {
         ...LOOKS[look],
         deviceScaleFactor: folder ? 1.5 : 1,
-        reducedMotion: 'reduce',
       };
       const { ui, page } = await openConsole(showcase(), { ...stored(), identify }, profile);
       const isNarrow = look === 'narrow';
+      // The dark page differs from the light one only in its colours.
+      const runOnly = look === 'dark' ? ['cat.color'] : undefined;
+      const options = JSON.stringify({ preload: false, resultTypes: ['violations'], runOnly });
       await page.evaluate(AXE);
       const check = async (scene, sign) => {
         await sign.waitFor();
         await page.mouse.move(0, 0);
-        const problems = await page.evaluate(`axe.run({ preload: false }).then(({ violations }) => [
+        const problems = await page.evaluate(`axe.run(${options}).then(({ violations }) => [
         ...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => id + ': ' + html)),
         ...[...document.querySelectorAll('.app, .frame, .dock')]
           .filter((box) => box.scrollWidth > box.clientWidth).map((box) => 'overflow: ' + box.className),

@@ -32,14 +32,13 @@ export async function serve(agent, acp = {}, rest = {}) {
   return { ...started, url: `http://${started.address}/acp` };
 }
 
-/** A browser profile of its own. The test fails if a page throws, or breaks its security policy. */
-export async function newProfile(options = {}) {
+async function openProfile(options) {
   if (!executablePath)
     throw new Error('Chromium is not installed: it is not on PATH or in CHROMIUM.');
   browser ??= chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
-  const context = await (
-    await browser
-  ).newContext({ viewport: { width: 1280, height: 800 }, ...options });
+  // Without a GPU, a spinner keeps a core busy.
+  const defaults = { viewport: { width: 1280, height: 800 }, reducedMotion: 'reduce' };
+  const context = await (await browser).newContext({ ...defaults, ...options });
   context.setDefaultTimeout(20_000);
   const faults: string[] = [];
   context.on('weberror', (error) => faults.push(String(error.error().stack)));
@@ -47,9 +46,28 @@ export async function newProfile(options = {}) {
   await context.addInitScript(
     `addEventListener('securitypolicyviolation', (event) => reportViolation(event.violatedDirective + ' ' + event.blockedURI))`,
   );
+  // A profile is slow to start again after its last page has closed.
+  return { context, faults, blank: await context.newPage() };
+}
+
+let usual: ReturnType<typeof openProfile> | undefined;
+
+/**
+ * An empty browser profile. Without `options`, a file's tests take turns at one. The test fails if a
+ * page throws, or breaks its security policy.
+ */
+export async function newProfile(options?: object) {
+  const { context, faults, blank } = await (options
+    ? openProfile(options)
+    : (usual ??= openProfile({})));
   onTestFinished(async () => {
-    await context.close();
-    if (faults.length > 0) throw new Error(`The page had faults:\n${faults.join('\n')}`);
+    for (const page of context.pages().filter((it) => it !== blank)) {
+      // A later test's server may get the same port.
+      await page.evaluate('localStorage.clear()').catch(() => {});
+      await page.close();
+    }
+    if (options) await context.close();
+    if (faults.length > 0) throw new Error(`The page had faults:\n${faults.splice(0).join('\n')}`);
   });
   return context;
 }
@@ -61,7 +79,7 @@ export async function visit(url: string, context?: BrowserContext) {
 }
 
 /** An app, and its console in a browser. */
-export async function openConsole(agent, acp = {}, profile = {}) {
+export async function openConsole(agent, acp = {}, profile?: object) {
   const served = await serve(agent, acp);
   const ui = await visit(served.url, await newProfile(profile));
   return { ...served, ui, page: ui.page };
