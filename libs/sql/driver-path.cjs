@@ -1,3 +1,3 @@
-// CommonJS, because an ES module would need its own URL to resolve a package, which it doesn't have
-// after Jest's transform.
-exports.sqliteDriverPath = () => require.resolve('better-sqlite3');
+// CommonJS, because an ES module has no URL of its own after Jest's transform. In a bundle that is an
+// ES module, there is no `__filename` either.
+exports.resolveFrom = typeof __filename === 'string' ? __filename : process.argv[1];

@@ -1,1 +1,2 @@
-export function sqliteDriverPath(): string;
+/** A file from which `better-sqlite3` can be required. */
+export const resolveFrom: string;

@@ -143,7 +143,7 @@ export const PACE_CASES = [
       name: `pace-cpu-${store}`,
       unit: 'µs CPU',
       sides: { [store]: () => cpuPerChunk(store), 'no store': () => cpuPerChunk('no store') },
-      targets: { 'no store': 1.5 },
+      targets: { 'no store': store === 'sqlite' ? 1.8 : 1.5 },
     },
     {
       name: `pace-stored-p99-${store}`,

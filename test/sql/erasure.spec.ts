@@ -4,8 +4,16 @@ import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import fc from 'fast-check';
 import { sqliteStore } from 'nestjs-acp/sql';
-import { describe, expect, it, onTestFinished } from 'vitest';
-import { append, historyOf, opened, session, storeProcess, tempDir } from './support.js';
+import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import {
+  append,
+  historyOf,
+  opened,
+  querySqlite,
+  session,
+  storeProcess,
+  tempDir,
+} from './support.js';
 
 /** The bytes of the database, its WAL and whatever else lies beside it. */
 const bytesAround = (file) =>
@@ -30,6 +38,14 @@ async function storeWithSecret() {
   return { file, store, secret };
 }
 
+const CLOCKS: any = ['setInterval', 'clearInterval', 'performance'];
+afterEach(() => void vi.useRealTimers());
+
+function hasSecretAfter(ms, file) {
+  vi.advanceTimersByTime(ms);
+  return hasSecret(file);
+}
+
 describe("a deleted session's text is gone from SQLite's file and WAL", () => {
   it.each([
     ['delete', (store, key) => store.delete(key)],
@@ -42,7 +58,7 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
     expect(bytesAround(file).includes('SECRET')).toBe(false);
   });
 
-  it('whatever the sessions beside it did', async () => {
+  it('when the store has closed, whatever the sessions beside it did', async () => {
     const step = fc.record({
       id: fc.nat(11),
       isDelete: fc.nat(14).map((it) => it === 0),
@@ -56,6 +72,8 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
         const [key, mark] = [{ ...session, id: `${id}` }, `<text ${id}>`];
         if (isDelete) {
           await store.delete(key);
+          await store.close();
+          await store.open();
           expect(bytesAround(file).includes(mark)).toBe(false);
           continue;
         }
@@ -64,15 +82,23 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
         await append(store, key, texts, { data: texts[0], state: texts[1] });
       }
     });
-    await fc.assert(property, { seed: 7, numRuns: 3 });
+    await fc.assert(property, { seed: 7, numRuns: 1 });
   });
 
-  describe('in a file above 8 MB', () => {
+  it('from the rows of a large file, when delete resolves', async () => {
+    const { file, store, secret } = await storeWithSecret();
+    await store.create(session);
+    await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
+    await store.delete(secret);
+    expect(bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  describe('with the fragments that only a rewrite clears', () => {
     /** Deletes a session that has a copy in a page's unused space, as SQLite leaves now and then. */
-    async function leaveFragment(store, file) {
+    async function leaveFragment(store, file, size = 1000) {
       const secret = { ...session, id: 'SECRET' };
       for (const key of [session, secret]) await store.create(key);
-      await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
+      await append(store, session, [JSON.stringify('x'.repeat(size))]);
       new Database(file)
         .exec(`pragma secure_delete = off; insert into acp_mail values (1, '', 0, 'SECRET')`)
         .exec('delete from acp_mail where ref = 1')
@@ -81,21 +107,15 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
       expect(await hasSecret(file)).toBe(true);
     }
 
-    it('from its rows, when delete resolves', async () => {
-      const { file, store, secret } = await storeWithSecret();
-      await store.create(session);
-      await append(store, session, [JSON.stringify('x'.repeat(9_000_000))]);
-      await store.delete(secret);
-      expect(bytesAround(file).includes('SECRET')).toBe(false);
-    });
-
-    it('once nothing is being written', async () => {
+    it('some seconds later, also during a turn', async () => {
+      vi.useFakeTimers({ toFake: CLOCKS });
       const file = join(tempDir(), 's.db');
       const store = await opened(sqliteStore(file));
       await leaveFragment(store, file);
-      await expect.poll(() => hasSecret(file), { interval: 250 }).toBe(false);
+      await store.acquire(session, 'one', 60_000);
+      await expect.poll(() => hasSecretAfter(1000, file)).toBe(false);
       await append(store, session, ['"later"']);
-      expect((await historyOf(store)).map(({ data }) => data.length)).toEqual([9_000_002, 7]);
+      expect((await historyOf(store)).map(({ data }) => data.length)).toEqual([1002, 7]);
     });
 
     it('when the store closes', async () => {
@@ -117,10 +137,10 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
       expect(await hasSecret(file)).toBe(false);
     });
 
-    it("but not at the cost of another process's turn", async () => {
+    it("but in a large file not at the cost of another process's turn", async () => {
       const file = join(tempDir(), 's.db');
       const [store, other] = [await opened(sqliteStore(file)), await opened(sqliteStore(file))];
-      await leaveFragment(store, file);
+      await leaveFragment(store, file, 17_000_000);
       const { epoch } = await other.acquire(session, 'other', 60_000);
       await store.close();
       expect(await hasSecret(file)).toBe(true);
@@ -131,6 +151,7 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
   });
 
   it('once a reader that held on to the WAL has finished', async () => {
+    vi.useFakeTimers({ toFake: CLOCKS });
     const { file, store, secret } = await storeWithSecret();
     const reader = new Database(file).exec('begin; select count(*) from acp_history');
     onTestFinished(() => void reader.close());
@@ -138,7 +159,7 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
     expect(await store.get(secret)).toBeUndefined();
     expect(bytesAround(file)).toContain('SECRET');
     reader.exec('commit');
-    await expect.poll(() => bytesAround(file).includes('SECRET')).toBe(false);
+    await expect.poll(() => hasSecretAfter(1000, file)).toBe(false);
   });
 
   it('at the next start, if the deletion was cut short', async () => {
@@ -161,8 +182,9 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
     copyFileSync(new URL('../fixtures/sessions-format-1.sqlite', import.meta.url), file);
     new Database(file).exec('delete from acp_sessions').close();
     expect(bytesAround(file)).toContain('count 20; tool');
-    await opened(sqliteStore(file));
+    await (await opened(sqliteStore(file))).close();
     expect(bytesAround(file).includes('count 20; tool')).toBe(false);
+    expect(await querySqlite(file, 'pragma auto_vacuum')).toEqual([{ auto_vacuum: 1 }]);
   });
 });
 

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
@@ -24,10 +25,10 @@ describe('sqliteStore', () => {
     const store = sqliteStore(join(dir, 's.db'));
     expect(readdirSync(root)).toEqual([]);
     await (await opened(store)).create(session);
-    const modes = ['..', '.', 's.db', 's.db-wal', 's.db-shm'].map(
+    const modes = ['..', '.', 's.db', 's.db-wal', 's.db-shm', 's.db-reserve'].map(
       (name) => statSync(join(dir, name)).mode & 0o777,
     );
-    expect(modes).toEqual([0o700, 0o700, 0o600, 0o600, 0o600]);
+    expect(modes).toEqual([0o700, 0o700, 0o600, 0o600, 0o600, 0o600]);
   });
 
   it.runIf(posix)('takes ~ for the home folder', async () => {
@@ -87,23 +88,6 @@ describe('sqliteStore', () => {
     expect(statSync(`${file}-wal`).size - before).toBeLessThan(LARGE_STATE.length / 10);
   });
 
-  it('warns of a SQLite that can damage a shared file, and refuses one that is too old', async () => {
-    const prepare = Reflect.get(Database.prototype, 'prepare');
-    const warn = vi.spyOn(process, 'emitWarning').mockReturnValue();
-    onTestFinished(() => void vi.restoreAllMocks());
-    const openWith = (version) => {
-      vi.spyOn(Database.prototype, 'prepare').mockImplementation(function (text) {
-        return prepare.call(this, text.replace('sqlite_version()', `'${version}'`));
-      });
-      return opened(sqliteStore(':memory:'));
-    };
-    await openWith('3.51.3');
-    await openWith('3.100.0');
-    await openWith('3.51.2');
-    expect(warn.mock.calls).toEqual([[expect.stringMatching(/12\.8 or later.*SQLite 3\.51\.2/)]]);
-    await expect(openWith('3.9.0')).rejects.toThrow('npm install better-sqlite3@12');
-  });
-
   it("wakes another store's listeners, also with what was sent just before a close", async () => {
     const file = join(tempDir(), 's.db');
     const [one, two] = [await opened(sqliteStore(file)), await opened(sqliteStore(file))];
@@ -141,11 +125,12 @@ describe('sqliteStore', () => {
     return { store, other };
   }
 
-  it("waits for another's write lock without stopping the event loop", async () => {
+  it("waits for another's write lock and reads meanwhile", async () => {
     const { store, other } = await lockedStore();
     expect(await store.relay.receive('me')).toEqual([]);
     const created = store.create(session);
     await setImmediate();
+    expect(await store.get(session)).toBeUndefined();
     other.exec('commit');
     expect(await created).toBe(true);
   });
@@ -155,16 +140,29 @@ describe('sqliteStore', () => {
     vi.useFakeTimers({ toFake: ['performance'] });
     onTestFinished(() => void vi.useRealTimers());
     const created = store.create(session);
-    await setImmediate();
-    vi.advanceTimersByTime(10_001);
+    const clock = setInterval(() => vi.advanceTimersByTime(5001), 10);
+    onTestFinished(() => clearInterval(clock));
     await expect(created).rejects.toThrow('another process kept the file locked for 10 s');
     other.exec('commit');
     expect(await store.create(session)).toBe(true);
   });
 
+  it('fails the calls of a thread that stops, says so, and starts another', async () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockReturnValue();
+    onTestFinished(() => warn.mockRestore());
+    const started = once(process, 'worker');
+    const store = await opened(sqliteStore(join(tempDir(), 's.db')));
+    const [thread] = await started;
+    await store.create(session);
+    void thread.terminate();
+    await expect(store.get(session)).rejects.toThrow("SQLite's thread stopped");
+    expect(warn).toHaveBeenCalledExactlyOnceWith("SQLite's thread stopped: exit code 1");
+    expect(await store.get(session)).toMatchObject(session);
+  });
+
   it.runIf(posix)('says when the disk has no room, loses nothing and carries on', async () => {
     const file = join(tempDir(), 's.db');
-    const { call } = await storeProcess(file, 2048);
+    const { call } = await storeProcess(file, ['sh', '-c', 'ulimit -f 2048 && exec "$@"', 'sh']);
     await call('open');
     await call('create', session);
     await call('append', session, 1);

@@ -90,10 +90,9 @@ export function describeDatabases(
   });
 }
 
-/** Starts a process whose store is not open yet. `maxFileBlocks` is its `ulimit -f`. */
-export async function storeProcess(target: string, maxFileBlocks?: number) {
-  const limit = maxFileBlocks ? ['sh', '-c', `ulimit -f ${maxFileBlocks} && exec "$@"`, 'sh'] : [];
-  const [command, ...args] = [...limit, process.execPath, program, target];
+/** Starts a process whose store is not open yet, through the command `wrapper` if there is one. */
+export async function storeProcess(target: string, wrapper: string[] = []) {
+  const [command, ...args] = [...wrapper, process.execPath, program, target];
   const child = spawn(command!, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
   const kill = async () => {
     if (child.kill('SIGKILL')) await once(child, 'exit');

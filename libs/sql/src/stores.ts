@@ -7,7 +7,8 @@ import { SqlStore } from './store/sql-store.js';
 
 /**
  * Keeps sessions in a SQLite file, which several processes on one machine may share. The file and
- * its folder are made if they are missing, private to the user. Needs `kysely` and `better-sqlite3`.
+ * its folder are made if they are missing, private to the user. A write is on the disk when its
+ * call resolves. Needs `kysely` and `better-sqlite3`.
  */
 export function sqliteStore(path: string): Required<SessionStore> {
   const name = typeof path === 'string' ? path.trim() : '';

@@ -90,7 +90,7 @@ export interface SessionRelay {
 
 /**
  * Where sessions are kept. The JSON texts are opaque, and hold no NUL or lone surrogate. Each call
- * is atomic, and a change is as lasting as the store can make it when its call resolves.
+ * is atomic, and a change must be durable when its call resolves.
  * `nestjs-acp/testing` has a suite that checks an implementation.
  */
 export interface SessionStore {

@@ -1,11 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { within } from '#portable';
 
-/** Bounds on one commit, so that SQLite's doesn't hold the event loop for long. */
+/** Bounds on one commit, so that it keeps no other waiting for long. */
 const BATCH_CHANGES = 128;
 const BATCH_BYTES = 1024 * 1024;
-/** How long a batch waits for the commit before it, and grows meanwhile. */
-const PATIENCE_MS = 10;
 
 interface Waiting<Change, Result> {
   change: Change;
@@ -13,9 +11,9 @@ interface Waiting<Change, Result> {
   reject(error: unknown): void;
 }
 
-/** Gives changes to different sessions a shared commit, which is most of a change's cost. */
-export class Batcher<Change extends { key_hash: string }, Result> {
-  private readonly batch = new Map<string, Waiting<Change, Result>>();
+/** Gives changes a shared commit, which is most of a change's cost. */
+export class Batcher<Change, Result> {
+  private readonly batch = new Map<unknown, Waiting<Change, Result>>();
   private bytes = 0;
   private isScheduled = false;
   private committing: Promise<void> | undefined;
@@ -23,21 +21,24 @@ export class Batcher<Change extends { key_hash: string }, Result> {
   constructor(
     /** Gives each change's result, or `undefined` for one that has to be tried alone. */
     private readonly apply: (changes: Change[]) => Promise<(Result | undefined)[]>,
+    /** How long a batch waits for the commit before it, and grows meanwhile. */
+    private readonly patienceMs: number,
   ) {}
 
-  add(change: Change, bytes = 0): Promise<Result> {
+  /** Changes with the same `key` never share a commit. */
+  add(change: Change, bytes: number, key: unknown = change): Promise<Result> {
     const isFull = this.batch.size === BATCH_CHANGES || this.bytes + bytes > BATCH_BYTES;
-    if (isFull || this.batch.has(change.key_hash)) this.flush();
+    if (isFull || this.batch.has(key)) this.flush();
     this.bytes += bytes;
     if (!this.isScheduled) void this.flushSoon();
     return new Promise((resolve, reject) => {
-      this.batch.set(change.key_hash, { change, resolve, reject });
+      this.batch.set(key, { change, resolve, reject });
     });
   }
 
   private async flushSoon(): Promise<void> {
     this.isScheduled = true;
-    if (this.committing) await within(PATIENCE_MS, this.committing);
+    if (this.committing) await within(this.patienceMs, this.committing);
     await setImmediate();
     this.isScheduled = false;
     this.flush();

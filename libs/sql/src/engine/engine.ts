@@ -39,6 +39,8 @@ export type Grant = SessionRow | (Pick<SessionRow, 'epoch' | 'leased_until'> & {
 
 /** What differs between SQLite and PostgreSQL. */
 export interface Engine {
+  /** Each query is a transaction of its own. */
+  readonly db: Db;
   /** The definition of a primary key that counts up. */
   readonly serialKey: RawBuilder<unknown>;
   /** Ends a `select` of rows to delete, so that it never waits for another process. */
@@ -56,10 +58,11 @@ export interface Engine {
   setStates(values: RawBuilder<unknown>): RawBuilder<unknown>;
   /** The clock that all processes share, in milliseconds since 1970. */
   now(): RawBuilder<number>;
-  /** Runs `work`, which changes the database at most once: it may be run again after a failure. */
-  run<T>(work: (db: Db) => Promise<T>): Promise<T>;
-  /** Runs `work` in a transaction that no other process's migration overlaps. */
-  exclusively(work: (db: Db) => Promise<void>): Promise<void>;
+  /**
+   * Runs statements in a transaction that no other process's migration overlaps. If the first gives
+   * no row, the others are left out.
+   */
+  exclusively(first: RawBuilder<unknown>, others: RawBuilder<unknown>[]): Promise<void>;
   /** Adds a session with its state, as one atomic change. `insert` takes columns to add. */
   create(
     insert: (db: Db, more: { state?: string }) => SessionInsert,
@@ -67,11 +70,8 @@ export interface Engine {
   ): Promise<boolean>;
   /** Takes a lease that has run out or is the claimant's own, and adds one to the epoch. */
   acquire(claim: Claim): Promise<Grant | null>;
-  /**
-   * Applies the writes whose lease is the latest, to different sessions, in one commit. For each it
-   * says whether it did, or gives `undefined` for one that has to be tried alone.
-   */
-  write(writes: Write[]): Promise<(boolean | undefined)[]>;
+  /** Applies a write of about this size if its lease is the latest, and says whether it did. */
+  write(write: Write, bytes: number): Promise<boolean>;
   /** Removes the sessions that match, with all that is theirs, and says how many there were. */
   remove(where: RawBuilder<boolean>): Promise<number>;
 }

@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { HistoryEntry, SessionKey } from 'nestjs-acp';
 import { hashedKey } from './columns.js';
-import type { Engine } from './engine.js';
+import type { Db } from './engine.js';
 
 const PAGE_BYTES = 1024 * 1024;
 const PAGE_ENTRIES = 500;
@@ -26,7 +26,7 @@ export const BACKWARD: Direction = {
  * plain `limit`, PostgreSQL sorts all the rest of a history that its statistics don't know yet.
  */
 export async function readPage(
-  engine: Engine,
+  db: Db,
   key: SessionKey,
   position: number,
   { past, upTo, order, furthest }: Direction,
@@ -34,8 +34,7 @@ export async function readPage(
 ): Promise<HistoryEntry[]> {
   const history = sql`from acp_history as h where h.session = (select ref from target)`;
   const next = sql`${history} and h.position ${past} page.reached order by h.position ${order} limit 1`;
-  const { rows } = await engine.run((db) =>
-    sql<HistoryEntry>`
+  const { rows } = await sql<HistoryEntry>`
       with recursive target as (
         select ref from acp_sessions where key_hash = ${hashedKey(key)}
       ), page (entries, reached, total) as (
@@ -46,7 +45,6 @@ export async function readPage(
       )
       select position, data ${history} and position ${past} ${position} and position ${upTo} (
         select ${furthest}(reached) from page where total <= ${sql.lit(PAGE_BYTES)} or entries = 1
-      ) order by position ${order}`.execute(db),
-  );
+      ) order by position ${order}`.execute(db);
   return rows.map((row) => ({ position: Number(row.position), data: row.data }));
 }

@@ -16,38 +16,33 @@ export class Mail {
   send(to: string, message: string): Promise<void> {
     return this.sends.run(async () => {
       await this.sweep();
-      await this.engine.run((db) =>
-        db
-          .insertInto('acp_mail')
-          .values({ recipient: escaped(to), sent_at: this.engine.now(), message })
-          .execute(),
-      );
+      await this.engine.db
+        .insertInto('acp_mail')
+        .values({ recipient: escaped(to), sent_at: this.engine.now(), message })
+        .execute();
     });
   }
 
-  receive(to: string): Promise<string[]> {
-    return this.engine.run(async (db) => {
-      // Most polls find nothing, and those shouldn't take SQLite's write lock.
-      const waiting = db.selectFrom('acp_mail').select('ref').where('recipient', '=', escaped(to));
-      if (!(await waiting.limit(1).executeTakeFirst())) return [];
-      const rows = await db
-        .deleteFrom('acp_mail')
-        .where('recipient', '=', escaped(to))
-        .returning(['ref', 'message'])
-        .execute();
-      return rows.sort((a, b) => Number(a.ref) - Number(b.ref)).map((row) => row.message);
-    });
+  async receive(to: string): Promise<string[]> {
+    const { db } = this.engine;
+    // Most polls find nothing, and those shouldn't take SQLite's write lock.
+    const waiting = db.selectFrom('acp_mail').select('ref').where('recipient', '=', escaped(to));
+    if (!(await waiting.limit(1).executeTakeFirst())) return [];
+    const rows = await db
+      .deleteFrom('acp_mail')
+      .where('recipient', '=', escaped(to))
+      .returning(['ref', 'message'])
+      .execute();
+    return rows.sort((a, b) => Number(a.ref) - Number(b.ref)).map((row) => row.message);
   }
 
   /** Drops what was left for processes that are gone. */
   private async sweep(): Promise<void> {
     if (performance.now() < this.nextSweep) return;
     this.nextSweep = performance.now() + KEEP_MS;
-    await this.engine.run((db) =>
-      sql`delete from acp_mail where ref in (
+    await sql`delete from acp_mail where ref in (
         select ref from acp_mail where sent_at < ${this.engine.now()} - ${sql.lit(KEEP_MS)}
         ${this.engine.skipLocked}
-      )`.execute(db),
-    );
+      )`.execute(this.engine.db);
   }
 }

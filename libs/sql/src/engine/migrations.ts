@@ -1,9 +1,10 @@
-import { sql } from 'kysely';
-import type { Db, Engine } from './engine.js';
-import { upgradeSessions } from './upgrade-sessions.js';
+import { type RawBuilder, sql } from 'kysely';
+import type { Engine } from './engine.js';
+
+type Statements = RawBuilder<unknown>[];
 
 /** Step N gives the tables their shape in format N + 1. */
-const STEPS: ((db: Db, engine: Engine) => Promise<void>)[] = [createTables, toFormat2, toFormat3];
+const STEPS: ((engine: Engine) => Statements)[] = [createTables, toFormat2, toFormat3];
 
 interface Format {
   /** 0 if the database has no tables. */
@@ -13,31 +14,7 @@ interface Format {
 }
 
 /** Refuses a newer format, and only reads. */
-export function formatOf(engine: Engine): Promise<Format> {
-  return engine.run((db) => readFormat(db, engine));
-}
-
-/** Makes or upgrades the tables, or goes on with an upgrade that another process began. */
-export async function migrate(engine: Engine): Promise<void> {
-  for (;;) {
-    const { version, upgraded_to = null } = await formatOf(engine);
-    if (version < STEPS.length) await engine.exclusively((db) => shapeTables(db, engine));
-    else if (upgraded_to === null) return;
-    else await upgradeSessions(engine, upgraded_to);
-  }
-}
-
-async function shapeTables(db: Db, engine: Engine): Promise<void> {
-  // Another process may have done it while this one waited for its turn.
-  const { version } = await readFormat(db, engine);
-  if (version === STEPS.length) return;
-  await sql`create table if not exists acp_format (version integer primary key)`.execute(db);
-  for (const step of STEPS.slice(version)) await step(db, engine);
-  const row = { version: STEPS.length, upgraded_to: version === 0 ? null : 0 };
-  await db.insertInto('acp_format').values(row).execute();
-}
-
-async function readFormat(db: Db, { findFormat }: Engine): Promise<Format> {
+export async function formatOf({ db, findFormat }: Engine): Promise<Format> {
   if ((await findFormat.execute(db)).rows.length === 0) return { version: 0 };
   const latest = db.selectFrom('acp_format').selectAll().orderBy('version', 'desc');
   const format = (await latest.executeTakeFirst()) ?? { version: 0 };
@@ -48,8 +25,29 @@ async function readFormat(db: Db, { findFormat }: Engine): Promise<Format> {
   );
 }
 
-async function createTables(db: Db, { serialKey }: Engine): Promise<void> {
-  const statements = [
+/** Makes or upgrades the tables, or goes on with an upgrade that another process began. */
+export async function migrate(engine: Engine): Promise<void> {
+  for (;;) {
+    const { version, upgraded_to = null } = await formatOf(engine);
+    if (version < STEPS.length) await shapeTables(engine, version);
+    else if (upgraded_to === null) return;
+    else await (await import('./upgrade-sessions.js')).upgradeSessions(engine, upgraded_to);
+  }
+}
+
+/** Does nothing if another process has changed the format since it was read. */
+async function shapeTables(engine: Engine, version: number): Promise<void> {
+  const create = sql`create table if not exists acp_format (version integer primary key)`;
+  if (version === 0) await engine.exclusively(create, []);
+  await engine.exclusively(
+    sql`insert into acp_format (version) select ${sql.lit(STEPS.length)}
+      where not exists (select 1 from acp_format where version > ${version}) returning version`,
+    STEPS.slice(version).flatMap((step) => step(engine)),
+  );
+}
+
+function createTables({ serialKey }: Engine): Statements {
+  return [
     // Long columns come last, because SQLite reads through a row to reach a column.
     sql`create table acp_sessions (
       ref ${serialKey},
@@ -87,21 +85,22 @@ async function createTables(db: Db, { serialKey }: Engine): Promise<void> {
     )`,
     sql`create index acp_mail_by_recipient on acp_mail (recipient)`,
   ];
-  for (const statement of statements) await statement.execute(db);
 }
 
-async function toFormat2(db: Db, { format2 }: Engine): Promise<void> {
-  await sql`alter table acp_sessions rename column cwd_hash to directory_hash`.execute(db);
-  await sql`alter table acp_sessions rename column holder to lease_holder`.execute(db);
-  for (const statement of format2) await statement.execute(db);
+function toFormat2({ format2 }: Engine): Statements {
+  return [
+    sql`alter table acp_sessions rename column cwd_hash to directory_hash`,
+    sql`alter table acp_sessions rename column holder to lease_holder`,
+    ...format2,
+  ];
 }
 
-/**
- * The column's new name stops an older replica that still runs from creating, leasing or writing:
- * it would drop what it can't read.
- */
-async function toFormat3(db: Db, { format3 }: Engine): Promise<void> {
-  await sql`alter table acp_sessions rename column expires_at to leased_until`.execute(db);
-  await sql`alter table acp_format add column upgraded_to bigint`.execute(db);
-  for (const statement of format3) await statement.execute(db);
+function toFormat3({ format3 }: Engine): Statements {
+  return [
+    // This stops an older replica that still runs from writing: it would drop what it can't read.
+    sql`alter table acp_sessions rename column expires_at to leased_until`,
+    sql`alter table acp_format add column upgraded_to bigint`,
+    sql`update acp_format set upgraded_to = 0 where version = 3 and exists (select 1 from acp_sessions)`,
+    ...format3,
+  ];
 }

@@ -10,7 +10,6 @@ import type {
   SessionStore,
   SessionSummary,
 } from 'nestjs-acp';
-import { Batcher } from './batcher.js';
 import { escaped, hashed, hashedDirectory, hashedKey, unescaped, whole } from './columns.js';
 import type { Db, Engine, SessionInsert, Write } from './engine.js';
 import { BACKWARD, FORWARD, readPage } from './history.js';
@@ -20,11 +19,7 @@ const PRUNE_BATCH = 100;
 
 /** The queries on sessions and their history, the same for both databases. */
 export class Sessions implements Omit<SessionStore, 'relay'> {
-  private readonly writes: Batcher<Write, boolean>;
-
-  constructor(private readonly engine: Engine) {
-    this.writes = new Batcher((writes) => engine.write(writes));
-  }
+  constructor(private readonly engine: Engine) {}
 
   create(session: SessionRecord): Promise<boolean> {
     const { agent, id, owner, cwd, info, data, position, bytes } = session;
@@ -60,21 +55,23 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
 
   async list(request: SessionQuery): Promise<SessionSummary[]> {
     const { agent, owner, cwd, directory = cwd, after, limit } = request;
-    const rows = await this.engine.run((db) => {
-      let query = db
-        .selectFrom('acp_sessions')
-        .select([...SUMMARY_COLUMNS, 'leased_until', this.engine.now().as('now')]);
-      query =
-        directory === undefined
-          ? query.where('owner_hash', '=', hashed(agent, owner))
-          : query.where('directory_hash', '=', hashed(agent, owner) + hashedDirectory(directory));
-      if (cwd !== undefined) query = query.where('cwd', '=', escaped(cwd));
-      if (after) {
-        const [time, key] = [whole(after.updatedAt), hashed(agent, after.id)];
-        query = query.where(sql<boolean>`(updated_at, key_hash) < (${time}, ${key})`);
-      }
-      return query.orderBy('updated_at', 'desc').orderBy('key_hash', 'desc').limit(limit).execute();
-    });
+    let query = this.engine.db
+      .selectFrom('acp_sessions')
+      .select([...SUMMARY_COLUMNS, 'leased_until', this.engine.now().as('now')]);
+    query =
+      directory === undefined
+        ? query.where('owner_hash', '=', hashed(agent, owner))
+        : query.where('directory_hash', '=', hashed(agent, owner) + hashedDirectory(directory));
+    if (cwd !== undefined) query = query.where('cwd', '=', escaped(cwd));
+    if (after) {
+      const [time, key] = [whole(after.updatedAt), hashed(agent, after.id)];
+      query = query.where(sql<boolean>`(updated_at, key_hash) < (${time}, ${key})`);
+    }
+    const rows = await query
+      .orderBy('updated_at', 'desc')
+      .orderBy('key_hash', 'desc')
+      .limit(limit)
+      .execute();
     return rows.map((row) => ({ ...summaryOf(row), isLeased: isLeased(row) }));
   }
 
@@ -90,14 +87,12 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
   /** Both databases know a text's `octet_length` without reading the text. */
   async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
     const state = this.engine.stateSize;
-    const row = await this.engine.run((db) =>
-      db
-        .selectFrom('acp_sessions')
-        .select(db.fn.countAll().as('sessions'))
-        .select(sql`sum(bytes + octet_length(data) + octet_length(info) + ${state})`.as('bytes'))
-        .where('owner_hash', '=', hashed(agent, owner))
-        .executeTakeFirstOrThrow(),
-    );
+    const row = await this.engine.db
+      .selectFrom('acp_sessions')
+      .select(sql`count(*)`.as('sessions'))
+      .select(sql`sum(bytes + octet_length(data) + octet_length(info) + ${state})`.as('bytes'))
+      .where('owner_hash', '=', hashed(agent, owner))
+      .executeTakeFirstOrThrow();
     return { sessions: Number(row.sessions), bytes: Number(row.bytes) };
   }
 
@@ -148,25 +143,23 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
     };
     let bytes = (write.data?.length ?? 0) + (write.state?.length ?? 0);
     for (const { size } of write.entries) bytes += size;
-    return this.writes.add(write, bytes);
+    return this.engine.write(write, bytes);
   }
 
   read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
-    return readPage(this.engine, key, position, FORWARD);
+    return readPage(this.engine.db, key, position, FORWARD);
   }
 
   readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]> {
-    return readPage(this.engine, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
+    return readPage(this.engine.db, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
   }
 
   private find(key: SessionKey): Promise<SessionRow | undefined> {
-    return this.engine.run((db) =>
-      db
-        .selectFrom('acp_sessions')
-        .select([...SESSION_COLUMNS, this.engine.state.as('state'), this.engine.now().as('now')])
-        .where('key_hash', '=', hashedKey(key))
-        .executeTakeFirst(),
-    );
+    return this.engine.db
+      .selectFrom('acp_sessions')
+      .select([...SESSION_COLUMNS, this.engine.state.as('state'), this.engine.now().as('now')])
+      .where('key_hash', '=', hashedKey(key))
+      .executeTakeFirst();
   }
 }
 

@@ -19,16 +19,12 @@ interface Upgrade extends UpgradedFields {
  * that has got. Processes that start at once take turns, since only the commit holds a lock.
  */
 export async function upgradeSessions(engine: Engine, after: number): Promise<void> {
-  const last = await engine.run((db) => endOfBatch(db, after));
-  const upgrades = await engine.run((db) => upgradesOf(db, engine, after, last ?? after));
-  await engine.exclusively(async (db) => {
-    const { numUpdatedRows } = await db
-      .updateTable('acp_format')
-      .set({ upgraded_to: last })
-      .where('upgraded_to', '=', after)
-      .executeTakeFirstOrThrow();
-    if (numUpdatedRows > 0 && upgrades.length > 0) await store(db, engine, upgrades);
-  });
+  const last = await endOfBatch(engine.db, after);
+  const upgrades = await upgradesOf(engine, after, last ?? after);
+  await engine.exclusively(
+    sql`update acp_format set upgraded_to = ${last} where upgraded_to = ${after} returning version`,
+    upgrades.length > 0 ? statementsFor(engine, upgrades) : [],
+  );
 }
 
 /** The ref of the batch's last session, or `null` if none is left. */
@@ -45,8 +41,8 @@ async function endOfBatch(db: Db, after: number): Promise<number | null> {
 }
 
 /** Leaves out the sessions that need no change. A state that is already apart is not read. */
-async function upgradesOf(db: Db, engine: Engine, after: number, last: number): Promise<Upgrade[]> {
-  const rows = await db
+async function upgradesOf(engine: Engine, after: number, last: number): Promise<Upgrade[]> {
+  const rows = await engine.db
     .selectFrom('acp_sessions')
     .select(['ref', 'owner_hash', 'directory_hash', 'cwd', 'info', 'data', 'position', 'bytes'])
     .select(engine.stateSize.as('state_size'))
@@ -73,22 +69,27 @@ function upgradeIfSound(old: UpgradedFields): ReturnType<typeof upgradeSessionRe
   }
 }
 
-async function store(db: Db, engine: Engine, upgrades: Upgrade[]): Promise<void> {
+function statementsFor(engine: Engine, upgrades: Upgrade[]): RawBuilder<unknown>[] {
   const rows = upgrades.map(
     ({ ref, directory_hash, info, data, position, bytes }) =>
       sql`(${big(ref)}, ${directory_hash}, ${info}, ${data}, ${big(position)}, ${big(bytes)})`,
   );
-  await sql`update acp_sessions set directory_hash = column2, info = column3, data = column4,
-    position = column5, bytes = column6
-    from (values ${sql.join(rows)}) as upgrade where ref = column1`.execute(db);
   const states = upgrades
     .filter(({ state }) => state !== KEPT_STATE)
     .map(({ ref, state }) => sql`(${big(ref)}, ${state})`);
-  if (states.length > 0) await engine.setStates(sql`values ${sql.join(states)}`).execute(db);
-  for (const { ref, entries } of upgrades) {
-    const values = entries.map((it) => ({ ...it, session: ref, size: Buffer.byteLength(it.data) }));
-    if (values.length > 0) await db.insertInto('acp_history').values(values).execute();
-  }
+  const appends = upgrades.flatMap(({ ref, entries }) =>
+    entries.map(
+      ({ position, data }) =>
+        sql`insert into acp_history values (${ref}, ${position}, ${Buffer.byteLength(data)}, ${data})`,
+    ),
+  );
+  return [
+    sql`update acp_sessions set directory_hash = column2, info = column3, data = column4,
+      position = column5, bytes = column6
+      from (values ${sql.join(rows)}) as upgrade where ref = column1`,
+    ...(states.length > 0 ? [engine.setStates(sql`values ${sql.join(states)}`)] : []),
+    ...appends,
+  ];
 }
 
 function big(value: number): RawBuilder<number> {

@@ -23,14 +23,14 @@ export async function openPostgres(
     await pools.close();
   };
   try {
-    await engine.run(checkEncoding);
+    await checkEncoding(engine.db);
     await migrate(engine);
     await listener.connect();
   } catch (error) {
     await close();
     throw withRemedy(error);
   }
-  const wakeups = new Wakeups(engine);
+  const wakeups = new Wakeups(engine.db);
   return {
     sessions: new Sessions(engine),
     mail: new Mail(engine),
@@ -41,7 +41,7 @@ export async function openPostgres(
 
 async function checkEncoding(db: Db): Promise<void> {
   const { rows } = await sql<{ server_encoding: string }>`show server_encoding`.execute(db);
-  const encoding = rows[0]!.server_encoding;
+  const encoding = rows[0]?.server_encoding;
   // SQL_ASCII keeps bytes as they come.
   if (encoding === 'UTF8' || encoding === 'SQL_ASCII') return;
   throw new Error(`its encoding, ${encoding}, can't hold every text. Use a UTF8 database.`);

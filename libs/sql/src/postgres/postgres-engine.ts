@@ -8,6 +8,8 @@ import { ACQUIRE, NOW, type Statement, WRITE } from './statements.js';
 
 /** Classes of SQLSTATE that are about the server or the connection, and not about one change. */
 const SERVER_FAILURE = /^(08|25|28|3D|57)/;
+/** A commit that takes longer may be waiting for a lock, so the next goes out beside it. */
+const PATIENCE_MS = 10;
 
 /** Only a migration is more than one statement, so a process that is paused holds no row's lock. */
 export class PostgresEngine implements Engine {
@@ -21,8 +23,12 @@ export class PostgresEngine implements Engine {
   readonly format3 = [];
   readonly state = sql<string>`state`;
   readonly stateSize = sql<number>`octet_length(state)`;
-  private readonly db: Db;
-  private readonly claims = new Batcher((claims: Claim[]) => this.change<Grant>(ACQUIRE, claims));
+  readonly db: Db;
+  private readonly claims = new Batcher(
+    (all: Claim[]) => this.change<Grant>(ACQUIRE, all),
+    PATIENCE_MS,
+  );
+  private readonly writes = new Batcher((all: Write[]) => this.change(WRITE, all), PATIENCE_MS);
 
   constructor(private readonly pools: Pools) {
     const connect = (): Promise<PostgresPoolClient> => borrow(pools) as Promise<never>;
@@ -38,16 +44,13 @@ export class PostgresEngine implements Engine {
     return sql.raw(NOW);
   }
 
-  run<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return work(this.db);
-  }
-
-  exclusively(work: (db: Db) => Promise<void>): Promise<void> {
+  exclusively(first: RawBuilder<unknown>, others: RawBuilder<unknown>[]): Promise<void> {
     const transaction = this.db.transaction().setIsolationLevel('read committed');
     return transaction.execute(async (db) => {
       await sql`set local idle_in_transaction_session_timeout = '5s'`.execute(db);
       await sql`select pg_advisory_xact_lock(hashtext('nestjs-acp'))`.execute(db);
-      await work(db);
+      if ((await first.execute(db)).rows.length === 0) return;
+      for (const statement of others) await statement.execute(db);
     });
   }
 
@@ -56,12 +59,11 @@ export class PostgresEngine implements Engine {
   }
 
   acquire(claim: Claim): Promise<Grant | null> {
-    return this.claims.add(claim);
+    return this.claims.add(claim, 0, claim.key_hash);
   }
 
-  async write(writes: Write[]): Promise<(boolean | undefined)[]> {
-    const rows = await this.change(WRITE, writes);
-    return rows.map((row) => (row === undefined ? undefined : row !== null));
+  async write(write: Write, bytes: number): Promise<boolean> {
+    return (await this.writes.add(write, bytes, write.key_hash)) !== null;
   }
 
   async remove(where: RawBuilder<boolean>): Promise<number> {

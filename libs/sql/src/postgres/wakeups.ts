@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
-import type { Engine } from '../engine/engine.js';
+import type { Db } from '../engine/engine.js';
 
 export const CHANNEL = 'nestjs_acp';
 /** Stands between the topics of one notification. */
@@ -17,7 +17,7 @@ export class Wakeups {
   private sent: Promise<void> | undefined;
   private nextAt = 0;
 
-  constructor(private readonly engine: Engine) {}
+  constructor(private readonly db: Db) {}
 
   send(topic: string): Promise<void> {
     this.topics.add(topic);
@@ -36,10 +36,8 @@ export class Wakeups {
     this.topics.clear();
     this.sent = undefined;
     this.nextAt = performance.now() + GAP_MS;
-    await this.engine.run((db) =>
-      sql`select pg_notify(${CHANNEL}, payload) from unnest(${payloads}::text[]) as payload`.execute(
-        db,
-      ),
+    await sql`select pg_notify(${CHANNEL}, payload) from unnest(${payloads}::text[]) as payload`.execute(
+      this.db,
     );
   }
 }

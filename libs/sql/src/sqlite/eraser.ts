@@ -1,90 +1,96 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { after, noop } from '#portable';
+import { every, StepQueue } from '#portable';
+import { Rewriter } from './rewriter.js';
 import type { SqliteFile } from './sqlite-file.js';
-import { Vacuum } from './vacuum.js';
+import type { Job } from './thread-program.js';
 
 /** The `owner_hash` of a session that is deleted, but whose rows are still there. */
-export const DELETED = '';
+export const DELETED = "''";
 
-const STEP_BYTES = 1024 * 1024;
-const STEP_ENTRIES = 500;
+/** A step is small, so that other writes get their turn, and so that it fits in the reserve. */
+const STEP_BYTES = 512 * 1024;
+const STEP_ROWS = 250;
 const CHECKPOINT_TRIES = 10;
-const CHECKPOINT_PAUSE_MS = 20;
-const CHECKPOINT_LATER_MS = 1000;
+const CHECKPOINT_PAUSE_MS = 10;
+const TIDY_MS = 1000;
 
-/** Removes what deleted sessions left, from the file and from the WAL, a short step at a time. */
+/** The `id`s of a query's first rows, as far as their `size`s fit in a step, and at least one. */
+const fitting = (query: string): string => `select id from (
+  select id, sum(size) over (rows unbounded preceding) - size as before
+  from (${query} limit ${STEP_ROWS})
+) where before < ${STEP_BYTES}`;
+
+const FIND_DELETED = `select ref from acp_sessions where owner_hash = ${DELETED} limit 1`;
+const EMPTY_WAL = 'pragma wal_checkpoint(truncate)';
+const BUSY = 1;
+const STEP: Job = [
+  [FIND_DELETED],
+  [
+    `delete from acp_history where rowid in (${fitting(`select acp_history.rowid as id, size
+      from acp_sessions join acp_history on session = ref where owner_hash = ${DELETED}`)})`,
+  ],
+  [
+    `delete from acp_sessions where ref in (${fitting(`select ref as id,
+      octet_length(data) + coalesce(octet_length(state), 0) as size
+      from acp_sessions left join acp_states on session = ref where owner_hash = ${DELETED}
+        and not exists (select 1 from acp_history where acp_history.session = ref)`)})`,
+  ],
+  ['replace into acp_vacuum_due values (1, hex(randomblob(8)))'],
+];
+
+/** Removes what deleted sessions left, from the file and from the WAL. */
 export class Eraser {
+  private readonly steps = new StepQueue();
+  private readonly rewriter: Rewriter;
   /** Whether the WAL may have deleted text. A process that was killed may have left some. */
   private isInWal = true;
-  private retry: NodeJS.Timeout | undefined;
-  private readonly vacuum: Vacuum;
+  private timer: NodeJS.Timeout | undefined;
+  private tidying: Promise<void> | undefined;
 
   constructor(private readonly file: SqliteFile) {
-    this.vacuum = new Vacuum(file, () => {
+    this.rewriter = new Rewriter(file);
+  }
+
+  start(): Promise<void> {
+    this.timer = every(TIDY_MS, () => {
+      this.tidying ??= this.tidy(false).finally(() => (this.tidying = undefined));
+    });
+    return this.tidy(false);
+  }
+
+  /** Zeroes the rows of every deleted session, and empties the WAL unless another process reads it. */
+  erase(): Promise<void> {
+    return this.steps.run(() => {
       this.isInWal = true;
       return this.finish(CHECKPOINT_TRIES);
     });
   }
 
-  async start(): Promise<void> {
-    await this.file.run(() => this.vacuum.start());
-    await this.erase();
-  }
-
-  /** Also finishes a deletion that a crash or a failure cut short, whichever process began it. */
-  async erase(): Promise<void> {
-    const { file } = this;
-    while ((await file.run(() => this.next())) !== undefined) {
-      await file.transaction(() => this.step());
-    }
-    if (await file.run(() => this.vacuum.runIfDue())) this.isInWal = true;
-    await this.finish(CHECKPOINT_TRIES);
-  }
-
   async stop(): Promise<void> {
-    // Its mark stays in the file, for the next start.
-    await this.vacuum.stop().catch(noop);
-    clearTimeout(this.retry);
+    if (!this.timer) return;
+    clearInterval(this.timer);
+    await this.tidying;
+    await this.tidy(true);
   }
 
-  /** While another process reads old pages from the WAL, this goes on in the background. */
+  /** Finishes what a crash, a failure or a reader held up. */
+  private async tidy(isClosing: boolean): Promise<void> {
+    try {
+      await this.steps.run(() => this.finish(1));
+      if (!this.isInWal && (await this.rewriter.runIfDue(isClosing))) await this.erase();
+    } catch {
+      // The file still says what is left to do, for the next time.
+    }
+  }
+
   private async finish(tries: number): Promise<void> {
-    while (!(await this.file.run(() => this.emptyWal()))) {
-      if (--tries === 0) return this.finishLater();
+    const { file } = this;
+    while ((await file.value(FIND_DELETED)) !== undefined) {
+      this.isInWal = true;
+      await file.change(STEP, { mayUseReserve: true });
+    }
+    while ((this.isInWal &&= (await file.value(EMPTY_WAL)) === BUSY) && --tries > 0) {
       await sleep(CHECKPOINT_PAUSE_MS);
     }
-  }
-
-  private finishLater(): void {
-    clearTimeout(this.retry);
-    this.retry = after(CHECKPOINT_LATER_MS, () => void this.finish(1).catch(noop))?.unref();
-  }
-
-  private emptyWal(): boolean {
-    this.isInWal &&= this.file.pragma('wal_checkpoint(truncate)') === 1;
-    return !this.isInWal;
-  }
-
-  private next(): unknown {
-    const deleted = 'select ref from acp_sessions where owner_hash = ? limit 1';
-    return this.file.prepare(deleted).pluck().get(DELETED);
-  }
-
-  private step(): void {
-    const { file } = this;
-    const ref = this.next() ?? null;
-    this.isInWal = true;
-    this.vacuum.markDue();
-    const entries = file
-      .prepare('select position, size from acp_history where session = ? order by position limit ?')
-      .all(ref, STEP_ENTRIES) as { position: number; size: number }[];
-    let bytes = 0;
-    const last =
-      entries.find(({ size }) => (bytes += size) >= STEP_BYTES) ?? entries[STEP_ENTRIES - 1];
-    if (last) {
-      file
-        .prepare('delete from acp_history where session = ? and position <= ?')
-        .run(ref, last.position);
-    } else file.prepare('delete from acp_sessions where ref = ?').run(ref);
   }
 }

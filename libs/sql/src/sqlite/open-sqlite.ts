@@ -1,5 +1,7 @@
-import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, realpathSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+// The thread loads it. If it is missing, this import's failure says what to install.
+import 'better-sqlite3';
 import { Mail } from '../engine/mail.js';
 import { formatOf, migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
@@ -9,36 +11,26 @@ import { SqliteEngine } from './sqlite-engine.js';
 import { SqliteFile } from './sqlite-file.js';
 import { SqliteWakeups } from './wakeups.js';
 
-const WAL_KEPT_BYTES = 16 * 1024 * 1024;
-const SETTINGS = [
-  'journal_mode = wal',
-  'synchronous = normal',
-  'foreign_keys = on',
-  'secure_delete = on',
-  `journal_size_limit = ${WAL_KEPT_BYTES}`,
-];
-
 /** Opens the file, or without one a database in memory. */
 export async function openSqlite(
   path: string | undefined,
   onWake: WakeListener,
 ): Promise<Connection> {
-  if (path) createPrivately(path);
-  const file = new SqliteFile(path);
+  const file = new SqliteFile(path && createPrivately(path));
   const eraser = new Eraser(file);
   const engine = new SqliteEngine(file, eraser);
   const wakeups = new SqliteWakeups(file, onWake);
   const close = async (): Promise<void> => {
     await wakeups.stop();
     await eraser.stop();
-    file.database.close();
+    await file.close();
   };
   try {
-    await file.run(() => checkVersion(file));
-    const format = await formatOf(engine);
-    await file.run(() => SETTINGS.map((setting) => file.database.pragma(setting)));
-    // Format 1 left deleted and replaced text in the file's free space.
-    if (format.version === 1) await file.run(() => file.database.exec('vacuum'));
+    checkVersion(String(await file.value('select sqlite_version()')));
+    const { version } = await formatOf(engine);
+    // With it, the file shrinks after a deletion. It has to be set before the first write.
+    if (version === 0) await file.query('pragma auto_vacuum = full');
+    await file.query('pragma journal_mode = wal');
     await migrate(engine);
     await eraser.start();
     await wakeups.start();
@@ -55,8 +47,7 @@ export async function openSqlite(
 }
 
 /** The peer's range is open, so that an app that has another version for itself can install. */
-function checkVersion(file: SqliteFile): void {
-  const version = file.prepare('select sqlite_version()').pluck().get() as string;
+export function checkVersion(version: string): void {
   const isBefore = (other: string): boolean =>
     version.localeCompare(other, 'en', { numeric: true }) < 0;
   const remedy = 'Run: npm install better-sqlite3@12';
@@ -69,8 +60,8 @@ function checkVersion(file: SqliteFile): void {
   );
 }
 
-/** SQLite gives its `-wal` and `-shm` files the same mode. */
-function createPrivately(path: string): void {
+/** Gives the file's real path. SQLite gives its `-wal` and `-shm` files the same mode. */
+function createPrivately(path: string): string {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
     // Never an existing file: closing it would drop the locks that this process has on it.
@@ -79,4 +70,5 @@ function createPrivately(path: string): void {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
   }
   if (statSync(path).isDirectory()) throw new Error('it is a folder. Name a file in it.');
+  return realpathSync(path);
 }

@@ -1,93 +1,86 @@
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
-import Database from 'better-sqlite3';
-import { noop, StepQueue } from '#portable';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Batcher } from '../engine/batcher.js';
+import { SqliteThread } from './sqlite-thread.js';
+import type { Job, Request, Result } from './thread-program.js';
 
-/** SQLite's own wait for a lock stops the event loop, so it is short, and repeated from outside. */
-const BUSY_TIMEOUT_MS = 10;
 const LOCK_WAIT_MS = 10_000;
-/** How long calls may follow each other before the event loop gets a turn. */
-const SLICE_MS = 4;
+const LOCK_PAUSE_MS = 10;
 
-/** The one connection to a file. Its calls take turns, wait for locks, and let the event loop run. */
+interface Change {
+  job: Job;
+  mayUseReserve: boolean;
+}
+
+/** The one connection to a file. Its calls wait for other processes' locks. */
 export class SqliteFile {
-  readonly database: Database.Database;
-  /** Runs each time that a call finds another process's lock. */
-  onBusy: (waitedMs: number) => unknown = noop;
-  private readonly statements = new Map<string, Database.Statement>();
-  private readonly calls = new StepQueue();
-  private sliceEnd = 0;
+  private readonly thread: SqliteThread;
+  /** What comes during one commit shares the next, however slow the disk is. */
+  private readonly changes = new Batcher((changes: Change[]) => this.commit(changes), Infinity);
 
   /** Without a path, the database is in memory. */
   constructor(readonly path: string | undefined) {
-    this.database = new Database(path, { timeout: BUSY_TIMEOUT_MS });
+    this.thread = new SqliteThread(path);
   }
 
-  /** Prepares each statement once. */
-  prepare(text: string): Database.Statement {
-    let statement = this.statements.get(text);
-    if (!statement) this.statements.set(text, (statement = this.database.prepare(text)));
-    return statement;
+  /** Runs a statement outside any transaction, such as a `select` or a `pragma`. */
+  async query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    const request: Request = { jobs: [[[text, values]]], isCommit: false, mayUseReserve: true };
+    const [result] = await this.send(request);
+    return result?.rows as Row[];
   }
 
-  pragma(name: string): number {
-    return this.database.pragma(name, { simple: true }) as number;
+  /** The first column of a query's first row. */
+  async value<T>(text: string, values?: readonly unknown[]): Promise<T | undefined> {
+    const [row = {}] = await this.query<Record<string, T>>(text, values);
+    return Object.values(row)[0];
   }
 
-  /** Runs `work` alone, and again for as long as another process has the lock that it needs. */
-  run<T>(work: () => T | Promise<T>): Promise<T> {
-    const start = performance.now();
-    return this.calls.run(async () => {
-      // Every result comes at once, so a caller that pages through a history would never yield.
-      if (performance.now() > this.sliceEnd) {
-        await setImmediate();
-        this.sliceEnd = performance.now() + SLICE_MS;
-      }
-      for (;;) {
-        try {
-          return await work();
-        } catch (error) {
-          const waitedMs = performance.now() - start;
-          if (!isBusy(error) || waitedMs > LOCK_WAIT_MS) throw explain(error);
-          this.onBusy(waitedMs);
-          await sleep(Math.random() * BUSY_TIMEOUT_MS);
-        }
-      }
-    });
+  /** Applies a job whole or not at all. It is on the disk when this resolves. */
+  change(job: Job, { bytes = 0, mayUseReserve = false } = {}): Promise<Result> {
+    return this.changes.add({ job, mayUseReserve }, bytes);
   }
 
-  /** Like `run`, in a transaction that starts by taking the write lock. */
-  transaction<T>(work: () => T | Promise<T>): Promise<T> {
-    return this.run(async () => {
-      this.prepare('begin immediate').run();
+  close(): Promise<void> {
+    return this.thread.stop();
+  }
+
+  private async commit(changes: Change[]): Promise<Result[]> {
+    const jobs = changes.map(({ job }) => job);
+    const mayUseReserve = changes.every((change) => change.mayUseReserve);
+    try {
+      return await this.send({ jobs, isCommit: true, mayUseReserve });
+    } catch (error) {
+      // After SQLite's own refusal nothing is written, so each change can be tried alone.
+      const { cause = error } = error as Error;
+      if (jobs.length > 1 && hasCode(cause, /^SQLITE_(?!BUSY)/)) return [];
+      throw error;
+    }
+  }
+
+  private async send(request: Request): Promise<Result[]> {
+    for (const start = performance.now(); ; await sleep(Math.random() * LOCK_PAUSE_MS)) {
       try {
-        const result = await work();
-        this.prepare('commit').run();
-        return result;
-      } finally {
-        // After some failures, such as a full disk, SQLite has rolled back by itself.
-        if (this.database.inTransaction) this.prepare('rollback').run();
+        return await this.thread.send(request);
+      } catch (error) {
+        const isLate = performance.now() - start > LOCK_WAIT_MS;
+        if (isLate || !hasCode(error, /^SQLITE_BUSY/)) throw explain(error);
       }
-    });
+    }
   }
-}
-
-/** Whether another process's lock is what failed a call. */
-export function isBusy(error: unknown): boolean {
-  return hasCode(error, 'SQLITE_BUSY');
 }
 
 function explain(cause: unknown): unknown {
-  if (isBusy(cause)) {
+  if (hasCode(cause, /^SQLITE_BUSY/)) {
     const message = `another process kept the file locked for ${LOCK_WAIT_MS / 1000} s.`;
     return new Error(message, { cause });
   }
-  if (hasCode(cause, 'SQLITE_FULL')) return new Error('the disk is full.', { cause });
-  if (hasCode(cause, 'SQLITE_IOERR_WRITE') || hasCode(cause, 'SQLITE_IOERR_SHMSIZE')) {
+  if (hasCode(cause, /^SQLITE_FULL/)) return new Error('the disk is full.', { cause });
+  if (hasCode(cause, /^SQLITE_IOERR_(WRITE|SHMSIZE)/)) {
     return new Error('the disk is full, over its quota or failing.', { cause });
   }
   return cause;
 }
 
-function hasCode(error: unknown, prefix: string): boolean {
-  return String((error as NodeJS.ErrnoException | undefined)?.code).startsWith(prefix);
+function hasCode(error: unknown, pattern: RegExp): boolean {
+  return pattern.test(String((error as NodeJS.ErrnoException | undefined)?.code));
 }

@@ -20,7 +20,7 @@ export class SqliteWakeups {
 
   async start(): Promise<void> {
     const latest = 'select coalesce(max(ref), 0) from acp_wakeups';
-    this.seen = await this.file.run(() => this.file.prepare(latest).pluck().get() as number);
+    this.seen = Number(await this.file.value(latest));
     this.schedule();
   }
 
@@ -45,21 +45,18 @@ export class SqliteWakeups {
 
   private async write(): Promise<void> {
     if (this.topics.size === 0) return;
-    const { file } = this;
     const topics = JSON.stringify([...this.topics]);
     this.topics.clear();
-    await file.transaction(() => {
-      const added = file.prepare('insert into acp_wakeups (topics) values (?)').run(topics);
-      file
-        .prepare('delete from acp_wakeups where ref <= ?')
-        .run(Number(added.lastInsertRowid) - KEPT_ROWS);
-    });
+    await this.file.change([
+      ['insert into acp_wakeups (topics) values (?) returning ref', [topics]],
+      [`delete from acp_wakeups where ref <= @ref - ${KEPT_ROWS}`],
+    ]);
   }
 
   private async read(): Promise<void> {
     const unseen = 'select ref, topics from acp_wakeups where ref > ? order by ref';
-    const rows = await this.file.run(() => this.file.prepare(unseen).all(this.seen));
-    for (const { ref, topics } of rows as { ref: number; topics: string }[]) {
+    const rows = await this.file.query<{ ref: number; topics: string }>(unseen, [this.seen]);
+    for (const { ref, topics } of rows) {
       const hasMissed = ref > this.seen + 1;
       this.seen = ref;
       if (hasMissed) this.onWake();

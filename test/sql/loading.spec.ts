@@ -3,8 +3,9 @@ import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { build } from 'esbuild';
 import { expect, it } from 'vitest';
-import { tempDir } from './support.js';
+import { session, tempDir } from './support.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -38,3 +39,27 @@ it.each([
 it('needs no pg for SQLite', async () => {
   expect(await openWithout('pg', "sqliteStore('s.db')")).toBe('open\n');
 });
+
+it.each(['cjs', 'esm'] as const)(
+  'works in a minified %s bundle, which ends without closing the store',
+  async (format) => {
+    const dir = tempDir();
+    symlinkSync(join(root, 'node_modules'), join(dir, 'node_modules'));
+    const outfile = join(dir, format === 'esm' ? 'app.mjs' : 'app.cjs');
+    const contents = `import { sqliteStore } from './dist/libs/sql/index.js';
+      const store = sqliteStore(${JSON.stringify(join(dir, 's.db'))});
+      store.open().then(() => store.create(${JSON.stringify(session)})).then(console.log)`;
+    await build({
+      stdin: { contents, resolveDir: root },
+      bundle: true,
+      minify: true,
+      keepNames: true,
+      platform: 'node',
+      external: ['better-sqlite3', 'kysely', 'pg', '@nestjs/*', '@agentclientprotocol/*', 'zod'],
+      tsconfigRaw: {},
+      format,
+      outfile,
+    });
+    expect((await promisify(execFile)(process.execPath, [outfile])).stdout).toBe('true\n');
+  },
+);

@@ -1,0 +1,59 @@
+import type { SqliteFile } from './sqlite-file.js';
+
+/** Deletions that follow each other share one rewrite. */
+const LEAST_PAUSE_MS = 5000;
+/** The pause before a rewrite is this many times as long as the last one took. */
+const PAUSE_FACTOR = 1000;
+/** Calls wait for a rewrite. These are the largest files for one during a turn, and before the close. */
+const BUSY_BYTES = 16 * 1024 * 1024;
+const IDLE_BYTES = 256 * 1024 * 1024;
+
+const FIND_DUE = `select mark, page_count * page_size as bytes,
+    exists (select 1 from acp_sessions where leased_until > ?) as isBusy
+  from pragma_page_count, pragma_page_size, acp_vacuum_due`;
+
+interface Due {
+  mark: string;
+  bytes: number;
+  isBusy: 0 | 1;
+}
+
+/**
+ * Rewrites the file some time after a deletion. `secure_delete` zeroes a row, but not the copy that
+ * can stay behind when a row changes pages. The mark that a rewrite is due is in the file, so that
+ * any process can do it.
+ */
+export class Rewriter {
+  private pauseMs = LEAST_PAUSE_MS;
+  private dueAt: number | undefined;
+
+  constructor(private readonly file: SqliteFile) {}
+
+  /** Says whether it has written to the WAL. */
+  async runIfDue(isClosing: boolean): Promise<boolean> {
+    const { file } = this;
+    if (!file.path || !(await file.value('select mark from acp_vacuum_due'))) return false;
+    this.dueAt ??= performance.now() + this.pauseMs;
+    if (!isClosing && performance.now() < this.dueAt) return false;
+    const [due] = await file.query<Due>(FIND_DUE, [Date.now()]);
+    // The pause starts again, since looking for leases reads every session's row.
+    this.dueAt = undefined;
+    const most = due?.isBusy ? BUSY_BYTES : isClosing ? Infinity : IDLE_BYTES;
+    if (!due || due.bytes > most) return false;
+    const start = performance.now();
+    await this.rewrite(due.mark).catch((error: Error) => {
+      const left = `Fragments of deleted sessions stay in ${file.path} until it can be rewritten`;
+      process.emitWarning(`${left}: ${error.message}`);
+    });
+    this.pauseMs = Math.max((performance.now() - start) * PAUSE_FACTOR, LEAST_PAUSE_MS);
+    return true;
+  }
+
+  private async rewrite(mark: string): Promise<void> {
+    // Only a rewrite can turn that on in a file of an older format.
+    await this.file.query('pragma auto_vacuum = full');
+    await this.file.query('vacuum');
+    const clear = 'delete from acp_vacuum_due where mark = ?';
+    await this.file.change([[clear, [mark]]], { mayUseReserve: true });
+  }
+}
