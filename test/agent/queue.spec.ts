@@ -137,15 +137,26 @@ describe.each(['no store', ...STORES])('a prompt while a turn runs, with %s', (k
     const { answer } = await hold('hold take');
     const prompted = sender.prompt(id, 'a');
     await queued(1);
-    expect(await steer(sender, 'b')).toEqual({ outcome: 'injected' });
+    const taken = steer(sender, 'b');
+    await queued(2);
     release();
-    expect(await Promise.all([answer, prompted])).toEqual([END, END]);
+    expect(await Promise.all([answer, prompted, taken])).toEqual([
+      END,
+      END,
+      { outcome: 'injected' },
+    ]);
     expect(peer.text()).toBe('<hold take+a+b>');
 
     const second = await hold('hold only');
-    expect(await steer(sender, 'c')).toEqual({ outcome: 'injected' });
+    const offered = steer(sender, 'x', { steering: { idleBehavior: 'promptRequired' } });
+    const left = steer(sender, 'c');
+    await queued(2);
     release();
     await second.answer;
+    expect([(await offered).outcome, (await left).outcome]).toEqual([
+      'promptRequired',
+      'startedNewTurn',
+    ]);
     await expect.poll(() => sender.text()).toContain('<c>');
     expect(ran).toEqual(['hold take', 'hold only', 'c']);
     if (!isStored) return;
@@ -283,18 +294,15 @@ describe.each(['no store', 'memory'])('waiting prompts, with %s', (kind) => {
   });
 });
 
-it('puts an acknowledged follow-up into the history even if it never runs', async () => {
-  const { other, second, id, hold, steer } = await setUp('memory', 'steer');
+it('tells the sender of a follow-up that a cancel has ended it', async () => {
+  const { other, id, hold, steer, queued, history } = await setUp('memory', 'steer');
   const { answer } = await hold();
-  await steer(other, 'never taken');
+  const steered = steer(other, 'never taken');
+  await queued(1);
   await other.cancel(id);
+  await expect(steered).rejects.toMatchObject({ code: -32800 });
   await answer;
-  const reader = await second.connect({ capabilities: { _meta: { 'nestjs-acp/activity': {} } } });
-  await reader.load(id);
-  const replay = reader.wire
-    .filter(({ method }) => method)
-    .map(({ params }) => params.stopReason ?? params.update.content.text);
-  expect(replay).toEqual(['hold', '<hold>', 'cancelled', 'never taken', 'cancelled']);
+  expect(await history()).toEqual(['user: hold', 'agent: <hold>']);
 });
 
 it('passes follow-ups on to a delegate that steers, and queues the rest', async () => {

@@ -285,36 +285,6 @@ it('reads the store once for a flood of cancels', async () => {
   expect(get).toHaveBeenCalledTimes(1);
 });
 
-it("with no relay, a replica loads beside the other's turn, and says that it can't cancel it", async () => {
-  const store = new Proxy(memoryStore(), {
-    get: (target, name) =>
-      name === 'relay' ? undefined : (target[name]?.bind?.(target) ?? target[name]),
-  });
-  const release = gate();
-  const handlers = {
-    onLoadSession({ _meta }, { session }) {
-      if (_meta?.touch) session.state.touched = true;
-      return session.update(chunk('Welcome back'));
-    },
-    onPrompt: (_, turn) => turn.sendThought('…').then(() => release),
-  };
-  const [a, b] = [await replica(store, handlers), await replica(store, handlers)];
-  const session = await a.mine.create({ cwd: '/work' });
-  const turn = session.prompt('go');
-  await turn[Symbol.asyncIterator]().next();
-  const peer = await b.as('ada');
-  const there = await b.mine.get(session.id);
-  const [cancel] = await Promise.allSettled([there.cancel(), peer.load(session.id)]);
-  expect(cancel).toMatchObject({ reason: { status: 503 } });
-  expect(await peer.load(session.id, { _meta: { touch: true } }).catch(String)).toContain(
-    'no relay',
-  );
-  await peer.load(session.id);
-  expect(peer.text()).toContain('Welcome back');
-  release.open();
-  await turn;
-});
-
 it("merges a load's state into that of the other replica's running turn", async () => {
   const release = gate();
   const [a, b] = await pair('memory', {

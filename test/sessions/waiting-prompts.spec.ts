@@ -86,13 +86,11 @@ describe('a prompt right after an outage of the store', () => {
     const waiting = [{ id: 'lost', origin: 'dead', owner: 'user:ada', at: Date.now() }];
     const queued = JSON.stringify({ ...JSON.parse(data), waiting, idleSince: Date.now() + 60_000 });
     await store.write(key, { holder: 'dead', epoch }, { data: queued, leaseMs: 0 });
-    const waits = gate();
-    a.link.before = (name) => (name === 'get' ? waits.open() : undefined);
     const answer = peer.prompt(id, 'next');
-    await waits;
+    await expect.poll(async () => JSON.parse((await store.get(key)).data).waiting).toHaveLength(2);
     await (await b.mine.get(id)).cancel();
     release.open();
-    await expect(answer).rejects.toMatchObject({ code: -32600 });
+    expect(await answer).toEqual({ stopReason: 'cancelled' });
     expect(ran).toEqual([]);
   });
 
@@ -116,29 +114,97 @@ describe('a prompt right after an outage of the store', () => {
   });
 });
 
-it("keeps a large waiting prompt out of the turn's writes, and steers with all of it", async () => {
-  const [go, sizes] = [gate(), []];
+it('stores a waiting prompt once, and steers with all of it on another replica', async () => {
+  const go = gate();
+  let written = 0;
   const [a, b] = await pair('memory', {
     promptOptions: { whenBusy: 'steer' },
     async onPrompt(_, turn) {
       await turn.sendThought('…');
       await go;
-      return String((await turn.takeFollowUps()).map(({ text }) => text.length));
+      const before = written;
+      for (let i = 0; i < 20; i++) await turn.tool('Step', () => {});
+      const perCall = (written - before) / 20;
+      return JSON.stringify([perCall, (await turn.takeFollowUps()).map(({ text }) => text.length)]);
     },
   });
   a.link.before = (name, _key, _lease, change) =>
-    name === 'write' && sizes.push(change.data?.length ?? 0);
+    name === 'write' && (written += JSON.stringify(change).length);
   const { id } = await a.mine.create({ cwd: '/work' });
   const [here, there] = [await a.mine.get(id), await b.mine.get(id)];
   const first = here.prompt('first');
   await first[Symbol.asyncIterator]().next();
   const large = there.prompt(MB);
-  await expect.poll(() => Math.max(...sizes)).toBeGreaterThan(100_000);
+  await expect.poll(() => written).toBeGreaterThan(MB.length);
   go.open();
-  expect((await first).text).toBe('1000000');
+  const [perCall, lengths] = JSON.parse((await first).text);
+  expect(lengths).toEqual([MB.length]);
+  expect(perCall).toBeLessThan(2000);
   await large;
-  expect(Math.max(...sizes)).toBeLessThan(140_000);
   expect(JSON.stringify(await there.transcript())).toContain(MB);
+});
+
+describe("the app's prompts that are cancelled behind a turn", () => {
+  async function behindTurn(acp = {}) {
+    const go = gate();
+    const onPrompt = (_, turn) => turn.sendMessage(`<${turn.text.length}>`).then(() => go);
+    const [a, b] = await pair('memory', { onPrompt }, acp);
+    const { id } = await a.mine.create({ cwd: '/work' });
+    const first = (await a.mine.get(id)).prompt('first');
+    await first[Symbol.asyncIterator]().next();
+    const session = await b.mine.get(id);
+    const record = () => b.link.store.get({ agent: 'test', id });
+    const waiting = async () => JSON.parse((await record()).data).waiting;
+    async function sendAndCancel(content) {
+      const turn = session.prompt(content);
+      await Promise.race([turn, expect.poll(waiting).toHaveLength(1)]);
+      turn.cancel();
+      return turn;
+    }
+    return { a, go, first, session, record, waiting, sendAndCancel };
+  }
+  const outline = async (session) =>
+    (await session.transcript()).map((it) => it.stopReason ?? it.content[0].text.slice(-3));
+
+  it.each(['ends', 'dies'])('enter the history whole and in order when it %s', async (how) => {
+    const { a, go, first, session, record, sendAndCancel } = await behindTurn();
+    for (const end of ['one', 'two']) await sendAndCancel(MB + end);
+    expect((await record()).data.length).toBeLessThan(2000);
+    if (how === 'dies') {
+      a.link.pause();
+      await a.link.expire();
+    }
+    go.open();
+    if (how === 'ends') await first;
+    await session.prompt('end');
+    expect((await outline(session)).join(' ')).toBe(
+      `rst <5> ${how === 'ends' ? 'end_turn' : 'error'} one cancelled two cancelled end <3> end_turn`,
+    );
+    expect(JSON.stringify(await session.transcript())).toContain(`${MB}two`);
+  });
+
+  it('count against sessions.maxBytes', async () => {
+    const { go, first, sendAndCancel } = await behindTurn({ sessions: { maxBytes: 5_000_000 } });
+    for (let i = 0; i < 2; i++) await sendAndCancel(MB);
+    await expect(sendAndCancel(MB)).rejects.toMatchObject({ status: 429 });
+    go.open();
+    expect((await first).stopReason).toBe('end_turn');
+  });
+
+  it("and an empty one that runs gets nothing of the earlier turn's text", async () => {
+    const go = gate();
+    const onPrompt = async (_, { text }) => (await go, `answer to "${text}"`);
+    const { mine } = await replica(memoryStore(), { onPrompt });
+    const session = await mine.create({ cwd: '/work' });
+    const turns = [session.prompt('one'), session.prompt([])];
+    await session.questions();
+    await setTimeout(20);
+    go.open();
+    expect((await Promise.all(turns)).map(({ text }) => text)).toEqual([
+      'answer to "one"',
+      'answer to ""',
+    ]);
+  });
 });
 
 it('runs a keyed prompt again that a dead replica never ran, but not in a fork', async () => {

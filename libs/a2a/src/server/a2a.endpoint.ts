@@ -24,6 +24,7 @@ import {
 import type { A2aServeOptions } from './options.js';
 import { RequestHandler } from './tasks/request-handler.js';
 import { loadServerSdk, type ServerSdk } from './tasks/sdk.js';
+import { TaskAccess } from './tasks/task-access.js';
 import { Tasks } from './tasks/tasks.js';
 import { TurnIndex } from './tasks/turn-index.js';
 import { wiringProblems } from './wiring.js';
@@ -128,10 +129,11 @@ export class A2aEndpoint implements Endpoint {
     );
     let failure: RpcError | undefined;
     const fail = (error: unknown): RpcError => (failure = this.errorOf(error));
+    const { host } = this.services.server;
+    const caller = entry.callDirectly((refusal) => stop.abort(refusal));
+    const cwd = this.options.cwd ?? process.cwd();
+    const access = new TaskAccess(caller, cwd, (action) => host.atShutdown(action));
     try {
-      const access = entry.accessTasks(this.options.cwd ?? process.cwd(), (refusal) =>
-        stop.abort(refusal),
-      );
       access.held.add(body);
       const tasks = new Tasks(sdk, index, access);
       const scope = { sdk, card, tasks, signal: stop.signal, trace: span?.headers };
@@ -144,6 +146,7 @@ export class A2aEndpoint implements Endpoint {
     } catch (error) {
       await reply.error(fail(error));
     } finally {
+      access.close();
       span?.end(failure?.code);
     }
   }

@@ -32,7 +32,6 @@ export function memoryStore(): SessionStore {
 }
 
 class MemoryStore implements SessionStore {
-  readonly keepsState = true;
   readonly relay = new MemoryRelay();
   private readonly slots = new Map<string, Slot>();
   private readonly byOwner = new Map<string, Set<Slot>>();

@@ -134,11 +134,6 @@ export interface SessionStore {
    * and at most `limit` of them.
    */
   readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]>;
-  /**
-   * Says that the store keeps a record's `state`. Without it the state is part of `data`, and is
-   * written again with every turn.
-   */
-  readonly keepsState?: true;
   /** Lets a process follow, answer and cancel a turn that another runs. */
   readonly relay: SessionRelay;
 }

@@ -4,11 +4,20 @@ import type { HistoryEntry, SessionRecord } from './session-store.js';
 /** The fields of a session that an upgrade may change. */
 export type UpgradedFields = Pick<SessionRecord, 'info' | 'data' | 'state' | 'position' | 'bytes'>;
 
+interface OldTicket {
+  id: string;
+  content?: unknown[];
+  isAbridged?: boolean;
+  isRetryable?: boolean;
+}
+
 /** The parts of `data` that differ in formats 1 and 2. */
 interface OldData {
   state?: unknown;
   isRenamed?: boolean;
   running?: { openTools?: string[] } | null;
+  waiting?: OldTicket[];
+  dropped?: { ticket: OldTicket }[];
 }
 
 /**
@@ -24,7 +33,19 @@ export function upgradeSessionRecord(
   const { openTools = [], ...running } = data.running ?? {};
   const tools = openTools.map((id) => ({ id, isStarted: true, hasContent: true }));
   const entries: HistoryEntry[] = [];
-  const { position, bytes } = old;
+  let { position, bytes } = old;
+
+  /** A waiting prompt's content moves into the history. */
+  function upgradeTicket(oldTicket: OldTicket): object {
+    const { content, isAbridged: _isAbridged, isRetryable: _isRetryable, ...ticket } = oldTicket;
+    if (!content) return ticket;
+    const entry = { position: ++position, data: JSON.stringify({ waiting: ticket.id, content }) };
+    const size = Buffer.byteLength(entry.data);
+    entries.push(entry);
+    bytes += size;
+    return { ...ticket, stored: { position, bytes: size } };
+  }
+
   return {
     info: JSON.stringify({ ...info, uid: info.uid ?? randomUUID() }),
     data: JSON.stringify({
@@ -32,6 +53,8 @@ export function upgradeSessionRecord(
       isRenamed: data.isRenamed ?? false,
       running: data.running && running,
       ...(tools.length > 0 && { progress: { tools } }),
+      waiting: data.waiting?.map(upgradeTicket),
+      dropped: data.dropped?.map((it) => ({ ...it, ticket: upgradeTicket(it.ticket) })),
     }),
     state: state === undefined ? (old.state ?? '{}') : JSON.stringify(state),
     position,

@@ -16,7 +16,7 @@ export type WakeListener = (topic?: string) => void;
 
 /** A database that is open and migrated. */
 export interface Connection {
-  sessions: Omit<Required<SessionStore>, 'open' | 'close' | 'relay' | 'keepsState'>;
+  sessions: Omit<Required<SessionStore>, 'open' | 'close' | 'relay'>;
   mail: Pick<SessionRelay, 'send' | 'receive'>;
   wake(topic: string): Promise<void>;
   close(): Promise<void>;
@@ -24,7 +24,6 @@ export interface Connection {
 
 /** A store's life from `open()` to `close()` and round again. It loads no optional peer. */
 export class SqlStore implements Required<SessionStore> {
-  readonly keepsState = true;
   readonly relay: SessionRelay = {
     send: (to, message) => this.use(({ mail }) => mail.send(to, message)),
     receive: (to) => this.use(({ mail }) => mail.receive(to)),

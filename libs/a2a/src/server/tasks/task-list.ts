@@ -1,11 +1,11 @@
 import type { ListTasksRequest } from '@a2a-js/sdk';
-import type { TaskSession } from '#internal';
 import type { A2aState } from '../../events.js';
 import { toTaskState } from '../../tasks/states.js';
 import { type TaskKey, taskIdOf } from './ids.js';
 import type { ServerSdk } from './sdk.js';
 import { reportOfEnd } from './statuses.js';
 import { UNRECORDED_END } from './task-reader.js';
+import type { TaskSession } from './task-session.js';
 import type { TurnIndex } from './turn-index.js';
 
 const DEFAULT_PAGE = 50;

@@ -1,7 +1,8 @@
 import type { StreamResponse } from '@a2a-js/sdk';
-import type { TaskSession, TurnEnd } from '#internal';
+import type { TurnEnd } from '#internal';
 import type { TaskKey } from './ids.js';
 import type { ServerSdk } from './sdk.js';
+import type { TaskSession } from './task-session.js';
 import { TaskView } from './task-view.js';
 import type { TurnIndex } from './turn-index.js';
 
@@ -13,6 +14,8 @@ export class TaskReader {
   readonly view: TaskView;
   /** Once the turn has been found in the history: which turn ran it, and how far it has been applied. */
   private place: { host: string; position: number } | undefined;
+  /** Whether the view has the content of a prompt that waits. */
+  private hasContent = false;
 
   constructor(
     private readonly sdk: ServerSdk,
@@ -50,7 +53,8 @@ export class TaskReader {
     const snapshot = await session.snapshot();
     const queued = snapshot.queued.find(({ id }) => id === turn);
     if (queued) {
-      view.queue(queued.content ?? [], queued.at);
+      if (!this.hasContent) view.queue(await session.contentOf(queued), queued.at);
+      this.hasContent = true;
       if (queued.end) yield* view.end(queued.end);
       return;
     }

@@ -7,7 +7,6 @@ import type {
   Task,
 } from '@a2a-js/sdk';
 import type { ContentBlock } from 'nestjs-acp';
-import { type TaskAccess, type TaskSession, unlessNotFound } from '#internal';
 import { hasCode } from '#portable';
 import {
   contextOf,
@@ -21,8 +20,10 @@ import {
 import { partsOf, promptOf } from './parts.js';
 import { readAnswer } from './questions.js';
 import type { ServerSdk } from './sdk.js';
+import { type TaskAccess, unlessNotFound } from './task-access.js';
 import { type ListedTask, pagerOf, tasksIn } from './task-list.js';
 import { taskNotFound, TaskReader } from './task-reader.js';
+import type { TaskSession } from './task-session.js';
 import type { TurnIndex } from './turn-index.js';
 
 /** A listing of all contexts covers this many, the most recently changed. */

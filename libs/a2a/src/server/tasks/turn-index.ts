@@ -1,4 +1,5 @@
-import type { TaskSession, SessionSnapshot, TurnEnd } from '#internal';
+import type { TurnEnd } from '#internal';
+import type { TaskSession, TaskSnapshot } from './task-session.js';
 import { exchangeIn } from './task-view.js';
 
 /** How many turns the indexes of all contexts may have together. */
@@ -34,7 +35,7 @@ export class TurnIndex {
   /** The turns in the history up to the snapshot, and perhaps later ones. */
   async turnsOf(
     session: TaskSession,
-    { incarnation, position }: SessionSnapshot,
+    { incarnation, position }: TaskSnapshot,
   ): Promise<ReadonlyMap<string, IndexedTurn>> {
     const index = this.use(incarnation);
     for await (const item of session.read(index.position, position)) {

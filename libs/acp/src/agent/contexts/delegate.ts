@@ -5,17 +5,15 @@ import { withStandardKinds } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
 import { terminalReportIn } from '../../protocol/transcript/terminal-meta.js';
-import { passFollowUps } from '../core/follow-ups.js';
 import { isToolUpdate } from '../core/updates.js';
 import { pickOption } from './questions.js';
-import { ask, type TurnScope } from './turn-scope.js';
+import type { Turn } from '../core/turn.js';
 
 export async function delegate(
-  scope: TurnScope,
+  turn: Turn,
   target: PromptTarget,
   prompt: Acp.ContentBlock[],
 ): Promise<Acp.PromptResponse> {
-  const { turn, session } = scope;
   turn.checkRunning();
   let stopSteering: (() => Promise<void>) | undefined;
   try {
@@ -23,13 +21,13 @@ export async function delegate(
       signal: turn.work.signal,
       _meta: traceKeysOf(turn.request._meta),
       collect: false,
-      onSteerable: (inject) => void (stopSteering ??= passFollowUps(session, turn, inject)),
+      onSteerable: (inject) => void (stopSteering ??= turn.passFollowUps(inject)),
       onUpdate: (update) => {
-        const passed = passable(update, scope);
+        const passed = passable(update, turn);
         return passed && turn.send(passed, 'delegate');
       },
-      onPermission: (request) => passPermission(scope, request),
-      onElicitation: (request) => passElicitation(scope, request),
+      onPermission: (request) => passPermission(turn, request),
+      onElicitation: (request) => passElicitation(turn, request),
     });
     return { stopReason };
   } finally {
@@ -38,11 +36,11 @@ export async function delegate(
 }
 
 async function passPermission(
-  scope: TurnScope,
+  turn: Turn,
   request: Acp.RequestPermissionRequest,
 ): Promise<Acp.RequestPermissionResponse> {
   const { toolCall, options } = withStandardKinds(request);
-  const { optionId } = (await pickOption(scope, passableCall(toolCall), options)) ?? {};
+  const { optionId } = (await pickOption(turn, passableCall(toolCall), options)) ?? {};
   if (optionId === undefined) return { outcome: { outcome: 'cancelled' } };
   return { outcome: { outcome: 'selected', optionId } };
 }
@@ -50,9 +48,9 @@ async function passPermission(
 /** What our client can take of the target's update. Its modes and options count if we offered them. */
 function passable(
   update: Acp.SessionUpdate | UnknownUpdate,
-  { session }: TurnScope,
+  turn: Turn,
 ): Acp.SessionUpdate | undefined {
-  const { settings } = session.data;
+  const { settings } = turn.session;
   switch (update.sessionUpdate) {
     case 'unknown':
     case 'user_message_chunk': // Our client has shown the prompt.
@@ -97,12 +95,11 @@ function withKeptPatch(item: Acp.ToolCallContent): Acp.ToolCallContent {
 }
 
 async function passElicitation(
-  scope: TurnScope,
+  turn: Turn,
   request: Acp.CreateElicitationRequest,
 ): Promise<Acp.CreateElicitationResponse> {
   try {
-    scope.turn.checkRunning();
-    return await ask(scope, 'elicitation/create', { ...request, requestId: undefined });
+    return await turn.ask('elicitation/create', { ...request, requestId: undefined });
   } catch (error) {
     return { action: error instanceof AcpCapabilityError ? 'decline' : 'cancel' };
   }

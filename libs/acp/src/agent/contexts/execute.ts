@@ -2,22 +2,23 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { handled, noop, within } from '../../protocol/async.js';
 import { resolvePath } from '../../protocol/paths.js';
 import type { ExecuteOptions, ExecuteResult } from '../api/prompt-context.js';
-import type { TurnScope } from './turn-scope.js';
+import type { Turn } from '../core/turn.js';
 
 const OUTPUT_BYTES = 1024 * 1024;
 
 /** Runs a command in a terminal of the client, which is released before the turn's answer. */
 export async function execute(
-  { turn, session }: TurnScope,
+  turn: Turn,
   command: string,
   args: readonly string[] = [],
   { cwd = '.', env = {}, outputByteLimit = OUTPUT_BYTES, timeout = Infinity }: ExecuteOptions = {},
   onStart?: (terminalId: string) => Promise<void>,
 ): Promise<ExecuteResult> {
   turn.checkRunning();
-  const { id: sessionId, cwd: root } = session.data;
+  const { id: sessionId, workspace } = turn.session;
+  const root = workspace.cwd;
   const { signal } = turn.work;
-  const client = await session.router.clientFor('terminal', turn);
+  const client = await turn.clientFor('terminal');
   const { terminalId } = await client.request<Acp.CreateTerminalResponse>(
     'terminal/create',
     {

@@ -2,30 +2,24 @@ import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { ExposedError } from '../core/failures.js';
 import type { Elicitation, ElicitationResult } from '../api/prompt-context.js';
-import { ask, type TurnScope } from './turn-scope.js';
+import type { Turn } from '../core/turn.js';
 
-const ONCE: Acp.PermissionOption[] = [
-  { optionId: 'allow', name: 'Allow', kind: 'allow_once' },
-  { optionId: 'reject', name: 'Reject', kind: 'reject_once' },
-];
 const ALWAYS: Acp.PermissionOption[] = [
-  ONCE[0]!,
+  { optionId: 'allow', name: 'Allow', kind: 'allow_once' },
   { optionId: 'allow_always', name: 'Always allow', kind: 'allow_always' },
-  ONCE[1]!,
+  { optionId: 'reject', name: 'Reject', kind: 'reject_once' },
   { optionId: 'reject_always', name: 'Always reject', kind: 'reject_always' },
 ];
+const ONCE = ALWAYS.filter(({ kind }) => kind.endsWith('once'));
 
 /** The offered option that the user picked. A failure, a cancel or any other answer is none. */
 export async function pickOption(
-  scope: TurnScope,
+  turn: Turn,
   toolCall: Acp.ToolCallUpdate,
   options: Acp.PermissionOption[],
 ): Promise<Acp.PermissionOption | undefined> {
-  const { turn, session } = scope;
   try {
-    turn.checkRunning();
-    const { outcome } = await ask<Acp.RequestPermissionResponse>(
-      scope,
+    const { outcome } = await turn.ask<Acp.RequestPermissionResponse>(
       'session/request_permission',
       { toolCall, options },
     );
@@ -33,30 +27,29 @@ export async function pickOption(
     if (outcome.outcome !== 'selected') return undefined;
     return options.find(({ optionId }) => optionId === outcome.optionId);
   } catch (error) {
-    if (error instanceof ExposedError)
-      session.environment.log.warn(`A question was not asked: ${error.message}`);
+    if (error instanceof ExposedError) turn.log.warn(`A question was not asked: ${error.message}`);
     return undefined;
   }
 }
 
 /** With `remember`, "always" is on offer, and holds for that key. */
 export async function askPermission(
-  scope: TurnScope,
+  turn: Turn,
   toolCall: Acp.ToolCallUpdate,
   remember?: string,
 ): Promise<boolean> {
-  const { session } = scope;
-  const decision = remember === undefined ? undefined : session.decisions?.get(remember);
+  const decision = remember === undefined ? undefined : turn.decisions.get(remember);
   if (decision !== undefined) return decision;
-  const option = await pickOption(scope, toolCall, remember === undefined ? ONCE : ALWAYS);
+  const option = await pickOption(turn, toolCall, remember === undefined ? ONCE : ALWAYS);
   const allowed = option?.kind.startsWith('allow') ?? false;
-  if (option?.kind.endsWith('always')) (session.decisions ??= new Map()).set(remember, allowed);
+  if (remember !== undefined && option?.kind.endsWith('always'))
+    turn.decisions.set(remember, allowed);
   return allowed;
 }
 
 /** Every client can show a permission request, so the choices are its options. */
 export async function askChoice<Choice extends string>(
-  scope: TurnScope,
+  turn: Turn,
   title: string,
   choices: readonly Choice[],
 ): Promise<Choice | undefined> {
@@ -67,21 +60,20 @@ export async function askChoice<Choice extends string>(
     kind: 'allow_once',
   }));
   const option = await pickOption(
-    scope,
+    turn,
     { toolCallId: randomUUID(), title, kind: 'other' },
     options,
   );
   return option && choices[options.indexOf(option)];
 }
 
-export async function elicit(scope: TurnScope, request: Elicitation): Promise<ElicitationResult> {
-  scope.turn.checkRunning();
+export async function elicit(turn: Turn, request: Elicitation): Promise<ElicitationResult> {
   const mode =
     'url' in request
       ? { mode: 'url', elicitationId: request.elicitationId ?? randomUUID() }
       : { mode: 'form' };
   const params = { ...request, ...mode };
-  const answer = await ask<Partial<ElicitationResult> | null>(scope, 'elicitation/create', params);
+  const answer = await turn.ask<Partial<ElicitationResult> | null>('elicitation/create', params);
   if (answer?.action !== 'accept')
     return { action: answer?.action === 'decline' ? 'decline' : 'cancel' };
   return answer.content ? { action: 'accept', content: answer.content } : { action: 'accept' };

@@ -18,7 +18,7 @@ import type {
   ToolProgress,
 } from '../api/prompt-context.js';
 import { askPermission } from './questions.js';
-import type { TurnScope } from './turn-scope.js';
+import type { Turn } from '../core/turn.js';
 
 /** How much unchanged content a call's progress may repeat. */
 const SMALL_BYTES = 8 * 1024;
@@ -27,15 +27,14 @@ const LONGEST_WAIT_MS = 2000;
 const NOT_ALLOWED = 'Permission was not given.';
 
 export async function runTool<T>(
-  scope: TurnScope,
+  turn: Turn,
   details: ToolDetails,
   work: (call: ToolCall) => MaybePromise<T>,
 ): Promise<T> {
-  const { turn, session } = scope;
   turn.checkRunning();
   const { permission, title } = details;
-  const described = describeTool(scope, details);
-  const call = new RunningTool(scope, described);
+  const described = describeTool(turn, details);
+  const call = new RunningTool(turn, described);
   // The agent may have announced the call already, to keep a model's order.
   const sessionUpdate = turn.hasOpenTool(call.id) ? 'tool_call_update' : 'tool_call';
   const status = permission ? 'pending' : 'in_progress';
@@ -50,7 +49,7 @@ export async function runTool<T>(
   try {
     if (permission) {
       const remember = permission === true ? undefined : permission.remember;
-      const allowed = await inSpan(() => askPermission(scope, { ...described, status }, remember));
+      const allowed = await inSpan(() => askPermission(turn, { ...described, status }, remember));
       turn.checkRunning();
       if (!allowed) throw new AcpPermissionError(title);
       await turn.send(
@@ -72,7 +71,7 @@ export async function runTool<T>(
       const shown = details.result?.(result);
       const isContent = typeof shown === 'string' || Array.isArray(shown);
       const progress = (isContent ? { content: shown } : shown) as ToolProgress | undefined;
-      const fields = progress && fieldsOf(progress, session.data.cwd);
+      const fields = progress && fieldsOf(progress, turn.session.workspace.cwd);
       await call.end({ ...fields, status: 'completed' });
       return result;
     } catch (error) {
@@ -83,33 +82,33 @@ export async function runTool<T>(
       throw error;
     }
   })();
-  turn.tools.add(running);
+  turn.waitFor(running);
   return running;
 }
 
 /** A new tool call, as the protocol has it. */
-export function describeTool({ session }: TurnScope, details: ToolDetails): Acp.ToolCallUpdate {
+export function describeTool(turn: Turn, details: ToolDetails): Acp.ToolCallUpdate {
   const { toolCallId = randomUUID(), name } = details;
-  return { toolCallId, ...(name && { name }), ...fieldsOf(details, session.data.cwd) };
+  return { toolCallId, ...(name && { name }), ...fieldsOf(details, turn.session.workspace.cwd) };
 }
 
 class RunningTool implements ToolCall {
   readonly id: string;
-  readonly #scope: TurnScope;
+  readonly #turn: Turn;
   #content: Acp.ToolCallContent[];
   #isOver = false;
   /** When the content was last sent, and the timer for content that waits. */
   #sentAt = performance.now();
   #unsent: NodeJS.Timeout | undefined;
 
-  constructor(scope: TurnScope, { toolCallId, content }: Acp.ToolCallUpdate) {
+  constructor(turn: Turn, { toolCallId, content }: Acp.ToolCallUpdate) {
     this.id = toolCallId;
-    this.#scope = scope;
+    this.#turn = turn;
     this.#content = content ?? [];
   }
 
   update(changes: ToolProgress): Promise<void> {
-    return this.send(fieldsOf(changes, this.#scope.session.data.cwd));
+    return this.send(fieldsOf(changes, this.#turn.session.workspace.cwd));
   }
 
   /** Each update has to repeat all the content, so beside a large diff only the latest text is sent, now and then. */
@@ -121,11 +120,11 @@ class RunningTool implements ToolCall {
     if (size < SMALL_BYTES || wait <= 0 || this.#isOver) return this.send({ content });
     this.#content = content;
     this.#unsent ??= after(wait, () => void this.send({}));
-    return this.#scope.turn.ready();
+    return this.#turn.ready();
   }
 
   diff(diff: FileDiff): Promise<void> {
-    const path = resolvePath(this.#scope.session.data.cwd, diff.path);
+    const path = resolvePath(this.#turn.session.workspace.cwd, diff.path);
     const others = this.#content.filter((item) => item.type !== 'diff' || item.path !== path);
     return this.update({ content: [...others, { type: 'diff', ...diff }] });
   }
@@ -137,17 +136,17 @@ class RunningTool implements ToolCall {
   ): Promise<ExecuteResult> {
     const show = (terminalId: string): Promise<void> =>
       this.update({ content: [...this.#content, { type: 'terminal', terminalId }] });
-    return handled(execute(this.#scope, command, args, options, show));
+    return handled(execute(this.#turn, command, args, options, show));
   }
 
   send(given: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
-    if (this.#isOver) return this.#scope.turn.ready();
+    if (this.#isOver) return this.#turn.ready();
     const fields = this.#unsent ? { content: this.#content, ...given } : given;
     clearTimeout(this.#unsent);
     this.#unsent = undefined;
     if (fields.content) this.#sentAt = performance.now();
     this.#content = fields.content ?? this.#content;
-    return this.#scope.turn.send({
+    return this.#turn.send({
       sessionUpdate: 'tool_call_update',
       toolCallId: this.id,
       ...fields,

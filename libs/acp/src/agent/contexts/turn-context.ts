@@ -25,40 +25,28 @@ import type {
 } from '../api/prompt-context.js';
 import { askChoice, askPermission, elicit } from './questions.js';
 import { describeTool, runTool } from './tool-call.js';
-import type { TurnScope } from './turn-scope.js';
 import type { AgentOptions } from '../api/options.js';
-import { takeFollowUps } from '../core/follow-ups.js';
 import type { Turn } from '../core/turn.js';
 import { mcpTools } from '../mcp/session-servers.js';
 
 /** What a prompt handler sees of its turn. No promise that it gives can end the process unawaited. */
 export class TurnContext extends CallContext implements PromptContext {
-  readonly #scope: TurnScope;
   readonly #turn: Turn;
   readonly #options: AgentOptions;
 
-  constructor(call: ContextSource, scope: TurnScope, options: AgentOptions) {
+  constructor(call: ContextSource, turn: Turn, options: AgentOptions) {
     super(call);
-    this.#scope = scope;
-    this.#turn = scope.turn;
+    this.#turn = turn;
     this.#options = options;
   }
 
-  static scopeOf(context: object): TurnScope {
-    if (#scope in context) return context.#scope;
+  static turnOf(context: object): Turn {
+    if (#turn in context) return context.#turn;
     throw new TypeError('Expected a turn: the second argument of a @Prompt() handler.');
   }
 
   override get session(): AgentSession {
-    const { turn, session } = this.#scope;
-    const { workspace } = turn.prompter;
-    // Guards judge the directories that the turn will run in.
-    if (turn.lease || !workspace || session.data.isAt(workspace)) {
-      return turn.fencedView ?? session.views.shared;
-    }
-    const { view, overlay } = session.views.overlaid({ workspace });
-    turn.beforeAnswer(() => (overlay.workspace = undefined));
-    return view;
+    return this.#turn.view;
   }
 
   get text(): string {
@@ -110,24 +98,24 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   tool<T>(details: string | ToolDetails, work: (call: ToolCall) => MaybePromise<T>): Promise<T> {
-    return handled(runTool(this.#scope, titled(details), work));
+    return handled(runTool(this.#turn, titled(details), work));
   }
 
   async askPermission(
     action: string | Omit<ToolDetails, 'permission' | 'result' | 'reason'>,
   ): Promise<boolean> {
-    return askPermission(this.#scope, describeTool(this.#scope, titled(action)));
+    return askPermission(this.#turn, describeTool(this.#turn, titled(action)));
   }
 
   askChoice<Choice extends string>(
     question: string,
     choices: readonly Choice[],
   ): Promise<Choice | undefined> {
-    return askChoice(this.#scope, question, choices);
+    return askChoice(this.#turn, question, choices);
   }
 
   elicit(request: Elicitation): Promise<ElicitationResult> {
-    return handled(elicit(this.#scope, request));
+    return handled(elicit(this.#turn, request));
   }
 
   readFile(path: string, range: { line?: number; limit?: number } = {}): Promise<string> {
@@ -145,25 +133,24 @@ export class TurnContext extends CallContext implements PromptContext {
     args?: readonly string[],
     options?: ExecuteOptions,
   ): Promise<ExecuteResult> {
-    return handled(execute(this.#scope, command, args, options));
+    return handled(execute(this.#turn, command, args, options));
   }
 
   delegate(target: PromptTarget, prompt: Content = this.content): Promise<Acp.PromptResponse> {
-    return handled(delegate(this.#scope, target, toBlocks(prompt)));
+    return handled(delegate(this.#turn, target, toBlocks(prompt)));
   }
 
   takeFollowUps(): Promise<FollowUp[]> {
-    return handled(takeFollowUps(this.#scope.session, this.#turn));
+    const taken = this.#turn.takeFollowUps();
+    return handled(taken.then((all) => all.map((content) => ({ text: textOf(content), content }))));
   }
 
   remember(note: unknown): Promise<void> {
     return this.#turn.remember(note);
   }
 
-  async *history({ newestFirst = false } = {}): AsyncGenerator<HistoryItem> {
-    const { between, storage } = this.#scope.session;
-    await between.recorded;
-    for await (const { position: _, ...item } of storage.events({ newestFirst })) yield item;
+  history({ newestFirst = false } = {}): AsyncIterable<HistoryItem> {
+    return this.#turn.history(newestFirst);
   }
 
   reportUsage(usage: TokenUsage): void {
@@ -171,21 +158,21 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   mcpTools(): Promise<McpTool[]> {
-    const { session } = this.#scope;
+    const { session, log } = this.#turn;
+    const { id, workspace } = session;
     const {
-      id,
       cwd,
-      mcpServers: servers,
+      mcpServers: servers = [],
       namedBy = { user: this.user, isLocal: false },
-    } = session.data;
+    } = workspace;
     return handled(
       mcpTools(this.#options.mcp, {
         ...namedBy,
         servers,
         session: { id, cwd },
         signal: this.signal,
-        log: session.environment.log,
-        resource: (key, open, close) => session.resource(key, open, close),
+        log,
+        resource: (key, open, close) => this.session.resource(key, open, close),
       }),
     );
   }
@@ -199,11 +186,15 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   async #file<T>(access: 'readTextFile' | 'writeTextFile', path: string, rest: object): Promise<T> {
-    const { session, turn } = this.#scope;
-    this.#turn.checkRunning();
+    const turn = this.#turn;
+    turn.checkRunning();
     const method = access === 'readTextFile' ? 'fs/read_text_file' : 'fs/write_text_file';
-    const params = { sessionId: session.id, path: resolvePath(session.data.cwd, path), ...rest };
-    const found = session.router.clientFor(access, turn);
+    const params = {
+      sessionId: turn.session.id,
+      path: resolvePath(turn.session.workspace.cwd, path),
+      ...rest,
+    };
+    const found = turn.clientFor(access);
     // With a client at hand the request leaves at once, and so keeps its place among the updates.
     const client = found instanceof Promise ? await found : found;
     return client.request(method, params, { signal: turn.work.signal });

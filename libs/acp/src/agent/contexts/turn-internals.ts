@@ -14,19 +14,15 @@ export interface TurnInternals {
 }
 
 export function turnInternals(context: PromptContext): TurnInternals {
-  const { turn, session } = TurnContext.scopeOf(context);
-  const { storage } = session;
+  const turn = TurnContext.turnOf(context);
   return {
-    isStored: storage.keepsHistory,
-    log: session.environment.log,
+    isStored: turn.outlivesCaller,
+    log: turn.log,
     remember: (note) => turn.remember(note),
     async *history({ last = Infinity } = {}) {
-      await session.between.recorded;
-      if (last === Infinity) return yield* storage.events();
+      if (last === Infinity) return yield* turn.history(false);
       const items: HistoryItem[] = [];
-      for await (const item of storage.events({ newestFirst: true })) {
-        if (items.push(item) >= last) break;
-      }
+      for await (const item of turn.history(true)) if (items.push(item) >= last) break;
       yield* items.toReversed();
     },
   };

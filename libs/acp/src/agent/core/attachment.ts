@@ -2,11 +2,10 @@ import { setImmediate } from 'node:timers/promises';
 import { after, deferred, type Deferred, DONE, within } from '../../protocol/async.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';
-import type { SessionEvent } from './history.js';
+import type { HistoryPage, HistorySource, SessionEvent } from './history.js';
 import { PageSlots } from './page-slots.js';
 import type { Participant, SessionListener } from './participant.js';
 import type { Workspace } from './session-data.js';
-import type { HistoryPage, SessionStorage } from './storage.js';
 import type { ChunkKind } from './updates.js';
 
 const RETRY_MS = 1000;
@@ -17,8 +16,16 @@ const ownSlots = new WeakMap<Participant, PageSlots>();
 
 /** A participant asks for two pages at a time, so that its many loads don't make others wait. */
 function slotsOf(participant: Participant): PageSlots {
-  if (!ownSlots.has(participant)) ownSlots.set(participant, new PageSlots(2));
-  return ownSlots.get(participant)!;
+  const slots = ownSlots.get(participant) ?? new PageSlots(2);
+  ownSlots.set(participant, slots);
+  return slots;
+}
+
+/** What an attachment tells its session. */
+export interface AttachmentObserver {
+  caughtUp(): void;
+  claimed(): void;
+  left(attachment: Attachment): void;
 }
 
 /**
@@ -26,24 +33,17 @@ function slotsOf(participant: Participant): PageSlots {
  * it reads them from the store, at its own pace and with no gap.
  */
 export class Attachment {
-  isStarted = false;
-  isLive = false;
-  isGone = false;
-  /** Whether its client knows the session, and so may be told how things stand and be asked things. */
-  isWelcomed = false;
-  /** Where its prompts run. Without one, they run where the session is. */
-  workspace: Workspace | undefined;
+  private phase: 'new' | 'behind' | 'live' | 'gone' = 'new';
+  /** How many of its participant's calls and open sessions keep it. */
+  private uses = 0;
+  private isKnown = false;
+  private place: Workspace | undefined;
   /** The ids of the prompts that it has sent and that have no answer yet. */
-  ownPrompts: readonly string[] = [];
-  /** How many loads and resumes of its participant are under way. */
-  openings = 0;
-  attachedAt = 0;
-  /** The turn that it prompted on a connection that it has lost. */
-  claims: string | undefined;
-  /** Whether it came back to go on from a position that it had seen. */
-  hasReconnected = false;
-  /** Runs when it has left, which may be because the session was deleted. */
-  onGone: (() => void) | undefined;
+  private ownPrompts: readonly string[] = [];
+  private lastAttached = 0;
+  /** There if it came back to go on from a position that it had seen. */
+  private reconnection: { claims?: string } | undefined;
+  private onGone: (() => void) | undefined;
   private cursor = 0;
   /** Up to here it is a replay, which leaves out what was only news at the time. */
   private replayEnd = 0;
@@ -54,8 +54,8 @@ export class Attachment {
   constructor(
     readonly participant: Participant,
     readonly listener: SessionListener,
-    private readonly storage: Pick<SessionStorage, 'position' | 'readPage'>,
-    private readonly onLive: () => void,
+    private readonly storage: HistorySource,
+    private readonly observer: AttachmentObserver,
   ) {}
 
   get id(): string {
@@ -66,25 +66,86 @@ export class Attachment {
     return this.participant.capabilities;
   }
 
-  /** Sends the history past `position`, and then whatever follows. */
-  startAt(position: number, replayEnd = 0): void {
-    this.isStarted = true;
-    this.cursor = position;
-    this.replayEnd = replayEnd;
-    this.pumpRun = undefined;
-    this.isLive = false;
-    this.catchUp();
+  get isLive(): boolean {
+    return this.phase === 'live';
+  }
+
+  get isGone(): boolean {
+    return this.phase === 'gone';
+  }
+
+  /** Whether its client knows the session, and so may be told how things stand. */
+  get isWelcomed(): boolean {
+    return this.isKnown;
+  }
+
+  /** Where its prompts run. Without one, they run where the session is. */
+  get workspace(): Workspace | undefined {
+    return this.place;
+  }
+
+  get attachedAt(): number {
+    return this.lastAttached;
+  }
+
+  /** The turn that it prompted on a connection that it has lost. */
+  get claims(): string | undefined {
+    return this.reconnection?.claims;
+  }
+
+  /** Keeps it in its session until `release()`. */
+  keep(): void {
+    this.uses++;
+    this.lastAttached = Date.now();
+  }
+
+  release(): void {
+    if (--this.uses === 0) this.leave();
+  }
+
+  /** Runs `listener` when it has left, which may be because the session was deleted. It replaces an earlier one. */
+  whenGone(listener: () => void): void {
+    this.onGone = listener;
+  }
+
+  moveTo(workspace: Workspace): void {
+    this.place = workspace;
+  }
+
+  /** Its client knows the session from now on. Unless it has begun, it gets what follows `position`. */
+  welcome(position: number): void {
+    this.isKnown = true;
+    if (this.phase === 'new') this.startAt(position);
+  }
+
+  /** Sends the history past `after`, or else all of it, and then whatever follows. */
+  replay(after: number | undefined): void {
+    this.reconnection = after === undefined ? undefined : { ...this.reconnection };
+    this.startAt(after ?? 0, after === undefined ? this.storage.position : 0);
+  }
+
+  /** Its client asks for a turn's outcome. If it has reconnected, that turn was its own. */
+  claim(turn: string): void {
+    if (!this.reconnection) return;
+    this.reconnection = { claims: turn };
+    this.observer.claimed();
+  }
+
+  /** Marks a prompt as its own, until the function that this gives is called. */
+  own(id: string): () => void {
+    this.ownPrompts = [...this.ownPrompts, id];
+    return () => (this.ownPrompts = this.ownPrompts.toSpliced(this.ownPrompts.indexOf(id), 1));
   }
 
   /** Goes on from the store, if it has not seen everything. */
   catchUp(): void {
-    if (this.isGone || !this.isStarted || this.pumpRun) return;
+    if (this.isGone || this.phase === 'new' || this.pumpRun) return;
     clearTimeout(this.retry);
-    this.isLive = this.cursor >= this.storage.position;
+    this.phase = this.cursor >= this.storage.position ? 'live' : 'behind';
     if (this.isLive) {
       this.settleWaiters();
       this.statusChanged();
-      return this.onLive();
+      return this.observer.caughtUp();
     }
     const run = (this.pumpRun = {});
     this.pump(run).then(
@@ -123,18 +184,28 @@ export class Attachment {
   }
 
   leave(): void {
-    this.isGone = true;
-    this.isLive = false;
+    if (this.isGone) return;
+    this.phase = 'gone';
     this.pumpRun = undefined;
     clearTimeout(this.retry);
     this.settleWaiters();
     this.onGone?.();
+    this.observer.left(this);
+  }
+
+  private startAt(position: number, replayEnd = 0): void {
+    if (this.isGone) return;
+    this.phase = 'behind';
+    this.cursor = position;
+    this.replayEnd = replayEnd;
+    this.pumpRun = undefined;
+    this.catchUp();
   }
 
   private isOwnPrompt(event: SessionEvent): boolean {
     if (!('update' in event) || event.update.sessionUpdate !== 'user_message_chunk') return false;
     const isReplay = (event.position ?? Infinity) <= this.replayEnd;
-    return !isReplay && this.ownPrompts.includes(event.update.messageId!);
+    return !isReplay && this.ownPrompts.includes(event.update.messageId ?? '');
   }
 
   private hasReached(position: number): boolean {
@@ -162,7 +233,7 @@ export class Attachment {
     for (const event of page.events) {
       if (this.pumpRun !== run || this.participant.backlog) return;
       const isNews = 'update' in event && event.update.sessionUpdate === 'notice';
-      if (isNews && event.position! <= this.replayEnd) this.cursor = event.position!;
+      if (isNews && event.position <= this.replayEnd) this.cursor = event.position;
       else this.send(event);
       if (this.waiters.length > 0) this.settleWaiters();
       const delivered = this.participant.delivered();

@@ -8,9 +8,13 @@ const UNREAD_SLICE = 64;
 
 /** A session's attachments in this process. Its turn goes at the pace of the fastest. */
 export class Attachments {
-  all: readonly Attachment[] = [];
+  private list: readonly Attachment[] = [];
   private room: Deferred | undefined;
   private unread = 0;
+
+  get all(): readonly Attachment[] {
+    return this.list;
+  }
 
   of(participant: Participant): Attachment | undefined {
     return this.all.find((attachment) => attachment.participant === participant);
@@ -22,30 +26,31 @@ export class Attachments {
   }
 
   add(attachment: Attachment): void {
-    this.all = this.all.concat(attachment);
+    this.list = this.all.concat(attachment);
   }
 
   remove(attachment: Attachment): void {
-    this.all = this.all.filter((other) => other !== attachment);
-    attachment.leave();
+    this.list = this.all.filter((other) => other !== attachment);
     this.wake();
   }
 
   /** While no reader has room, a promise that stands for the full buffer. A connection's sessions share it. */
   get backlog(): Promise<void> | undefined {
-    const { all } = this;
-    return all.length === 1 && all[0]!.isLive ? all[0]!.participant.backlog : this.roomMayCome();
+    const { only } = this;
+    return only ? only.participant.backlog : this.roomMayCome();
   }
 
   ready(): Promise<void> {
     if (this.all.length === 0) return ++this.unread % UNREAD_SLICE === 0 ? setImmediate() : DONE;
-    return this.fastest()?.participant.ready() ?? this.roomMayCome()!.then(() => this.ready());
+    return (
+      this.fastest()?.participant.ready() ?? this.roomMayCome()?.then(() => this.ready()) ?? DONE
+    );
   }
 
   /** Who gets an update at once. One that is full while another has room falls back on the store. */
   live(): readonly Attachment[] {
     const { all } = this;
-    if (all.length === 1 && all[0]!.isLive) return all;
+    if (this.only) return all;
     if (this.fastest()) {
       for (const attachment of all)
         if (attachment.isLive && !hasRoom(attachment)) attachment.catchUp();
@@ -56,6 +61,12 @@ export class Attachments {
   wake(): void {
     this.room?.resolve();
     this.room = undefined;
+  }
+
+  /** The one attachment, if there is no other and it is live. */
+  private get only(): Attachment | undefined {
+    const first = this.list[0];
+    return this.list.length === 1 && first?.isLive ? first : undefined;
   }
 
   /** While there are readers and none has room, the promise that this may have changed. */

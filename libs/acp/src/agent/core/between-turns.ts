@@ -10,7 +10,8 @@ import type { SessionOutput } from './session-output.js';
 import type { SessionStorage } from './storage.js';
 import { isHistory, validUpdate } from './updates.js';
 
-const STRAGGLER_MS = 250;
+/** How long a handler that has ended may still have updates under way. */
+export const STRAGGLER_MS = 250;
 
 interface Batch {
   updates: Acp.SessionUpdate[];
@@ -20,7 +21,7 @@ interface Batch {
 /** The updates that no running turn sends, such as those of `session.update()`. */
 export class BetweenTurns {
   /** While it gives `true`, conversation updates are dropped: the protocol allows none just now. */
-  isQuiet: (() => boolean) | undefined;
+  private isQuiet: (() => boolean) | undefined;
   /** While the client doesn't know of the session: the updates that wait. */
   private held: Acp.SessionUpdate[] | undefined;
   private batch: Batch | undefined;
@@ -39,10 +40,15 @@ export class BetweenTurns {
     return this.last;
   }
 
-  /** Drops the conversation updates that a handler which has ended still had under way. */
-  dropStragglers(isStillRunning = (): boolean => false, ms = STRAGGLER_MS): void {
+  /** Drops conversation updates for `ms`, and for as long as a handler that they may be from still runs. */
+  silence(ms: number, isStillRunning = (): boolean => false): void {
     const until = performance.now() + ms;
     this.isQuiet = () => isStillRunning() || performance.now() < until;
+  }
+
+  /** Ends a silence. */
+  speak(): void {
+    this.isQuiet = undefined;
   }
 
   /** Holds updates back until `flush()`. */
@@ -66,7 +72,7 @@ export class BetweenTurns {
     if (isHistory(update?.sessionUpdate) && this.isQuiet?.()) return dropped();
     try {
       if (!this.held) return this.sendNow(update);
-      this.held.push(validUpdate(update, this.data.cwd));
+      this.held.push(validUpdate(update, this.data.fields.workspace.cwd));
       return DONE;
     } catch (error) {
       this.environment.log.warn(`An update was not sent: ${messageOf(error)}`);
@@ -81,7 +87,7 @@ export class BetweenTurns {
       output.send(given);
       return storage.appender ? output.ready() : this.reported(storage.save());
     }
-    const update = validUpdate(given, this.data.cwd);
+    const update = validUpdate(given, this.data.fields.workspace.cwd);
     const batch = (this.batch ??= this.nextBatch());
     this.ownGauge ??= new OutputGauge(this.environment.settings.limits);
     this.ownGauge.add(batch.stored, JSON.stringify(update).length);
@@ -99,8 +105,8 @@ export class BetweenTurns {
     const store = async (): Promise<void> => {
       try {
         const verdict = await this.storage.execute({ type: 'send', updates }, { isNeeded: close });
-        if (verdict === 'busy') this.tellOnly(updates);
-        else if (verdict !== 'done') throw new ExposedError("the session's history is full");
+        if (verdict === 'historyFull') throw new ExposedError("the session's history is full");
+        if (verdict !== 'done') throw new ExposedError('the process that runs the turn refused it');
       } finally {
         close();
         if (this.last === last) this.last = undefined;
@@ -109,13 +115,6 @@ export class BetweenTurns {
     const stored = store();
     const last = (this.last = stored.catch(noop));
     return { updates, stored };
-  }
-
-  private tellOnly(updates: readonly Acp.SessionUpdate[]): void {
-    this.environment.log.warn(
-      'An update was sent but not stored: another process runs a turn, and the store has no relay',
-    );
-    for (const update of updates) this.output.tell(update);
   }
 
   private reported(sending: MaybePromise<void>): Promise<void> {

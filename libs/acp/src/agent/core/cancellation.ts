@@ -6,8 +6,7 @@ import { toRequestError } from './failures.js';
 
 /** Work that can be told to stop, and that is given up if it doesn't. */
 export abstract class Cancellation {
-  /** Why it was aborted. */
-  aborted: RequestError | undefined;
+  private reason: RequestError | undefined;
   private controller: AbortController | undefined;
   private listeners: (() => unknown)[] | undefined;
   private giveUp: ((reason: unknown) => void) | undefined;
@@ -22,6 +21,11 @@ export abstract class Cancellation {
 
   /** Names the work in the log. */
   protected abstract get label(): string;
+
+  /** Why it was aborted. */
+  get aborted(): RequestError | undefined {
+    return this.reason;
+  }
 
   /** Made on first use, since it costs as much as a quarter of a prompt. */
   get signal(): AbortSignal {
@@ -44,7 +48,7 @@ export abstract class Cancellation {
       });
     }
     if (this.aborted) return;
-    this.aborted = reason;
+    this.reason = reason;
     this.controller?.abort(reason);
     for (const listener of this.listeners?.splice(0) ?? []) void this.tell(listener);
   }

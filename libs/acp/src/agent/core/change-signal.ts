@@ -1,15 +1,23 @@
-import { deferred, type Deferred, noop, within } from '../../protocol/async.js';
+import { deferred, type Deferred, type MaybePromise, within } from '../../protocol/async.js';
 
 /** Wakes whoever waits for something to change. They then look for themselves. */
 export class ChangeSignal {
   private next: Deferred | undefined;
 
-  /** Resolves at the next change, or after `ms`. */
-  wait(ms = Infinity): Promise<void> {
-    const { promise } = (this.next ??= deferred());
-    if (ms === Infinity) return promise;
-    // The signal is also renewed by the timeout, so that a long wait leaves no callbacks on it.
-    return within(ms, promise).then((hasChanged) => (hasChanged ? noop() : this.notify()));
+  /** Resolves at the next change. */
+  wait(): Promise<void> {
+    return (this.next ??= deferred()).promise;
+  }
+
+  /** Runs `check` now, after each change and at least every `pollMs`, until it gives something or throws. */
+  async until<T>(check: () => MaybePromise<T | false | undefined>, pollMs = Infinity): Promise<T> {
+    for (;;) {
+      const changed = this.wait();
+      const found = await check();
+      if (found) return found;
+      // A timeout renews the signal too, so that a long wait leaves no callbacks on it.
+      if (!(await within(pollMs, changed))) this.notify();
+    }
   }
 
   notify(): void {

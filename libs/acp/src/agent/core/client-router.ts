@@ -4,9 +4,9 @@ import {
   missingCapability,
   type NegotiatedCapabilities,
 } from '../api/capabilities.js';
-import type { Cancellation } from './cancellation.js';
 import { stopped } from './failures.js';
 import type { ClientPort } from './participant.js';
+import type { Prompt } from './prompt.js';
 
 /** A client that is attached to a session, here or through another replica. */
 export interface Client extends ClientPort {
@@ -19,39 +19,40 @@ export interface Client extends ClientPort {
   readonly claims: string | undefined;
 }
 
-/** What the router needs of a turn. */
-export interface RoutedTurn {
-  readonly id: string;
-  readonly work: Cancellation;
-  readonly prompter: Client;
-  /** Whether it was started to run with no client, as the application's turns are. */
-  readonly isUnattended: boolean;
-  cancel(): void;
-  remember(note: unknown): Promise<void>;
-  checkRunning(): void;
-  beforeAnswer(cleanup: () => void): () => void;
-}
-
 /** Who may be asked things for a session, and so whom a turn's calls go to. */
 export class ClientRouter {
   /** How many open questions no client is being asked. */
-  unheardQuestions = 0;
-  all: readonly Client[] = [];
+  private unheardQuestions = 0;
+  private clients: readonly Client[] = [];
   private listeners: Set<() => void> | undefined;
   /** The running turn, the client that prompted it, and since when that one is gone. */
-  private followed: { turn: RoutedTurn; prompter: Client; goneAt?: number } | undefined;
+  private followed: { turn: Prompt; prompter: Client; goneAt?: number } | undefined;
 
   constructor(private readonly detachedTimeout: number) {}
 
+  get all(): readonly Client[] {
+    return this.clients;
+  }
+
   add(client: Client): void {
-    if (!this.all.includes(client)) this.all = this.all.concat(client);
+    if (!this.all.includes(client)) this.clients = this.all.concat(client);
     this.changed();
   }
 
   remove(client: Client): void {
-    this.all = this.all.filter((other) => other !== client);
+    this.clients = this.all.filter((other) => other !== client);
     if (client === this.followed?.prompter) this.followed.goneAt ??= Date.now();
     this.changed();
+  }
+
+  /** Counts a question that no client is being asked, until the function that this gives is called. */
+  markUnheard(): () => void {
+    const count = (change: number): void => {
+      this.unheardQuestions += change;
+      queueMicrotask(() => this.changed());
+    };
+    count(1);
+    return () => count(-1);
   }
 
   changed(): void {
@@ -59,12 +60,12 @@ export class ClientRouter {
   }
 
   /** Starts a turn, which is cancelled once it has gone without a client for `detachedTimeout`. */
-  follow(turn: RoutedTurn): void {
+  follow(turn: Prompt): void {
     const { prompter } = turn;
     this.followed = { turn, prompter, goneAt: prompter.isGone ? Date.now() : undefined };
     let timer: NodeJS.Timeout | undefined;
     const stop = this.watch(() => {
-      const isDetached = this.all.length === 0 && !turn.isUnattended;
+      const isDetached = this.all.length === 0 && !turn.options.isUnattended;
       if (isDetached || this.unheardQuestions > 0)
         return void (timer ??= after(this.detachedTimeout, () => turn.cancel()));
       clearTimeout(timer);
@@ -78,7 +79,7 @@ export class ClientRouter {
   }
 
   /** The client that prompted the turn, on the connection that it has now. */
-  prompterOf(turn: RoutedTurn): Client {
+  prompterOf(turn: Prompt): Client {
     const { followed } = this;
     if (followed?.turn !== turn) return turn.prompter;
     // A client may be back before its old connection is known to be dead.
@@ -87,7 +88,7 @@ export class ClientRouter {
   }
 
   /** The one client that takes a file or terminal call. With none, it waits for one. */
-  clientFor(capability: Capability, turn: RoutedTurn): ClientPort | Promise<ClientPort> {
+  clientFor(capability: Capability, turn: Prompt): ClientPort | Promise<ClientPort> {
     const found = this.pick(capability, turn);
     if (found) return found;
     if (!turn.prompter.capabilities[capability]) throw missingCapability(capability);
@@ -103,7 +104,7 @@ export class ClientRouter {
 
   /** Runs `check` now and on each change, until it settles or the turn stops. */
   until<T>(
-    turn: RoutedTurn,
+    turn: Prompt,
     check: (resolve: (value: T) => void, reject: (error: unknown) => void) => void,
   ): Promise<T> {
     const { signal } = turn.work;
@@ -117,7 +118,7 @@ export class ClientRouter {
     }).finally(() => stops.forEach((stop) => stop()));
   }
 
-  private pick(capability: Capability, turn: RoutedTurn): Client | undefined {
+  private pick(capability: Capability, turn: Prompt): Client | undefined {
     const prompter = this.prompterOf(turn);
     if (!prompter.isGone) return prompter;
     // Somebody who was only watching must not start getting the writes, into files of their own.

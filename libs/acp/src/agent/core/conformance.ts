@@ -11,7 +11,7 @@ export function conforming<T>(schema: Schema<T>, given: unknown, what: string): 
   const parsed = schema.safeParse(given);
   const issues = parsed.success ? skipped(given, parsed.data) : parsed.error.issues.flatMap(narrow);
   if (parsed.success && !issues) return parsed.data;
-  throw new ExposedError(`${what} does not fit the protocol: ${describeIssues(issues!)}`);
+  throw new ExposedError(`${what} does not fit the protocol: ${describeIssues(issues ?? [])}`);
 }
 
 function skipped(given: unknown, kept: unknown): Issue[] | undefined {

@@ -1,74 +1,83 @@
-// How a running turn takes the prompts that wait behind it, with `whenBusy: 'steer'`.
 import type * as Acp from '@agentclientprotocol/sdk';
-import { textOf } from '../../protocol/content.js';
-import type { FollowUp } from '../api/prompt-context.js';
+import { noop } from '../../protocol/async.js';
 import type { PromptInbox } from './prompt-inbox.js';
+import type { Prompt } from './prompt.js';
 import type { QueueWriter } from './queue-writer.js';
-import type { Ticket } from './ticket.js';
-import type { Turn } from './turn.js';
+import type { Ticket } from './queue.js';
+import type { SessionStorage } from './storage.js';
 
-interface Steerable {
-  readonly inbox: PromptInbox;
-  readonly writer: QueueWriter;
-  readonly storage: { readonly keepsHistory: boolean };
-}
+type Blocks = readonly Acp.ContentBlock[];
 
-/** The prompts that are on offer to another agent, which a handler must not take meanwhile. */
-const offered = new WeakSet<Ticket>();
+/** The prompts that wait behind one running turn, which it may take with `whenBusy: 'steer'`. */
+export class FollowUps {
+  /** The one that is on offer to another agent, which a handler must not take meanwhile. */
+  private offered: string | undefined;
 
-function followUpsOf({ inbox, storage }: Steerable, turn: Turn): Ticket[] {
-  const { running, waiting } = inbox.queue;
-  if (!turn.isLive || !turn.lease?.isValid) return [];
-  return waiting.filter(
-    (it) =>
-      it.steers &&
-      inbox.contentOf(it) &&
-      it.owner === running!.owner &&
-      // With no store, a turn's output goes to its own connection alone.
-      (storage.keepsHistory || inbox.find(it.id)?.prompter === turn.prompter) &&
-      !offered.has(it) &&
-      inbox.find(it.id)?.isLive !== false,
-  );
-}
+  constructor(
+    private readonly turn: Prompt,
+    private readonly inbox: PromptInbox,
+    private readonly writer: QueueWriter,
+    private readonly storage: SessionStorage,
+  ) {}
 
-export async function takeFollowUps(session: Steerable, turn: Turn): Promise<FollowUp[]> {
-  const tickets = followUpsOf(session, turn);
-  if (tickets.length === 0) return [];
-  const contents = tickets.map((ticket) => session.inbox.contentOf(ticket)!);
-  for (const ticket of tickets) session.writer.join(ticket);
-  await turn.lease!.flush();
-  return contents.map((content) => ({ text: textOf(content), content }));
-}
+  /** Joins them all to the turn, and gives their content. */
+  async take(): Promise<Blocks[]> {
+    const read = this.available().map(async (ticket) => ({
+      ticket,
+      content: await this.contentOf(ticket),
+    }));
+    const taken = (await Promise.all(read)).filter(({ ticket, content }) =>
+      this.join(ticket, content),
+    );
+    return taken.map(({ content }) => content);
+  }
 
-/**
- * Passes follow-ups on as they come, in order, until `inject` declines one. The function that this
- * gives stops it, and resolves once an offer under way has been decided.
- */
-export function passFollowUps(
-  session: Steerable,
-  turn: Turn,
-  inject: (content: readonly Acp.ContentBlock[]) => Promise<boolean>,
-): () => Promise<void> {
-  const { inbox, writer } = session;
-  let isStopped = false;
-  const pass = async (): Promise<void> => {
-    while (!isStopped && turn.isLive) {
-      const [ticket] = followUpsOf(session, turn);
-      if (!ticket) {
-        await inbox.change.wait();
-        continue;
-      }
-      offered.add(ticket);
-      const isTaken = await inject(inbox.contentOf(ticket)!).catch(() => false);
-      offered.delete(ticket);
-      if (!isTaken) return;
-      if (followUpsOf(session, turn).includes(ticket)) writer.join(ticket);
-    }
-  };
-  const passing = pass().catch((error: unknown) => turn.fail(error));
-  return () => {
-    isStopped = true;
-    inbox.change.notify();
-    return passing;
-  };
+  /**
+   * Passes them on as they come, in order, until `inject` declines one. The function that this gives
+   * stops it, and resolves once an offer under way has been decided.
+   */
+  pass(inject: (content: Blocks) => Promise<boolean>): () => Promise<void> {
+    let isStopped = false;
+    /** Tells whether the passing is over. */
+    const offerNext = async (): Promise<boolean> => {
+      const [ticket] = this.available();
+      const content = ticket && (await this.contentOf(ticket));
+      if (isStopped || !this.turn.isLive) return true;
+      if (!ticket || !content) return false;
+      this.offered = ticket.id;
+      const isTaken = await inject(content).catch(() => false);
+      this.offered = undefined;
+      if (isTaken) this.join(ticket, content);
+      return !isTaken;
+    };
+    const passing = this.inbox.until(offerNext).then(noop, (error) => this.turn.fail(error));
+    return () => {
+      isStopped = true;
+      this.inbox.notify();
+      return passing;
+    };
+  }
+
+  private available(): Ticket[] {
+    const { turn, inbox } = this;
+    if (!turn.isLive || !turn.canWrite) return [];
+    return inbox.queue.waiting.filter(({ id, steers, owner, stored }) => {
+      const here = inbox.find(id);
+      // Where its content is not stored, neither is the turn's output, which then only its prompter gets.
+      const isInReach = stored !== undefined || here?.prompter === turn.prompter;
+      const isWanted = here?.isLive !== false && id !== this.offered;
+      return steers && owner === turn.owner && isInReach && isWanted;
+    });
+  }
+
+  private async contentOf({ id, stored }: Ticket): Promise<Blocks> {
+    return this.inbox.find(id)?.request.prompt ?? (stored ? this.storage.readContent(stored) : []);
+  }
+
+  /** Tells whether the prompt was still there. */
+  private join(ticket: Ticket, content: Blocks): boolean {
+    const isThere = this.available().some(({ id }) => id === ticket.id);
+    if (isThere) this.writer.join(ticket, content, this.turn.id);
+    return isThere;
+  }
 }

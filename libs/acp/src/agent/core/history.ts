@@ -8,6 +8,26 @@ export type { EndItem, HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-co
 /** An item and where it ends. Mergeable text takes a position for each UTF-16 unit, the rest one. */
 export type SessionEvent = HistoryItem & { position?: number };
 
+export type StoredEvent = HistoryItem & { position: number };
+
+/** One page of the history, which counts against what the process may hold until it is released. */
+export interface HistoryPage {
+  readonly events: readonly StoredEvent[];
+  /** Where the page ends. */
+  readonly end: number;
+  /** Whether other readers wait for a page. */
+  readonly isWanted: boolean;
+  release(): void;
+}
+
+/** Where a reader that is behind gets the history. */
+export interface HistorySource {
+  /** Where the history ends. */
+  readonly position: number;
+  /** The history past `position`. */
+  readPage(position: number): Promise<HistoryPage>;
+}
+
 /** Text of the agent's that can be merged with the text beside it. */
 export interface TextRun {
   kind: ChunkKind;

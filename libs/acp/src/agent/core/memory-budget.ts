@@ -19,8 +19,12 @@ export function sizeOf(value: unknown): number {
 
 /** Bytes by owner. */
 class Tally {
-  total = 0;
+  private sum = 0;
   private readonly byOwner = new Map<unknown, number>();
+
+  get total(): number {
+    return this.sum;
+  }
 
   of(owner: unknown): number {
     return this.byOwner.get(owner) ?? 0;
@@ -37,7 +41,7 @@ class Tally {
 
   private change(owner: unknown, bytes: number): void {
     const own = this.of(owner) + bytes;
-    this.total += bytes;
+    this.sum += bytes;
     if (own === 0) this.byOwner.delete(owner);
     else this.byOwner.set(owner, own);
   }

@@ -1,45 +1,102 @@
-import type * as Acp from '@agentclientprotocol/sdk';
+import type { MaybePromise } from '../../protocol/async.js';
 import { ChangeSignal } from './change-signal.js';
-import type { Ticket } from './ticket.js';
-import { TurnQueue } from './turn-queue.js';
-import type { Turn } from './turn.js';
+import type { Prompt } from './prompt.js';
+import { EMPTY_QUEUE, type Queue } from './queue.js';
+import { TurnProgress } from './turn-progress.js';
 
-/** A session's prompts: the queue that all processes share, and the ones that came to this one. */
+interface Contents {
+  queue: Queue;
+  stored: Queue;
+  progress: TurnProgress | undefined;
+  prompts: readonly Prompt[];
+  current: Prompt | undefined;
+  readonly change: ChangeSignal;
+}
+
+/** A session's prompts: the queue that all processes share, and the ones that came to this process. */
 export class PromptInbox {
-  readonly queue = new TurnQueue();
-  /** Fires when the queue or one of these turns has moved on. */
-  readonly change = new ChangeSignal();
-  /** The prompts that have no answer yet, in order of arrival. */
-  turns: readonly Turn[] = [];
-  /** The one of them that has started, until it has been answered. */
-  current: Turn | undefined;
+  private contents: Contents = {
+    queue: EMPTY_QUEUE,
+    stored: EMPTY_QUEUE,
+    progress: undefined,
+    prompts: [],
+    current: undefined,
+    change: new ChangeSignal(),
+  };
 
-  add(turn: Turn): void {
-    this.turns = [...this.turns, turn];
+  /** The queue with this process's latest changes. */
+  get queue(): Queue {
+    return this.contents.queue;
   }
 
-  remove(turn: Turn): void {
-    this.turns = this.turns.filter((other) => other !== turn);
-    if (this.current === turn) this.current = undefined;
-    this.change.notify();
+  /** The queue as it was last stored. Callers are told only what this says. */
+  get stored(): Queue {
+    return this.contents.stored;
+  }
+
+  /** The running turn's progress. */
+  get progress(): TurnProgress {
+    return (this.contents.progress ??= new TurnProgress());
+  }
+
+  /** The prompts that have no answer yet, in order of arrival. */
+  get prompts(): readonly Prompt[] {
+    return this.contents.prompts;
+  }
+
+  /** The one of them that has started, until it has been answered. */
+  get current(): Prompt | undefined {
+    return this.contents.current;
+  }
+
+  /** Makes this the same inbox as `other`. It must be empty. */
+  shareWith(other: PromptInbox): void {
+    this.contents = other.contents;
   }
 
   /** The prompt that has the ticket `id`. A repeat of it comes later, and has none. */
-  find(id: string): Turn | undefined {
-    return this.turns.find((turn) => turn.id === id);
+  find(id: string): Prompt | undefined {
+    return this.prompts.find((prompt) => prompt.id === id);
   }
 
-  /** A ticket's whole content, if this process has it. */
-  contentOf({ id, content, isAbridged }: Ticket): Acp.ContentBlock[] | undefined {
-    return isAbridged ? this.find(id)?.request.prompt : content;
+  add(prompt: Prompt): void {
+    this.contents.prompts = [...this.prompts, prompt];
   }
 
-  /** Whether an earlier prompt is still with its guards, or stands in a refusing prompt's way. */
-  isBlocked(turn: Turn): boolean {
-    for (const earlier of this.turns) {
-      if (earlier === turn) return false;
-      if (earlier.isLive ? !earlier.isSubmitted : turn.options.whenBusy === 'reject') return true;
-    }
-    return false;
+  makeCurrent(prompt: Prompt): void {
+    this.contents.current = prompt;
+  }
+
+  remove(prompt: Prompt): void {
+    this.contents.prompts = this.prompts.filter((other) => other !== prompt);
+    if (this.current === prompt) this.contents.current = undefined;
+    this.notify();
+  }
+
+  update(queue: Queue): void {
+    this.contents.queue = queue;
+    if (!queue.running) this.contents.progress = undefined;
+    this.notify();
+  }
+
+  markStored(queue: Queue): void {
+    this.contents.stored = queue;
+    this.notify();
+  }
+
+  /** Takes what the store has. */
+  restore(queue: Queue, progress?: TurnProgress): void {
+    this.contents.queue = queue;
+    this.contents.progress = progress;
+    this.markStored(queue);
+  }
+
+  /** Has those who wait look again. */
+  notify(): void {
+    this.contents.change.notify();
+  }
+
+  until<T>(check: () => MaybePromise<T | false | undefined>, pollMs?: number): Promise<T> {
+    return this.contents.change.until(check, pollMs);
   }
 }

@@ -1,18 +1,31 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { SessionState } from '../api/context.js';
 import { Settings } from './settings.js';
-import type { SessionStatus, TurnQueue } from './turn-queue.js';
 
 const TITLE_LENGTH = 80;
 const LATEST_KINDS = new Set(['available_commands_update', 'usage_update', 'session_info_update']);
 
 /** Where a session works, as a client said. */
 export interface Workspace {
-  cwd: string;
-  additionalDirectories?: readonly string[];
-  mcpServers?: readonly Acp.McpServer[];
+  readonly cwd: string;
+  readonly additionalDirectories?: readonly string[];
+  readonly mcpServers?: readonly Acp.McpServer[];
   /** Who named the servers. */
-  namedBy?: { user: unknown; isLocal: boolean };
+  readonly namedBy?: { user: unknown; isLocal: boolean };
+}
+
+export interface SessionFields {
+  readonly id: string;
+  /** Whom it belongs to, once it exists. */
+  readonly owner: string | undefined;
+  readonly workspace: Workspace;
+  readonly settings: Settings;
+  readonly state: SessionState;
+  readonly title: string | null;
+  /** Whether the user chose the title, which the agent's own then don't replace. */
+  readonly isRenamed: boolean;
+  /** The last update of each kind that clients get when they attach. */
+  readonly latest: Readonly<Record<string, Acp.SessionUpdate>>;
 }
 
 /** Whether an update says how things stand, and so is kept beside the history. */
@@ -22,69 +35,61 @@ export function isStateUpdate(kind: string): boolean {
   );
 }
 
-/** Everything of a session but its history. */
+/** Everything of a session but its prompts and its history. */
 export class SessionData {
-  /** Whom it belongs to. */
-  owner: string | undefined;
-  cwd = '';
-  additionalDirectories: readonly string[] = [];
-  mcpServers: readonly Acp.McpServer[] = [];
-  namedBy: Workspace['namedBy'];
-  settings = Settings.NONE;
-  state: SessionState = {};
-  title: string | null = null;
-  /** Whether the user chose the title, which the agent's own then don't replace. */
-  isRenamed = false;
-  /** The last update of each kind that clients get when they attach. */
-  latest: Record<string, Acp.SessionUpdate> = {};
+  private current: SessionFields;
 
-  constructor(
-    public id: string,
-    public queue: TurnQueue,
-  ) {}
-
-  get status(): SessionStatus {
-    return this.queue.status;
+  constructor(id: string, workspace: Workspace) {
+    this.current = {
+      id,
+      owner: undefined,
+      workspace,
+      settings: Settings.NONE,
+      state: {},
+      title: null,
+      isRenamed: false,
+      latest: {},
+    };
   }
 
-  get runningTurn(): { id: string; isWaiting: boolean } | undefined {
-    const { running, status } = this.queue;
-    return running ? { id: running.id, isWaiting: status === 'waiting' } : undefined;
+  get fields(): SessionFields {
+    return this.current;
   }
 
-  moveTo({ cwd, additionalDirectories, mcpServers, namedBy }: Workspace): void {
-    this.namedBy = namedBy;
-    this.cwd = cwd;
-    this.additionalDirectories = additionalDirectories ?? [];
-    this.mcpServers = mcpServers ?? [];
+  change(fields: Partial<SessionFields>): void {
+    this.current = { ...this.current, ...fields };
   }
 
-  isAt({ cwd, additionalDirectories = [], mcpServers = [] }: Workspace): boolean {
-    const isSame = (a: readonly unknown[], b: readonly unknown[]): boolean =>
+  isAt(workspace: Workspace): boolean {
+    const ours = this.current.workspace;
+    const isSame = (a: readonly unknown[] = [], b: readonly unknown[] = []): boolean =>
       a.length === b.length && a.every((item, index) => item === b[index]);
     return (
-      cwd === this.cwd &&
-      isSame(additionalDirectories, this.additionalDirectories) &&
-      isSame(mcpServers, this.mcpServers)
+      workspace.cwd === ours.cwd &&
+      isSame(workspace.additionalDirectories, ours.additionalDirectories) &&
+      isSame(workspace.mcpServers, ours.mcpServers)
     );
   }
 
   /** Keeps the update if it is the latest of its kind. Tells whether it is of such a kind. */
   note(update: Acp.SessionUpdate): boolean {
+    const { latest } = this.current;
     const kind = update.sessionUpdate;
-    if (kind === 'session_info_update' && update.title !== undefined) this.title = update.title;
     if (!LATEST_KINDS.has(kind)) return false;
-    const whole = kind === 'session_info_update' ? { ...this.latest[kind], ...update } : update;
-    this.latest = { ...this.latest, [kind]: whole };
+    const isInfo = kind === 'session_info_update';
+    if (isInfo && update.title !== undefined) this.change({ title: update.title });
+    this.change({
+      latest: { ...latest, [kind]: isInfo ? { ...latest[kind], ...update } : update },
+    });
     return true;
   }
 
-  /** Gives a session with no title the first line of `text`. */
+  /** Gives the session the first line of `text` as its title. */
   titleAfter(text: string): void {
     const [line = ''] = text
       .trimStart()
       .slice(0, 2 * TITLE_LENGTH)
       .split(/[\r\n]/, 1);
-    this.title ??= Array.from(line).slice(0, TITLE_LENGTH).join('').trimEnd() || null;
+    this.change({ title: Array.from(line).slice(0, TITLE_LENGTH).join('').trimEnd() || null });
   }
 }

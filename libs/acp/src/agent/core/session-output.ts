@@ -12,6 +12,8 @@ import {
 } from './history.js';
 import { OutputGauge } from './output-gauge.js';
 import type { Participant } from './participant.js';
+import type { PromptInbox } from './prompt-inbox.js';
+import type { Ticket } from './queue.js';
 import { isStateUpdate, type SessionData } from './session-data.js';
 import type { Settings } from './settings.js';
 import { REPLACEMENT, SplitCharacters } from './split-characters.js';
@@ -32,6 +34,7 @@ export class SessionOutput {
 
   constructor(
     private readonly data: SessionData,
+    private readonly inbox: PromptInbox,
     private readonly storage: SessionStorage,
     limits: AcpLimits,
   ) {
@@ -57,24 +60,13 @@ export class SessionOutput {
       this.sendText(given.sessionUpdate as ChunkKind, text);
       return false;
     }
-    const update = validUpdate(given, this.data.cwd);
+    const update = validUpdate(given, this.data.fields.workspace.cwd);
     this.sendValid(update);
-    const { running, progress } = this.data.queue;
-    const change = running && isToolUpdate(update) && progress.track(update, reporter);
+    const { inbox } = this;
+    const change =
+      inbox.queue.running && isToolUpdate(update) && inbox.progress.track(update, reporter);
     if (change) this.storage.markChanged();
     return change === 'started';
-  }
-
-  private sendValid(update: Acp.SessionUpdate): void {
-    const bytes = jsonOf(update, `the "${update.sessionUpdate}" update`).length;
-    if (isStateUpdate(update.sessionUpdate)) return this.sendState(update, bytes);
-    this.appenderFor(bytes);
-    if (!isChunk(update)) return this.record({ update });
-    if (update.content.type === 'text') {
-      update.content.text = this.halves.join(update.sessionUpdate, update.content.text);
-    }
-    if (update.messageId != null) return this.record({ update });
-    this.record({ update, message: this.messageOf(update.sessionUpdate) });
   }
 
   /** Adds to the history what only the agent reads back. */
@@ -86,11 +78,15 @@ export class SessionOutput {
 
   /** Adds a prompt, which `turn` answers. */
   insertPrompt(id: string, turn: string, at: number, blocks: readonly Acp.ContentBlock[]): void {
-    // Even an empty prompt needs a block, which shows where its turn begins.
-    for (const content of blocks.length > 0 ? blocks : [{ type: 'text', text: '' } as const]) {
-      const update = { sessionUpdate: 'user_message_chunk', content, messageId: id } as const;
-      this.record({ update, turn, at });
-    }
+    for (const item of itemsOfPrompt(id, turn, at, blocks)) this.record(item);
+  }
+
+  /** Adds a prompt that never ran. There may be many and large ones, so clients read them at their own pace. */
+  insertUnrun({ id, at }: Ticket, blocks: readonly Acp.ContentBlock[], end: TurnEnd): void {
+    const items = [...itemsOfPrompt(id, id, at, blocks), { end, turn: id, at: Date.now() }];
+    for (const item of items) this.storage.appender?.append(item);
+    this.message = undefined;
+    this.catchUp();
   }
 
   /** Ends tool calls that nobody else will, whatever room is left. */
@@ -106,15 +102,30 @@ export class SessionOutput {
     this.record({ end, turn, at: Date.now() });
   }
 
-  /** Tells clients how the settings differ from `before`. `chooser` made a change of the kind `known`. */
-  announce(before: Settings, known?: string, chooser?: Participant): void {
-    for (const update of this.data.settings.changesSince(before)) {
-      if (update.sessionUpdate === known && !chooser) continue;
-      for (const attachment of this.attachments.welcomed()) {
-        const isOwn = update.sessionUpdate === known && attachment.participant === chooser;
-        attachment.send({ update }, isOwn);
+  /** Changes the settings, and tells clients. `chooser` asked for it, with a change of the kind `known`. */
+  setSettings(settings: Settings, chooser?: Participant, known?: string): void {
+    const before = this.data.fields.settings;
+    this.data.change({ settings });
+    this.announce(before, chooser, known);
+  }
+
+  /**
+   * Tells clients how the settings differ from `before`. With no `chooser`, all know of a change of the
+   * kind `known`. With no such kind, the chooser knows all.
+   */
+  announce(before: Settings, chooser?: Participant, known?: string): void {
+    for (const update of this.data.fields.settings.changesSince(before)) {
+      const isKnown = update.sessionUpdate === known;
+      for (const attachment of isKnown && !chooser ? [] : this.attachments.welcomed()) {
+        const isChooser = attachment.participant === chooser;
+        if (known || !isChooser) attachment.send({ update }, isKnown && isChooser);
       }
     }
+  }
+
+  /** Has each attachment read what it has not been sent. */
+  catchUp(): void {
+    for (const attachment of this.attachments.all) attachment.catchUp();
   }
 
   /** Tells clients how things stand. It is no part of the history. */
@@ -126,17 +137,28 @@ export class SessionOutput {
     for (const attachment of this.attachments.all) attachment.statusChanged();
   }
 
+  private sendValid(update: Acp.SessionUpdate): void {
+    const bytes = jsonOf(update, `the "${update.sessionUpdate}" update`).length;
+    if (isStateUpdate(update.sessionUpdate)) return this.sendState(update, bytes);
+    this.appenderFor(bytes);
+    if (!isChunk(update)) return this.record({ update });
+    if (update.content.type === 'text') {
+      update.content.text = this.halves.join(update.sessionUpdate, update.content.text);
+    }
+    if (update.messageId != null) return this.record({ update });
+    this.record({ update, message: this.messageOf(update.sessionUpdate) });
+  }
+
   private sendState(given: Acp.SessionUpdate, bytes: number): void {
-    const { data, storage } = this;
+    const { isRenamed, title, settings: before } = this.data.fields;
     this.gauge.add(this.backlog, bytes);
-    const isOverruled = given.sessionUpdate === 'session_info_update' && data.isRenamed;
-    const update = isOverruled ? { ...given, title: data.title } : given;
-    const before = data.settings;
-    data.settings = settingsAfter(before, update);
-    if (storage.keepsHistory) data.note(update);
-    storage.markChanged();
+    const isOverruled = given.sessionUpdate === 'session_info_update' && isRenamed;
+    const update = isOverruled ? { ...given, title } : given;
+    const settings = settingsAfter(before, update);
+    this.data.change({ settings });
+    this.storage.markChanged(update);
     this.tell(update);
-    if (data.settings !== before) this.announce(before, update.sessionUpdate);
+    if (settings !== before) this.announce(before, undefined, update.sessionUpdate);
   }
 
   private recordText(appender: HistoryAppender, kind: ChunkKind, text: string): void {
@@ -179,9 +201,24 @@ export class SessionOutput {
     this.gauge.add(this.backlog, bytes + overhead);
     const { appender } = storage;
     if (!appender) throw new Overrun('the session store failed');
-    storage.checkRoom(bytes);
+    const refusal = storage.refusalOf(bytes);
+    if (refusal) throw new Overrun(refusal);
     return appender;
   }
+}
+
+function itemsOfPrompt(
+  messageId: string,
+  turn: string,
+  at: number,
+  blocks: readonly Acp.ContentBlock[],
+): UpdateItem[] {
+  // Even an empty prompt needs a block, which shows where its turn begins.
+  return (blocks.length > 0 ? blocks : [{ type: 'text', text: '' } as const]).map((content) => ({
+    update: { sessionUpdate: 'user_message_chunk', content, messageId },
+    turn,
+    at,
+  }));
 }
 
 function jsonOf(value: unknown, what: string): string {

@@ -15,24 +15,29 @@ export interface ViewedSession extends Pick<AgentSession, 'update' | 'resource'>
 /** What one view shows in place of the session's own data. */
 export interface Overlay {
   /** A change that a call asks for, which nobody else sees until its handler has agreed. */
-  workspace?: Workspace;
-  settings?: Settings;
+  readonly workspace?: Workspace;
+  readonly settings?: Settings;
   /** For a turn that has lost the right to write: a state that is never stored. */
-  fenced?: { state: SessionState };
+  readonly fenced?: { readonly state: SessionState };
 }
 
 /** What handlers see of a session. */
 export class SessionView implements AgentSession {
   readonly #session: ViewedSession;
-  readonly #overlay: Overlay;
+  #overlay: Overlay;
 
   constructor(session: ViewedSession, overlay: Overlay) {
     this.#session = session;
     this.#overlay = overlay;
   }
 
+  /** Not a method of the view, since handlers have that. */
+  static setOverlay(view: SessionView, overlay: Overlay): void {
+    view.#overlay = overlay;
+  }
+
   get id(): string {
-    return this.#session.data.id;
+    return this.#session.data.fields.id;
   }
 
   get cwd(): string {
@@ -56,11 +61,12 @@ export class SessionView implements AgentSession {
   }
 
   get state(): SessionState {
-    return (this.#overlay.fenced ?? this.#session.data).state;
+    return (this.#overlay.fenced ?? this.#session.data.fields).state;
   }
 
   set state(state: SessionState) {
-    (this.#overlay.fenced ?? this.#session.data).state = state;
+    if (this.#overlay.fenced) this.#overlay = { fenced: { state } };
+    else this.#session.data.change({ state });
   }
 
   update(update: Acp.SessionUpdate): Promise<void> {
@@ -87,11 +93,11 @@ export class SessionView implements AgentSession {
   }
 
   get #workspace(): Workspace {
-    return this.#overlay.workspace ?? this.#session.data;
+    return this.#overlay.workspace ?? this.#session.data.fields.workspace;
   }
 
   get #settings(): Settings {
-    return this.#overlay.settings ?? this.#session.data.settings;
+    return this.#overlay.settings ?? this.#session.data.fields.settings;
   }
 }
 

@@ -1,16 +1,19 @@
 import type { AgentSession } from '../api/context.js';
+import type { Prompt } from './prompt.js';
 import { type Overlay, SessionView, type ViewedSession } from './session-view.js';
-import type { Turn } from './turn.js';
 
-/** A view, and the overlay that its holder may change. */
-export interface OverlaidView {
+/** A call's own view of the session, with a change that nobody else sees yet. */
+export interface Proposal {
   readonly view: AgentSession;
-  readonly overlay: Overlay;
+  /** Ends it. Its view shows the session from then on, and may become the shared one. */
+  settle(this: void): void;
 }
+
+const fenced = new WeakMap<Prompt, SessionView>();
 
 /** Gives handlers their `session`. Nearly all get the same object, which an agent may use as a key. */
 export class SessionViews {
-  private main: OverlaidView | undefined;
+  private main: SessionView | undefined;
 
   constructor(private readonly session: ViewedSession) {}
 
@@ -19,34 +22,35 @@ export class SessionViews {
     return this.main !== undefined;
   }
 
-  get shared(): AgentSession {
-    return (this.main ??= this.overlaid({})).view;
+  get shared(): SessionView {
+    return (this.main ??= new SessionView(this.session, {}));
   }
 
-  /** A view of its own for a call that proposes a change. */
-  overlaid(overlay: Overlay): OverlaidView {
-    return { view: new SessionView(this.session, overlay), overlay };
+  /** The view of a prompt's handler. */
+  of(prompt: Prompt): AgentSession {
+    return (prompt.wasCut && fenced.get(prompt)) || this.shared;
   }
 
-  /** The proposal is over. Its view shows the session from now on, and may become the shared one. */
-  settle(proposal: OverlaidView): void {
-    proposal.overlay.workspace = proposal.overlay.settings = undefined;
-    this.main ??= proposal;
+  propose(overlay: Overlay): Proposal {
+    const view = new SessionView(this.session, overlay);
+    return { view, settle: () => this.lift(view) };
   }
 
   /**
    * Cuts the shared view off from the session, since a turn that may no longer write has it. Later
    * handlers get another, and the old one shows the session again once the turn's handler has returned.
    */
-  fence(turn: Turn): void {
-    if (!turn.isWorking) return;
-    const fenced = (this.main ??= this.overlaid({}));
-    fenced.overlay.fenced = { state: this.session.data.state };
+  fence(prompt: Prompt): void {
+    if (!prompt.isWorking || fenced.has(prompt)) return;
+    const view = this.shared;
     this.main = undefined;
-    turn.fencedView = fenced.view;
-    turn.onIdle = () => {
-      fenced.overlay.fenced = undefined;
-      this.main ??= fenced;
-    };
+    SessionView.setOverlay(view, { fenced: { state: view.state } });
+    fenced.set(prompt, view);
+    prompt.afterHandler(() => this.lift(view));
+  }
+
+  private lift(view: SessionView): void {
+    SessionView.setOverlay(view, {});
+    this.main ??= view;
   }
 }

@@ -1,213 +1,240 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { handled, type MaybePromise } from '../../protocol/async.js';
-import { Attachment } from './attachment.js';
-import { BetweenTurns } from './between-turns.js';
+import type { MaybePromise } from '../../protocol/async.js';
+import { RequestError } from '../../protocol/sdk.js';
+import type { AgentSession } from '../api/context.js';
+import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
-import { ClientRouter } from './client-router.js';
-import { dropped } from './dropped.js';
-import type { Environment } from './environment.js';
-import { ExposedError } from './failures.js';
-import { conversationOf } from './history.js';
-import { OpenQuestions } from './open-questions.js';
-import type { Participant } from './participant.js';
-import type { PromptInbox } from './prompt-inbox.js';
-import { QueueWriter } from './queue-writer.js';
-import { Resources } from './resources.js';
-import { SessionData } from './session-data.js';
-import { SessionOutput } from './session-output.js';
-import { SessionViews } from './session-views.js';
-import type { SessionStorage } from './storage.js';
-import { TurnCanceller } from './turn-canceller.js';
-import { busy, TurnScheduler } from './turn-scheduler.js';
-import { type SubmitOptions, Turn } from './turn.js';
+import { ExposedError, overLimit } from './failures.js';
+import type { SessionEvent } from './history.js';
+import type { Outcome } from './outcome.js';
+import type { Participant, SessionListener } from './participant.js';
+import type { Sender, SubmitOptions } from './prompt.js';
+import type { Queue, Ticket } from './queue.js';
+import type { SessionCore } from './session-core.js';
+import type { Workspace } from './session-data.js';
+import type { Overlay } from './session-view.js';
+import type { Proposal } from './session-views.js';
+import type { Offer, Settings } from './settings.js';
+import type { ReadOptions, Reopening } from './storage.js';
+import { Turn } from './turn.js';
 
-/** What a session tells its backend. */
-export interface SessionEvents {
-  /** Something holds it, where nothing did. */
-  becameLive(): void;
-  /** Nothing holds it any more. `closing` resolves when its resources are closed. */
-  becameIdle(closing: Promise<void> | undefined): void;
-  /** A participant has left. */
-  detached(): void;
+/** How a session stood at one moment. */
+export interface SessionSnapshot {
+  /** Tells the session from any other, also from a later one with its id. */
+  readonly uid: string | undefined;
+  /** Where the history ended. */
+  readonly position: number;
+  readonly queue: Queue;
+  /** Whether this process was its writer, so that it could have missed nothing. */
+  readonly isCurrent: boolean;
 }
 
-/** A conversation: its data, its prompts, who is attached, and what it keeps open. */
+/** A conversation, as the methods and the other callers in this process use it. */
 export class Session {
-  readonly data: SessionData;
-  readonly output: SessionOutput;
-  readonly between: BetweenTurns;
-  readonly router: ClientRouter;
-  readonly questions: OpenQuestions;
-  readonly writer = new QueueWriter(this);
-  readonly turns = new TurnScheduler(this);
-  readonly canceller = new TurnCanceller(this);
-  readonly views = new SessionViews(this);
-  /** The "always" answers to permission requests. */
-  decisions: Map<string, boolean> | undefined;
-  /** Whether it was deleted, or never came to exist. */
-  isGone = false;
-  /** Goes up whenever changes to its data were undone, because they could not be stored. */
-  rollbacks = 0;
-  /** How many calls may be changing its data. */
-  editors = 0;
-  private holds = 0;
-  private resources: Resources | undefined;
-  private closing: Promise<void> | undefined;
+  readonly #core: SessionCore;
 
-  constructor(
-    readonly environment: Environment,
-    id: string,
-    public inbox: PromptInbox,
-    readonly storage: SessionStorage & SessionEvents,
-  ) {
-    const { limits, sessions } = environment.settings;
-    this.data = new SessionData(id, inbox.queue);
-    this.output = new SessionOutput(this.data, storage, limits);
-    this.between = new BetweenTurns(this.data, storage, this.output, environment);
-    this.router = new ClientRouter(sessions?.detachedTimeout ?? Infinity);
-    this.questions = new OpenQuestions(this.data, this.router, () => {
-      storage.markChanged();
-      this.output.statusChanged();
-    });
+  constructor(core: SessionCore) {
+    this.#core = core;
   }
 
   get id(): string {
-    return this.data.id;
+    return this.#core.id;
   }
 
-  get isLive(): boolean {
-    return this.holds > 0;
+  get cwd(): string {
+    return this.#core.data.fields.workspace.cwd;
+  }
+
+  get title(): string | null {
+    return this.#core.data.fields.title;
+  }
+
+  get settings(): Settings {
+    return this.#core.settings;
+  }
+
+  /** Whether it was deleted, or never came to exist. */
+  get isGone(): boolean {
+    return this.#core.isGone;
+  }
+
+  /** Whether a prompt of this process has no answer yet. */
+  get hasPrompts(): boolean {
+    return this.#core.inbox.prompts.length > 0;
+  }
+
+  /** Whether one of them has started. */
+  get hasTurn(): boolean {
+    return this.#core.inbox.current !== undefined;
+  }
+
+  /** What handlers get as `session`. */
+  get view(): AgentSession {
+    return this.#core.views.shared;
   }
 
   /** Keeps the session live until `release()`. */
   hold(): void {
-    if (this.holds++ === 0) this.storage.becameLive();
+    this.#core.hold();
   }
 
   release(): void {
-    if (--this.holds > 0) return;
-    const closing = this.resources?.close().then(() => {
-      if (this.closing === closing) this.closing = undefined;
-    });
-    this.closing = closing ?? this.closing;
-    // The object may be opened again, and then has only what was stored.
-    this.resources = this.decisions = this.between.isQuiet = this.data.namedBy = undefined;
-    this.data.mcpServers = [];
-    this.storage.becameIdle(closing);
+    this.#core.release();
   }
 
-  /** Gives a participant its place, which it may have already. It gets nothing until it is started. */
-  attach(participant: Participant): Attachment {
-    const { attachments } = this.output;
-    let attachment = attachments.of(participant);
-    if (!attachment) {
-      const listener = participant.listen(this.data);
-      attachment = new Attachment(participant, listener, this.storage, () => attachments.wake());
-      attachments.add(attachment);
-      this.hold();
-    }
-    attachment.attachedAt = Date.now();
-    return attachment;
-  }
+  // Prompts
 
-  /** Tells an attachment how things stand, and lets it be asked things. */
-  welcome(attachment: Attachment): void {
-    if (attachment.isGone) return;
-    attachment.isWelcomed = true;
-    for (const update of Object.values(this.data.latest)) attachment.send({ update });
-    attachment.statusChanged();
-    this.router.add(attachment);
-    this.storage.clientsChanged();
-  }
-
-  detach(attachment: Attachment): void {
-    if (attachment.isGone) return;
-    this.output.attachments.remove(attachment);
-    this.router.remove(attachment);
-    this.storage.detached();
-    this.release();
-  }
-
-  /** Takes a prompt in. `turns.begin` and `turns.end` run it, and `answered` is its last step. */
-  receive(
-    request: Acp.PromptRequest,
-    options: SubmitOptions,
-    prompter: Attachment,
-    work: Cancellation,
-    payer: () => unknown,
-  ): Turn {
-    const { turns } = this.inbox;
-    const isRepeat = turns.some(({ id }) => id === options.id);
-    if (options.whenBusy === 'reject' && !isRepeat && turns.some(({ isLive }) => isLive))
-      throw busy();
-    const turn = new Turn(this, request, options, prompter, work, payer);
-    this.inbox.add(turn);
-    this.canceller.promptCame();
-    if (turns.length === 0) this.between.isQuiet = undefined;
-    return turn;
-  }
-
-  /** Makes way for the next turn. `isViewShared` says that other handlers have had the session too. */
-  answered(turn: Turn, isViewShared: boolean): void {
-    const wasAborted = turn.work.aborted !== undefined;
-    this.inbox.remove(turn);
-    turn.markAnswered();
-    if (!wasAborted || !turn.lease || this.inbox.current) return;
-    // Nothing of a cancelled turn may follow its answer, but `session.update()` can't tell who calls.
-    this.between.dropStragglers(() => turn.isWorking, isViewShared ? 0 : undefined);
+  /** Takes a prompt in. Its turn's `begin`, `run`, `end` and `answered` are its further steps. */
+  submit(request: Acp.PromptRequest, options: SubmitOptions, sender: Omit<Sender, 'owner'>): Turn {
+    const { prompter, work, payer } = sender;
+    const { owner } = this.#core.data.fields;
+    return new Turn(this.#core, request, options, { prompter, work, owner, payer: owner || payer });
   }
 
   /** Cancels the running turn and the prompts that wait, or the one prompt `id`, in any process. */
   cancel(id?: string): Promise<void> {
-    return this.canceller.cancel(id);
+    return this.#core.scheduler.cancel(id);
   }
 
-  /** Stores what a call has changed. `rollbacks` is what that count was as the call began. */
-  save(rollbacks = this.rollbacks): MaybePromise<void> {
-    const { storage, between } = this;
-    if (!storage.keepsHistory) return;
-    const checkKept = (): void => {
-      if (rollbacks !== this.rollbacks) throw new ExposedError('the session store failed');
-    };
-    checkKept();
-    storage.checkState();
-    const saved = between.recorded ? between.recorded.then(() => storage.save()) : storage.save();
-    return Promise.resolve(saved).then(checkKept);
+  /** Resolves when what was cancelled has ended, or has taken too long in another process. */
+  settled(): Promise<void> {
+    return this.#core.scheduler.settled();
   }
 
-  /** Ends a session that is no longer there. */
-  vanish(): void {
-    this.isGone = true;
-    for (const attachment of this.output.attachments.all) this.detach(attachment);
-    this.inbox.change.notify();
+  /** Answers an open question, and tells whether that was the first answer. `note` enters the history with it. */
+  async answer(id: string, answer: unknown, note?: object): Promise<boolean> {
+    const verdict = await this.#core.storage.execute({ type: 'answer', id, answer, note });
+    if (verdict === 'historyFull') throw overLimit('The session has no room for an answer');
+    if (verdict === 'failed')
+      throw new ExposedError("the turn's process could not take the answer");
+    return verdict === 'done';
   }
+
+  /** Waits for a prompt to end, here or elsewhere, and for `attachment` to have its updates. */
+  outcomeOf(id: string, attachment: Attachment, work: Cancellation): Promise<Outcome> {
+    attachment.claim(id);
+    return this.#core.scheduler.outcomeOf(id, attachment, work);
+  }
+
+  // Reading
+
+  snapshot(): SessionSnapshot {
+    const { storage, inbox } = this.#core;
+    const { uid, position, appender } = storage;
+    return { uid, position, queue: inbox.queue, isCurrent: appender !== undefined };
+  }
+
+  /** Reads what other processes have changed. */
+  refresh(): MaybePromise<void> {
+    return this.#core.storage.refresh();
+  }
+
+  /** The history up to now, in bounded memory. */
+  events(options?: ReadOptions): AsyncIterable<SessionEvent> {
+    return this.#core.storage.events(options);
+  }
+
+  /** The content of a prompt that is not in the history yet. */
+  async contentOf({ stored }: Ticket): Promise<Acp.ContentBlock[]> {
+    return stored ? this.#core.storage.readContent(stored) : [];
+  }
+
+  // Participants
+
+  /** Gives a participant its place, until it calls `release()` on that. It gets nothing before its welcome. */
+  attach(participant: Participant): Attachment {
+    if (this.isGone) throw RequestError.sessionNotFound(this.id);
+    return this.#core.attach(participant);
+  }
+
+  /** Attaches a participant who gets the events past `position`, and is asked nothing. */
+  watch(participant: Participant, position = this.#core.storage.position): Attachment {
+    const attachment = this.attach(participant);
+    attachment.welcome(position);
+    return attachment;
+  }
+
+  /** Its client knows the session now: it is told how things stand, and may be asked things. */
+  welcome(attachment: Attachment, position: number): void {
+    const { data, router, storage, between } = this.#core;
+    if (attachment.isGone) return;
+    attachment.welcome(position);
+    for (const update of Object.values(data.fields.latest)) attachment.send({ update });
+    attachment.statusChanged();
+    router.add(attachment);
+    storage.clientsChanged();
+    between.flush();
+  }
+
+  listenerOf(participant: Participant): SessionListener | undefined {
+    return this.#core.output.attachments.of(participant)?.listener;
+  }
+
+  /** Runs before the handler of a load or a resume. */
+  beginReopening(reopening: Reopening): MaybePromise<void> {
+    return this.#core.storage.beginReopening(reopening);
+  }
+
+  /** Runs after that handler, and resolves when the caller has been sent its replay. */
+  finishReopening(reopening: Reopening): MaybePromise<void> {
+    return this.#core.storage.finishReopening(reopening);
+  }
+
+  // Changes
 
   update(update: Acp.SessionUpdate): Promise<void> {
-    return this.isGone ? dropped() : this.between.send(update);
+    return this.#core.update(update);
   }
 
-  resource<T>(
-    key: unknown,
-    open: () => MaybePromise<T>,
-    close?: (value: T) => unknown,
-  ): Promise<T> {
-    if (this.isLive)
-      return (this.resources ??= new Resources(this.environment.log, this.closing)).get(
-        key,
-        open,
-        close,
-      );
-    const cause = 'session.resource() needs a live session: one with a client or a running call';
-    return handled(Promise.reject(new ExposedError(cause)));
+  /** A client has called, so conversation updates are no longer taken for a cancelled turn's. */
+  expectUpdates(): void {
+    this.#core.between.speak();
   }
 
-  async *conversation(): AsyncGenerator<Acp.SessionUpdate> {
-    if (!this.storage.keepsHistory) {
-      throw new ExposedError(
-        'session.history() needs a session store. Set the option `sessions: { store }`.',
-      );
-    }
-    await this.between.recorded;
-    yield* conversationOf(this.storage.events());
+  /** Resolves when the updates that were sent between turns are in the history. */
+  async updatesRecorded(): Promise<void> {
+    await this.#core.between.recorded;
+  }
+
+  /** A view with a change that nobody else sees until a handler has agreed to it. */
+  propose(overlay: Overlay): Proposal {
+    return this.#core.views.propose(overlay);
+  }
+
+  /** Takes what opening it has settled. A running turn stays where it was prompted. */
+  openAs(opener: Participant, workspace: Workspace, offer: Offer): void {
+    const { data, inbox, output } = this.#core;
+    output.setSettings(this.settings.with(offer), opener);
+    if (!inbox.queue.running) data.change({ workspace });
+  }
+
+  /** Changes the settings for a client, which knows of the change of the kind `known`. */
+  choose(settings: Settings, chooser: Participant, known: string): void {
+    this.#core.output.setSettings(settings, chooser, known);
+  }
+
+  /** Gives it the user's own title. */
+  async rename(title: string): Promise<void> {
+    const { data, output } = this.#core;
+    const update = { sessionUpdate: 'session_info_update', title } as const;
+    const save = this.edit();
+    data.change({ isRenamed: true });
+    data.note(update);
+    await save();
+    output.tell(update);
+  }
+
+  /** Begins a call's changes. The function that this gives stores them, and throws if they were undone. */
+  edit(): () => MaybePromise<void> {
+    const core = this.#core;
+    const { rollbacks, storage, between } = core;
+    const checkKept = (): void => {
+      if (rollbacks !== core.rollbacks) throw new ExposedError('the session store failed');
+    };
+    return () => {
+      checkKept();
+      const saved = between.recorded?.then(() => storage.save()) ?? storage.save();
+      return saved instanceof Promise ? saved.then(checkKept) : undefined;
+    };
   }
 }

@@ -20,7 +20,7 @@ export class SplitCharacters {
     let text = given;
     const half = text === '' ? undefined : this.held?.get(kind);
     if (half) {
-      this.held!.delete(kind);
+      this.held?.delete(kind);
       text = (startsWithSecondHalf(text) ? half : REPLACEMENT) + text;
     }
     if (!endsInFirstHalf(text)) return text;

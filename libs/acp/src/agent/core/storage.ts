@@ -1,7 +1,33 @@
+import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
+import type { HistoryItem } from '../api/prompt-context.js';
+import type { QueueCommand, Verdict } from './advance.js';
+import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
-import type { Command, Verdict } from './commands.js';
-import type { HistoryItem, SessionEvent, TextRun } from './history.js';
+import type { HistorySource, SessionEvent, TextRun } from './history.js';
+import type { Lease } from './lease.js';
+import type { Prompt } from './prompt.js';
+import type { StoredContent } from './queue.js';
+
+/**
+ * A change that any process can ask for. The one that may write the session applies it, so a command
+ * is plain JSON that can be sent there.
+ */
+export type Command =
+  /** `content` is there if it has to be stored, should the prompt wait. */
+  | (Extract<QueueCommand, { type: 'submit' }> & { content?: Acp.ContentBlock[] })
+  | Extract<QueueCommand, { type: 'start' | 'withdraw' | 'cancel' }>
+  /** If the answer counts, `note` enters the history before the turn goes on. */
+  | { type: 'answer'; id: string; answer: unknown; note?: object }
+  /** Adds updates to the history, outside any turn. */
+  | { type: 'send'; updates: Acp.SessionUpdate[] };
+
+export interface CommandOptions {
+  /** Aborting it gives up a command that has not been applied. */
+  work?: Cancellation;
+  /** Asked once the commands before this one are done, and the record has been read again. */
+  isNeeded?(this: void): boolean;
+}
 
 /** Adds to the history. Each call gives the position of what it added, if the history is kept. */
 export interface HistoryAppender {
@@ -11,65 +37,68 @@ export interface HistoryAppender {
   append(item: HistoryItem): number | undefined;
 }
 
-/** A running turn's right to write. */
-export interface Lease {
-  /** `false` once a write has failed. Nothing more of this turn is then stored. */
-  readonly isValid: boolean;
-  /** Stores everything so far. */
-  flush(): MaybePromise<void>;
-  release(): MaybePromise<void>;
+export interface ReadOptions {
+  after?: number;
+  newestFirst?: boolean;
 }
 
-/** One page of the history, which counts against what the process may hold until it is released. */
-export interface HistoryPage {
-  readonly events: readonly SessionEvent[];
-  /** Where the page ends. */
-  readonly end: number;
-  /** Whether other readers wait for a page. */
-  readonly isWanted: boolean;
-  release(): void;
-}
-
-export interface CommandOptions {
-  /** Aborting it gives up a command that has not been applied. */
-  work?: Cancellation;
-  /** Asked once the commands before this one are done, and the record has been read again. */
-  isNeeded?(this: void): boolean;
+/** A load or a resume that is under way. */
+export interface Reopening {
+  readonly replays: boolean;
+  /** The last position that the caller has seen, if it has come back to go on from there. */
+  readonly after: number | undefined;
+  readonly work: Cancellation;
+  /** Gives the caller its place in the session, at least until the answer. */
+  attach(): Attachment;
+  /** Call it before the first update of a replay. */
+  beginReplay(): void;
+  afterAnswer(action: () => void): void;
 }
 
 /** How one session is remembered, and who else may write it. Each backend has its own kind. */
-export interface SessionStorage {
-  readonly keepsHistory: boolean;
+export interface SessionStorage extends HistorySource {
   /** This process's name on tickets. */
   readonly origin: string;
   /** How often a waiter has to look for another process's changes, in milliseconds. */
   readonly pollMs: number;
-  /** Tells a stored session from an earlier one with its id. Those of format 1 have none. */
+  /** Whether a turn goes on when its caller has gone. */
+  readonly turnsOutliveCallers: boolean;
+  /** Tells the session from an earlier one with its id. */
   readonly uid?: string;
-  /** Where the history ends. */
-  readonly position: number;
   /** There while this process may write. */
   readonly appender: HistoryAppender | undefined;
 
   /** Has the session's writer apply a command, in order, and stores the result before giving it. */
   execute(command: Command, options?: CommandOptions): MaybePromise<Verdict>;
-  /** Called while a command is applied: keeps the right to write beyond that command. */
-  keepLease(): Lease;
-  /** Throws unless the session and its owner have room for this much more. */
-  checkRoom(bytes: number): void;
-  /** Throws if the state can't be stored, and goes back to the stored one. */
-  checkState(): void;
-  /** Has the next write look at the session's data. */
-  markChanged(): void;
-  /** Stores what was changed in the session's data. */
+  /** Called as a command starts a turn: keeps the right to write beyond that command, or throws. */
+  startTurn(prompt: Prompt): Lease;
+  /** Keeps a waiting prompt's content for other processes, if there can be any. */
+  keepContent(id: string, content: Acp.ContentBlock[]): StoredContent | undefined;
+  readContent(stored: StoredContent): Promise<Acp.ContentBlock[]>;
+  /** Says why the session or its owner has no room for this much more, if so. */
+  refusalOf(bytes: number): string | undefined;
+  /** Has the next write look at the session's queue and data. `update` says how things stand now. */
+  markChanged(update?: Acp.SessionUpdate): void;
+  /** Stores what was changed in the session's data. It throws if the state can't be stored, and undoes that. */
   save(): MaybePromise<void>;
   /** Reads what other processes have changed, and ends the turns of those that have died. */
   refresh(): MaybePromise<void>;
-  /** Who is attached in this process has changed. */
-  clientsChanged(): void;
-
-  /** The history past `position`. */
-  readPage(position: number): Promise<HistoryPage>;
   /** The history up to now, in bounded memory. */
-  events(options?: { after?: number; newestFirst?: boolean }): AsyncIterable<SessionEvent>;
+  events(options?: ReadOptions): AsyncIterable<SessionEvent>;
+  /** The history's updates, for `session.history()`. */
+  conversation(): AsyncIterable<Acp.SessionUpdate>;
+
+  /** Runs before the handler of a load or a resume. */
+  beginReopening(reopening: Reopening): MaybePromise<void>;
+  /** Runs after that handler, and resolves when the caller has been sent its replay. */
+  finishReopening(reopening: Reopening): MaybePromise<void>;
+
+  /** Something holds the session, where nothing did. */
+  becameLive(): void;
+  /** Nothing holds it any more. `closing` resolves when its resources are closed. */
+  becameIdle(closing: Promise<void> | undefined): void;
+  /** A client has come, or has claimed a turn. */
+  clientsChanged(): void;
+  /** A participant has left. */
+  detached(): void;
 }

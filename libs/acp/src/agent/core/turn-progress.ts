@@ -42,12 +42,13 @@ export class TurnProgress {
     return this.tools.has(toolCallId);
   }
 
-  addUsage(usage: TokenUsage): void {
+  /** Gives the sum so far. */
+  addUsage(usage: TokenUsage): TokenUsage {
     const sum: TokenUsage = { inputTokens: 0, outputTokens: 0, totalTokens: 0, ...this.tokens };
     for (const [name, count] of Object.entries(usage) as [keyof TokenUsage, number][]) {
       if (Number.isFinite(count)) sum[name] = (sum[name] ?? 0) + count;
     }
-    this.tokens = sum;
+    return (this.tokens = sum);
   }
 
   /** Takes an update that was sent, and tells whether its call starts or otherwise changes the record. */

@@ -1,153 +1,151 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { after, deferred, type Deferred, handled } from '../../protocol/async.js';
+import { handled, type MaybePromise } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
-import { newId } from '../../protocol/ids.js';
-import type { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
+import type { Log } from '../../protocol/log.js';
+import { telemetry } from '../../protocol/telemetry/telemetry.js';
+import { TurnTrace } from '../../protocol/telemetry/turn-trace.js';
+import type { Capability } from '../api/capabilities.js';
 import type { AgentSession } from '../api/context.js';
-import type { WhenBusy } from '../api/options.js';
-import type { Attachment } from './attachment.js';
-import type { BetweenTurns } from './between-turns.js';
-import type { Cancellation } from './cancellation.js';
+import type { HistoryItem, TokenUsage } from '../api/prompt-context.js';
+import { askClients, questionOf } from './ask-clients.js';
+import { STRAGGLER_MS } from './between-turns.js';
 import { dropped } from './dropped.js';
-import type { Environment } from './environment.js';
-import { Overrun, stopped } from './failures.js';
-import type { SessionOutput } from './session-output.js';
+import { Overrun, overLimit, stopped } from './failures.js';
+import { FollowUps } from './follow-ups.js';
+import { type Outcome, withUsage } from './outcome.js';
+import type { ClientPort } from './participant.js';
 import { PendingWork } from './pending-work.js';
-import type { SessionData } from './session-data.js';
-import type { Lease, SessionStorage } from './storage.js';
+import { Prompt, type Sender, type SubmitOptions } from './prompt.js';
+import type { SessionCore } from './session-core.js';
+import type { SessionFields } from './session-data.js';
 import type { Reporter } from './turn-progress.js';
-import type { TokenUsage } from '../api/prompt-context.js';
-import type { Outcome } from './turn-queue.js';
 import { type ChunkKind, isToolUpdate } from './updates.js';
 
-/** How a prompt is submitted, beside its content. */
-export interface SubmitOptions {
-  /** The caller's own id for it. A prompt whose id is known doesn't run again. */
-  id?: string;
-  /** `id` holds for as long as the history has the prompt, and not only for the last few turns. */
-  isKeyed?: boolean;
-  whenBusy: WhenBusy;
-  /** Only a running turn is to take it. With none, nothing happens. */
-  needsTurn?: boolean;
-  /** Its caller is told that it was accepted, so the history must say what became of it. */
-  isAcknowledged?: boolean;
-  /** It is meant to run with no client attached. */
-  isUnattended?: boolean;
-  /** It has its place. `isBehindTurn` says that another turn runs first. */
-  onAccepted?(isBehindTurn: boolean): void;
-  /** It is stored in the history. */
-  onInserted?(): void;
-}
+type Blocks = readonly Acp.ContentBlock[];
 
-/** The parts of its session that a turn sends through. */
-export interface TurnChannel {
-  readonly environment: Environment;
-  readonly data: SessionData;
-  readonly storage: SessionStorage;
-  readonly output: SessionOutput;
-  readonly between: BetweenTurns;
-}
-
-/** One prompt, from its arrival to its answer. Nothing that it sends can follow that answer. */
-export class Turn {
-  readonly id: string;
-  readonly at = Date.now();
-  /** Whether a client cancelled it. It then ends as `cancelled`, whatever the handler does. */
-  isCancelled = false;
-  /** Whether the agent's handler is running. */
-  isWorking = false;
-  /** Whether it has been handed to the session's queue, or never will be. */
-  isSubmitted = false;
-  /** Whether its id had come before, so that it adds nothing. */
-  isRepeat = false;
-  /** Whether it lost the right to write, so that the history doesn't have its end yet. */
-  wasCut = false;
-  /** There once it has started. */
-  lease: Lease | undefined;
-  /** @internal Its type is of an optional peer. */
-  trace: TurnTrace | undefined;
-  /** The view of the session that it is left with once it may no longer write. */
-  fencedView: AgentSession | undefined;
-  /** Runs when its handler has returned. */
-  onIdle: (() => void) | undefined;
-  private isOver = false;
-  private whenAnswered: Deferred | undefined;
-  private timer: NodeJS.Timeout | undefined;
-  /** The work of the calls that `tool()` runs. */
-  readonly tools = new PendingWork();
-  private cleanups: Set<() => void> | undefined;
+/** A prompt with what its handler can do in the session. Nothing that it sends can follow its answer. */
+export class Turn extends Prompt {
+  readonly #core: SessionCore;
+  /** Whether other handlers have had the session before this one. */
+  readonly #isViewShared: boolean;
+  readonly #disown: (() => void) | undefined;
+  #trace: TurnTrace | undefined;
+  #usage: TokenUsage | undefined;
+  #tools: PendingWork | undefined;
+  #followUps: FollowUps | undefined;
 
   constructor(
-    private readonly channel: TurnChannel,
-    readonly request: Acp.PromptRequest,
-    readonly options: SubmitOptions,
-    readonly prompter: Attachment,
-    readonly work: Cancellation,
-    /** Whom it counts for in the limits. */
-    readonly payer: () => unknown,
+    core: SessionCore,
+    request: Acp.PromptRequest,
+    options: SubmitOptions,
+    sender: Sender,
   ) {
-    this.id = options.id ?? newId();
-    this.startClock();
+    super(request, options, sender, core.environment.settings.maxTurnDuration);
+    this.#core = core;
+    this.#isViewShared = core.views.isUsed;
+    try {
+      core.scheduler.receive(this);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+    this.#disown = options.isEchoed ? undefined : this.prompter.own(this.id);
   }
 
-  get owner(): string | undefined {
-    return this.channel.data.owner;
+  get session(): SessionFields {
+    return this.#core.data.fields;
   }
 
-  get isUnattended(): boolean {
-    return this.options.isUnattended === true;
+  get log(): Log {
+    return this.#core.environment.log;
   }
 
-  /** Resolves once its caller has the answer. Ask only while it is in the session's inbox. */
-  get answered(): Promise<void> {
-    return (this.whenAnswered ??= deferred()).promise;
+  /** @internal Its type is of an optional peer. */
+  get trace(): TurnTrace | undefined {
+    return this.#trace;
   }
 
-  get hasEnded(): boolean {
-    return this.isOver;
+  get outlivesCaller(): boolean {
+    return this.#core.storage.turnsOutliveCallers;
   }
 
-  /** Whether it may still run. */
-  get isLive(): boolean {
-    return !this.isOver && !this.work.aborted;
+  /** The session's "always" answers to permission requests. */
+  get decisions(): Map<string, boolean> {
+    return this.#core.decisions;
   }
 
-  /** Counts `maxTurnDuration` from now, unless it is being counted. */
-  startClock(): void {
-    const { maxTurnDuration } = this.channel.environment.settings;
-    this.timer ??= after(maxTurnDuration, () =>
-      this.work.abort(stopped(`the turn ran longer than maxTurnDuration (${maxTurnDuration} ms)`)),
+  /** What its guards and its handler get as `session`. Guards judge the directories that it will run in. */
+  get view(): AgentSession {
+    const { data, views } = this.#core;
+    const { workspace } = this.prompter;
+    if (this.hasStarted || !workspace || data.isAt(workspace)) return views.of(this);
+    const { view, settle } = views.propose({ workspace });
+    this.beforeAnswer(settle);
+    return view;
+  }
+
+  // Its steps
+
+  /** Waits until it may run. One that is answered without running gives its outcome. */
+  begin(): MaybePromise<Outcome | undefined> {
+    return this.#core.scheduler.begin(this);
+  }
+
+  /** Runs the handler of the agent named `agent`. An interceptor may do that more than once. */
+  run(agent: string, handle: () => Promise<Acp.PromptResponse>): Promise<Acp.PromptResponse> {
+    const work = (): Promise<Acp.PromptResponse> => this.working(() => this.#handle(handle));
+    const otel = telemetry();
+    if (!otel || this.phase === 'ended') return work();
+    this.#trace ??= new TurnTrace(otel, 'agent', agent, this.request);
+    return this.#trace.operation.run(work);
+  }
+
+  /** Runs before the answer, and gives the outcome to answer with once that is stored. */
+  end(plain: Outcome): MaybePromise<Outcome> {
+    const { lease, canWrite } = this;
+    const given = withUsage(plain, this.#usage);
+    this.close();
+    if ('error' in given) this.#trace?.fail(given.error);
+    else this.#trace?.end(given.result);
+    if (!lease) return this.#core.between.recorded?.then(() => given) ?? given;
+    // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
+    const isFinal = this.isCancelled || 'error' in given;
+    const stored = canWrite ? this.#store(given) : given;
+    const outcome = isFinal ? given : stored;
+    const delivered = lease.release()?.then(() => this.#delivered());
+    if (!delivered) return outcome;
+    return delivered.then(
+      () => outcome,
+      (error: unknown) =>
+        isFinal ? given : { error: this.work.failure(error), usage: this.#usage },
     );
   }
 
-  stopClock(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
+  /** Runs once the answer is out, and makes way for the next turn. */
+  answered(): void {
+    const { inbox, between } = this.#core;
+    const wasAborted = this.work.aborted !== undefined;
+    this.#makeWay();
+    this.#disown?.();
+    if (!wasAborted || !this.hasStarted || inbox.current) return;
+    // Nothing of a cancelled turn may follow its answer, but `session.update()` can't tell who calls.
+    between.silence(this.#isViewShared ? 0 : STRAGGLER_MS, () => this.isWorking);
   }
 
-  cancel(): void {
-    if (this.isOver) return;
-    this.isCancelled = true;
-    this.work.abort(stopped('the turn was cancelled'));
-  }
-
-  /** Ends the turn with an error of the framework's, without waiting for the handler. */
-  fail(error: unknown): void {
-    this.work.abort(this.work.failure(error), 0);
-  }
+  // What its handler does
 
   /** Resolves when a sender may go on. */
   ready(): Promise<void> {
-    return this.channel.output.ready();
+    return this.#core.output.ready();
   }
 
   sendText(kind: ChunkKind, text: string): Promise<void> {
-    const { output } = this.channel;
+    const { output } = this.#core;
     if (!this.canWrite) return this.send({ sessionUpdate: kind, content: { type: 'text', text } });
     try {
       output.sendText(kind, text);
     } catch (error) {
-      return this.notSent(error);
+      return this.#notSent(error);
     }
     return output.ready();
   }
@@ -156,82 +154,139 @@ export class Turn {
     try {
       return this.sendOrThrow(update, reporter);
     } catch (error) {
-      return this.notSent(error);
+      return this.#notSent(error);
     }
   }
 
+  /** An update that starts a tool call here resolves only when it is stored: no effect without a record. */
   sendOrThrow(update: Acp.SessionUpdate, reporter?: Reporter): Promise<void> {
-    const { output, between } = this.channel;
+    const { output, between } = this.#core;
     // Guards, interceptors and filters can send for a turn that has not started.
-    if (!this.lease && !this.isOver) return between.send(update);
+    if (!this.hasStarted && this.phase !== 'ended') return between.send(update);
     if (!this.canWrite) return dropped();
     const startsTool = output.send(update, reporter);
-    if (reporter === 'delegate') return output.ready();
-    if (isToolUpdate(update)) this.trace?.toolUpdate(update, reporter === 'tool');
-    const isOwnStart =
-      reporter === 'tool' && isToolUpdate(update) && update.status === 'in_progress';
-    const stored = (startsTool || isOwnStart) && this.lease?.flush();
+    if (!isToolUpdate(update) || reporter === 'delegate') return output.ready();
+    this.#trace?.toolUpdate(update, reporter === 'tool');
+    const startsWork = reporter === 'tool' && update.status === 'in_progress';
+    const stored = (startsTool || startsWork) && this.lease?.flush();
     return stored ? handled(stored.then(() => output.ready())) : output.ready();
-  }
-
-  addUsage(usage: TokenUsage): void {
-    if (!this.canWrite) return;
-    this.channel.data.queue.progress.addUsage(usage);
-    this.channel.storage.markChanged();
   }
 
   remember(note: unknown): Promise<void> {
     if (!this.canWrite) return dropped();
     try {
-      this.channel.output.remember(note);
+      this.#core.output.remember(note);
     } catch (error) {
-      return this.notSent(error);
+      return this.#notSent(error);
     }
     return this.ready();
   }
 
+  async *history(newestFirst: boolean): AsyncGenerator<HistoryItem> {
+    const { between, storage } = this.#core;
+    await between.recorded;
+    for await (const { position: _, ...item } of storage.events({ newestFirst }))
+      if (!('note' in item) || item.note !== undefined) yield item;
+  }
+
+  addUsage(usage: TokenUsage): void {
+    if (!this.canWrite) return;
+    this.#usage = this.#core.inbox.progress.addUsage(usage);
+    this.#core.storage.markChanged();
+  }
+
   hasOpenTool(toolCallId: string): boolean {
-    return this.channel.data.queue.progress.isOpen(toolCallId);
+    return this.canWrite && this.#core.inbox.progress.isOpen(toolCallId);
   }
 
-  /** Throws unless the turn may still call the client. */
-  checkRunning(): void {
-    this.work.throwIfAborted();
-    if (this.isOver) throw stopped('the turn has ended');
+  /** After a cancel, the turn waits for a tool's `work`, so that what it comes to is recorded. */
+  waitFor(work: Promise<unknown>): void {
+    (this.#tools ??= new PendingWork()).add(work);
   }
 
-  /** Runs `cleanup` before the answer, unless the function that this gives is called first. */
-  beforeAnswer(cleanup: () => void): () => void {
-    const cleanups = (this.cleanups ??= new Set()).add(cleanup);
-    return () => cleanups.delete(cleanup);
+  /** Puts a question to the user. It is stored before anybody is asked, and so is its first answer before that counts. */
+  async ask<T>(method: string, params: object): Promise<T> {
+    const { router, writer } = this.#core;
+    this.checkRunning();
+    const question = questionOf(router, this, method, { ...params, sessionId: this.session.id });
+    const { id } = question;
+    if (!this.lease) return (await askClients(router, this, question)) as T;
+    const first = writer.ask(question);
+    try {
+      const stored = this.lease.flush();
+      if (stored) await stored;
+      const answer = await askClients(router, this, question, first);
+      this.checkRunning();
+      if (writer.apply({ type: 'answer', id, answer }) === 'historyFull')
+        throw overLimit('The session has no room for an answer');
+      await this.lease.flush();
+      return (await first) as T;
+    } finally {
+      if (this.canWrite) writer.settle(id);
+    }
   }
 
-  /** Closes the output, and leaves nothing open at the client. */
-  close(outcome: Outcome): void {
-    const { canWrite } = this;
-    this.isOver = true;
-    this.stopClock();
-    for (const cleanup of this.cleanups ?? []) cleanup();
-    const broke = 'error' in outcome || outcome.result.stopReason === 'cancelled';
-    const { output, data } = this.channel;
-    if (canWrite) output.endTools(data.queue.progress.endings(broke ? undefined : 'tool'));
-    if ('error' in outcome) this.trace?.fail(outcome.error);
-    else this.trace?.end(outcome.result);
+  /** The one client that takes a file or terminal call. With none, it waits for one. */
+  clientFor(capability: Capability): ClientPort | Promise<ClientPort> {
+    return this.#core.router.clientFor(capability, this);
   }
 
-  markAnswered(): void {
+  async takeFollowUps(): Promise<Blocks[]> {
+    const taken = await this.#waiting.take();
+    if (taken.length > 0) await this.lease?.flush();
+    return taken;
+  }
+
+  /** Offers follow-ups to `inject` as they come. The function that this gives stops that. */
+  passFollowUps(inject: (content: Blocks) => Promise<boolean>): () => Promise<void> {
+    return this.#waiting.pass(inject);
+  }
+
+  get #waiting(): FollowUps {
+    const { inbox, writer, storage } = this.#core;
+    return (this.#followUps ??= new FollowUps(this, inbox, writer, storage));
+  }
+
+  async #handle(handle: () => Promise<Acp.PromptResponse>): Promise<Acp.PromptResponse> {
+    try {
+      this.work.throwIfAborted();
+      const response: Acp.PromptResponse & { usage?: TokenUsage } = await handle();
+      if (this.work.aborted) this.#usage = response.usage ?? this.#usage;
+      this.work.throwIfAborted();
+      return response;
+    } finally {
+      if (this.work.aborted) await this.#tools?.current;
+    }
+  }
+
+  /** Ends it in the queue and the history, with an error if its outcome or the state can't be stored. */
+  #store(given: Outcome): Outcome {
+    let outcome = given;
+    try {
+      this.lease?.check(given);
+    } catch (error) {
+      outcome = { error: this.work.failure(error), usage: this.#usage };
+    }
+    this.#core.writer.end(this.id, outcome);
+    return outcome;
+  }
+
+  /** The answer has to follow the updates, but a slow prompter must not hold up the next turn. */
+  async #delivered(): Promise<void> {
+    if (this.prompter.isLive) return;
+    this.#makeWay();
+    await this.prompter.reached();
+  }
+
+  #makeWay(): void {
+    this.#core.inbox.remove(this);
     // An interceptor may have answered for a handler that goes on, or for a prompt that still waits.
-    if (this.isWorking || !this.lease) this.work.abort(stopped('the turn has ended'));
-    this.whenAnswered?.resolve();
+    if (this.isWorking || !this.hasStarted) this.work.abort(stopped('the turn has ended'));
   }
 
-  private get canWrite(): boolean {
-    return !this.isOver && this.lease?.isValid === true;
-  }
-
-  private notSent(error: unknown): Promise<void> {
+  #notSent(error: unknown): Promise<void> {
     if (error instanceof Overrun) this.fail(error);
-    else this.channel.environment.log.warn(`An update was not sent: ${messageOf(error)}`);
+    else this.log.warn(`An update was not sent: ${messageOf(error)}`);
     return handled(Promise.reject(error instanceof Overrun ? this.work.aborted : error));
   }
 }

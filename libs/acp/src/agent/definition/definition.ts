@@ -19,8 +19,11 @@ export interface HandlerDeclaration {
 /** Calls the agent's own handler. */
 export interface Invoke {
   (): unknown;
-  /** Runs only the pipes, for a prompt that another prompt's handler may take. */
-  validate?(): Promise<unknown>;
+  /**
+   * There if it has pipes. Runs those of the prompt ahead of the handler, and tells `onPiped` the
+   * value that each gave for the prompt's blocks. With `checksAll`, its other pipes can refuse too.
+   */
+  pipePrompt?(onPiped: (blocks: unknown) => void, checksAll: boolean): Promise<void>;
 }
 
 /** Who makes a call, as far as guards and other enhancers can tell. */

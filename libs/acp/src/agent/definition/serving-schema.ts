@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { DEFAULT_LIMITS } from '../../protocol/limits.js';
-
-const STORE_METHODS = ['create', 'get', 'list', 'delete', 'prune', 'acquire', 'write', 'read'];
+import { storeProblem } from '../../sessions/check-store.js';
 
 // zod's own number refuses Infinity.
 const duration = z
@@ -31,10 +30,9 @@ export const servingSchema = z.strictObject({
     .optional(),
   sessions: z
     .strictObject({
-      store: z.custom(
-        (store) => STORE_METHODS.every((name) => name in Object(store)),
-        'Expected a session store, such as memoryStore()',
-      ),
+      store: z.custom((store) => !storeProblem(store), {
+        error: ({ input }) => storeProblem(input),
+      }),
       anonymous: z.boolean().optional(),
       detachedTimeout: duration,
       maxBytes: limit,

@@ -5,13 +5,15 @@ import type { Session } from '../core/session.js';
 export interface ActiveSession {
   readonly session: Session;
   readonly attachment: Attachment;
-  lastUse: number;
+  /** Gives back what its setup counts for in the memory budget. */
+  readonly releaseSetup: () => void;
 }
 
 /** The sessions that are active for one caller. */
 export class ActiveSessions {
+  /** The one that was used longest ago is first. */
   private readonly active = new Map<string, ActiveSession>();
-  private clock = 0;
+  private latest: string | undefined;
 
   constructor(private readonly onLeft: (session: Session) => void) {}
 
@@ -23,35 +25,36 @@ export class ActiveSessions {
     return [...this.active.keys()];
   }
 
+  /** All of them, the one that was used longest ago first. */
+  get sessions(): Session[] {
+    return Array.from(this.active.values(), ({ session }) => session);
+  }
+
   get(id: string): ActiveSession | undefined {
     return this.active.get(id);
   }
 
   use(id: string): ActiveSession | undefined {
     const active = this.active.get(id);
-    if (active) active.lastUse = ++this.clock;
+    if (active && id !== this.latest) this.putLast(active);
     return active;
   }
 
-  /** Takes the place of an earlier one with the same id. `releaseSetup` runs when it leaves in turn. */
-  add(session: Session, attachment: Attachment, releaseSetup: () => void): void {
-    const earlier = this.active.get(session.id);
-    if (earlier && earlier.attachment !== attachment) this.remove(earlier);
-    // On an attachment that stays, this only releases the earlier setup.
-    attachment.onGone?.();
-    const active = { session, attachment, lastUse: ++this.clock };
-    this.active.set(session.id, active);
-    attachment.onGone = () => {
-      releaseSetup();
-      if (!attachment.isGone) return;
+  /** Takes over the attachment, and the place of an earlier session with the same id. */
+  add(active: ActiveSession): void {
+    const earlier = this.active.get(active.session.id);
+    this.putLast(active);
+    active.attachment.whenGone(() => {
       this.forget(active);
-      this.onLeft(session);
-    };
+      active.releaseSetup();
+      this.onLeft(active.session);
+    });
+    if (earlier) this.release(earlier);
   }
 
   remove(active: ActiveSession): void {
     this.forget(active);
-    active.session.detach(active.attachment);
+    this.release(active);
   }
 
   /** The first half of `remove`: calls no longer find the session, but its updates still arrive. */
@@ -60,10 +63,9 @@ export class ActiveSessions {
   }
 
   /** The second half. */
-  release({ session, attachment }: ActiveSession): void {
-    // A load may have brought it back meanwhile, or be about to.
-    const isBack = this.active.get(session.id)?.attachment === attachment;
-    if (!isBack && attachment.openings === 0) session.detach(attachment);
+  release({ attachment, releaseSetup }: ActiveSession): void {
+    releaseSetup();
+    attachment.release();
   }
 
   removeAll(): void {
@@ -71,11 +73,12 @@ export class ActiveSessions {
   }
 
   longestIdle(): ActiveSession | undefined {
-    let oldest: ActiveSession | undefined;
-    for (const active of this.active.values()) {
-      const isIdle = active.session.inbox.turns.length === 0;
-      if (isIdle && active.lastUse < (oldest?.lastUse ?? Infinity)) oldest = active;
-    }
-    return oldest;
+    return [...this.active.values()].find(({ session }) => !session.hasPrompts);
+  }
+
+  private putLast(active: ActiveSession): void {
+    this.latest = active.session.id;
+    this.active.delete(this.latest);
+    this.active.set(this.latest, active);
   }
 }

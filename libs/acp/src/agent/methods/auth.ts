@@ -9,7 +9,7 @@ export const authenticate: Method<Acp.AuthenticateRequest> = {
   isServed: ifHandled,
 
   prepare({ caller, params: { methodId } }) {
-    const { authMethods } = caller.advertised!;
+    const authMethods = caller.advertised?.authMethods ?? [];
     const method = authMethods.find(({ id }) => id === methodId);
     if (method && isTerminalAuth(method)) {
       throw invalidParams(

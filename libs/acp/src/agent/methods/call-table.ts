@@ -45,6 +45,6 @@ export class CallTable {
 
   /** Resolves when no call is left, apart from those that `ignore` picks. */
   async idle(ignore?: (call: RunningCall) => boolean): Promise<void> {
-    while (ignore ? !this.all().every(ignore) : this.calls.size > 0) await this.changed();
+    await this.change.until(() => (ignore ? this.all().every(ignore) : this.calls.size === 0));
   }
 }

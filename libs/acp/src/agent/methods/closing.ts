@@ -5,8 +5,7 @@ import type { Invoke } from '../definition/definition.js';
 import type { ActiveSession } from './active-sessions.js';
 import { Call } from './call.js';
 import type { Caller } from './caller.js';
-import { always, ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
-import { openNamed } from './named-session.js';
+import { always, ifServed, type Method, pick, resultOf } from './method.js';
 import { runUnanswered } from './run-call.js';
 
 type Named = Acp.CloseSessionRequest;
@@ -23,7 +22,7 @@ async function closeActive(call: Call<Named>): Promise<void> {
   void session.cancel();
   // Now, so that a prompt right behind the close finds no session.
   sessions.forget(active);
-  await session.canceller.settled();
+  await session.settled();
   await within(LAST_UPDATES_MS, active.attachment.reached());
   sessions.release(active);
 }
@@ -37,24 +36,24 @@ async function runAnyway(call: Call, handler: Invoke | undefined): Promise<unkno
 
 /** Whether the call was refused before its handler could run. */
 function isRefusal(call: Call, { code }: Acp.RequestError): boolean {
-  return !call.passedGuards && code !== ErrorCode.internal;
+  return !call.has('passedGuards') && code !== ErrorCode.internal;
 }
 
 export const closeSession: Method<Named> = {
   isServed: ({ advertised, agent }, method) =>
-    agent.handlers.has(method) || Boolean(advertised!.capabilities.sessionCapabilities?.close),
+    agent.handlers.has(method) || Boolean(advertised?.capabilities.sessionCapabilities?.close),
 
   // One that the framework closed by itself comes with its session.
-  prepare: (call) => (call.session ? undefined : closeActive(call)),
-  run: (call, handler) => call.session && runAnyway(call, handler),
+  prepare: (call) => (call.hasSession ? undefined : closeActive(call)),
+  run: (call, handler) => (call.hasSession ? runAnyway(call, handler) : undefined),
 
   async finish(call, result) {
-    if (!call.session?.isGone) await call.save();
+    if (call.hasSession && !call.session.isGone) await call.save();
     return pick(result);
   },
 
   fail(call, error) {
-    if (call.session && isRefusal(call, error)) return {};
+    if (call.hasSession && isRefusal(call, error)) return {};
     throw error;
   },
 };
@@ -62,14 +61,14 @@ export const closeSession: Method<Named> = {
 /** Closes a session that its caller did not ask to close. */
 export function evict(caller: Caller, active: ActiveSession): void {
   if (!caller.agent.handlers.has('session/close')) return caller.sessions.remove(active);
-  const call = new Call<Named>(caller, 'session/close', undefined);
-  call.params = { sessionId: call.use(active.session).id };
+  const call = new Call<Named>(caller, 'session/close', { sessionId: active.session.id });
+  call.use(active.session);
   caller.sessions.remove(active);
   void runUnanswered(closeSession, call, { isTraced: false });
 }
 
 export const deleteSession: Method<Named> = {
-  isServed: ifStoredOrHandled,
+  isServed: ifServed,
 
   prepare(call) {
     const active = call.caller.sessions.get(call.params.sessionId);
@@ -77,14 +76,17 @@ export const deleteSession: Method<Named> = {
   },
 
   async run(call, handler) {
-    const { archive } = call.caller.host.backend;
-    if (!archive) return closeActive(call).then(() => resultOf(call, handler));
-    const session = (call.session = await openNamed(call, call.params.sessionId));
+    const { host, agent, sessionOwner: owner } = call.caller;
+    const found = host.backend.find({ agent: agent.name, owner }, call.params.sessionId);
+    // Where it is the handler that deletes, no turn must write behind it.
+    if (!found) return closeActive(call).then(() => resultOf(call, handler));
+    const session = call.take(await found);
+    call.throwIfAborted();
     // First, so that the handler can still read the session, or refuse.
     const result = await resultOf(call, handler);
     void session.cancel();
-    await session.canceller.settled();
-    await archive.delete(session);
+    await session.settled();
+    await host.backend.delete(session);
     return result;
   },
 
@@ -106,9 +108,9 @@ export const cancel: Method<Acp.CancelNotification> = {
     if (active) void call.use(active.session).cancel();
   },
 
-  skips: (call) => !call.session || !call.caller.agent.handlers.has(call.method),
+  skips: (call) => !call.hasSession || !call.caller.agent.handlers.has(call.method),
   run: runAnyway,
-  finish: (call) => (call.passedGuards ? call.save() : undefined),
+  finish: (call) => (call.has('passedGuards') ? call.save() : undefined),
 };
 
 export const disconnect: Method = {

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { noop } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
 import { IdInUse } from '../core/failures.js';
-import { always, ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
-import { openNamed } from './named-session.js';
+import { always, ifServed, type Method, pick, resultOf } from './method.js';
 import {
+  activate,
   checkOpenRequest,
   holdWorkspace,
   makeRoom,
@@ -15,40 +15,36 @@ import {
 } from './opening.js';
 
 /** A session exists, and is stored, before its answer, and only if that is no error. */
-export const newSession: Method<OpenRequest> = {
+export const newSession = {
   isServed: always,
 
-  prepare(call) {
+  prepare(call): void {
     const { host, agent } = call.caller;
     checkOpenRequest(call);
     const id = call.options.sessionId ?? randomUUID();
-    const draft = (call.session = call.keep(host.backend.draft(agent.name, id)));
-    // Clients lose an update that comes before they know the session.
-    draft.between.hold();
-    draft.data.moveTo(workspaceOf(call));
+    call.take(host.backend.draft(agent.name, id, workspaceOf(call)));
   },
 
   async run(call, handler) {
-    const { caller, params } = call;
-    const { backend } = caller.host;
-    const draft = call.session!;
-    backend.ownerOf(caller);
-    if (call.method === 'session/fork' && backend.archive) {
-      backend.archive.inherit(draft, await openNamed(call, params.sessionId!));
+    const { caller, params, session: draft } = call;
+    const owner = caller.sessionOwner;
+    const originId = call.method === 'session/fork' ? params.sessionId : undefined;
+    if (originId !== undefined) {
+      const origin = await caller.host.backend.inherit(draft, originId, owner);
+      call.afterAnswer(() => origin?.release());
+      call.throwIfAborted();
     }
     const result = openResult(await resultOf(call, handler));
     return { ...result, sessionId: result.sessionId ?? draft.id };
   },
 
   async finish(call, given) {
-    const { caller } = call;
+    const { caller, session } = call;
     const { backend } = caller.host;
-    const session = call.session!;
     const result = openResult(given);
     const workspace = workspaceOf(call);
     call.throwIfAborted();
-    session.data.settings = session.data.settings.with(result);
-    session.data.moveTo(workspace);
+    session.openAs(caller, workspace, result);
     const releaseSetup = holdWorkspace(call, workspace);
     const id = call.options.sessionId ?? result.sessionId ?? session.id;
     try {
@@ -63,19 +59,12 @@ export const newSession: Method<OpenRequest> = {
       call.throwIfAborted();
       makeRoom(caller, id);
     } catch (error) {
-      await backend.archive?.delete(session).catch(noop);
+      await backend.delete(session).catch(noop);
       throw error;
     }
-    const attachment = session.attach(caller);
-    attachment.workspace = workspace;
-    attachment.startAt((call.position = session.storage.position));
-    caller.sessions.add(session, attachment, releaseSetup);
-    call.afterAnswer(() => {
-      session.welcome(attachment);
-      session.between.flush();
-    });
-    return { sessionId: id, ...offerTo(caller, session.data.settings), ...pick(result) };
+    activate(call, call.markPosition(), workspace, releaseSetup);
+    return { sessionId: id, ...offerTo(caller, session.settings), ...pick(result) };
   },
-};
+} satisfies Method<OpenRequest>;
 
-export const forkSession: Method<OpenRequest> = { ...newSession, isServed: ifStoredOrHandled };
+export const forkSession = { ...newSession, isServed: ifServed };

@@ -8,15 +8,16 @@ export const extension: Method = {
   prepare(call) {
     const { sessionId } = Object(call.params) as { sessionId?: unknown };
     if (typeof sessionId !== 'string') return;
-    call.use(call.caller.use(sessionId).session).between.isQuiet = undefined;
+    call.use(call.caller.use(sessionId).session).expectUpdates();
     return call.edit();
   },
 
   async run(call, handler) {
-    const { schema } = call.caller.agent.handlers.get(call.key)!;
-    call.params ??= {};
-    if (schema && !call.passedSchema) call.params = await parseParams(schema, call.params);
-    call.passedSchema = true;
+    const schema = call.caller.agent.handlers.get(call.key)?.schema;
+    const params = call.params ?? {};
+    // An interceptor may run the handler again.
+    call.becomes(schema && !call.has('passedSchema') ? await parseParams(schema, params) : params);
+    call.mark('passedSchema');
     return resultOf(call, handler);
   },
 

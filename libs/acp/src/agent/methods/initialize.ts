@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { isObject } from '../../protocol/json.js';
-import { type AgentCapabilities, PROTOCOL_VERSION } from '../../protocol/sdk.js';
+import { PROTOCOL_VERSION } from '../../protocol/sdk.js';
 import { negotiate } from '../api/capabilities.js';
 import type { AgentDefinition } from '../definition/definition.js';
 import { isTerminalAuth } from '../definition/wiring.js';
@@ -13,12 +13,6 @@ type Response = Acp.InitializeResponse;
 
 const FIELDS = ['protocolVersion', 'agentCapabilities', 'authMethods', 'agentInfo'] as const;
 const SESSION_METHODS = ['list', 'resume', 'close', 'delete', 'fork'] as const;
-
-/** What a store advertises. */
-const STORED: AgentCapabilities = {
-  loadSession: true,
-  sessionCapabilities: Object.fromEntries([...SESSION_METHODS, 'title'].map((name) => [name, {}])),
-};
 
 export const initialize: Method<Acp.InitializeRequest> = {
   isServed: always,
@@ -39,10 +33,7 @@ export const initialize: Method<Acp.InitializeRequest> = {
 
   finish({ caller }, result) {
     const given = pick<Response>(result, ...FIELDS);
-    const isStored = caller.host.backend.archive !== undefined;
-    const capabilities = isStored
-      ? either(given.agentCapabilities, STORED)
-      : given.agentCapabilities;
+    const capabilities = either(given.agentCapabilities, caller.host.backend.capabilities);
     const authMethods = given.authMethods?.filter(
       (method) => caller.capabilities.terminalAuth || !isTerminalAuth(method),
     );

@@ -3,7 +3,7 @@ import { canonicalPath } from '../../protocol/canonical-path.js';
 import { ACTIVITY } from '../../protocol/extensions.js';
 import { isAbsolutePath } from '../../protocol/paths.js';
 import { ExposedError } from '../core/failures.js';
-import { ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
+import { ifServed, type Method, pick, resultOf } from './method.js';
 import { checkAbsolute, checkSetupSize } from './opening.js';
 
 type Page = Acp.ListSessionsResponse;
@@ -14,7 +14,7 @@ function isListable(session: Partial<Acp.SessionInfo> | undefined): boolean {
 }
 
 export const listSessions: Method<Acp.ListSessionsRequest> = {
-  isServed: ifStoredOrHandled,
+  isServed: ifServed,
 
   prepare({ caller, params: { cwd } }) {
     if (cwd == null) return;
@@ -24,14 +24,10 @@ export const listSessions: Method<Acp.ListSessionsRequest> = {
 
   async run(call, handler) {
     const { caller, params } = call;
-    const { archive } = caller.host.backend;
-    if (!archive) return resultOf(call, handler);
-    const page = await archive.list(
-      { agent: caller.agent.name, owner: caller.sessionOwner },
-      params,
-    );
+    const scope = { agent: caller.agent.name, owner: caller.sessionOwner };
+    const page = await caller.host.backend.list(scope, params);
     const wantsStatus = caller.capabilities.meta[ACTIVITY.capability];
-    const sessions = page.sessions.map(({ status, ...info }) =>
+    const sessions = page.sessions?.map(({ status, ...info }) =>
       wantsStatus ? { ...info, _meta: { [ACTIVITY.status]: status } } : info,
     );
     return {

@@ -31,9 +31,9 @@ export function ifHandled({ agent }: Caller, method: string): boolean {
   return agent.handlers.has(method);
 }
 
-/** For a method that a store answers by itself. */
-export function ifStoredOrHandled(caller: Caller, method: string): boolean {
-  return caller.host.backend.archive !== undefined || ifHandled(caller, method);
+/** For a method that a backend may answer by itself. */
+export function ifServed(caller: Caller, method: string): boolean {
+  return caller.host.backend.serves(method) || ifHandled(caller, method);
 }
 
 /** Gives the answer to `call`, or throws the error that the caller gets. */
@@ -56,7 +56,7 @@ export async function runMethod<Params>(
     );
     return answer instanceof Promise ? await answer : answer;
   } catch (cause) {
-    call.failed = true;
+    call.mark('failed');
     const error = call.failure(cause);
     if (!method.fail) throw error;
     try {
@@ -76,7 +76,7 @@ function afterGuards<Params>(
   if (agent.options.requireAuth && !user && call.method.startsWith('session/')) {
     throw RequestError.authRequired();
   }
-  call.passedGuards = true;
+  call.mark('passedGuards');
   return method.run(call, handler);
 }
 

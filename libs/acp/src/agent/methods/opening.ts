@@ -30,7 +30,7 @@ export function checkSetupSize({ host }: Caller, what: string, value: unknown): 
 /** Checks the request, and takes the MCP servers that the agent can't reach out of it. */
 export function checkOpenRequest(call: Call<OpenRequest>): void {
   const { caller, params } = call;
-  const { sessionCapabilities: session } = caller.advertised!.capabilities;
+  const session = caller.advertised?.capabilities.sessionCapabilities;
   const { cwd, additionalDirectories = [], mcpServers, sessionId, systemPrompt } = params;
   const setup = [cwd, additionalDirectories, mcpServers, sessionId];
   checkSetupSize(caller, 'the sum of sessionId, cwd, additionalDirectories and mcpServers', setup);
@@ -38,7 +38,7 @@ export function checkOpenRequest(call: Call<OpenRequest>): void {
   if (additionalDirectories.length > 0 && !session?.additionalDirectories)
     unsupported('additionalDirectories');
   for (const path of additionalDirectories) checkAbsolute('each of additionalDirectories', path);
-  if (mcpServers?.length) params.mcpServers = reachable(caller, mcpServers);
+  if (mcpServers?.length) call.becomes({ ...params, mcpServers: reachable(caller, mcpServers) });
   if (!systemPrompt) return;
   if (!session?.systemPrompt) unsupported('a system prompt');
   const { mode, content } = systemPrompt;
@@ -51,7 +51,7 @@ export function checkOpenRequest(call: Call<OpenRequest>): void {
 
 /** Zed sends all of its user's servers, whatever the agent advertised. */
 function reachable(caller: Caller, servers: readonly Acp.McpServer[]): readonly Acp.McpServer[] {
-  const { mcpCapabilities } = caller.advertised!.capabilities;
+  const mcpCapabilities = caller.advertised?.capabilities.mcpCapabilities;
   return servers.filter((server) => {
     const type = 'type' in server && server.type;
     if ((type !== 'http' && type !== 'sse') || mcpCapabilities?.[type]) return true;
@@ -78,7 +78,7 @@ export function holdWorkspace(call: Call, workspace: Workspace): () => void {
   const { host, payer } = call.caller;
   const bytes = OVERHEAD_BYTES + sizeOf({ ...workspace, namedBy: undefined });
   const release = host.memory.keep(payer, bytes);
-  call.afterAnswer(() => call.failed && release());
+  call.afterAnswer(() => call.has('failed') && release());
   return release;
 }
 
@@ -109,4 +109,18 @@ export function makeRoom(caller: Caller, id: string): void {
   if (!idle) throw overLimit(`Too many busy sessions on this connection: the limit is ${limit}`);
   host.log.warn(`A connection passed ${limit}, so its longest idle session was closed.`);
   evict(caller, idle);
+}
+
+/** Makes the call's session active for its caller, who gets the updates past `position` behind the answer. */
+export function activate(
+  call: Call,
+  position: number,
+  workspace: Workspace,
+  releaseSetup: () => void,
+): void {
+  const { caller, session } = call;
+  const attachment = session.attach(caller);
+  attachment.moveTo(workspace);
+  caller.sessions.add({ session, attachment, releaseSetup });
+  call.afterAnswer(() => session.welcome(attachment, position));
 }

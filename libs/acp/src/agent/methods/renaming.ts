@@ -1,6 +1,6 @@
 import { invalidParams } from '../../protocol/errors.js';
+import { RequestError } from '../../protocol/sdk.js';
 import type { Method } from './method.js';
-import { openNamed } from './named-session.js';
 
 const LONGEST_TITLE = 256;
 
@@ -19,7 +19,7 @@ function normalized(title: string): string {
 }
 
 export const setTitle: Method<SetTitleRequest> = {
-  isServed: ({ host }) => host.backend.archive !== undefined,
+  isServed: ({ host }, method) => host.backend.serves(method),
 
   prepare({ params: { title } }) {
     if (typeof title !== 'string' || normalized(title) === '') {
@@ -28,20 +28,14 @@ export const setTitle: Method<SetTitleRequest> = {
   },
 
   async run(call) {
-    const session = (call.session = await openNamed(call, call.params.sessionId));
-    const { data } = session;
+    const { host, agent, sessionOwner: owner } = call.caller;
+    const { sessionId } = call.params;
+    const session = await host.backend.find({ agent: agent.name, owner }, sessionId);
+    if (!session) throw RequestError.sessionNotFound(sessionId);
+    call.take(session);
+    call.throwIfAborted();
     const title = normalized(call.params.title);
-    const before = { title: data.title, isRenamed: data.isRenamed, latest: data.latest };
-    const update = { sessionUpdate: 'session_info_update', title } as const;
-    data.isRenamed = true;
-    data.note(update);
-    try {
-      await call.save();
-    } catch (error) {
-      Object.assign(data, before);
-      throw error;
-    }
-    session.output.tell(update);
+    await session.rename(title);
     return { title };
   },
 

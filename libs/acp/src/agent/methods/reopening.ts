@@ -1,10 +1,8 @@
-import { untilAborted } from '../../protocol/async.js';
-import { RequestError } from '../../protocol/sdk.js';
-import type { Attachment } from '../core/attachment.js';
-import type { Session } from '../core/session.js';
+import type { Reopening } from '../core/storage.js';
 import type { Call } from './call.js';
-import { ifStoredOrHandled, type Method, pick, resultOf } from './method.js';
+import { ifServed, type Method, pick, resultOf } from './method.js';
 import {
+  activate,
   checkOpenRequest,
   holdWorkspace,
   makeRoom,
@@ -14,28 +12,23 @@ import {
   workspaceOf,
 } from './opening.js';
 
-type ReopenCall = Call<OpenRequest & { sessionId: string }>;
-
-/** The calls whose session has been opened. Until then, guards see a draft of it. */
-const opened = new WeakSet<Call>();
+type ReopenRequest = OpenRequest & { sessionId: string };
 
 /** `session/load`, which replays, and `session/resume`, which doesn't. */
-function reopening(replays: boolean): Method<ReopenCall['params']> {
+function reopening(replays: boolean): Method<ReopenRequest> {
   return {
-    isServed: ifStoredOrHandled,
+    isServed: ifServed,
 
+    // Guards see a draft of the session, unless the caller has it open already.
     prepare(call) {
       const { host, agent, sessions } = call.caller;
-      const { backend } = host;
+      const { sessionId } = call.params;
       checkOpenRequest(call);
-      const active = backend.archive ? undefined : sessions.get(call.params.sessionId);
-      if (active) {
-        call.use(active.session);
-        return call.propose({ workspace: workspaceOf(call) });
-      }
-      const draft = (call.session = call.keep(backend.draft(agent.name, call.params.sessionId)));
-      draft.between.hold();
-      draft.data.moveTo(workspaceOf(call));
+      const active = sessions.get(sessionId);
+      if (!active)
+        return void call.take(host.backend.draft(agent.name, sessionId, workspaceOf(call)));
+      call.use(active.session);
+      call.propose({ workspace: workspaceOf(call) });
     },
 
     async run(call, handler) {
@@ -46,95 +39,53 @@ function reopening(replays: boolean): Method<ReopenCall['params']> {
     async finish(call, given) {
       const { caller } = call;
       const result = openResult(given);
-      // A filter has answered for a stored session that was never opened.
-      if (caller.host.backend.archive && !opened.has(call)) return result;
+      // A filter may have answered for a refusal, which must not replay anything.
+      if (!call.has('opened') && caller.host.backend.serves(call.method)) return result;
       await open(call, replays);
-      const session = call.session!;
+      const { session } = call;
       const workspace = workspaceOf(call);
       const releaseSetup = holdWorkspace(call, workspace);
-      const { data, storage } = session;
-      const before = data.settings;
       call.throwIfAborted();
-      data.settings = before.with(result);
-      if (storage.keepsHistory) session.output.announce(before);
-      // A running turn stays where it was prompted.
-      if (!data.queue.running) data.moveTo(workspace);
+      session.openAs(caller, workspace, result);
       await call.save();
       call.throwIfAborted();
 
-      const attachment = attach(call, session);
-      attachment.workspace = workspace;
-      const position = (call.position = storage.position);
-      if (replays && storage.keepsHistory) await replay(call, attachment, position);
-      if (attachment.isGone) throw RequestError.sessionNotFound(session.id);
+      const position = call.markPosition();
+      await session.finishReopening(stepsOf(call, replays));
       makeRoom(caller, session.id);
-      caller.sessions.add(session, attachment, releaseSetup);
-      if (!storage.keepsHistory) endOwnReplay(session, replays);
-      call.afterAnswer(() => {
-        if (!attachment.isStarted) attachment.startAt(position);
-        session.welcome(attachment);
-      });
-      return { ...offerTo(caller, data.settings), ...pick(result) };
+      activate(call, position, workspace, releaseSetup);
+      return { ...offerTo(caller, session.settings), ...pick(result) };
     },
   };
 }
 
-async function open(call: ReopenCall, replays: boolean): Promise<void> {
-  if (opened.has(call)) return;
+async function open(call: Call<ReopenRequest>, replays: boolean): Promise<void> {
+  if (call.has('opened')) return;
   const { host, sessionOwner } = call.caller;
-  const { archive } = host.backend;
-  const session = call.keep(await host.backend.open(call.session!, sessionOwner));
-  await archive?.settle(session, call);
+  const named = call.session;
+  const session = call.take(await host.backend.open(named, sessionOwner));
   call.throwIfAborted();
-  opened.add(call);
-  call.session = session;
+  if (session !== named) call.propose({ workspace: workspaceOf(call) });
+  await session.beginReopening(stepsOf(call, replays));
+  call.throwIfAborted();
+  call.mark('opened');
   call.beginEditing();
-  if (archive) call.propose({ workspace: workspaceOf(call) });
-  else beginOwnReplay(call, session, replays);
 }
 
-/** A call that fails leaves no attachment behind, unless the session was active before. */
-function attach(call: Call, session: Session): Attachment {
-  const { caller } = call;
-  if (session.isGone) throw RequestError.sessionNotFound(session.id);
-  const attachment = session.attach(caller);
-  attachment.openings++;
-  call.afterAnswer(() => {
-    const isActive = caller.sessions.get(session.id)?.attachment === attachment;
-    if (--attachment.openings === 0 && call.failed && !isActive) session.detach(attachment);
-  });
-  return attachment;
-}
-
-async function replay(call: ReopenCall, attachment: Attachment, end: number): Promise<void> {
-  const { after } = call.options;
-  attachment.hasReconnected = after !== undefined;
-  call.options.onReplay?.();
-  attachment.startAt(after ?? 0, after === undefined ? end : 0);
-  await untilAborted(attachment.reached(end), call.signal);
-}
-
-/** With no store, a load's handler replays by itself, and a resume's must not. */
-function beginOwnReplay(call: Call, session: Session, replays: boolean): void {
-  const { between } = session;
-  const attachment = attach(call, session);
-  attachment.startAt(0);
-  attachment.isWelcomed = true;
-  between.isQuiet = replays ? undefined : () => true;
-  if (replays) {
-    call.options.onReplay?.();
-    return between.flush();
-  }
-  between.hold();
-  call.afterAnswer(() => {
-    between.isQuiet = undefined;
-    between.flush();
-  });
-}
-
-/** No history may follow a load's answer, so what its handler still had under way is dropped. */
-function endOwnReplay(session: Session, replays: boolean): void {
-  if (replays && session.inbox.turns.length === 0) session.between.dropStragglers();
+function stepsOf(call: Call, replays: boolean): Reopening {
+  const { caller, session, options } = call;
+  return {
+    replays,
+    after: options.after,
+    work: call,
+    attach() {
+      const attachment = session.attach(caller);
+      call.afterAnswer(() => attachment.release());
+      return attachment;
+    },
+    beginReplay: () => options.onReplay?.(),
+    afterAnswer: (action) => call.afterAnswer(action),
+  };
 }
 
 export const loadSession = reopening(true);

@@ -13,7 +13,7 @@ type OptionCall = Call<Acp.SetSessionConfigOptionRequest>;
 async function findSession(call: Call<{ sessionId: string }>): Promise<Settings> {
   const session = call.use(call.caller.use(call.params.sessionId).session);
   await call.edit();
-  return session.data.settings;
+  return session.settings;
 }
 
 function checkOffered({ caller, method }: Call, offered: unknown): void {
@@ -26,7 +26,7 @@ function runWith(
   handler: Invoke | undefined,
   choose: (settings: Settings) => Settings,
 ): unknown {
-  call.propose({ settings: choose(call.session!.data.settings) });
+  call.propose({ settings: choose(call.session.settings) });
   return resultOf(call, handler);
 }
 
@@ -36,18 +36,14 @@ async function commit(
   settings: Settings,
   known: Acp.SessionUpdate['sessionUpdate'],
 ): Promise<void> {
-  const { data, output } = call.session!;
-  const before = data.settings;
-  data.settings = settings;
-  output.announce(before, known, call.caller);
+  const { session, caller } = call;
+  const before = session.settings;
+  session.choose(settings, caller, known);
   try {
     await call.save();
   } catch (error) {
     // The client is told that it failed, so it must not hold.
-    if (data.settings === settings) {
-      data.settings = before;
-      output.announce(settings, known, call.caller);
-    }
+    if (session.settings === settings) session.choose(before, caller, known);
     throw error;
   }
 }
@@ -56,8 +52,8 @@ async function commitMode(
   call: ModeCall,
   known: Acp.SessionUpdate['sessionUpdate'],
 ): Promise<void> {
-  if (!call.proposal) return;
-  await commit(call, call.session!.data.settings.withMode(call.params.modeId), known);
+  if (!call.has('proposed')) return;
+  await commit(call, call.session.settings.withMode(call.params.modeId), known);
 }
 
 export const setMode: Method<Acp.SetSessionModeRequest> = {
@@ -82,7 +78,7 @@ function asModeCall(call: Call): ModeCall | undefined {
   return call.method === 'session/set_mode' ? (call as ModeCall) : undefined;
 }
 
-export const setConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
+export const setConfigOption = {
   isServed: always,
 
   async prepare(call) {
@@ -90,8 +86,7 @@ export const setConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
     const { sessionId, configId, value: modeId, _meta } = call.params;
     if (configId !== modeSelect?.id) return checkOffered(call, configOptions);
     if (typeof modeId !== 'string') throw invalidParams('the value of a mode must be a string');
-    call.method = 'session/set_mode';
-    asModeCall(call)!.params = { sessionId, modeId, ...(_meta && { _meta }) };
+    call.becomes({ sessionId, modeId, ...(_meta && { _meta }) }, 'session/set_mode');
   },
 
   run(call, handler) {
@@ -102,14 +97,16 @@ export const setConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
 
   async finish(call, result) {
     const { configOptions, ...rest } = pick<Result>(result, 'configOptions');
-    const { data } = call.session!;
+    const { session } = call;
     const modeCall = asModeCall(call);
     if (modeCall) await commitMode(modeCall, 'config_option_update');
     else {
       const chosen =
-        call.proposal && !configOptions ? chooseValue(call, data.settings) : data.settings;
+        call.has('proposed') && !configOptions
+          ? chooseValue(call, session.settings)
+          : session.settings;
       await commit(call, chosen.with({ configOptions }), 'config_option_update');
     }
-    return { configOptions: data.settings.optionsWithModes(call.caller.capabilities), ...rest };
+    return { configOptions: session.settings.optionsWithModes(call.caller.capabilities), ...rest };
   },
-};
+} satisfies Method<Acp.SetSessionConfigOptionRequest>;

@@ -4,7 +4,6 @@ import { cancel, closeSession, deleteSession } from './closing.js';
 import { forkSession, newSession } from './creating.js';
 import { initialize } from './initialize.js';
 import { listSessions } from './listing.js';
-import type { Method } from './method.js';
 import { prompt } from './prompt.js';
 import { setTitle } from './renaming.js';
 import { loadSession, resumeSession } from './reopening.js';
@@ -27,4 +26,4 @@ export const METHODS = {
   [SET_TITLE]: setTitle,
   'session/prompt': prompt,
   'session/cancel': cancel,
-} as Record<string, Method>;
+};

@@ -94,7 +94,7 @@ export class ClientCalls {
   private withAbsolutePath(method: string, params: Params): Params {
     if (method !== 'terminal/create' && !method.startsWith('fs/')) return params;
     const field = method === 'terminal/create' ? 'cwd' : 'path';
-    const session = this.connection.sessions.get(params.sessionId)?.session.data;
+    const session = this.connection.sessions.get(params.sessionId)?.session;
     const path = params[field];
     return session && path ? { ...params, [field]: resolvePath(session.cwd, path) } : params;
   }

@@ -126,7 +126,7 @@ export class Connection extends Caller {
 
   protected override sessionLeft(session: Session): void {
     // A turn that goes on releases its own.
-    if (!session.inbox.current) this.ownClient?.releaseTerminals(session.id);
+    if (!session.hasTurn) this.ownClient?.releaseTerminals(session.id);
   }
 
   private async release(reason: CloseReason): Promise<void> {
@@ -138,7 +138,7 @@ export class Connection extends Caller {
     await this.leave(error);
     if (this.agent.handlers.has('disconnect')) {
       const params = { reason: reason.message, sessionIds };
-      const call = Object.assign(new Call(this, 'disconnect', undefined), { params });
+      const call = new Call<unknown>(this, 'disconnect', params);
       await runUnanswered(disconnect, call, { isTraced: false });
     }
     await closed;

@@ -46,7 +46,7 @@ export class Gate implements StreamListener {
     const { calls, stream, host } = connection;
     const method = this.notificationFor(name, params);
     if (!method) return;
-    const call = Object.assign(new Call(connection, name, undefined), { params });
+    const call = new Call(connection, name, params);
     void connection.runSoon(() => runUnanswered(method, call));
     // Notifications can't be refused, so a flood of them has to wait.
     const isFlood = (): boolean => calls.notifications >= host.settings.limits.requests;
@@ -78,7 +78,7 @@ export class Gate implements StreamListener {
     const method = name === 'session/cancel' ? undefined : dialect.methodFor(name);
     if (!method?.isServed(connection, name)) throw RequestError.methodNotFound(name);
     const params = dialect.parse(name, request.params);
-    const call = Object.assign(new Call(connection, name, id), { params });
+    const call = new Call(connection, name, params, id);
     const endHandshake = name === 'initialize' ? handshake.begin(dialect) : undefined;
     calls.add(call);
     return {

@@ -2,24 +2,29 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY, RECONNECT } from '../../protocol/extensions.js';
+import { answerOf } from '../core/outcome.js';
 import type { Call } from '../methods/call.js';
+import type { Caller } from '../methods/caller.js';
 import type { Method } from '../methods/method.js';
-import { answerOf } from '../methods/prompt.js';
 
 const LONGEST_ID = 200;
 
 type WithMeta = Pick<Acp.PromptRequest, '_meta'>;
 
+function isOffered({ host }: Caller): boolean {
+  return host.backend.serves(RECONNECT.capability);
+}
+
 /** The id that a client gave its prompt, so that it can ask for the outcome after a reconnect. */
 export function namedTurn({ caller, params }: Call<WithMeta>): string | undefined {
   // A client that is told of turn ends knows its own by that id, also without a store.
-  const isNamed = caller.host.backend.archive ?? caller.capabilities.meta[ACTIVITY.capability];
+  const isNamed = isOffered(caller) || caller.capabilities.meta[ACTIVITY.capability];
   const id = isNamed && params._meta?.[RECONNECT.turn];
   return typeof id === 'string' && id.length <= LONGEST_ID ? id : undefined;
 }
 
 export function seenPosition({ caller, params }: Call<WithMeta>): number | undefined {
-  const seen = caller.host.backend.archive && params._meta?.[RECONNECT.after];
+  const seen = isOffered(caller) ? params._meta?.[RECONNECT.after] : undefined;
   if (seen == null) return undefined;
   if (typeof seen === 'number' && Number.isSafeInteger(seen) && seen >= 0) return seen;
   throw invalidParams(`_meta["${RECONNECT.after}"] must be a position that this agent sent`);
@@ -32,9 +37,9 @@ export function withPosition<Answer extends WithMeta>(
   replays: boolean,
 ): Answer {
   const { caller, session, position } = call;
-  const isWanted = caller.host.backend.archive && caller.capabilities.meta[RECONNECT.capability];
+  const isWanted = isOffered(caller) && caller.capabilities.meta[RECONNECT.capability];
   if (!isWanted || position === undefined) return answer;
-  const turn = session!.inbox.queue.running?.id;
+  const turn = session.snapshot().queue.running?.id;
   const ours = {
     ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
     ...(turn !== undefined && { [RECONNECT.turn]: turn }),
@@ -43,7 +48,7 @@ export function withPosition<Answer extends WithMeta>(
 }
 
 export const turnResult: Method<{ sessionId?: unknown; turn?: unknown } | undefined> = {
-  isServed: ({ host }) => host.backend.archive !== undefined,
+  isServed: ({ host }, method) => host.backend.serves(method),
 
   prepare(call) {
     const { sessionId, turn } = call.params ?? {};
@@ -53,8 +58,8 @@ export const turnResult: Method<{ sessionId?: unknown; turn?: unknown } | undefi
   },
 
   async run(call) {
-    const { session, attachment } = call.caller.use(call.session!.id);
-    return answerOf(await session.turns.outcomeOf(call.params!.turn as string, attachment, call));
+    const { session, attachment } = call.caller.use(call.session.id);
+    return answerOf(await session.outcomeOf(call.params?.turn as string, attachment, call));
   },
 
   finish: (_call, result) => result,

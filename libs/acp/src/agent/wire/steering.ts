@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { ACTIVITY, STEERING } from '../../protocol/extensions.js';
-import { NO_RUNNING_TURN } from '../core/turn-scheduler.js';
+import { NO_RUNNING_TURN } from '../core/prompt-scheduler.js';
 import type { Call } from '../methods/call.js';
 import type { Caller } from '../methods/caller.js';
 import { startPrompt } from '../methods/detached-prompt.js';
@@ -13,12 +13,15 @@ export function steers({ agent: { handlers } }: Caller): boolean {
   return handlers.get('session/prompt')?.prompt?.whenBusy === 'steer' && !handlers.has(STEERING);
 }
 
-/** A prompt that is answered as soon as it has its place. Guards and interceptors see it as a prompt. */
+/**
+ * A prompt that is answered once it is in the history, since only then is it known whether the running
+ * turn took it. Guards and interceptors see it as a prompt.
+ */
 export const steering: Method<Acp.PromptRequest> = {
   isServed: steers,
   isLight: true,
 
-  prepare: (call) => void (call.params = parsedPrompt(call.params)),
+  prepare: (call) => call.becomes(parsedPrompt(call.params)),
   skips: always,
   run: () => undefined,
   finish: (call) => steer(call),
@@ -30,12 +33,12 @@ async function steer(call: Call<Acp.PromptRequest>): Promise<object> {
   const submission = startPrompt(call, params, {
     id: namedTurn(call),
     needsTurn: idleBehavior === 'promptRequired',
-    isAcknowledged: true,
     // A client that is told of turn ends also wants to know where its follow-up went.
     isEchoed: Boolean(caller.capabilities.meta[ACTIVITY.capability]),
   });
   try {
-    return { outcome: (await submission.accepted) ? 'injected' : 'startedNewTurn' };
+    const { isJoined } = await submission.inserted;
+    return { outcome: isJoined ? 'injected' : 'startedNewTurn' };
   } catch (error) {
     if ((error as Acp.RequestError).data !== NO_RUNNING_TURN) throw error;
     return { outcome: 'promptRequired', ...NO_RUNNING_TURN };

@@ -1,5 +1,5 @@
 import type { Connection } from '../../agent/wire/connection.js';
-import { TaskAccess } from '../../agent/wire/direct/task-access.js';
+import type { DirectCaller } from '../../agent/wire/direct/direct-caller.js';
 import type { Caller } from '../../agent/methods/caller.js';
 import { ownerOf } from '../../agent/methods/identity.js';
 import type { ConnectionRequest } from '../../agent/api/context.js';
@@ -17,7 +17,7 @@ export interface Entry {
   /** Serves the agent. `latest` gives the request that `identify` is run on again. */
   serve(stream: MessageStream, latest?: () => ConnectionRequest): Connection;
   /** Serves the agent for one request, until `leave()`. `onRefusal` runs if `identify` changes its mind. */
-  accessTasks(cwd: string, onRefusal: (refusal: Refusal) => void): TaskAccess;
+  callDirectly(onRefusal: (refusal: Refusal) => void): DirectCaller;
   /** Gives the place back, unless a connection has it. */
   leave(): void;
 }
@@ -122,18 +122,15 @@ export class ConnectionAdmitter {
         this.watch(connection, place, latest);
         return connection;
       },
-      accessTasks: (cwd, onRefusal) => {
+      callDirectly: (onRefusal) => {
         const caller = admission.callDirectly({ isTrusted: false });
-        const access = new TaskAccess(caller, cwd);
         const refuse = (message: string): void => onRefusal(unauthorized(message));
         const checks = this.reidentifying(caller, () => caller.httpRequest, refuse);
-        const forget = this.server.host.atShutdown(() => access.close());
         endRequest = () => {
           clearInterval(checks);
-          forget();
-          access.close();
+          void caller.close();
         };
-        return access;
+        return caller;
       },
       leave: () => {
         if (isTaken) return;

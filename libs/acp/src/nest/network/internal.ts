@@ -1,9 +1,11 @@
 // What the A2A library uses of the main one.
 export { optionProblems } from '../../agent/definition/wiring.js';
 export { toRequestError } from '../../agent/core/failures.js';
-export type { Question } from '../../agent/core/turn-queue.js';
-export { type TaskAccess, unlessNotFound } from '../../agent/wire/direct/task-access.js';
-export type { SessionSnapshot, TaskSession } from '../../agent/wire/direct/task-session.js';
+export { sizeOf } from '../../agent/core/memory-budget.js';
+export { endOf } from '../../agent/core/outcome.js';
+export type { Question, Ticket } from '../../agent/core/queue.js';
+export type { DirectCaller } from '../../agent/wire/direct/direct-caller.js';
+export { SessionHandle } from '../../agent/wire/direct/session-handle.js';
 export { checkOptionNames } from '../../client/api/option-names.js';
 export { type AcpLimits, nameLimit } from '../../protocol/limits.js';
 export * from '../../protocol/telemetry/a2a-spans.js';

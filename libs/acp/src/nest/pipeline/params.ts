@@ -103,7 +103,8 @@ function paramOf(record: ParamRecord, metatype: Type | undefined): Param {
   } as ArgumentMetadata;
   if (!acp) return { extract: (context) => record.factory?.(data, context), metadata, pipes };
   if (acp.source === 'AcpCtx') return { extract: (context) => memberOf(context, data), pipes };
-  if (data === undefined) return { extract: (context) => context.getParams(), metadata, pipes };
+  if (data === undefined)
+    return { extract: (context) => context.getParams(), metadata, pipes, holds: 'request' };
 
   const emitted = metatype === String ? 'string' : metatype === Boolean ? 'boolean' : undefined;
   const kind = { ConfigValue: acp.kind ?? emitted, SessionId: 'string' }[acp.source as string];
@@ -114,7 +115,7 @@ function paramOf(record: ParamRecord, metatype: Type | undefined): Param {
     if (kind && typeof value !== kind) throw invalidParams(`${data} must be a ${kind}`);
     return value;
   };
-  return { extract, metadata, pipes };
+  return { extract, metadata, pipes, ...(data === 'prompt' && { holds: 'prompt' }) };
 }
 
 function memberOf(execution: AcpExecutionContext, key: string | undefined): unknown {

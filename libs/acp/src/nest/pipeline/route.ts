@@ -21,6 +21,8 @@ export interface Param {
   /** What pipes are told. Without it, none runs. */
   metadata?: ArgumentMetadata;
   pipes: PipeTransform[];
+  /** Whether it is a prompt's whole request or its blocks, so that its pipes may rewrite the prompt. */
+  holds?: 'request' | 'prompt';
 }
 
 /** How one method of an agent is called. Until it is bound, a `Scoped` stands for a scoped enhancer. */
@@ -30,5 +32,5 @@ export interface Route extends Enhancers {
   carrier: () => void;
   params: Param[];
   /** Missing for a method that the framework answers by itself. */
-  call?(instance: object, args: unknown[]): unknown;
+  call?(this: void, instance: object, args: unknown[]): unknown;
 }

@@ -8,10 +8,11 @@ import {
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
 import { BaseExceptionFilter } from '@nestjs/core';
 import { defer, isObservable, lastValueFrom, mergeAll, type Observable } from 'rxjs';
-import type { Core, Invocation, Invoke } from '../../agent/definition/definition.js';
+import type { Core, Invocation } from '../../agent/definition/definition.js';
 import { publicError } from '../../agent/core/failures.js';
 import { ErrorCode } from '../../protocol/errors.js';
-import { type AcpExecutionContext, CallExecutionContext } from './acp-execution-context.js';
+import { CallExecutionContext } from './acp-execution-context.js';
+import { handlerOf } from './piped-handler.js';
 import { INERT_RESPONSE } from './request-view.js';
 import type { Route } from './route.js';
 import { guardsToRun } from './skipped-guards.js';
@@ -27,7 +28,7 @@ export async function runRoute(
   core: Core,
 ): Promise<unknown> {
   const context = new CallExecutionContext(call, route.type, route.carrier);
-  const handler = route.call && handlerOf(route, instance, context);
+  const handler = handlerOf(route, instance, context);
   try {
     const { isTrusted, httpRequest } = call.caller;
     for (const guard of isTrusted ? [] : guardsToRun(route.guards, httpRequest)) {
@@ -72,41 +73,6 @@ function intercept(
   return defer(AsyncResource.bind(async () => await interceptor.intercept(context, next))).pipe(
     mergeAll(),
   );
-}
-
-function handlerOf(route: Route, instance: object, context: AcpExecutionContext): Invoke {
-  if (isPlain(route)) return () => route.call!(instance, argsOf(route, context));
-  const pipe = (): Promise<unknown[]> => pipedArgs(route, argsOf(route, context));
-  let validated: Promise<unknown[]> | undefined;
-  const handler: Invoke = () => {
-    const piped = validated ?? pipe();
-    validated = undefined;
-    return piped.then((args) => route.call!(instance, args));
-  };
-  handler.validate = () => (validated = pipe());
-  return handler;
-}
-
-function argsOf({ params }: Route, context: AcpExecutionContext): unknown[] {
-  return params.map((param) => param.extract(context));
-}
-
-/** Whether no argument needs a pipe, or has to be awaited. */
-function isPlain({ pipes, params }: Route): boolean {
-  return (
-    pipes.length === 0 &&
-    params.every((param) => param.pipes.length === 0 && param.metadata?.type !== 'custom')
-  );
-}
-
-function pipedArgs(route: Route, args: unknown[]): Promise<unknown[]> {
-  const piped = route.params.map(async ({ metadata, pipes }, index) => {
-    let value: unknown = await args[index];
-    if (!metadata) return value;
-    for (const pipe of [...route.pipes, ...pipes]) value = await pipe.transform(value, metadata);
-    return value;
-  });
-  return Promise.all(piped);
 }
 
 async function filter(

@@ -3,7 +3,7 @@ import { ModuleRef } from '@nestjs/core';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { AcpUser } from '../../agent/api/context.js';
-import type { Session } from '../../agent/core/session.js';
+import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
@@ -63,7 +63,7 @@ export class AcpSessions {
   get #server(): AgentServer {
     const server = serverOf(this.#moduleRef);
     server.isUsedInMemory = true;
-    if (server.host.backend.archive) return server;
+    if (server.options.sessions) return server;
     throw new Error(
       'AcpSessions needs a session store. Set `sessions: { store }` in AcpModule.forRoot(), ' +
         'with memoryStore() or a store from nestjs-acp/sql.',
@@ -95,8 +95,8 @@ class UserSessions implements AcpUserSessions {
       const { sessionId } = await caller.call<Acp.NewSessionResponse>('session/new', params);
       const { session } = caller.use(sessionId);
       // What the handler sent is on its way into the history.
-      await session.between.recorded;
-      return new StoredSession(this.#access, session);
+      await session.updatesRecorded();
+      return new StoredSession(this.#access, new SessionHandle(session));
     });
   }
 
@@ -109,8 +109,8 @@ function eraseSessions(access: SessionAccess): Promise<void> {
   const remove = (sessionId: string): Promise<unknown> =>
     access
       .withCaller((caller) => caller.call('session/delete', { sessionId }))
-      .catch(() => access.withSession(sessionId, endTurns));
-  return access.run(async (scope) => access.server.host.backend.archive?.erase(scope, remove));
+      .catch(() => access.withSession(sessionId, (session) => session.stop()));
+  return access.run(async (scope) => access.server.host.backend.erase(scope, remove));
 }
 
 async function runEraseHandler(access: SessionAccess): Promise<void> {
@@ -128,11 +128,6 @@ async function runEraseHandler(access: SessionAccess): Promise<void> {
   }
 }
 
-async function endTurns(session: Session): Promise<void> {
-  await session.cancel();
-  await session.canceller.settled();
-}
-
 function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
@@ -147,7 +142,7 @@ function summaryOf({
   _meta,
 }: Acp.SessionInfo): AcpSessionSummary {
   const status = (_meta?.[ACTIVITY.status] ?? 'idle') as AcpSessionSummary['status'];
-  return { id: sessionId, title: title ?? undefined, cwd, updatedAt: updatedAt!, status };
+  return { id: sessionId, title: title ?? undefined, cwd, updatedAt: updatedAt ?? '', status };
 }
 
 @Global()

@@ -1,10 +1,9 @@
 import type { ConnectionRequest } from '../../agent/api/context.js';
 import type { Scope } from '../../agent/core/backend.js';
 import { stopped } from '../../agent/core/failures.js';
-import type { Session } from '../../agent/core/session.js';
 import { type Credentials, ownerOf, standInRequest } from '../../agent/methods/identity.js';
 import type { DirectCaller } from '../../agent/wire/direct/direct-caller.js';
-import { withSession } from '../../agent/wire/direct/session-reading.js';
+import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import type { AgentServer } from '../agent-server.js';
 import { toHttpException } from './http-errors.js';
 
@@ -36,8 +35,15 @@ export class SessionAccess {
   }
 
   /** Runs `work` with the user's session `id`. */
-  withSession<T>(id: string, work: (session: Session) => T | Promise<T>): Promise<T> {
-    return this.run((scope) => withSession(this.server.host.backend, scope, String(id), work));
+  withSession<T>(id: string, work: (session: SessionHandle) => T | Promise<T>): Promise<T> {
+    return this.run(async (scope) => {
+      const session = await SessionHandle.open(this.server.host.backend, scope, String(id));
+      try {
+        return await work(session);
+      } finally {
+        session.close();
+      }
+    });
   }
 
   run<T>(work: (scope: Scope) => Promise<T>): Promise<T> {

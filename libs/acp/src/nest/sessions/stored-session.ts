@@ -1,12 +1,11 @@
 import { ConflictException, NotFoundException, ServiceUnavailableException } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import type { Session } from '../../agent/core/session.js';
 import { SET_TITLE } from '../../agent/definition/handlers.js';
-import { identified, transcriptOf, watch } from '../../agent/wire/direct/session-reading.js';
+import { identified, type SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import type { AcpTurn, AcpUpdate } from '../../client/index.js';
 import { deferred, StepQueue } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
-import type { TranscriptEntry } from '../../protocol/transcript/index.js';
+import { Transcript, type TranscriptEntry } from '../../protocol/transcript/index.js';
 import type { AcpAnswer, AcpQuestion, AcpStoredSession } from './acp-sessions.types.js';
 import { publicQuestion, responseTo } from './answers.js';
 import { AppTurn } from './app-turn.js';
@@ -15,28 +14,27 @@ import type { SessionAccess } from './session-access.js';
 export class StoredSession implements AcpStoredSession {
   readonly id: string;
   readonly #access: SessionAccess;
-  readonly #session: Session;
+  /** The session as this process last knew it. It is not held, so it is only looked at. */
+  readonly #known: Pick<SessionHandle, 'snapshot'>;
   /** Makes prompts, answers, cancels and subscriptions take effect in the order of the calls. */
   readonly #steps = new StepQueue();
 
-  constructor(access: SessionAccess, session: Session) {
+  constructor(access: SessionAccess, session: SessionHandle) {
     this.id = session.id;
     this.#access = access;
-    this.#session = session;
+    this.#known = session;
   }
 
   get updates$(): Observable<AcpUpdate> {
     return new Observable((subscriber) => {
-      const known = this.#session;
       // Taken now where it is known, so that nothing is missed while the session is being read.
-      const start = known.storage.appender ? known.storage.position : undefined;
-      const subscribe = (session: Session): void => {
-        const stop = watch(
-          session,
-          (session === known ? start : undefined) ?? session.storage.position,
-          (event) => 'update' in event && subscriber.next(identified(event)),
-          () => subscriber.complete(),
-        );
+      const { isCurrent, uid, position } = this.#known.snapshot();
+      const subscribe = (session: SessionHandle): void => {
+        const stop = session.watch({
+          position: isCurrent && uid === session.snapshot().uid ? position : undefined,
+          onEvent: (event) => 'update' in event && subscriber.next(identified(event)),
+          onEnd: () => subscriber.complete(),
+        });
         subscriber.add(stop);
         subscriber.add(this.#access.server.host.atShutdown(stop));
       };
@@ -57,22 +55,27 @@ export class StoredSession implements AcpStoredSession {
   }
 
   transcript(): Promise<TranscriptEntry[]> {
-    return this.#access.withSession(this.id, transcriptOf);
+    return this.#access.withSession(this.id, async (session) => {
+      const transcript = new Transcript();
+      for await (const event of session.history()) {
+        if ('update' in event) transcript.apply(identified(event));
+        else if ('end' in event) transcript.endTurn(event.end);
+      }
+      return [...transcript.entries];
+    });
   }
 
   questions(): Promise<AcpQuestion[]> {
-    return this.#access.withSession(this.id, ({ inbox }) =>
-      (inbox.queue.running?.questions ?? []).map(publicQuestion),
+    return this.#access.withSession(this.id, (session) =>
+      (session.snapshot().queue.running?.questions ?? []).map(publicQuestion),
     );
   }
 
   answer(id: string, given: AcpAnswer): Promise<void> {
-    const answer = async ({ inbox: { queue }, storage }: Session): Promise<void> => {
+    const answer = async (session: SessionHandle): Promise<void> => {
+      const { queue } = session.snapshot();
       const question = queue.running?.questions?.find((it) => it.id === id);
-      const verdict =
-        question &&
-        (await storage.execute({ type: 'answer', id, answer: responseTo(question, given) }));
-      if (verdict === 'done') return;
+      if (question && (await session.answer(id, responseTo(question, given)))) return;
       if (!question && !queue.answered.includes(id))
         throw new NotFoundException('No such question');
       throw new ConflictException('The question has been answered, or its turn has ended');
@@ -87,14 +90,12 @@ export class StoredSession implements AcpStoredSession {
   }
 
   cancel(): Promise<void> {
-    const cancel = (session: Session): Promise<void> =>
+    const cancel = (session: SessionHandle): Promise<void> =>
       this.#access.withCaller(async (caller) => {
-        const { queue } = session.inbox;
-        const turn = queue.running?.id;
-        caller.join(session);
-        await caller.call('session/cancel', { sessionId: this.id });
-        await session.canceller.settled();
-        if (queue.running && queue.running.id === turn && !queue.running.isCancelled) {
+        const turn = session.snapshot().queue.running?.id;
+        await session.stop(caller);
+        const { running } = session.snapshot().queue;
+        if (running && running.id === turn && !running.isCancelled) {
           throw new ServiceUnavailableException("The cancel did not reach the turn's process");
         }
       });

@@ -1,7 +1,7 @@
+import type { Verdict } from '../../core/advance.js';
 import type { Cancellation } from '../../core/cancellation.js';
-import type { Verdict } from '../../core/commands.js';
 import { ExposedError } from '../../core/failures.js';
-import type { Session } from '../../core/session.js';
+import type { SessionCore } from '../../core/session-core.js';
 import type { LeaseHolder } from './lease-holder.js';
 import type { ReplicaBus, WriteCommand } from './replica-bus.js';
 import type { RecordTracker } from './session-record.js';
@@ -12,11 +12,12 @@ const RESEND_MS = 1500;
 /** A holder that lives, and has not applied a command for this long, never will. */
 const DEADLINE_MS = 30_000;
 
+/** A command that was sent to a holder: since when, and to whom it went last. */
 interface Sending {
-  seq: number;
-  since: number;
-  to?: string;
-  at?: number;
+  readonly seq: number;
+  readonly since: number;
+  readonly to: string;
+  readonly at: number;
 }
 
 /**
@@ -25,26 +26,21 @@ interface Sending {
  */
 export class CommandSender {
   constructor(
-    private readonly session: Session,
+    private readonly core: SessionCore,
     private readonly lease: LeaseHolder,
     private readonly record: RecordTracker,
     private readonly bus: ReplicaBus,
   ) {}
 
   /** `applyHere` runs if this process gets the lease. */
-  async send(
-    command: WriteCommand,
-    applyHere: () => Verdict,
-    work?: Cancellation,
-  ): Promise<Verdict> {
-    const { session, lease, record, bus } = this;
+  send(command: WriteCommand, applyHere: () => Verdict, work?: Cancellation): Promise<Verdict> {
+    const { core, lease, record, bus } = this;
     let sending: Sending | undefined;
-    const isAlive = this.livenessCheck();
-    for (;;) {
+    return core.inbox.until(async () => {
       const writer = await lease.take();
-      const receipt = sending && record.receiptFor(bus.address);
       try {
-        if (receipt && receipt.seq === sending!.seq) return receipt.verdict;
+        const receipt = record.receiptFor(bus.address);
+        if (sending && receipt?.seq === sending.seq) return receipt.verdict;
         // The receipt keeps a copy that is still on its way from being applied as well.
         if (writer && sending)
           record.addReceipt({ from: bus.address, seq: sending.seq, verdict: 'done' });
@@ -53,63 +49,34 @@ export class CommandSender {
       } finally {
         if (writer) await lease.giveBack(writer);
       }
-      const { queue } = session.inbox;
-      if (!sending && command.type === 'submit' && queue.hasOriginal(command.ticket))
-        return 'known';
       // Without a turn, the lease is held for a moment only.
-      if (queue.running && lease.foreign) {
-        if (bus.exists) this.forward(command, (sending ??= this.begin()), lease.foreign.holder);
-        const verdict = !bus.exists && isAlive() && this.withoutRelay(command);
-        if (verdict) return verdict;
-      }
-      await session.inbox.change.wait(RETRY_MS);
-    }
+      const holder = core.inbox.queue.running && lease.foreign?.holder;
+      if (holder) sending = this.forward(command, holder, sending);
+      return undefined;
+    }, RETRY_MS);
   }
 
-  /** Waits until the process that runs the turn has shown that it lives, or has lost its lease. */
+  /** Waits until the process that runs the turn has renewed its lease, and so lives, or has lost it. */
   async settle(work: Cancellation): Promise<void> {
-    const { session, lease } = this;
-    const isAlive = this.livenessCheck();
-    while (session.inbox.queue.running && !lease.writer && !isAlive()) {
-      await session.inbox.change.wait(RETRY_MS);
-      work.throwIfAborted();
-      await session.storage.refresh();
-    }
-  }
-
-  /** Gives a function that tells whether the lease has been renewed since its first call. */
-  private livenessCheck(): () => boolean {
+    const { core, lease } = this;
     let seen: number | undefined;
-    return () => {
-      const expiry = this.lease.foreign?.expiresAt;
+    const isSettled = (): boolean => {
+      work.throwIfAborted();
+      if (!core.inbox.queue.running || lease.writer) return true;
+      const expiry = lease.foreign?.expiresAt;
       return expiry !== undefined && (seen ??= expiry) !== expiry;
     };
+    if (!isSettled()) await core.scheduler.until(isSettled, RETRY_MS);
   }
 
-  private begin(): Sending {
-    return { seq: this.bus.nextSeq(), since: performance.now() };
-  }
-
-  private forward(command: WriteCommand, sending: Sending, holder: string): void {
-    const now = performance.now();
-    if (now - sending.since > DEADLINE_MS) {
+  private forward(command: WriteCommand, to: string, last: Sending | undefined): Sending {
+    const at = performance.now();
+    const { seq = this.bus.nextSeq(), since = at } = last ?? {};
+    if (at - since > DEADLINE_MS) {
       throw new ExposedError("the process that runs this session's turn did not answer");
     }
-    if (sending.to === holder && now - sending.at! < RESEND_MS) return;
-    Object.assign(sending, { to: holder, at: now });
-    void this.bus.send(holder, this.lease.key, { type: 'command', seq: sending.seq, command });
-  }
-
-  /** What a command comes to when the holder can't be reached. With no verdict it waits for the lease. */
-  private withoutRelay(command: WriteCommand): Verdict | undefined {
-    if (command.type === 'cancel' || command.type === 'withdraw') return 'missing';
-    if (command.type === 'submit' && command.needsTurn) return 'missing';
-    if (command.type === 'submit' && command.whenBusy === 'reject') return 'busy';
-    if (command.type === 'send') return 'busy';
-    const canWait = command.type !== 'change' && command.type !== 'answer';
-    if (canWait && !this.session.environment.isClosing) return undefined;
-    throw new ExposedError(
-      'another process runs a turn in this session, and the store has no relay to reach it',
-    );
+    if (last?.to === to && at - last.at < RESEND_MS) return last;
+    void this.bus.send(to, this.lease.key, { type: 'command', seq, command });
+    return { seq, since, to, at };
   }
 }

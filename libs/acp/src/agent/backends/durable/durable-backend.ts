@@ -1,24 +1,24 @@
 import { randomUUID } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
 import { every, noop } from '../../../protocol/async.js';
+import { END_OF_REPLAY_KEY, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
 import { stackOf } from '../../../protocol/log.js';
 import { RequestError } from '../../../protocol/sdk.js';
+import { checkField } from '../../../sessions/check-store.js';
 import type { SessionKey, SessionRecord } from '../../../sessions/session-store.js';
 import type { SessionOptions } from '../../api/options.js';
-import type {
-  Identity,
-  Scope,
-  SessionArchive,
-  SessionBackend,
-  SessionPage,
-} from '../../core/backend.js';
+import type { Identity, Scope, SessionBackend, SessionPage } from '../../core/backend.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import type { Environment } from '../../core/environment.js';
 import { idInUse, overLimit } from '../../core/failures.js';
 import { PendingWork } from '../../core/pending-work.js';
+import type { Workspace } from '../../core/session-data.js';
 import type { Session } from '../../core/session.js';
+import { SET_TITLE } from '../../definition/handlers.js';
 import { DurableStorage } from './durable-storage.js';
 import { copyHistory } from './fork-copy.js';
 import { guarded, type Store } from './guarded-store.js';
+import type { RecordChange } from './history-writer.js';
 import { isAbandonedFork, listSessions } from './listing.js';
 import { OpenSessions } from './open-sessions.js';
 import { OwnerQuota, SESSION_BYTES } from './owner-quota.js';
@@ -34,15 +34,31 @@ const PAGES = 8;
 const MOST_PRUNE_MS = 3_600_000;
 const LEAST_PRUNE_MS = 100;
 
+const SESSION_METHODS = ['list', 'resume', 'close', 'delete', 'fork'];
+const SERVED = new Set([
+  ...['load', ...SESSION_METHODS].map((name) => `session/${name}`),
+  SET_TITLE,
+  RECONNECT.capability,
+  RECONNECT.turnResult,
+  TURN_ORDER.capability,
+  END_OF_REPLAY_KEY,
+]);
+
 /** Sessions in a store, which other processes may share. */
-export class DurableBackend implements SessionBackend, SessionArchive, SharedStorage, Recipient {
-  readonly archive = this;
+export class DurableBackend implements SessionBackend, SharedStorage, Recipient {
+  readonly capabilities = {
+    loadSession: true,
+    sessionCapabilities: Object.fromEntries(
+      [...SESSION_METHODS, 'title'].map((name) => [name, {}]),
+    ),
+  };
   readonly store: Store;
   readonly bus: ReplicaBus;
   readonly clock = new WriteClock();
   readonly slots = new PageSlots(PAGES);
   readonly sessions = new OpenSessions<SessionSync>();
   readonly work = new PendingWork();
+  private readonly syncs = new WeakMap<Session, SessionSync>();
   private readonly quota: OwnerQuota;
   private pruner: NodeJS.Timeout | undefined;
 
@@ -51,8 +67,12 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
     readonly options: Required<SessionOptions>,
   ) {
     this.store = guarded(options.store);
-    this.bus = new ReplicaBus(options.store.relay, this);
+    this.bus = new ReplicaBus(options.store.relay, this, environment.log);
     this.quota = new OwnerQuota(this.store, options.maxOwnerBytes);
+  }
+
+  serves(name: string): boolean {
+    return SERVED.has(name);
   }
 
   async start(agents: readonly string[]): Promise<void> {
@@ -79,96 +99,90 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
     throw RequestError.authRequired(undefined, 'stored sessions need a user');
   }
 
-  draft(agent: string, id: string): Session {
-    const { session } = new DurableStorage(this, { agent, id });
-    session.hold();
+  draft(agent: string, id: string, workspace: Workspace): Session {
+    const { session, core } = this.make({ agent, id }, workspace);
+    core.between.hold();
     return session;
   }
 
-  inherit(draft: Session, origin: Session): void {
-    syncOf(draft).charge.admit(origin.data.owner!, syncOf(origin).record.stateBytes);
-    syncOf(draft).forkedFrom = syncOf(origin);
-    syncOf(draft).record.apply(syncOf(origin).record.inheritance());
+  async inherit(draft: Session, originId: string, owner: string): Promise<Session> {
+    const fork = this.syncOf(draft);
+    const origin = await this.find({ agent: fork.key.agent, owner }, originId);
+    return this.held(origin, async () => fork.forkFrom(this.syncOf(origin)));
   }
 
   async create(draft: Session, id: string, owner: string, work: Cancellation): Promise<void> {
-    const sync = syncOf(draft);
-    const { key, record, forkedFrom } = sync;
-    draft.data.id = key.id = id;
-    draft.data.owner = owner;
-    draft.between.absorbHeld();
+    const sync = this.syncOf(draft);
+    const { core, record, forkedFrom } = sync;
+    core.data.change({ id, owner });
+    core.between.absorbHeld();
     record.checkState();
-    record.uid = randomUUID();
-    record.isPending = forkedFrom !== undefined;
-    const { fields, stored } = record.changes()!;
-    const usage = this.quota.of({ agent: key.agent, owner });
-    const texts = fields.data!.length + (fields.state?.length ?? 0);
+    record.identify({ uid: randomUUID(), isPending: forkedFrom && true });
+    // All of a new record differs from what is stored.
+    const { fields, stored } = record.changes() as RecordChange;
+    const created = { ...sync.key, owner, ...fields, position: 0, bytes: 0 } as SessionRecord;
+    const usage = this.quota.of({ agent: created.agent, owner });
+    const texts = created.data.length + created.state.length;
     const bytes = SESSION_BYTES + texts + (forkedFrom?.lease.bytes ?? 0);
     await usage.refresh(bytes);
     if (!usage.hasRoom(bytes)) throw overLimit(`No session was made, because ${usage.fullMessage}`);
     const unreserve = usage.reserve(bytes);
     try {
-      await this.insert({ ...key, owner, ...fields, position: 0, bytes: 0 } as SessionRecord);
+      await this.insert(created);
       stored();
-      sync.usage = usage;
+      sync.file(usage);
       sync.countState();
-      this.sessions.get(sync.topic)?.lease.vanish();
-      this.sessions.add(sync);
       if (forkedFrom) await copyHistory(this, forkedFrom, sync, work);
       usage.add(bytes);
     } catch (error) {
       if (sync.usage) await this.delete(draft).catch(noop);
       throw error;
     } finally {
-      sync.forkedFrom = undefined;
+      sync.forkFrom(undefined);
       unreserve();
     }
   }
 
-  async open(draft: Session, owner: string): Promise<Session> {
-    const named = syncOf(draft);
-    const record = await this.store.get(named.key);
-    const known = this.sessions.get(named.topic);
-    if (record?.owner !== owner || infoOf(record).isPending) {
-      throw RequestError.sessionNotFound(draft.id);
-    }
+  open(draft: Session, owner: string): Promise<Session> {
+    const { agent, id } = this.syncOf(draft).key;
+    return this.find({ agent, owner }, id);
+  }
+
+  async find(scope: Scope, id: string): Promise<Session> {
+    const { agent, owner } = scope;
+    const record = await this.store.get({ agent, id });
+    if (record?.owner !== owner || infoOf(record).isPending) throw RequestError.sessionNotFound(id);
+    checkField(record, 'state');
+    const known = this.sessions.get(topicOf({ agent, id }));
     if (known?.isSameSession(record)) {
       known.session.hold();
-      return this.held(known, known.refresh());
+      return this.held(known.session, () => known.refresh());
     }
     if (known) {
       // One of the two is of a session that has been deleted. Another read tells which.
-      await known.lease.verify().catch((error: unknown) => {
-        if (!known.session.isGone) throw error;
-      });
-      return this.open(draft, owner);
+      await this.verify(known);
+      return this.find(scope, id);
     }
-    const { sync } = new DurableStorage(this, { ...named.key });
-    sync.charge.admit(owner, (record.state ?? record.data).length);
-    sync.session.data.owner = owner;
-    sync.record.uid = infoOf(record).uid;
-    sync.usage = this.quota.of({ agent: record.agent, owner });
-    sync.session.hold();
-    this.sessions.add(sync);
-    sync.lease.adopt(record);
-    return this.held(sync, sync.session.writer.needsRepair ? sync.refresh() : undefined);
+    const sync = this.make({ agent, id }, { cwd: record.cwd });
+    return this.held(sync.session, async () => {
+      sync.charge.admit(owner, record.state.length);
+      sync.core.data.change({ owner });
+      sync.record.identify({ uid: infoOf(record).uid });
+      sync.file(this.quota.of(scope));
+      sync.lease.adopt(record);
+      if (sync.core.writer.needsRepair) await sync.refresh();
+    });
   }
 
-  list(scope: Scope, query: Parameters<SessionArchive['list']>[1]): Promise<SessionPage> {
+  list(scope: Scope, query: Acp.ListSessionsRequest): Promise<SessionPage> {
     return listSessions(this.store, scope, query);
   }
 
-  settle(session: Session, work: Cancellation): Promise<void> {
-    return (session.storage as DurableStorage).commands.settle(work);
-  }
-
   async delete(session: Session): Promise<void> {
-    const sync = syncOf(session);
+    const sync = this.syncOf(session);
     // After a long pause, its id may be a later session's.
-    await sync.lease.verify().catch((error: unknown) => {
-      if (!session.isGone) throw error;
-    });
-    if (!session.isGone) await this.remove(sync.key, session.data.owner!);
+    await this.verify(sync);
+    if (!session.isGone) await this.remove(sync.key, sync.owner);
     sync.lease.vanish();
   }
 
@@ -180,7 +194,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
         await tryFirst(id).catch(noop);
         await this.remove({ agent, id }, owner);
         const known = this.sessions.get(topicOf({ agent, id }));
-        if (known?.session.data.owner === owner) known.lease.vanish();
+        if (known?.owner === owner) known.lease.vanish();
       }
     }
   }
@@ -197,14 +211,34 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
     for (const sync of topic === undefined ? live.values() : [live.get(topic)]) sync?.look();
   }
 
-  private async held({ session }: SessionSync, ready: Promise<void> | undefined): Promise<Session> {
+  /** A new object for a session, held for the caller. */
+  private make(key: SessionKey, workspace: Workspace): SessionSync {
+    const { sync } = new DurableStorage(this, key, workspace);
+    this.syncs.set(sync.session, sync);
+    sync.session.hold();
+    return sync;
+  }
+
+  private syncOf(session: Session): SessionSync {
+    return this.syncs.get(session) as SessionSync;
+  }
+
+  /** Gives a held session once it is ready, or lets go of it. */
+  private async held(session: Session, prepare: () => Promise<void>): Promise<Session> {
     try {
-      await ready;
+      await prepare();
       return session;
     } catch (error) {
       session.release();
       throw error;
     }
+  }
+
+  /** Ends the session here if the store no longer has it. */
+  private async verify({ lease, session }: SessionSync): Promise<void> {
+    await lease.verify().catch((error: unknown) => {
+      if (!session.isGone) throw error;
+    });
   }
 
   private async insert(record: SessionRecord): Promise<void> {
@@ -217,8 +251,7 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
   }
 
   private async remove(key: SessionKey, owner: string): Promise<void> {
-    const { store } = this;
-    await (store.deleteOwned ? store.deleteOwned(key, owner) : store.delete(key));
+    await this.store.deleteOwned(key, owner);
     this.quota.of({ agent: key.agent, owner }).invalidate();
     this.bus.announce(topicOf(key));
   }
@@ -231,8 +264,4 @@ export class DurableBackend implements SessionBackend, SessionArchive, SharedSto
       this.environment.log.error('Old sessions could not be deleted', stackOf(error));
     }
   }
-}
-
-function syncOf({ storage }: Session): SessionSync {
-  return (storage as DurableStorage).sync;
 }

@@ -1,15 +1,21 @@
-import { StepQueue } from '../../../protocol/async.js';
+import type * as Acp from '@agentclientprotocol/sdk';
+import { StepQueue, untilAborted } from '../../../protocol/async.js';
+import { textOf } from '../../../protocol/content.js';
 import type { SessionKey } from '../../../sessions/session-store.js';
-import type { Command, Verdict } from '../../core/commands.js';
-import { Overrun } from '../../core/failures.js';
-import type { SessionEvent } from '../../core/history.js';
-import { PromptInbox } from '../../core/prompt-inbox.js';
-import { Session, type SessionEvents } from '../../core/session.js';
+import type { Verdict } from '../../core/advance.js';
+import { ExposedError, Overrun } from '../../core/failures.js';
+import { conversationOf, type HistoryPage, type SessionEvent } from '../../core/history.js';
+import type { Lease } from '../../core/lease.js';
+import type { Prompt } from '../../core/prompt.js';
+import type { StoredContent } from '../../core/queue.js';
+import { SessionCore } from '../../core/session-core.js';
+import type { Workspace } from '../../core/session-data.js';
 import type {
+  Command,
   CommandOptions,
   HistoryAppender,
-  HistoryPage,
-  Lease,
+  ReadOptions,
+  Reopening,
   SessionStorage,
 } from '../../core/storage.js';
 import { CommandSender } from './command-sender.js';
@@ -17,21 +23,22 @@ import { SessionSync, type SharedStorage } from './session-sync.js';
 import { TurnLease } from './turn-lease.js';
 
 /** What the core asks of a stored session. */
-export class DurableStorage implements SessionStorage, SessionEvents {
-  readonly keepsHistory = true;
+export class DurableStorage implements SessionStorage {
   readonly pollMs = 500;
-  readonly session: Session;
+  readonly turnsOutliveCallers = true;
   readonly sync: SessionSync;
-  readonly commands: CommandSender;
+  private readonly core: SessionCore;
+  private readonly commands: CommandSender;
   private readonly steps = new StepQueue();
 
   constructor(
     private readonly shared: SharedStorage,
-    key: SessionKey,
+    { agent, id }: SessionKey,
+    workspace: Workspace,
   ) {
-    this.session = new Session(shared.environment, key.id, new PromptInbox(), this);
-    this.sync = new SessionSync(shared, key, this.session);
-    this.commands = new CommandSender(this.session, this.sync.lease, this.sync.record, shared.bus);
+    const core = (this.core = new SessionCore(shared.environment, id, workspace, this));
+    const { lease, record } = (this.sync = new SessionSync(shared, agent, core));
+    this.commands = new CommandSender(core, lease, record, shared.bus);
   }
 
   get origin(): string {
@@ -50,56 +57,63 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     return this.sync.lease.writer;
   }
 
-  async execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
-    const send = async (): Promise<Verdict> => {
+  execute(command: Command, { work, isNeeded }: CommandOptions = {}): Promise<Verdict> {
+    return this.inOrder(async () => {
       work?.throwIfAborted();
       if (isNeeded) await this.sync.lease.refresh();
       if (isNeeded?.() === false) return 'missing';
       if (command.type === 'submit' || command.type === 'send') await this.sync.usage?.refresh();
-      return this.commands.send(command, () => this.session.writer.apply(command), work);
-    };
-    for (;;) {
-      const verdict = await this.inOrder(send);
-      if (verdict !== 'busy' || command.type !== 'submit') return verdict;
-      if (await this.staysBusy(work)) return verdict;
-    }
+      return this.commands.send(command, () => this.core.writer.apply(command), work);
+    });
   }
 
   /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
   save(): Promise<void> {
-    const applyHere = (): Verdict => {
-      this.markChanged();
-      return 'done';
-    };
+    const { record, lease } = this.sync;
+    record.checkState();
     return this.inOrder(async () => {
-      const { record, lease } = this.sync;
-      const patch = record.unsaved;
-      if (!patch) return;
-      const stateKeys = lease.writer ? [] : record.changedKeys(patch.state);
+      const change = record.unsaved;
+      if (!change) return;
+      const applyHere = (): Verdict => {
+        this.markChanged();
+        return 'done';
+      };
       try {
-        const verdict = await this.commands.send({ type: 'change', patch, stateKeys }, applyHere);
-        if (verdict === 'known') record.handedOver(patch);
+        const verdict = await this.commands.send({ type: 'change', ...change }, applyHere);
+        if (verdict === 'failed')
+          throw new ExposedError("the turn's process did not store a change");
+        if (verdict === 'known') this.core.showing(() => record.handedOver(change));
       } catch (error) {
-        if (!lease.writer) this.sync.rollBack();
+        if (!lease.writer) this.core.rollBack(() => record.rollBack());
         throw error;
       }
     });
   }
 
-  keepLease(): Lease {
+  startTurn(prompt: Prompt): Lease {
+    const { data, router } = this.core;
+    const blocks = prompt.request.prompt;
+    const refusal = this.refusalOf(Buffer.byteLength(JSON.stringify(blocks)));
+    if (refusal) throw new Overrun(refusal);
+    if (data.fields.title === null) data.titleAfter(textOf(blocks));
+    router.follow(prompt);
     return new TurnLease(this.sync, this.shared.bus);
   }
 
-  checkRoom(bytes: number): void {
-    const refusal = this.sync.refusalOf(bytes);
-    if (refusal) throw new Overrun(refusal);
+  keepContent(id: string, content: Acp.ContentBlock[]): StoredContent | undefined {
+    return this.sync.lease.writer?.appendWaiting({ waiting: id, content });
   }
 
-  checkState(): void {
-    this.sync.record.checkState();
+  readContent({ position }: StoredContent): Promise<Acp.ContentBlock[]> {
+    return this.sync.reader.waitingAt(position);
   }
 
-  markChanged(): void {
+  refusalOf(bytes: number): string | undefined {
+    return this.sync.refusalOf(bytes);
+  }
+
+  markChanged(update?: Acp.SessionUpdate): void {
+    if (update) this.core.data.note(update);
     this.sync.markChanged();
   }
 
@@ -107,56 +121,46 @@ export class DurableStorage implements SessionStorage, SessionEvents {
     return this.sync.refresh();
   }
 
-  clientsChanged(): void {
-    this.sync.follower.report();
-  }
-
   readPage(position: number): Promise<HistoryPage> {
     return this.sync.reader.page(position);
   }
 
-  async *events(
-    options: { after?: number; newestFirst?: boolean } = {},
-  ): AsyncGenerator<SessionEvent> {
-    const { reader, usage } = this.sync.forkedFrom ?? this.sync;
-    // A session that is not stored yet has no history, and its id may be another's.
-    if (usage) yield* options.newestFirst ? reader.eventsBackwards() : reader.events(options.after);
+  async *events({ after, newestFirst }: ReadOptions = {}): AsyncGenerator<SessionEvent> {
+    const reader = this.sync.historySource;
+    if (reader) yield* newestFirst ? reader.eventsBackwards() : reader.events(after);
+  }
+
+  conversation(): AsyncIterable<Acp.SessionUpdate> {
+    return conversationOf(this.events());
+  }
+
+  beginReopening({ work }: Reopening): Promise<void> {
+    return this.commands.settle(work);
+  }
+
+  async finishReopening(reopening: Reopening): Promise<void> {
+    if (!reopening.replays) return;
+    const attachment = reopening.attach();
+    reopening.beginReplay();
+    attachment.replay(reopening.after);
+    await untilAborted(attachment.reached(), reopening.work.signal);
   }
 
   becameLive(): void {
-    if (this.sync.usage) this.shared.sessions.setLive(this.sync, true);
-    this.sync.countState();
+    this.sync.liveChanged();
   }
 
   becameIdle(closing: Promise<void> | undefined): void {
     if (closing) this.shared.work.add(closing);
-    if (this.sync.usage) this.shared.sessions.setLive(this.sync, false);
-    else this.session.isGone = true;
-    this.sync.follower.follow(undefined);
-    this.sync.charge.clear();
+    this.sync.liveChanged();
   }
 
-  detached(): void {
+  clientsChanged(): void {
     this.sync.follower.report();
   }
 
-  /**
-   * Waits until a turn runs, or no prompt waits. A waiting prompt that failed with the store could not
-   * be taken out of the queue, and looks like one that is about to start until a refresh drops it.
-   */
-  private async staysBusy(work: CommandOptions['work']): Promise<boolean> {
-    const { queue, change } = this.session.inbox;
-    const [first] = queue.waiting;
-    while (!queue.running) {
-      await this.refresh();
-      // What emptied the queue may be another replica's cancel, which must not start a turn.
-      const outcome = first && queue.outcomeOf(first.id);
-      if (outcome && 'result' in outcome) return outcome.result.stopReason === 'cancelled';
-      if (queue.isEmpty) return false;
-      if (!queue.running) await change.wait(this.pollMs);
-      work?.throwIfAborted();
-    }
-    return true;
+  detached(): void {
+    this.clientsChanged();
   }
 
   /** Commands are sent one after another. */

@@ -1,23 +1,33 @@
 // Turns the store's entries back into events.
+import type * as Acp from '@agentclientprotocol/sdk';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
+import type { HistoryItem } from '../../api/prompt-context.js';
 import {
-  type HistoryItem,
   isSameMessage,
   itemOf,
-  type SessionEvent,
+  type StoredEvent,
+  type TextRun,
   textRunOf,
 } from '../../core/history.js';
 import { endsInFirstHalf } from '../../core/split-characters.js';
 
 export const MERGED_LENGTH = 64 * 1024;
 
-export function eventOf({ data, position }: HistoryEntry): SessionEvent {
-  return { ...(JSON.parse(data) as HistoryItem), position };
+/** The content of a prompt that waits. The queue, which is written often, has only its position. */
+export interface WaitingEntry {
+  waiting: string;
+  content: Acp.ContentBlock[];
+}
+
+/** A waiting prompt is no part of the conversation, so to readers it is a note with nothing in it. */
+export function eventOf({ data, position }: HistoryEntry): StoredEvent {
+  const item = JSON.parse(data) as HistoryItem | WaitingEntry;
+  return 'waiting' in item ? { note: undefined, position } : { ...item, position };
 }
 
 /** What a page holds past `position`, which may lie inside a merged text. */
-export function eventsOf(entries: readonly HistoryEntry[], position: number): SessionEvent[] {
-  const events: SessionEvent[] = [];
+export function eventsOf(entries: readonly HistoryEntry[], position: number): StoredEvent[] {
+  const events: StoredEvent[] = [];
   for (const entry of entries) {
     const event = eventOf(entry);
     const run = textRunOf(event);
@@ -26,7 +36,7 @@ export function eventsOf(entries: readonly HistoryEntry[], position: number): Se
       continue;
     }
     run.text = run.text.slice(Math.max(run.text.length - (entry.position - position), 0));
-    const last = events.length > 0 ? textRunOf(events.at(-1)!) : undefined;
+    const last = textRunIn(events.at(-1));
     const fits = last && last.text.length + run.text.length <= MERGED_LENGTH;
     if (last && isSameMessage(last, run) && (fits || endsInFirstHalf(last.text))) {
       events.pop();
@@ -37,17 +47,21 @@ export function eventsOf(entries: readonly HistoryEntry[], position: number): Se
   return withoutLastHalf(events);
 }
 
-/** Format 1 could end an entry inside a character. That half is left to the next page. */
-function withoutLastHalf(events: SessionEvent[]): SessionEvent[] {
+/** An old history may have an entry that ends inside a character. That half is left to the next page. */
+function withoutLastHalf(events: StoredEvent[]): StoredEvent[] {
   const last = events.at(-1);
-  const run = last && textRunOf(last);
-  if (!run || run.text.length < 2 || !endsInFirstHalf(run.text)) return events;
+  const run = textRunIn(last);
+  if (!last || !run || run.text.length < 2 || !endsInFirstHalf(run.text)) return events;
   const item = itemOf({ ...run, text: run.text.slice(0, -1) });
-  return events.with(-1, { ...item, position: last.position! - 1 });
+  return events.with(-1, { ...item, position: last.position - 1 });
 }
 
 /** Whether a page had nothing left but that half, and so needs the page after it. */
-export function isOnlyAHalf(events: readonly SessionEvent[]): boolean {
-  const text = events.length === 1 ? textRunOf(events[0]!)?.text : undefined;
+export function isOnlyAHalf(events: readonly StoredEvent[]): boolean {
+  const text = events.length === 1 ? textRunIn(events[0])?.text : undefined;
   return text?.length === 1 && endsInFirstHalf(text);
+}
+
+function textRunIn(event: StoredEvent | undefined): TextRun | undefined {
+  return event && textRunOf(event);
 }

@@ -13,7 +13,8 @@ export async function copyHistory(
   fork: SessionSync,
   work: Cancellation,
 ): Promise<void> {
-  const { running, progress } = origin.session.inbox.queue;
+  const { queue, progress } = origin.core.inbox;
+  const { running } = queue;
   const endings = progress.endings();
   const end = await origin.lease.settle();
   const epoch = (await store.acquire(fork.key, bus.address, LEASE_MS))?.epoch ?? -1;
@@ -23,9 +24,10 @@ export async function copyHistory(
     try {
       work.throwIfAborted();
       const entries = await origin.reader.read(position, end);
-      if (entries.length === 0) break;
+      const last = entries.at(-1);
+      if (!last) break;
       for (const { data } of entries) bytes += Buffer.byteLength(data);
-      position = entries.at(-1)!.position;
+      position = last.position;
       const change = { entries, position, bytes, leaseMs: LEASE_MS };
       if (!(await store.write(fork.key, lease, change))) throw leaseLost();
     } finally {
@@ -36,9 +38,9 @@ export async function copyHistory(
   const writer = await fork.lease.take();
   if (!writer) throw leaseLost();
   // The running turn goes on in the origin alone.
-  fork.session.output.endTools(endings);
-  if (running) fork.session.output.endTurn(running.id, { stopReason: 'cancelled' });
-  fork.record.isPending = false;
+  fork.core.output.endTools(endings);
+  if (running) fork.core.output.endTurn(running.id, { stopReason: 'cancelled' });
+  fork.record.identify({ uid: fork.record.uid });
   fork.markChanged();
   await fork.lease.giveBack(writer);
 }

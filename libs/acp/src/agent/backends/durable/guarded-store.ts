@@ -5,8 +5,19 @@ import { ExposedError } from '../../core/failures.js';
 /** A store that takes this long has failed, and must not hold a session forever. */
 const TIMEOUT_MS = 30_000;
 
-const REQUIRED = ['create', 'get', 'list', 'delete', 'prune', 'acquire', 'write', 'read'] as const;
-const CALLS = [...REQUIRED, 'readBack', 'usage', 'deleteOwned'] as const;
+const CALLS = [
+  'create',
+  'get',
+  'list',
+  'delete',
+  'deleteOwned',
+  'usage',
+  'prune',
+  'acquire',
+  'write',
+  'read',
+  'readBack',
+] as const;
 
 export type Store = Pick<SessionStore, (typeof CALLS)[number]>;
 
@@ -34,12 +45,7 @@ export function guarded(store: SessionStore): Store {
           fail(cause);
         }
       });
-  return Object.fromEntries(
-    CALLS.filter((name) => Reflect.get(store, name) !== undefined).map((name) => [
-      name,
-      wrap(name),
-    ]),
-  ) as Store;
+  return Object.fromEntries(CALLS.map((name) => [name, wrap(name)])) as Store;
 }
 
 function failure(what: string | undefined, cause?: unknown): ExposedError {

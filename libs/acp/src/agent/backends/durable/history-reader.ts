@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
+import type * as Acp from '@agentclientprotocol/sdk';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
-import type { SessionEvent } from '../../core/history.js';
-import type { HistoryPage } from '../../core/storage.js';
-import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
+import type { HistoryPage, StoredEvent } from '../../core/history.js';
+import { eventOf, eventsOf, isOnlyAHalf, type WaitingEntry } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
 import type { PageSlots } from '../../core/page-slots.js';
@@ -20,7 +20,9 @@ export class HistoryReader {
 
   async page(position: number): Promise<HistoryPage> {
     const { lease, slots } = this;
-    const end = lease.hasStoredPast(position) ? lease.writer!.stored : await lease.settle();
+    // With stored history past `position`, it need not wait for a write.
+    const stored = lease.writer?.stored ?? 0;
+    const end = stored > position ? stored : await lease.settle();
     await slots.take();
     try {
       const events = await this.eventsPast(position);
@@ -39,29 +41,35 @@ export class HistoryReader {
     }
   }
 
-  async *events(after = 0): AsyncGenerator<SessionEvent> {
+  async *events(after = 0): AsyncGenerator<StoredEvent> {
     const end = await this.lease.settle();
     for (let position = after; position < end; await setImmediate()) {
       const events = await this.eventsPast(position, end);
-      if (events.length === 0) return;
-      position = events.at(-1)!.position!;
+      position = events.at(-1)?.position ?? end;
       yield* events;
       if (position >= end) return;
     }
   }
 
-  async *eventsBackwards(): AsyncGenerator<SessionEvent> {
+  async *eventsBackwards(): AsyncGenerator<StoredEvent> {
     const { store, lease } = this;
     const end = await lease.settle();
-    if (!store.readBack) return yield* this.backwardsByPages(end);
     for (let position = end, limit = FIRST_BACK; position > 0; limit = Math.min(4 * limit, 500)) {
       const entries = await store.readBack(lease.key, position, limit);
       await lease.verify();
-      if (entries.length === 0) return;
       for (const entry of entries) yield eventOf(entry);
-      position = entries.at(-1)!.position - 1;
+      position = (entries.at(-1)?.position ?? 0) - 1;
       await setImmediate();
     }
+  }
+
+  /** The content of the waiting prompt that was stored at `position`. */
+  async waitingAt(position: number): Promise<Acp.ContentBlock[]> {
+    const { store, lease } = this;
+    if (lease.writer && lease.writer.stored < position) await lease.writer.flush();
+    const [entry] = await store.readBack(lease.key, position, 1);
+    await lease.verify();
+    return (JSON.parse(entry?.data ?? '{}') as Partial<WaitingEntry>).content ?? [];
   }
 
   /** The next entries past `position`, up to `end`. */
@@ -72,30 +80,11 @@ export class HistoryReader {
     return entries.filter((entry) => entry.position <= end);
   }
 
-  private async eventsPast(position: number, end?: number): Promise<SessionEvent[]> {
+  private async eventsPast(position: number, end?: number): Promise<StoredEvent[]> {
     const entries = await this.read(position, end);
     const events = eventsOf(entries, position);
-    if (!isOnlyAHalf(events)) return events;
-    return eventsOf([...entries, ...(await this.read(entries.at(-1)!.position, end))], position);
-  }
-
-  /** For a store that only reads forwards: finds where its pages begin, then reads each again. */
-  private async *backwardsByPages(end: number): AsyncGenerator<SessionEvent> {
-    const bounds = [0];
-    for (let page = await this.read(0, end); page.length > 0;) {
-      bounds.push(page.at(-1)!.position);
-      await setImmediate();
-      page = await this.read(bounds.at(-1)!, end);
-    }
-    while (bounds.length > 1) {
-      const last = bounds.pop()!;
-      const entries: HistoryEntry[] = [];
-      for (let position = bounds.at(-1)!; position < last; position = entries.at(-1)!.position) {
-        const page = await this.read(position, last);
-        if (page.length === 0) return;
-        for (const entry of page) entries.push(entry);
-      }
-      for (const entry of entries.toReversed()) yield eventOf(entry);
-    }
+    const last = entries.at(-1);
+    if (!last || !isOnlyAHalf(events)) return events;
+    return eventsOf([...entries, ...(await this.read(last.position, end))], position);
   }
 }

@@ -2,9 +2,11 @@ import { setImmediate } from 'node:timers/promises';
 import { DONE, handled } from '../../../protocol/async.js';
 import type { HistoryEntry, SessionChange } from '../../../sessions/session-store.js';
 import { ExposedError } from '../../core/failures.js';
-import { type HistoryItem, isSameMessage, itemOf, type TextRun } from '../../core/history.js';
+import type { HistoryItem } from '../../api/prompt-context.js';
+import { isSameMessage, itemOf, type TextRun } from '../../core/history.js';
 import type { HistoryAppender } from '../../core/storage.js';
-import { MERGED_LENGTH } from './entries.js';
+import type { StoredContent } from '../../core/queue.js';
+import { MERGED_LENGTH, type WaitingEntry } from './entries.js';
 import type { TimedWriter, WriteClock } from './write-clock.js';
 
 /** Another process takes a session this long after its holder's last write. */
@@ -30,15 +32,11 @@ export interface WriterOwner {
 
 /** Writes one session in batches, for as long as this process holds its lease. */
 export class HistoryWriter implements HistoryAppender, TimedWriter {
-  /** Where the history ends, and how much of it is stored. */
-  position: number;
-  stored: number;
-  /** The size of what is stored. */
-  storedBytes: number;
-  wroteAt = performance.now();
-  /** How many turns and commands are using the lease. */
-  users = 0;
+  private end: number;
   private closedBytes: number;
+  /** Where what is stored ends, and its size. */
+  private written: { readonly position: number; readonly bytes: number };
+  private lastWrite = performance.now();
   private entries: HistoryEntry[] = [];
   private unwritten = 0;
   private run: TextRun | undefined;
@@ -54,9 +52,32 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
     start: { position: number; bytes: number },
     private readonly owner: WriterOwner,
   ) {
-    this.position = this.stored = start.position;
-    this.closedBytes = this.storedBytes = start.bytes;
+    this.end = start.position;
+    this.closedBytes = start.bytes;
+    this.written = start;
     clock.add(this);
+  }
+
+  /** Where the history ends. */
+  get position(): number {
+    return this.end;
+  }
+
+  /** Where what is stored ends. */
+  get stored(): number {
+    return this.written.position;
+  }
+
+  get unstoredBytes(): number {
+    return this.bytes - this.written.bytes;
+  }
+
+  get wroteAt(): number {
+    return this.lastWrite;
+  }
+
+  get hasFailed(): boolean {
+    return this.failure !== undefined;
   }
 
   /** The history's size. */
@@ -81,15 +102,20 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
       this.run = { ...next };
       this.flushSoon();
     }
-    return (this.position += next.text.length);
+    return (this.end += next.text.length);
   }
 
-  append(item: HistoryItem): number {
+  append(item: HistoryItem | WaitingEntry): number {
     this.closeRun();
-    this.position++;
+    this.end++;
     this.push(item);
     this.flushSoon();
     return this.position;
+  }
+
+  appendWaiting(entry: WaitingEntry): StoredContent {
+    const before = this.bytes;
+    return { position: this.append(entry), bytes: this.bytes - before };
   }
 
   flushSoon(): void {
@@ -121,7 +147,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
     this.run = undefined;
   }
 
-  private push(item: HistoryItem): void {
+  private push(item: HistoryItem | WaitingEntry): void {
     const data = JSON.stringify(item);
     this.entries.push({ position: this.position, data });
     this.closedBytes += Buffer.byteLength(data);
@@ -137,7 +163,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
     const { entries, position, bytes, leaseMs, owner } = this;
     this.entries = [];
     this.unwritten = 0;
-    this.wroteAt = performance.now();
+    this.lastWrite = performance.now();
     this.isReleased = leaseMs === 0;
     if (this.isReleased) this.clock.remove(this);
     try {
@@ -145,9 +171,8 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
       const changes = owner.changes(hasEntries);
       const change = hasEntries ? { entries, position, bytes, leaseMs } : { position, leaseMs };
       if (!(await owner.write(Object.assign(change, changes?.fields)))) throw leaseLost();
-      const added = bytes - this.storedBytes;
-      this.stored = position;
-      this.storedBytes = bytes;
+      const added = bytes - this.written.bytes;
+      this.written = { position, bytes };
       changes?.stored();
       if (changes || hasEntries) owner.wrote(changes !== undefined, added);
     } catch (error) {

@@ -9,6 +9,7 @@ import type { WriteClock } from './write-clock.js';
 const CRASH_GAP = 2 ** 32;
 
 export interface LeaseOwner extends Omit<WriterOwner, 'write'> {
+  readonly key: SessionKey;
   /** Whether a record is this session's, and not that of a later one with the same id. */
   isSameSession(record: LeasedSession): boolean;
   /** Takes a record that was read. */
@@ -17,16 +18,17 @@ export interface LeaseOwner extends Omit<WriterOwner, 'write'> {
   readonly hasOpenTurn: boolean;
   /** This process has got the lease. */
   leased(): void;
+  /** Finishes what has to be written before another turn starts, if there is anything. It doesn't fail. */
+  tidy(): Promise<void> | undefined;
   /** The session is no longer in the store. */
   vanished(): void;
 }
 
 /** One session's place in the store: who holds its lease, and where its history ends. */
 export class LeaseHolder {
-  /** There while this process holds the lease. */
-  writer: HistoryWriter | undefined;
-  /** The lease as it was last seen, if it is another process's. */
-  foreign: LeasedSession['lease'] = null;
+  /** There while this process holds the lease, with how many turns and commands use it. */
+  private held: { readonly writer: HistoryWriter; users: number } | undefined;
+  private lastSeen: LeasedSession['lease'] = null;
   private storedBytes = 0;
   private end = 0;
   /** The furthest position that a client of this process has seen. */
@@ -38,10 +40,23 @@ export class LeaseHolder {
   constructor(
     private readonly store: Store,
     private readonly clock: WriteClock,
-    readonly key: SessionKey,
     private readonly holder: string,
     private readonly owner: LeaseOwner,
   ) {}
+
+  get key(): SessionKey {
+    return this.owner.key;
+  }
+
+  /** There while this process holds the lease. */
+  get writer(): HistoryWriter | undefined {
+    return this.held?.writer;
+  }
+
+  /** The lease as it was last seen, if it is another process's. */
+  get foreign(): LeasedSession['lease'] {
+    return this.lastSeen;
+  }
 
   get position(): number {
     return this.writer?.position ?? this.end;
@@ -65,11 +80,6 @@ export class LeaseHolder {
     return writer ? position : Math.min(position, this.position);
   }
 
-  /** Whether there is stored history past `position`, so that a reader need not wait for a write. */
-  hasStoredPast(position: number): boolean {
-    return this.writer !== undefined && this.writer.stored > position;
-  }
-
   /** Reads the record again, unless this process is its writer. */
   refresh(): Promise<void> {
     return this.steps.run(async () => {
@@ -88,9 +98,15 @@ export class LeaseHolder {
     return this.steps.run(async () => {
       await this.confirm();
       if (!this.writer) await this.acquire();
-      if (this.writer) this.writer.users++;
-      return this.writer;
+      return this.writer && this.share();
     });
+  }
+
+  /** Adds a user to the lease that this process holds, until the writer is given back. */
+  share(): HistoryWriter {
+    if (!this.held) throw leaseLost();
+    this.held.users++;
+    return this.held.writer;
   }
 
   /** Stores everything. A refresh that is asked for later waits for it. */
@@ -102,7 +118,8 @@ export class LeaseHolder {
   /** Stores everything. The last user also gives the lease up. */
   giveBack(writer: HistoryWriter): Promise<void> {
     return this.steps.run(async () => {
-      if (--writer.users > 0 || writer !== this.writer) return writer.flush();
+      if (writer === this.writer) await this.owner.tidy();
+      if (writer !== this.held?.writer || --this.held.users > 0) return writer.flush();
       this.close(writer, writer.position);
       await writer.release();
     });
@@ -112,7 +129,7 @@ export class LeaseHolder {
     const record = this.checked(given);
     this.end = record.position;
     this.storedBytes = record.bytes;
-    this.foreign = record.lease?.holder === this.holder ? null : record.lease;
+    this.lastSeen = record.lease?.holder === this.holder ? null : record.lease;
     this.owner.adopt(record);
   }
 
@@ -159,12 +176,13 @@ export class LeaseHolder {
         },
       },
     );
-    this.writer = writer;
+    this.held = { writer, users: 0 };
     owner.leased();
+    await owner.tidy();
   }
 
   private close(writer: HistoryWriter, end: number): void {
-    this.writer = undefined;
+    this.held = undefined;
     this.furthest = writer.position;
     this.storedBytes = writer.bytes;
     this.end = end;

@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../../protocol/async.js';
 import { canonicalPath } from '../../../protocol/canonical-path.js';
 import { invalidParams } from '../../../protocol/errors.js';
+import { checkField } from '../../../sessions/check-store.js';
 import type { SessionQuery, SessionSummary } from '../../../sessions/session-store.js';
-import type { Scope, SessionArchive, SessionPage } from '../../core/backend.js';
+import type { Scope, SessionPage } from '../../core/backend.js';
 import type { Store } from './guarded-store.js';
 import { LEASE_MS } from './history-writer.js';
 import { infoOf } from './session-record.js';
@@ -14,7 +16,7 @@ const PAGE = 50;
 export async function listSessions(
   store: Store,
   scope: Scope,
-  { cwd, cursor }: Parameters<SessionArchive['list']>[1],
+  { cwd, cursor }: Acp.ListSessionsRequest,
 ): Promise<SessionPage> {
   const directory = cwd == null ? undefined : canonicalPath(cwd);
   const found: SessionSummary[] = [];
@@ -27,37 +29,38 @@ export async function listSessions(
       limit: PAGE + 1,
     });
     for (const summary of read) {
+      checkField(summary, 'isLeased');
       if (isAbandonedFork(summary)) await store.delete(summary).catch(noop);
       if (infoOf(summary).isPending) continue;
       if (directory === undefined || canonicalPath(summary.cwd) === directory) found.push(summary);
     }
-    if (read.length <= PAGE) break;
-    const { updatedAt, id } = read.at(-1)!;
-    after = { updatedAt, id };
+    const last = read[PAGE];
+    if (!last) break;
+    after = { updatedAt: last.updatedAt, id: last.id };
   }
-  const page = found.slice(0, PAGE);
+  const last = found.length > PAGE && found[PAGE - 1];
   return {
-    sessions: page.map(listed),
-    ...(found.length > PAGE && { nextCursor: cursorOf(scope, page.at(-1)!) }),
+    sessions: found.slice(0, PAGE).map(listed),
+    ...(last && { nextCursor: cursorOf(scope, last) }),
   };
 }
 
 /** Whether it is a fork whose process stopped before the copy was whole. */
 export function isAbandonedFork(summary: SessionSummary): boolean {
   const isOld = Date.now() - summary.updatedAt > LEASE_MS;
-  return isOld && summary.isLeased === false && infoOf(summary).isPending === true;
+  return isOld && !summary.isLeased && infoOf(summary).isPending === true;
 }
 
-function listed(summary: SessionSummary): SessionPage['sessions'][number] {
+function listed(summary: SessionSummary): Required<SessionPage>['sessions'][number] {
   const { title, additionalDirectories, status = 'idle' } = infoOf(summary);
   return {
     sessionId: summary.id,
     cwd: summary.cwd,
     ...(title && { title }),
-    ...(additionalDirectories && { additionalDirectories }),
+    ...(additionalDirectories && { additionalDirectories: [...additionalDirectories] }),
     updatedAt: new Date(summary.updatedAt).toISOString(),
     // A turn whose process has died is not running, whatever it last wrote.
-    status: summary.isLeased === false ? 'idle' : status,
+    status: summary.isLeased ? status : 'idle',
   };
 }
 
@@ -72,7 +75,8 @@ function cursorOf(scope: Scope, { updatedAt, id }: NonNullable<SessionQuery['aft
 
 function readCursor(scope: Scope, cursor: string): SessionQuery['after'] {
   try {
-    const text = Buffer.from(cursor.split('.', 1)[0]!, 'base64url').toString();
+    const [place = ''] = cursor.split('.', 1);
+    const text = Buffer.from(place, 'base64url').toString();
     const [updatedAt, id] = JSON.parse(text) as [number, string];
     const after = { updatedAt, id };
     if (

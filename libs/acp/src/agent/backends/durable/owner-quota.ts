@@ -27,7 +27,7 @@ export class OwnerUsage {
   }
 
   hasRoom(bytes: number): boolean {
-    return !this.store.usage || this.measured + this.added + this.reserved + bytes <= this.limit;
+    return this.measured + this.added + this.reserved + bytes <= this.limit;
   }
 
   add(bytes: number): void {
@@ -47,7 +47,7 @@ export class OwnerUsage {
 
   /** Asks the store again if the figure is too old to judge `bytes` more by. */
   refresh(bytes = 0): Promise<void> | undefined {
-    if (!this.store.usage || this.limit === Infinity) return undefined;
+    if (this.limit === Infinity) return undefined;
     const isFar = this.hasRoom(bytes + this.limit / 2);
     if (performance.now() - this.measuredAt < FRESH_MS[isFar ? 'far' : 'close']) return undefined;
     return (this.measuring ??= this.measure().finally(() => (this.measuring = undefined)));
@@ -55,7 +55,7 @@ export class OwnerUsage {
 
   private async measure(): Promise<void> {
     const { added } = this;
-    const { sessions, bytes } = await this.store.usage!(this.scope.agent, this.scope.owner);
+    const { sessions, bytes } = await this.store.usage(this.scope.agent, this.scope.owner);
     this.measured = bytes + sessions * SESSION_BYTES;
     this.added -= added;
     this.measuredAt = performance.now();

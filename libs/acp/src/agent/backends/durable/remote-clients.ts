@@ -65,10 +65,10 @@ export class RemoteClients {
   }
 
   private forget(from: string): void {
-    const replica = this.replicas.get(from)!;
+    const replica = this.replicas.get(from);
     this.replicas.delete(from);
-    clearTimeout(replica.timer);
-    for (const client of replica.clients.values()) this.lose(client);
+    clearTimeout(replica?.timer);
+    for (const client of replica?.clients.values() ?? []) this.lose(client);
   }
 
   private lose(client: RemoteClient): void {

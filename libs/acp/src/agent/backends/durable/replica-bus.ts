@@ -1,18 +1,19 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { every, noop, StepQueue } from '../../../protocol/async.js';
+import { type Log, stackOf } from '../../../protocol/log.js';
 import type { SessionKey, SessionRelay } from '../../../sessions/session-store.js';
 import type { Client } from '../../core/client-router.js';
-import type { Command } from '../../core/commands.js';
-import type { Patch } from './session-record.js';
+import type { Command } from '../../core/storage.js';
+import type { FieldChange } from './session-record.js';
 
-/** Wake-ups can get lost, and SQLite has none. */
+/** Wake-ups can get lost. */
 const POLL_MS = 500;
 
 export type ClientFacts = Pick<Client, 'id' | 'capabilities' | 'attachedAt' | 'claims'>;
 
-/** Whatever needs the lease. The verdict of a change that another process stored is `known`. */
-export type WriteCommand = Command | { type: 'change'; patch: Patch; stateKeys: string[] };
+/** Whatever needs the lease. */
+export type WriteCommand = Command | ({ type: 'change' } & FieldChange);
 
 /** What replicas tell each other about one session. */
 export type ReplicaMessage =
@@ -46,18 +47,15 @@ export class ReplicaBus {
   private poller: NodeJS.Timeout | undefined;
   private stopListening = noop;
   private readonly sends = new StepQueue();
-  private isCollecting = false;
-  private collectAgain = false;
+  private readonly collections = new StepQueue();
+  private isCollectionDue = false;
   private seq = 0;
 
   constructor(
-    private readonly relay: SessionRelay | undefined,
+    private readonly relay: SessionRelay,
     private readonly recipient: Recipient,
+    private readonly log: Log,
   ) {}
-
-  get exists(): boolean {
-    return this.relay !== undefined;
-  }
 
   /** A number for a command, above those of all that this process sent before. */
   nextSeq(): number {
@@ -67,10 +65,10 @@ export class ReplicaBus {
   start(): void {
     const listener = (wakeUp?: string): void => {
       const [topic, sender] = wakeUp?.split(' ') ?? [];
-      if (topic === undefined || topic === this.address) void this.collect();
+      if (topic === undefined || topic === this.address) this.collect();
       if (topic !== this.address && sender !== this.address) this.recipient.woken(topic);
     };
-    this.stopListening = this.relay?.listen(listener) ?? noop;
+    this.stopListening = this.relay.listen(listener);
   }
 
   async stop(): Promise<void> {
@@ -83,48 +81,46 @@ export class ReplicaBus {
   expect(watcher: object, isExpecting: boolean): void {
     if (isExpecting) this.watchers.add(watcher);
     else this.watchers.delete(watcher);
-    if (this.watchers.size > 0 && this.relay)
-      return void (this.poller ??= every(POLL_MS, () => void this.collect()));
+    if (this.watchers.size > 0) return void (this.poller ??= every(POLL_MS, () => this.collect()));
     clearInterval(this.poller);
     this.poller = undefined;
   }
 
-  /** ReplicaMessages leave in order. Tells whether this one did. */
+  /** Messages leave in order. Tells whether this one did. */
   send(to: string, { agent, id }: SessionKey, message: ReplicaMessage): Promise<boolean> {
     const { relay } = this;
     const post = async (): Promise<boolean> => {
-      await relay!.send(to, JSON.stringify({ key: { agent, id }, from: this.address, message }));
-      relay!.wake(to).catch(noop);
+      await relay.send(to, JSON.stringify({ key: { agent, id }, from: this.address, message }));
+      relay.wake(to).catch(noop);
       return true;
     };
-    return relay ? this.sends.run(post).catch(() => false) : Promise.resolve(false);
+    return this.sends.run(post).catch(() => false);
   }
 
   /** Tells the other processes that a session has changed. */
   announce(topic: string): void {
-    this.relay?.wake(`${topic} ${this.address}`).catch(noop);
+    this.relay.wake(`${topic} ${this.address}`).catch(noop);
   }
 
-  private async collect(): Promise<void> {
-    this.collectAgain = true;
-    if (this.isCollecting) return;
-    this.isCollecting = true;
+  /** Calls that come before a collection has begun share it. */
+  private collect(): void {
+    if (this.isCollectionDue) return;
+    this.isCollectionDue = true;
+    // If the store is down, the turns that this matters to fail with their own writes.
+    const collection = this.collections.run(async () => {
+      this.isCollectionDue = false;
+      for (const text of await this.relay.receive(this.address)) this.deliver(text);
+    });
+    collection.catch(noop);
+  }
+
+  /** The store has given the whole batch away, so one message that fails must not cost the others. */
+  private deliver(text: string): void {
     try {
-      while (this.collectAgain) {
-        this.collectAgain = false;
-        for (const text of await this.relay!.receive(this.address)) {
-          const { key, from, message } = JSON.parse(text) as {
-            key: SessionKey;
-            from: string;
-            message: ReplicaMessage;
-          };
-          this.recipient.receive(key, from, message);
-        }
-      }
-    } catch {
-      // The store is down. The turns that this matters to fail with their own writes.
-    } finally {
-      this.isCollecting = false;
+      const letter = JSON.parse(text) as { key: SessionKey; from: string; message: ReplicaMessage };
+      this.recipient.receive(letter.key, letter.from, letter.message);
+    } catch (error) {
+      this.log.error('A message from another process failed', stackOf(error));
     }
   }
 }

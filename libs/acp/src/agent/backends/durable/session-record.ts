@@ -1,19 +1,31 @@
 // A session's `data`, `state` and `info`, which docs/storage.md describes. What is stored stays readable.
-import type { LeasedSession, SessionRecord } from '../../../sessions/session-store.js';
-import type { Verdict } from '../../core/commands.js';
+import type { SessionRecord } from '../../../sessions/session-store.js';
+import type { Verdict } from '../../core/advance.js';
 import { ExposedError } from '../../core/failures.js';
-import type { SessionData } from '../../core/session-data.js';
+import type { PromptInbox } from '../../core/prompt-inbox.js';
+import { EMPTY_QUEUE, type Queue, type SessionStatus, statusOf } from '../../core/queue.js';
+import type { SessionData, Workspace } from '../../core/session-data.js';
 import { type Offer, Settings } from '../../core/settings.js';
-import type { QueueRecord, SessionStatus } from '../../core/turn-queue.js';
+import { type ProgressRecord, TurnProgress } from '../../core/turn-progress.js';
+import { mergedField } from './field-merge.js';
 import type { RecordChange } from './history-writer.js';
 
 /** For how many other processes the last command is remembered. */
 const KEPT_SENDERS = 16;
 
-/** What any process may change. Two changes to one field don't merge: the later one stands. */
-interface Fields extends Pick<SessionData, 'state' | 'title' | 'isRenamed' | 'latest'> {
-  settings: Offer;
-  workspace: { cwd: string; additionalDirectories: readonly string[] };
+/** What any process may change. All but `state` are in `data`. */
+const DATA_FIELDS = ['settings', 'workspace', 'title', 'isRenamed', 'latest'] as const;
+const FIELDS = ['state', ...DATA_FIELDS] as const;
+
+type FieldName = (typeof FIELDS)[number];
+
+/** Some of the fields, as JSON. */
+export type Patch = Partial<Record<FieldName, string>>;
+
+/** Some fields before and after one process has changed them. */
+export interface FieldChange {
+  from: Patch;
+  to: Patch;
 }
 
 /** The last command that the lease's holder applied for another process. */
@@ -23,44 +35,43 @@ interface Receipt {
   verdict: Verdict;
 }
 
+type StoredData = Record<FieldName, unknown> &
+  Partial<Queue> & { progress?: ProgressRecord; receipts?: Receipt[] };
+
 /** What a listing has of a session, beside its columns. */
 export interface SessionInfo {
   title?: string;
-  additionalDirectories?: string[];
-  /** Tells the session from an earlier or later one with its id. Format 1 has none. */
+  additionalDirectories?: readonly string[];
+  /** Tells the session from an earlier or later one with its id. */
   uid?: string;
   /** Left out while it is idle. It holds only for as long as the session is leased. */
   status?: SessionStatus;
   /** Marks a fork whose history is still being copied. Until then it doesn't exist. */
-  isPending?: boolean;
+  isPending?: true;
 }
-
-/** Some of the fields, as JSON. */
-export type Patch = Partial<Record<keyof Fields, string>>;
-
-const FIELD_NAMES = ['state', 'settings', 'workspace', 'title', 'isRenamed', 'latest'] as const;
 
 export function infoOf({ info }: Pick<SessionRecord, 'info'>): SessionInfo {
   return JSON.parse(info) as SessionInfo;
 }
 
-/** How a session's data differs from what the store has. */
+/** Knows how a session's data differs from what the store has, and merges what others have stored. */
 export class RecordTracker {
-  uid: string | undefined;
-  isPending = false;
+  private identity: Pick<SessionInfo, 'uid' | 'isPending'> = {};
   private receipts: Receipt[] = [];
-  private isStateInData = false;
   /** The fields as they were last read or written. */
   private base: Patch = {};
   private stored: Partial<Pick<SessionRecord, 'data' | 'info'>> = {};
 
   constructor(
     private readonly data: SessionData,
-    /** Whether the store keeps the state apart, so that it is written only when it changes. */
-    private readonly isStateApart: boolean,
+    private readonly inbox: PromptInbox,
     /** Says why a state that grew by this much can't be stored, if it can't. */
     private readonly refuseGrowth: (bytes: number) => string | undefined,
   ) {}
+
+  get uid(): string | undefined {
+    return this.identity.uid;
+  }
 
   /** The size of the stored state. */
   get stateBytes(): number {
@@ -69,14 +80,20 @@ export class RecordTracker {
 
   /** The size of all that is stored beside the history. */
   get bytes(): number {
-    return (this.stored.data?.length ?? 0) + (this.isStateApart ? this.stateBytes : 0);
+    return (this.stored.data?.length ?? 0) + this.stateBytes;
   }
 
   /** The fields that were changed here, and are not stored yet. */
-  get unsaved(): Patch | undefined {
+  get unsaved(): FieldChange | undefined {
     const fields = this.fields();
-    const changed = FIELD_NAMES.filter((name) => fields[name] !== this.base[name]);
-    return changed.length > 0 ? pickFields(fields, changed) : undefined;
+    const changed = FIELDS.filter((name) => fields[name] !== this.base[name]);
+    const pick = (patch: Patch): Patch =>
+      Object.fromEntries(changed.map((name) => [name, patch[name]]));
+    return changed.length > 0 ? { from: pick(this.base), to: pick(fields) } : undefined;
+  }
+
+  identify(identity: Pick<SessionInfo, 'uid' | 'isPending'>): void {
+    this.identity = identity;
   }
 
   /** Throws if the state can't be stored, and goes back to the stored one, so that the session stays usable. */
@@ -91,106 +108,78 @@ export class RecordTracker {
 
   /** What to write, unless the store has it. */
   changes(): RecordChange | undefined {
-    const { data: session, isStateApart, receipts } = this;
+    const { inbox, receipts, base, stored } = this;
+    const { queue } = inbox;
     const fields = this.fields();
-    const turns = { ...session.queue.toRecord(), ...(receipts.length > 0 && { receipts }) };
-    const named = FIELD_NAMES.filter((name) => name !== 'state' || !isStateApart);
-    const data = `{${named.map((name) => `"${name}":${fields[name]},`).join('')}${JSON.stringify(turns).slice(1)}`;
+    const named = DATA_FIELDS.map((name) => `"${name}":${fields[name]},`).join('');
+    const progress = queue.running ? inbox.progress.toRecord() : undefined;
+    const data = `{${named}${JSON.stringify({ ...queue, progress, receipts }).slice(1)}`;
     const info = JSON.stringify(this.info());
-    // A session of format 1 has its state in `data`, which this write replaces.
-    const hasState = isStateApart && (fields.state !== this.base.state || this.isStateInData);
-    if (data === this.stored.data && info === this.stored.info && !hasState) return undefined;
-    const isListed = info !== this.stored.info || fields.workspace !== this.base.workspace;
+    const hasState = fields.state !== base.state;
+    if (data === stored.data && info === stored.info && !hasState) return undefined;
+    const isListed = info !== stored.info || fields.workspace !== base.workspace;
     return {
       fields: {
         data,
         ...(hasState && { state: fields.state }),
-        ...(isListed && { info, cwd: session.cwd }),
+        ...(isListed && { info, cwd: this.data.fields.workspace.cwd }),
         // Not in mid-turn, since the stores index it.
-        ...((isListed || !session.queue.running) && { updatedAt: Date.now() }),
+        ...((isListed || !queue.running) && { updatedAt: Date.now() }),
       },
       stored: () => {
         this.base = fields;
         this.stored = { data, info };
-        this.isStateInData = !isStateApart;
+        inbox.markStored(queue);
       },
     };
   }
 
-  /** Takes what the store has. A field that was changed here stays, but the state only with `keepsState`. */
-  adopt(record: LeasedSession, keepsState: boolean): void {
-    const data = JSON.parse(record.data) as Fields & QueueRecord & { receipts?: Receipt[] };
-    this.data.queue.restore(data);
-    this.receipts = data.receipts ?? [];
-    this.isStateInData = 'state' in data;
-    this.stored = { data: record.data, info: record.info };
-    const theirs = Object.fromEntries(
-      FIELD_NAMES.map((name) => [name, JSON.stringify(data[name])]),
-    ) as Patch;
-    theirs.state ??= record.state ?? '{}';
-    theirs.isRenamed ??= 'false';
-    const changed = FIELD_NAMES.filter((name) => theirs[name] !== this.base[name]);
-    const ours = (changed.length > 0 && this.base.state !== undefined && this.unsaved) || {};
-    if (!keepsState) delete ours.state;
-    this.apply(
-      pickFields(
-        theirs,
-        changed.filter((name) => !ours[name]),
-      ),
-    );
+  /** Takes what the store has. What was changed here stays. */
+  adopt({ data, info, state }: SessionRecord): void {
+    const theirs: Patch = { ...this.base, state };
+    if (data !== this.stored.data) {
+      const { progress, receipts = [], ...rest } = JSON.parse(data) as StoredData;
+      for (const name of DATA_FIELDS) theirs[name] = JSON.stringify(rest[name]);
+      const { running, waiting, dropped, outcomes, idleSince, answered } = {
+        ...EMPTY_QUEUE,
+        ...rest,
+      };
+      const queue = { running, waiting, dropped, outcomes, idleSince, answered };
+      this.inbox.restore(queue, new TurnProgress(progress));
+      this.receipts = receipts;
+    }
+    this.stored = { data, info };
+    if (this.base.state === undefined) this.apply(theirs);
+    else this.merge({ from: this.base, to: theirs }, true);
     this.base = theirs;
   }
 
   /** Undoes what is not stored. The state becomes a new object, which no earlier handler has. */
   rollBack(): void {
     this.apply(this.base);
+    this.stored = {};
   }
 
-  /** Another process has stored these for us. */
-  handedOver(patch: Patch): void {
-    this.base = { ...this.base, ...patch };
+  /** Another process has stored these for us, and the record has been read since. It may have changed them again. */
+  handedOver({ to }: FieldChange): void {
+    this.merge({ from: to, to: this.base }, true);
   }
 
-  apply({ state, settings, workspace, title, isRenamed, latest }: Patch): void {
-    const { data } = this;
-    if (state) data.state = JSON.parse(state) as Fields['state'];
-    if (settings) data.settings = Settings.stored(JSON.parse(settings) as Offer);
-    if (workspace) Object.assign(data, JSON.parse(workspace));
-    if (title) data.title = JSON.parse(title) as Fields['title'];
-    if (isRenamed) data.isRenamed = isRenamed === 'true';
-    if (latest) data.latest = JSON.parse(latest) as Fields['latest'];
-  }
-
-  /** The top-level keys in which a state differs from the stored one. */
-  changedKeys(state: string | undefined): string[] {
-    if (state === undefined) return [];
-    const [ours, stored] = [state, this.base.state ?? '{}'].map(entriesOf);
-    const keys = new Set([...ours!.keys(), ...stored!.keys()]);
-    return [...keys].filter(
-      (key) => JSON.stringify(ours!.get(key)) !== JSON.stringify(stored!.get(key)),
-    );
-  }
-
-  /** Takes another process's changes while a turn runs here, whose handler keeps its state object. */
-  merge(patch: Patch, stateKeys: readonly string[]): void {
-    this.apply({ ...patch, state: undefined });
-    const theirs = entriesOf(patch.state ?? '{}');
-    const state = this.data.state as object;
-    for (const key of stateKeys) {
-      const property = {
-        value: theirs.get(key),
-        writable: true,
-        enumerable: true,
-        configurable: true,
-      };
-      if (theirs.has(key)) Reflect.defineProperty(state, key, property);
-      else Reflect.deleteProperty(state, key);
+  /** Takes another process's change. Where this one has changed the same key, `keepsOurs` decides. */
+  merge({ from, to }: FieldChange, keepsOurs: boolean): void {
+    let current: Required<Patch> | undefined;
+    for (const name of FIELDS) {
+      const [base, theirs] = [from[name], to[name]];
+      if (base === undefined || theirs === undefined || base === theirs) continue;
+      const ours = (current ??= this.fields())[name];
+      const merged = mergedField(name, { base, ours, theirs, keepsOurs }, this.data.fields.state);
+      if (merged !== undefined) this.apply({ [name]: merged });
     }
   }
 
-  /** The fields that a fork starts with. */
-  inheritance(): Patch {
-    return { ...this.fields(), workspace: undefined };
+  /** Takes the fields that a fork starts with from its origin. */
+  inherit(origin: RecordTracker): void {
+    this.apply({ ...origin.fields(), workspace: undefined });
   }
 
   receiptFor(from: string): Receipt | undefined {
@@ -202,21 +191,33 @@ export class RecordTracker {
     this.receipts = [...others.slice(1 - KEPT_SENDERS), receipt];
   }
 
+  private apply(patch: Patch): void {
+    for (const name of FIELDS) {
+      const json = patch[name];
+      if (json === undefined) continue;
+      let value: unknown = JSON.parse(json);
+      if (name === 'settings') value = Settings.stored(value as Offer);
+      // The MCP servers are never stored.
+      if (name === 'workspace') value = { ...this.data.fields.workspace, ...(value as Workspace) };
+      this.data.change({ [name]: value });
+    }
+  }
+
   private info(): SessionInfo {
-    const { title, additionalDirectories, status } = this.data;
+    const { title, workspace } = this.data.fields;
+    const { additionalDirectories } = workspace;
+    const status = statusOf(this.inbox.queue);
     return {
       ...(title && { title }),
-      ...(additionalDirectories.length > 0 && {
-        additionalDirectories: [...additionalDirectories],
-      }),
-      uid: this.uid,
+      ...(additionalDirectories?.length && { additionalDirectories }),
+      ...this.identity,
       ...(status !== 'idle' && { status }),
-      ...(this.isPending && { isPending: true }),
     };
   }
 
   private fields(): Required<Patch> {
-    const { cwd, additionalDirectories, settings, title, isRenamed, latest } = this.data;
+    const { workspace, settings, title, isRenamed, latest } = this.data.fields;
+    const { cwd, additionalDirectories = [] } = workspace;
     return {
       state: this.stateJson(),
       settings: JSON.stringify({ modes: settings.modes, configOptions: settings.configOptions }),
@@ -239,7 +240,7 @@ export class RecordTracker {
   private storableState(): string {
     let json: string;
     try {
-      json = JSON.stringify(this.data.state) ?? '{}';
+      json = JSON.stringify(this.data.fields.state) ?? '{}';
     } catch (cause) {
       const message = "session.state can't be turned into JSON, so its changes were undone";
       throw new ExposedError(message, { cause });
@@ -250,12 +251,4 @@ export class RecordTracker {
       throw new ExposedError(`the changes to session.state were undone, because ${refusal}`);
     return json;
   }
-}
-
-function entriesOf(json: string): Map<string, unknown> {
-  return new Map(Object.entries(JSON.parse(json) ?? {}));
-}
-
-function pickFields(fields: Patch, names: readonly (keyof Fields)[]): Patch {
-  return Object.fromEntries(names.map((name) => [name, fields[name]]));
 }

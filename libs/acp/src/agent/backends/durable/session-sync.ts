@@ -1,11 +1,14 @@
 import { noop } from '../../../protocol/async.js';
+import { stackOf } from '../../../protocol/log.js';
+import { checkField } from '../../../sessions/check-store.js';
 import type { LeasedSession, SessionKey } from '../../../sessions/session-store.js';
 import type { SessionOptions } from '../../api/options.js';
-import type { Verdict } from '../../core/commands.js';
+import type { Verdict } from '../../core/advance.js';
 import type { Environment } from '../../core/environment.js';
 import type { PageSlots } from '../../core/page-slots.js';
 import type { PendingWork } from '../../core/pending-work.js';
-import type { Session } from '../../core/session.js';
+import type { SessionCore } from '../../core/session-core.js';
+import { Session } from '../../core/session.js';
 import { Follower } from './follower.js';
 import type { Store } from './guarded-store.js';
 import { HistoryReader } from './history-reader.js';
@@ -33,42 +36,87 @@ export interface SharedStorage {
 
 /** Keeps a session in step with its record, which other processes write too. */
 export class SessionSync implements LeaseOwner {
+  readonly session: Session;
   readonly record: RecordTracker;
   readonly lease: LeaseHolder;
   readonly reader: HistoryReader;
   readonly follower: Follower;
   readonly remote: RemoteClients;
   readonly charge: StateCharge;
-  /** There once the session is in the store, or about to be. */
-  usage: OwnerUsage | undefined;
-  /** For a fork that is not stored yet: whose history it has. */
-  forkedFrom: SessionSync | undefined;
+  /** There once the session is in the store. Until then, its id may change. */
+  private filed: { topic: string; usage: OwnerUsage } | undefined;
+  private origin: SessionSync | undefined;
   private hasChanges = false;
-  private ownTopic: string | undefined;
   private nextRead: Promise<void> | undefined;
 
   constructor(
     private readonly shared: SharedStorage,
-    readonly key: SessionKey,
-    readonly session: Session,
+    private readonly agent: string,
+    readonly core: SessionCore,
   ) {
     const { store, bus, clock, slots } = shared;
-    const isStateApart = shared.options.store.keepsState === true;
-    this.record = new RecordTracker(session.data, isStateApart, (bytes) => this.refusalOf(bytes));
-    this.lease = new LeaseHolder(store, clock, key, bus.address, this);
+    this.session = new Session(core);
+    this.record = new RecordTracker(core.data, core.inbox, (bytes) => this.refusalOf(bytes));
+    this.lease = new LeaseHolder(store, clock, bus.address, this);
     this.reader = new HistoryReader(store, slots, this.lease);
-    this.follower = new Follower(bus, this.lease, session.router, () => this.look());
-    this.remote = new RemoteClients(bus, this.lease, session.router);
+    this.follower = new Follower(bus, this.lease, core.router, () => this.look());
+    this.remote = new RemoteClients(bus, this.lease, core.router);
     this.charge = new StateCharge(shared.environment.memory);
   }
 
-  /** Ask only once it is stored: until then, its id may change. */
+  get key(): SessionKey {
+    return { agent: this.agent, id: this.core.id };
+  }
+
   get topic(): string {
-    return (this.ownTopic ??= topicOf(this.key));
+    return this.filed?.topic ?? topicOf(this.key);
+  }
+
+  get owner(): string {
+    return this.core.data.fields.owner ?? '';
+  }
+
+  /** What its owner keeps, once it is in the store. */
+  get usage(): OwnerUsage | undefined {
+    return this.filed?.usage;
+  }
+
+  /** For a fork that is not whole yet: whose history it has. */
+  get forkedFrom(): SessionSync | undefined {
+    return this.origin;
+  }
+
+  /** Who reads its history. A session that is not stored yet has none, and its id may be another's. */
+  get historySource(): HistoryReader | undefined {
+    return this.origin?.reader ?? (this.filed && this.reader);
   }
 
   get hasOpenTurn(): boolean {
-    return this.session.inbox.queue.running !== null;
+    return this.core.inbox.queue.running !== null;
+  }
+
+  /** Makes it a fork of `origin`, or ends that. */
+  forkFrom(origin: SessionSync | undefined): void {
+    this.origin = origin;
+    if (!origin) return;
+    this.charge.admit(origin.owner, origin.record.stateBytes);
+    this.record.inherit(origin.record);
+  }
+
+  /** The session is in the store, and this object stands for it from now on. */
+  file(usage: OwnerUsage): void {
+    this.filed = { topic: this.topic, usage };
+    this.shared.sessions.get(this.topic)?.lease.vanish();
+    this.shared.sessions.add(this);
+  }
+
+  /** Something holds the session where nothing did, or the other way round. */
+  liveChanged(): void {
+    const { isLive } = this.core;
+    if (this.filed) this.shared.sessions.setLive(this, isLive);
+    else if (!isLive) this.core.vanish();
+    if (!isLive) this.follower.follow(undefined);
+    this.countState();
   }
 
   markChanged(): void {
@@ -78,12 +126,12 @@ export class SessionSync implements LeaseOwner {
 
   /** Calls that come before the read has begun share it. */
   refresh(): Promise<void> {
-    const { lease, session } = this;
+    const { lease, core } = this;
     const read = async (): Promise<void> => {
       await lease.idle;
       this.nextRead = undefined;
       await lease.refresh();
-      if (lease.writer || lease.foreign || !session.writer.needsRepair) return;
+      if (lease.writer || lease.foreign || !core.writer.needsRepair) return;
       const writer = await lease.take();
       if (writer) await lease.giveBack(writer);
     };
@@ -92,8 +140,7 @@ export class SessionSync implements LeaseOwner {
 
   /** Another process may have written. */
   look(): void {
-    const notify = (): void => this.session.inbox.change.notify();
-    if (!this.nextRead) this.refresh().then(notify, noop);
+    if (!this.nextRead) this.refresh().then(() => this.core.inbox.notify(), noop);
   }
 
   receive(from: string, message: ReplicaMessage): void {
@@ -128,49 +175,40 @@ export class SessionSync implements LeaseOwner {
     if (hasNewData || this.remote.hasReplicas) this.shared.bus.announce(this.topic);
   }
 
-  /** What was not stored must never be, since another process may have gone on from what was. */
   broke(error: unknown): void {
-    const { session } = this;
-    const { current } = session.inbox;
-    if (current) {
-      current.wasCut = true;
-      session.views.fence(current);
-    }
-    this.rollBack();
-    if (current && !current.hasEnded) current.fail(error);
-    for (const attachment of session.output.attachments.all) attachment.catchUp();
-    session.inbox.change.notify();
-  }
-
-  /** Undoes what is not stored. The calls that were changing the session then fail. */
-  rollBack(): void {
-    this.session.rollbacks++;
-    this.showing(() => this.record.rollBack());
+    this.core.lostLease(error, () => this.record.rollBack());
   }
 
   isSameSession(record: LeasedSession): boolean {
-    return record.owner === this.session.data.owner && infoOf(record).uid === this.record.uid;
+    return record.owner === this.owner && infoOf(record).uid === this.record.uid;
   }
 
   adopt(record: LeasedSession): void {
-    const { session, lease } = this;
-    this.showing(() => this.record.adopt(record, session.editors > 0));
+    const { core, lease } = this;
+    checkField(record, 'state');
+    core.showing(() => this.record.adopt(record));
     this.countState();
-    for (const attachment of session.output.attachments.all) attachment.catchUp();
-    const turn = session.inbox.queue.running?.id;
+    core.output.catchUp();
+    const turn = core.inbox.queue.running?.id;
     const holder = lease.foreign?.holder;
-    this.follower.follow(holder && turn && session.isLive ? { holder, turn } : undefined);
+    this.follower.follow(holder && turn && core.isLive ? { holder, turn } : undefined);
   }
 
   leased(): void {
-    this.session.writer.repair();
+    this.core.writer.repair();
+  }
+
+  /** A failure leaves the rest to whoever has the lease next. */
+  tidy(): Promise<void> | undefined {
+    const { inbox, writer } = this.core;
+    return inbox.queue.dropped.length > 0 ? writer.recordDropped().catch(noop) : undefined;
   }
 
   vanished(): void {
     this.usage?.invalidate();
     this.shared.sessions.remove(this);
     this.follower.follow(undefined);
-    this.session.vanish();
+    this.core.vanish();
   }
 
   /** Says why the session can't grow by `bytes`, if it can't. */
@@ -180,51 +218,37 @@ export class SessionSync implements LeaseOwner {
     if (lease.bytes + record.stateBytes + bytes > maxBytes) {
       return `the session's history is full: the limit is sessions.maxBytes (${maxBytes}). Start a new session.`;
     }
-    const unstored = lease.writer ? lease.writer.bytes - lease.writer.storedBytes : 0;
+    const unstored = lease.writer?.unstoredBytes ?? 0;
     return usage && !usage.hasRoom(unstored + bytes) ? usage.fullMessage : undefined;
   }
 
   countState(): void {
-    const { session, charge } = this;
-    if (session.isLive && this.usage) charge.set(session.data.owner!, this.record.stateBytes);
-    else charge.clear();
+    if (this.core.isLive && this.filed) this.charge.set(this.owner, this.record.stateBytes);
+    else this.charge.clear();
   }
 
   /** Keeps the session live, and the store open, until `work` settles. */
   holding<T>(work: Promise<T>): Promise<T> {
-    const release = (): void => this.session.release();
-    this.session.hold();
+    const release = (): void => this.core.release();
+    this.core.hold();
     this.shared.work.add(work.then(release, release));
     return work;
   }
 
-  /** Applies another process's command, once however often it comes. */
+  /** Applies another process's command, once however often it comes. A change of its fields is `known`. */
   private applyFor(from: string, seq: number, command: WriteCommand): void {
-    const { session, record } = this;
-    const { writer } = this.lease;
-    if (!writer || seq <= (record.receiptFor(from)?.seq ?? 0)) return;
+    const { core, record } = this;
+    if (!this.lease.writer || seq <= (record.receiptFor(from)?.seq ?? 0)) return;
     let verdict: Verdict = 'known';
     try {
-      if (command.type === 'change')
-        this.showing(() => record.merge(command.patch, command.stateKeys));
-      else verdict = session.writer.apply(command);
-    } catch {
-      verdict = 'historyFull';
+      if (command.type === 'change') core.showing(() => record.merge(command, false));
+      else verdict = core.writer.apply(command);
+    } catch (error) {
+      verdict = 'failed';
+      core.environment.log.error(`Another process's "${command.type}" failed`, stackOf(error));
     }
     record.addReceipt({ from, seq, verdict });
     this.markChanged();
     this.holding(this.lease.flush()).catch(noop);
-  }
-
-  /** Makes a change that this process's clients don't know of, and tells them. */
-  private showing(change: () => void): void {
-    const { data, output } = this.session;
-    const { settings, latest } = data;
-    change();
-    if (data.settings !== settings) output.announce(settings);
-    if (data.latest === latest) return;
-    for (const [kind, update] of Object.entries(data.latest)) {
-      if (JSON.stringify(update) !== JSON.stringify(latest[kind])) output.tell(update);
-    }
   }
 }

@@ -1,4 +1,5 @@
-import type { Lease } from '../../core/storage.js';
+import type { Lease } from '../../core/lease.js';
+import type { Outcome } from '../../core/outcome.js';
 import type { HistoryWriter } from './history-writer.js';
 import type { ReplicaBus } from './replica-bus.js';
 import type { SessionSync } from './session-sync.js';
@@ -11,13 +12,17 @@ export class TurnLease implements Lease {
     private readonly sync: SessionSync,
     private readonly bus: ReplicaBus,
   ) {
-    this.writer = sync.lease.writer!;
-    this.writer.users++;
+    this.writer = sync.lease.share();
     bus.expect(this.writer, true);
   }
 
-  get isValid(): boolean {
-    return this.sync.lease.writer === this.writer;
+  get isBroken(): boolean {
+    return this.writer.hasFailed;
+  }
+
+  check(outcome: Outcome): void {
+    this.sync.record.checkState();
+    JSON.stringify('error' in outcome ? outcome.error.data : outcome.result);
   }
 
   flush(): Promise<void> {

@@ -1,9 +1,11 @@
 import { deferred, DONE, noop } from '../../../protocol/async.js';
 import { ACTIVITY } from '../../../protocol/extensions.js';
+import { RequestError } from '../../../protocol/sdk.js';
 import type { CloseReason } from '../../../transport/link.js';
 import { negotiate } from '../../api/capabilities.js';
 import type { AcpConnection } from '../../api/context.js';
 import { stopped } from '../../core/failures.js';
+import type { SessionEvent } from '../../core/history.js';
 import type { SessionListener } from '../../core/participant.js';
 import type { Session } from '../../core/session.js';
 import type { AgentDefinition } from '../../definition/definition.js';
@@ -11,6 +13,7 @@ import { Call, type CallOptions } from '../../methods/call.js';
 import { Caller, type CallerHost } from '../../methods/caller.js';
 import type { Credentials } from '../../methods/identity.js';
 import { derive } from '../../methods/initialize.js';
+import { always, type Method } from '../../methods/method.js';
 import { runCall } from '../../methods/run-call.js';
 import { METHODS } from '../../methods/table.js';
 import { ConnectionView } from '../connection-view.js';
@@ -22,6 +25,7 @@ const CAPABILITIES = negotiate({
   _meta: { [ACTIVITY.capability]: {} },
 });
 
+const ONLY_GUARDS: Method = { isServed: always, run: noop, finish: noop };
 const ANY_CONTENT = { image: true, audio: true, embeddedContext: true };
 
 /**
@@ -29,10 +33,11 @@ const ANY_CONTENT = { image: true, audio: true, embeddedContext: true };
  * protocol. The agent's `@Initialize()` and `@Disconnect()` handlers don't run for it.
  */
 export class DirectCaller extends Caller {
-  readonly participant = new LocalParticipant();
   readonly backlog = undefined;
   readonly view: AcpConnection;
+  private readonly participant = new LocalParticipant((event) => this.onEvent?.(event));
   private readonly whenClosed = deferred();
+  private onEvent: ((event: SessionEvent) => void) | undefined;
 
   constructor(
     host: CallerHost,
@@ -41,7 +46,7 @@ export class DirectCaller extends Caller {
     readonly isTrusted: boolean,
   ) {
     super(host, agent, credentials);
-    const capabilities = derive(agent, '').agentCapabilities!;
+    const capabilities = { ...derive(agent, '').agentCapabilities };
     // Such an agent says what it takes only to a connection.
     if (agent.handlers.has('initialize')) capabilities.promptCapabilities = ANY_CONTENT;
     this.agree({ capabilities: CAPABILITIES, advertised: { capabilities, authMethods: [] } });
@@ -59,21 +64,35 @@ export class DirectCaller extends Caller {
   }
 
   /** Runs one of the agent's methods, with its handler and its enhancers. */
-  call<Result>(method: string, params: object, options: CallOptions = {}): Promise<Result> {
-    if (this.ending) return Promise.reject(stopped(this.ending.message));
-    const call = new Call(this, method, undefined, method === 'session/cancel');
-    call.params = params;
-    call.options = options;
-    return runCall(METHODS[method]!, call);
+  async call<Result>(
+    name: keyof typeof METHODS,
+    params: object,
+    options: CallOptions = {},
+  ): Promise<Result> {
+    return runCall(METHODS[name] as Method, this.callOf(name, params).configure(options));
+  }
+
+  /** Throws what the guards of `method` would, for an operation that stands for such a call. */
+  async checkGuards(method: string, params: object, session?: Session): Promise<void> {
+    const call = this.callOf(method, params).configure({ skipsInterceptors: true });
+    if (session) call.use(session);
+    await runCall(ONLY_GUARDS, call, { isTraced: false });
+    // A filter may have turned the refusal into an answer.
+    if (!call.has('passedGuards')) throw new RequestError(403, 'Forbidden resource');
+  }
+
+  /** As `checkGuards` for a load, whose guards see only a draft of the session. */
+  checkLoad(sessionId: string, cwd: string): Promise<void> {
+    const draft = this.host.backend.draft(this.agent.name, sessionId, { cwd });
+    const checked = this.checkGuards('session/load', { sessionId, cwd, mcpServers: [] }, draft);
+    return checked.finally(() => draft.release());
   }
 
   /** Makes a session active as it is. No handler runs, nothing is replayed, and nobody asks it questions. */
-  join(session: Session): void {
+  join(session: Session, onEvent?: (event: SessionEvent) => void): void {
     if (this.ending) throw stopped(this.ending.message);
-    const attachment = session.attach(this);
-    attachment.isWelcomed = true;
-    attachment.startAt(session.storage.position);
-    this.sessions.add(session, attachment, noop);
+    this.onEvent = onEvent;
+    this.sessions.add({ session, attachment: session.watch(this), releaseSetup: noop });
   }
 
   ready(): Promise<void> {
@@ -99,5 +118,10 @@ export class DirectCaller extends Caller {
       this.host.forget(this);
       this.whenClosed.resolve();
     });
+  }
+
+  private callOf(method: string, params: object): Call {
+    if (this.ending) throw stopped(this.ending.message);
+    return new Call<unknown>(this, method, params, undefined, method === 'session/cancel');
   }
 }

@@ -17,7 +17,7 @@ export class LocalParticipant implements Participant {
   private sends = 0;
 
   constructor(
-    public onEvent: (event: SessionEvent) => void = noop,
+    private readonly onEvent: (event: SessionEvent) => void,
     private readonly onStatus = noop,
   ) {}
 

@@ -79,13 +79,14 @@ const v1Initialize: Method<Acp.InitializeRequest> = {
   finish(call, result) {
     const response = initialize.finish(call, result) as Acp.InitializeResponse;
     const { host, capabilities } = call.caller;
-    const isStored = host.backend.archive !== undefined;
+    const ifServed = (key: string): string | false => host.backend.serves(key) && key;
+    const ifWanted = (key: string): string | false => Boolean(capabilities.meta[key]) && key;
     const loads = response.agentCapabilities?.loadSession;
     return withExtensions(call.caller, response, [
-      isStored && RECONNECT.capability,
-      (isStored || (loads && capabilities.meta[END_OF_REPLAY_KEY])) && END_OF_REPLAY_KEY,
-      capabilities.meta[ACTIVITY.capability] && ACTIVITY.capability,
-      isStored && capabilities.meta[TURN_ORDER.capability] && TURN_ORDER.capability,
+      ifServed(RECONNECT.capability),
+      ifServed(END_OF_REPLAY_KEY) || (loads && ifWanted(END_OF_REPLAY_KEY)),
+      ifWanted(ACTIVITY.capability),
+      ifWanted(TURN_ORDER.capability) && ifServed(TURN_ORDER.capability),
     ]);
   },
 };
@@ -95,21 +96,13 @@ const v1Prompt: Method<Acp.PromptRequest> = {
 
   prepare(call) {
     const { caller, params } = call;
-    const { stream, handshake } = connectionOf(call);
-    const isOrdered =
-      caller.host.backend.archive && caller.capabilities.meta[TURN_ORDER.capability];
     if (params._meta)
-      call.options = { id: namedTurn(call), queues: params._meta[TURN_ORDER.queue] === true };
-    if (isOrdered && params.prompt.length === 0) {
-      // An empty prompt has no block whose place in the history would say it.
-      const onInserted = (): void =>
-        stream.notify(TURN_ORDER.started, { sessionId: params.sessionId });
-      call.options = { ...call.options, onInserted };
-    }
-    void prompt.prepare!(call);
-    if (!isOrdered) return;
-    const dialect = handshake.dialect as V1Dialect;
-    const { id } = call.turn!;
+      call.configure({ id: namedTurn(call), queues: params._meta[TURN_ORDER.queue] === true });
+    prompt.prepare(call);
+    const { capability } = TURN_ORDER;
+    if (!caller.capabilities.meta[capability] || !caller.host.backend.serves(capability)) return;
+    const dialect = connectionOf(call).handshake.dialect as V1Dialect;
+    const { id } = call.turn;
     dialect.expectStart(id);
     call.afterAnswer(() => dialect.forgetStart(id));
   },
@@ -120,22 +113,21 @@ const v1SetConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
   ...setConfigOption,
 
   async prepare(call) {
-    await setConfigOption.prepare!(call);
-    if (call.method === 'session/set_config_option' || call.session!.data.settings.configOptions)
-      return;
+    await setConfigOption.prepare(call);
+    if (call.method === 'session/set_config_option' || call.session.settings.configOptions) return;
     throw RequestError.methodNotFound('session/set_config_option');
   },
 };
 
 function opening(name: string): Method<OpenRequest> {
-  const method = METHODS[name] as Method<OpenRequest>;
+  const method = METHODS[name as keyof typeof METHODS] as Method<OpenRequest>;
   const replays = name === 'session/load';
   return {
     ...method,
 
     prepare(call) {
-      if (replays || name === 'session/resume') call.options = { after: seenPosition(call) };
-      return method.prepare!(call);
+      if (replays || name === 'session/resume') call.configure({ after: seenPosition(call) });
+      return method.prepare?.(call);
     },
 
     async finish(call, result) {
@@ -150,7 +142,7 @@ function opening(name: string): Method<OpenRequest> {
 }
 
 const TABLE = new Map<string, Method>([
-  ...Object.entries(METHODS),
+  ...(Object.entries(METHODS) as [string, Method][]),
   ...OPENING.map((name): [string, Method] => [name, opening(name) as Method]),
   ['initialize', v1Initialize as Method],
   ['session/prompt', v1Prompt as Method],

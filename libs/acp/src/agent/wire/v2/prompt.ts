@@ -1,10 +1,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { noop } from '../../../protocol/async.js';
 import { invalidParams } from '../../../protocol/errors.js';
 import type { RequestError } from '../../../protocol/sdk.js';
 import type { TurnEnd } from '../../core/history.js';
 import type { Call } from '../../methods/call.js';
-import { startPrompt } from '../../methods/detached-prompt.js';
+import { isInserted, startPrompt } from '../../methods/detached-prompt.js';
 import { always, type Method } from '../../methods/method.js';
 import { parsedPrompt } from '../../methods/prompt.js';
 import { namedTurn } from '../reconnect.js';
@@ -39,15 +40,14 @@ async function submit(request: Call<PromptRequest>): Promise<object> {
   });
   const listener = listenerOf(call);
   const isFirst = listener !== undefined && !listener.unechoed.has(id);
-  if (isFirst && !call.session!.inbox.queue.isInserted(id)) listener.unechoed.add(id);
+  if (isFirst && !isInserted(call)) listener.unechoed.add(id);
 
   const finish = async (end: TurnEnd): Promise<void> => {
-    const { turn } = call;
-    const wasInserted = await inserted.then(always, () => false);
+    const insertion = await inserted.catch(noop);
     if (!isFirst) return;
-    if (!wasInserted || turn!.isRepeat || turn!.prompter.isGone)
+    if (!insertion || insertion.isRepeat || call.turn.prompter.isGone)
       return void listener.unechoed.delete(id);
-    listener.promptEnded(id, params.prompt, end, turn!.wasCut);
+    listener.promptEnded(id, call.turn.request.prompt, end, call.turn.wasCut);
   };
   void ended.then(finish, (error: RequestError) => finish({ error: error.toErrorResponse() }));
   await inserted;

@@ -5,7 +5,7 @@ import { invalidParams } from '../../../protocol/errors.js';
 import type { Call } from '../../methods/call.js';
 import { forkSession, newSession } from '../../methods/creating.js';
 import { listSessions } from '../../methods/listing.js';
-import { always, ifStoredOrHandled, type Method } from '../../methods/method.js';
+import { always, ifServed, type Method } from '../../methods/method.js';
 import type { OpenRequest, OpenResult } from '../../methods/opening.js';
 import { loadSession, resumeSession } from '../../methods/reopening.js';
 import { setConfigOption } from '../../methods/settings.js';
@@ -13,21 +13,25 @@ import { seenPosition, withPosition } from '../reconnect.js';
 import { V2Listener } from './listener.js';
 import { fromConfigOptions, toMcpServers } from './shapes.js';
 
+const [LOAD, RESUME] = ['session/load', 'session/resume'];
+
 type ResumeRequest = OpenRequest & { sessionId: string; replayFrom?: V2.ReplayFrom | null };
 
 /** The listener that a call's client has in its session. */
-export function listenerOf({ caller, session }: Call): V2Listener | undefined {
-  const listener = session?.output.attachments.of(caller)?.listener;
+export function listenerOf(call: Call): V2Listener | undefined {
+  const listener = call.hasSession && call.session.listenerOf(call.caller);
   return listener instanceof V2Listener ? listener : undefined;
 }
 
-function convertServers({ caller, params }: Call<OpenRequest>): void {
+function convertServers(call: Call<OpenRequest>): void {
+  const { caller, params } = call;
   const takesHttp = Boolean(caller.advertised?.capabilities.mcpCapabilities?.http);
-  params.mcpServers = toMcpServers((params.mcpServers ?? []) as V2.McpServer[], takesHttp);
+  const mcpServers = toMcpServers((params.mcpServers ?? []) as V2.McpServer[], takesHttp);
+  call.becomes({ ...params, mcpServers });
 }
 
 function opened(call: Call, { sessionId, _meta }: OpenResult, replays = false): object {
-  const options = call.session!.data.settings.optionsWithModes(call.caller.capabilities);
+  const options = call.session.settings.optionsWithModes(call.caller.capabilities);
   const answer = {
     sessionId,
     _meta,
@@ -42,7 +46,7 @@ function creating(method: Method<OpenRequest>): Method<OpenRequest> {
 
     prepare(call) {
       convertServers(call);
-      return method.prepare!(call);
+      return method.prepare?.(call);
     },
 
     finish: async (call, result) => opened(call, (await method.finish(call, result)) as OpenResult),
@@ -58,9 +62,8 @@ function reopeningFor({ params }: Call<ResumeRequest>): Method<ResumeRequest> {
 
 /** With a replay it is a load, to guards and handlers. With no store, either handler serves both. */
 function nameOf({ caller, params }: Call<ResumeRequest>): string {
-  const names = ['session/resume', 'session/load'];
-  if (params.replayFrom) names.reverse();
-  return names.find((name) => ifStoredOrHandled(caller, name)) ?? names[0]!;
+  const [wanted, other] = params.replayFrom ? [LOAD, RESUME] : [RESUME, LOAD];
+  return ifServed(caller, wanted) || !ifServed(caller, other) ? wanted : other;
 }
 
 export const v2ResumeSession: Method<ResumeRequest> = {
@@ -72,14 +75,14 @@ export const v2ResumeSession: Method<ResumeRequest> = {
       throw invalidParams('this agent replays only from the start');
     }
     convertServers(call);
-    call.method = nameOf(call);
+    call.becomes(call.params, nameOf(call));
     // Nothing else could say that the session exists.
-    if (!ifStoredOrHandled(caller, call.method)) caller.use(params.sessionId);
+    if (!ifServed(caller, call.method)) caller.use(params.sessionId);
     const after = seenPosition(call);
     const onReplay = (): void => listenerOf(call)?.beginReplay();
-    call.options = after === undefined ? { onReplay } : { after };
-    call.afterAnswer(() => call.failed && listenerOf(call)?.abandonReplay());
-    return reopeningFor(call).prepare!(call);
+    call.configure(after === undefined ? { onReplay } : { after });
+    call.afterAnswer(() => call.has('failed') && listenerOf(call)?.abandonReplay());
+    return reopeningFor(call).prepare?.(call);
   },
 
   run: (call, handler) => reopeningFor(call).run(call, handler),
@@ -87,7 +90,7 @@ export const v2ResumeSession: Method<ResumeRequest> = {
   async finish(call, result) {
     const { _meta } = (await reopeningFor(call).finish(call, result)) as OpenResult;
     const replays = Boolean(call.params.replayFrom);
-    if (call.position !== undefined) listenerOf(call)?.resumed(replays, call.session?.data.title);
+    if (call.position !== undefined) listenerOf(call)?.resumed(replays, call.session.title);
     return opened(call, { _meta }, replays);
   },
 };
@@ -99,13 +102,11 @@ export const v2ListSessions: Method<Acp.ListSessionsRequest> = {
 
   run(call, handler) {
     const { caller, params } = call;
-    if (ifStoredOrHandled(caller, call.method)) return listSessions.run(call, handler);
+    if (ifServed(caller, call.method)) return listSessions.run(call, handler);
     if (params.cursor != null) throw invalidParams('the cursor is not one that this agent gave');
-    const active = caller.sessions.ids.map((id) => caller.sessions.get(id)!);
-    const sessions = active
-      .toSorted((a, b) => b.lastUse - a.lastUse)
-      .map(({ session }) => ({ sessionId: session.id, cwd: session.data.cwd }));
-    return { sessions };
+    return {
+      sessions: caller.sessions.sessions.map(({ id, cwd }) => ({ sessionId: id, cwd })).reverse(),
+    };
   },
 };
 
@@ -115,13 +116,13 @@ export const v2SetConfigOption: Method<Acp.SetSessionConfigOptionRequest> = {
   async prepare(call) {
     const { type, ...rest } = call.params as Acp.SetSessionConfigOptionRequest & { type: string };
     if (type !== 'id' && type !== 'boolean') throw invalidParams('the value is of an unknown type');
-    if (type === 'id') call.params = rest as Acp.SetSessionConfigOptionRequest;
-    const { settings } = call.caller.use(rest.sessionId).session.data;
+    if (type === 'id') call.becomes(rest);
+    const { settings } = call.caller.use(rest.sessionId).session;
     // In version 1 such a session doesn't have the method.
     if (!settings.configOptions && settings.modeSelect?.id !== rest.configId) {
       throw invalidParams('this session offers no such config option');
     }
-    return setConfigOption.prepare!(call);
+    return setConfigOption.prepare(call);
   },
 
   async finish(call, result) {

@@ -91,7 +91,7 @@ const v2Initialize: Method<Acp.InitializeRequest> = {
       caller,
       initialize.finish(call, result) as Acp.InitializeResponse,
       [
-        caller.host.backend.archive && RECONNECT.capability,
+        caller.host.backend.serves(RECONNECT.capability) && RECONNECT.capability,
         caller.capabilities.meta[ACTIVITY.capability] && ACTIVITY.capability,
       ],
     );
@@ -110,7 +110,7 @@ function signing<Params>(method: Method<Params>, name: string): Method<Params> {
       Boolean(caller.advertised?.authMethods.length) || ifHandled(caller, name),
 
     prepare(call) {
-      call.method = name;
+      call.becomes(call.params, name);
       return method.prepare?.(call);
     },
   };

@@ -1,10 +1,7 @@
-import type * as Acp from '@agentclientprotocol/sdk';
-import { ErrorCode, hasCode } from '../../../protocol/errors.js';
-import type { Session } from '../../core/session.js';
-import type { DirectCaller } from './direct-caller.js';
-import { checkGuards } from './guard-check.js';
+import type { Acp } from 'nestjs-acp';
+import { type DirectCaller, SessionHandle } from '#internal';
+import { ErrorCode, hasCode } from '#portable';
 import { Reservation } from './reservation.js';
-import { openSession } from './session-reading.js';
 import { TaskSession } from './task-session.js';
 
 /**
@@ -15,12 +12,15 @@ export class TaskAccess {
   /** What the request holds in memory. */
   readonly held: Reservation;
   private readonly opened = new Set<TaskSession>();
+  private readonly forgetShutdown: () => void;
 
   /** @param cwd The folder of the sessions that it creates. */
   constructor(
     private readonly caller: DirectCaller,
     private readonly cwd: string,
+    atShutdown: (action: () => void) => () => void,
   ) {
+    this.forgetShutdown = atShutdown(() => this.close());
     this.held = new Reservation(caller);
   }
 
@@ -28,7 +28,7 @@ export class TaskAccess {
     const { agent, advertised } = this.caller;
     const declared = agent.handlers.get('session/prompt')?.prompt ?? {};
     // An agent with its own `initialize` may take more, unless its prompt handler says that it doesn't.
-    const { image, audio, embeddedContext } = advertised!.capabilities.promptCapabilities ?? {};
+    const { image, audio, embeddedContext } = advertised?.capabilities.promptCapabilities ?? {};
     return {
       image: declared.image ?? image,
       audio: declared.audio ?? audio,
@@ -39,20 +39,13 @@ export class TaskAccess {
   /** Whom new sessions would belong to. Without `identify`, it is a guard that finds the user. */
   async owner(): Promise<string> {
     const { caller, cwd } = this;
-    if (!caller.user) await checkGuards(caller, 'session/new', { cwd, mcpServers: [] });
+    if (!caller.user) await caller.checkGuards('session/new', { cwd, mcpServers: [] });
     return caller.sessionOwner;
   }
 
   /** Passes the guards of `session/load`. No handler runs, and nothing changes. */
   async open(sessionId: string): Promise<TaskSession> {
-    const { caller, cwd } = this;
-    const draft = caller.host.backend.draft(caller.agent.name, sessionId);
-    try {
-      draft.data.moveTo({ cwd });
-      await checkGuards(caller, 'session/load', { sessionId, cwd, mcpServers: [] }, draft);
-    } finally {
-      draft.release();
-    }
+    await this.caller.checkLoad(sessionId, this.cwd);
     return this.hold(await this.find(sessionId));
   }
 
@@ -60,7 +53,7 @@ export class TaskAccess {
     const { caller, cwd } = this;
     await this.owner();
     const known = await this.find(sessionId).catch(unlessNotFound(undefined));
-    known?.release();
+    known?.close();
     if (known) return this.open(sessionId);
     // Another request may have made it meanwhile.
     const made = await caller
@@ -94,15 +87,15 @@ export class TaskAccess {
     for (const session of this.opened) session.close();
     this.opened.clear();
     this.held.release();
-    void this.caller.close();
+    this.forgetShutdown();
   }
 
-  private find(id: string): Promise<Session> {
+  private find(id: string): Promise<SessionHandle> {
     const { host, agent, sessionOwner } = this.caller;
-    return openSession(host.backend, { agent: agent.name, owner: sessionOwner }, id);
+    return SessionHandle.open(host.backend, { agent: agent.name, owner: sessionOwner }, id);
   }
 
-  private hold(found: Session): TaskSession {
+  private hold(found: SessionHandle): TaskSession {
     const session = new TaskSession(this.caller, found);
     this.opened.add(session);
     return session;

@@ -1,5 +1,4 @@
-import { sizeOf } from '../../core/memory-budget.js';
-import type { Caller } from '../../methods/caller.js';
+import { type DirectCaller, sizeOf } from '#internal';
 
 /** The budget ignores small amounts, so they are added up first. */
 const STEP_BYTES = 64 * 1024;
@@ -9,7 +8,7 @@ export class Reservation {
   private readonly releases: (() => void)[] = [];
   private uncounted = 0;
 
-  constructor(private readonly caller: Caller) {}
+  constructor(private readonly caller: DirectCaller) {}
 
   /** Counts a JSON value twice, since it is also held as text on its way. Past the share it throws a 429. */
   add(value: unknown): void {

@@ -1,0 +1,135 @@
+import { noop } from '../../protocol/async.js';
+import type { SessionKey } from '../../sessions/session-store.js';
+import type { HistoryItem } from '../api/prompt-context.js';
+import type { Verdict } from '../core/advance.js';
+import { STRAGGLER_MS } from '../core/between-turns.js';
+import type { Environment } from '../core/environment.js';
+import { ExposedError } from '../core/failures.js';
+import type { Lease } from '../core/lease.js';
+import { SessionCore } from '../core/session-core.js';
+import type { Workspace } from '../core/session-data.js';
+import type {
+  Command,
+  CommandOptions,
+  HistoryAppender,
+  ReadOptions,
+  Reopening,
+  SessionStorage,
+} from '../core/storage.js';
+
+const LEASE: Lease = { isBroken: false, check: noop, flush: noop, release: () => undefined };
+/** Of the agent's notes, such as what its model said, a session keeps the last this many bytes. */
+const NOTE_BYTES = 16 * 1024 * 1024;
+
+/** Remembers nothing but the agent's notes, and may always write. */
+export class EphemeralStorage implements SessionStorage, HistoryAppender {
+  readonly origin = '';
+  readonly pollMs = Infinity;
+  readonly turnsOutliveCallers = false;
+  readonly position = 0;
+  readonly appender = this;
+  readonly backlog = undefined;
+  readonly core: SessionCore;
+  private readonly agent: string;
+  private notes: string[] | undefined;
+  private noteBytes = 0;
+
+  constructor(
+    environment: Environment,
+    { agent, id }: SessionKey,
+    workspace: Workspace,
+    private readonly onIdle: (storage: EphemeralStorage, closing?: Promise<void>) => void,
+  ) {
+    this.agent = agent;
+    this.core = new SessionCore(environment, id, workspace, this);
+  }
+
+  get key(): string {
+    return JSON.stringify([this.agent, this.core.id]);
+  }
+
+  execute(command: Command, options?: CommandOptions): Verdict {
+    return options?.isNeeded?.() === false ? 'missing' : this.core.writer.apply(command);
+  }
+
+  startTurn(): Lease {
+    return LEASE;
+  }
+
+  markChanged(): void {
+    this.core.inbox.markStored(this.core.inbox.queue);
+  }
+
+  append(item: HistoryItem): undefined {
+    if (!('note' in item)) return;
+    const json = JSON.stringify(item);
+    const notes = (this.notes ??= []);
+    while (notes.length > 0 && this.noteBytes + json.length > NOTE_BYTES) {
+      this.noteBytes -= notes.shift()?.length ?? 0;
+    }
+    notes.push(json);
+    this.noteBytes += json.length;
+  }
+
+  async *events({ newestFirst }: ReadOptions = {}): AsyncGenerator<HistoryItem> {
+    const { notes = [] } = this;
+    for (const json of newestFirst ? notes.toReversed() : [...notes]) {
+      yield JSON.parse(json) as HistoryItem;
+    }
+  }
+
+  conversation(): never {
+    throw new ExposedError(
+      'session.history() needs a session store. Set the option `sessions: { store }`.',
+    );
+  }
+
+  /** A load's handler replays by itself, and a resume's must not. */
+  beginReopening(reopening: Reopening): void {
+    const { between } = this.core;
+    reopening.attach().welcome(0);
+    between.speak();
+    if (reopening.replays) {
+      reopening.beginReplay();
+      return between.flush();
+    }
+    between.silence(Infinity);
+    between.hold();
+    reopening.afterAnswer(() => {
+      between.speak();
+      between.flush();
+    });
+  }
+
+  /** No history may follow a load's answer, so what its handler still had under way is dropped. */
+  finishReopening({ replays }: Reopening): void {
+    const { inbox, between } = this.core;
+    if (replays && inbox.prompts.length === 0) between.silence(STRAGGLER_MS);
+  }
+
+  becameIdle(closing: Promise<void> | undefined): void {
+    this.core.vanish();
+    this.onIdle(this, closing);
+  }
+
+  detached(): void {
+    this.core.vanish();
+    for (const prompt of this.core.inbox.prompts) if (prompt.prompter.isGone) prompt.cancel();
+  }
+
+  readPage(): never {
+    throw new Error('A session with no store has no history to read.');
+  }
+
+  readContent(): never {
+    return this.readPage();
+  }
+
+  appendText(): undefined {}
+  keepContent(): undefined {}
+  refusalOf(): undefined {}
+  save(): void {}
+  refresh(): void {}
+  becameLive(): void {}
+  clientsChanged(): void {}
+}

@@ -1,0 +1,221 @@
+// Every rule of a prompt's life, as one pure function.
+import type { WhenBusy } from '../api/options.js';
+import { CANCELLED, type StoredOutcome } from './outcome.js';
+import { type Ending, nextOf, phaseOf, type Question, type Queue, type Ticket } from './queue.js';
+
+/** A client that was away for more turns than this can't learn how its own ended. */
+const KEPT_OUTCOMES = 16;
+const KEPT_ANSWERS = 64;
+/** How many cancelled prompts may wait for the running turn's end to enter the history. */
+export const MOST_DROPPED = 256;
+/** A prompt that could have started this long ago has lost its process. */
+const ABANDONED_MS = 8000;
+
+export type QueueCommand =
+  /** `isInHistory` is for an id that the queue may have forgotten. */
+  | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; isInHistory?: boolean }
+  /** Starts a waiting prompt, if its time has come. */
+  | { type: 'start'; id: string }
+  /** Makes a waiting prompt a part of the running turn. */
+  | { type: 'join'; id: string }
+  /** Takes back a prompt whose caller has given up. `at` tells it from a later one with its id. */
+  | { type: 'withdraw'; id: string; at: number; outcome: StoredOutcome }
+  /** Cancels one prompt, or all of an owner's. */
+  | { type: 'cancel'; owner?: string; id?: string }
+  | { type: 'ask'; question: Question }
+  /** Closes a question, which was answered or is no longer asked. */
+  | { type: 'settle'; id: string }
+  /** Ends the running turn. */
+  | { type: 'end'; outcome: StoredOutcome }
+  /** Ends the waiting prompts that have lost their process. */
+  | { type: 'sweep'; outcome: StoredOutcome }
+  /** The first dropped prompt has entered the history. */
+  | { type: 'recorded' };
+
+/** What came of a command. */
+export type Verdict =
+  | 'done'
+  /** The prompt's id has come before, or the question has been settled. */
+  | 'known'
+  /** There is no running turn, no such prompt or no such question. */
+  | 'missing'
+  /** A turn stands in the way. */
+  | 'busy'
+  | 'queueFull'
+  | 'droppedFull'
+  | 'historyFull'
+  /** The process that was to apply it has logged an error. */
+  | 'failed';
+
+/** What the process that applies a command has to act on. */
+export type QueueEvent = { type: 'started' | 'waits'; ticket: Ticket } | { type: 'cancelled' };
+
+/** What the process that applies a command knows, beyond the queue. */
+export interface Situation {
+  readonly now: number;
+  /** Its name on tickets. */
+  readonly origin: string;
+  /** How many prompts may wait. */
+  readonly limit: number;
+  /** What it can do with one of its own prompts: run it now, later, or never. */
+  readiness(id: string): 'ready' | 'later' | 'gone';
+}
+
+export interface Step {
+  readonly queue: Queue;
+  readonly verdict: Verdict;
+  readonly events: readonly QueueEvent[];
+}
+
+export function advance(queue: Queue, command: QueueCommand, here: Situation): Step {
+  const { running, waiting } = queue;
+  switch (command.type) {
+    case 'submit':
+      return submit(queue, command, here);
+    case 'start':
+      return (nextOf(queue)?.id === command.id && start(queue, here)) || step(queue, 'missing');
+    case 'join': {
+      const tickets = waiting.filter(({ id }) => id === command.id);
+      if (!running || tickets.length === 0) return step(queue, 'missing');
+      const followUps = [...(running.followUps ?? []), command.id];
+      return step({ ...without(queue, tickets, here), running: { ...running, followUps } });
+    }
+    case 'withdraw': {
+      const ticket = waiting.find(({ id, at }) => id === command.id && at === command.at);
+      return ticket ? step(giveUp(queue, [ticket], command.outcome, here)) : step(queue, 'missing');
+    }
+    case 'cancel':
+      return cancel(queue, command, here);
+    case 'ask': {
+      if (!running) return step(queue, 'missing');
+      const questions = [...(running.questions ?? []), command.question];
+      return step({ ...queue, running: { ...running, questions } });
+    }
+    case 'settle':
+      return settle(queue, command.id);
+    case 'end':
+      return end(queue, command.outcome, here);
+    case 'sweep':
+      return step(giveUp(queue, lostOf(queue, here), command.outcome, here));
+    case 'recorded':
+      return step({ ...queue, dropped: queue.dropped.slice(1) });
+  }
+}
+
+/**
+ * The waiting prompts whose process has died, as seen by one that has just got the right to write:
+ * those of a turn that still runs, or of a first prompt that should have started long ago.
+ */
+export function lostOf({ running, waiting, idleSince }: Queue, here: Situation): Ticket[] {
+  const suspect = running ?? waiting[0];
+  if (!suspect) return [];
+  const theirs = waiting.filter(({ origin }) => origin === suspect.origin);
+  if (suspect.origin === here.origin)
+    return theirs.filter(({ id }) => here.readiness(id) === 'gone');
+  return running || here.now - idleSince >= ABANDONED_MS ? theirs : [];
+}
+
+function submit(
+  before: Queue,
+  { ticket, whenBusy, isInHistory }: Extract<QueueCommand, { type: 'submit' }>,
+  here: Situation,
+): Step {
+  if (isInHistory || phaseOf(before, ticket.id) !== 'arrived') return step(before, 'known');
+  const { running } = before;
+  const isTurnLive = running !== null && !running.isCancelled;
+  if (ticket.needsTurn && !isTurnLive) return step(before, 'missing');
+  // With no turn running, the prompts that wait may be a dead process's, so this one waits to see.
+  if (whenBusy === 'reject' && (isTurnLive || (running && before.waiting.length > 0)))
+    return step(before, 'busy');
+
+  const { queue, events } =
+    whenBusy === 'interrupt' ? cancel(before, { owner: ticket.owner }, here) : step(before);
+  const idleSince = queue.waiting.length === 0 ? here.now : queue.idleSince;
+  const queued = { ...queue, waiting: [...queue.waiting, ticket], idleSince };
+  const started = nextOf(queued) === ticket && start(queued, here);
+  if (started) return started;
+  if (queue.waiting.length >= here.limit) return step(before, 'queueFull');
+  if (queue.dropped.length >= MOST_DROPPED) return step(before, 'droppedFull');
+  return step(queued, 'done', [...events, { type: 'waits', ticket }]);
+}
+
+/** Starts the first waiting prompt, if this process can. */
+function start(queue: Queue, here: Situation): Step | undefined {
+  const [ticket, ...behind] = queue.waiting;
+  if (ticket?.origin !== here.origin || here.readiness(ticket.id) !== 'ready') return undefined;
+  const running = { id: ticket.id, origin: ticket.origin, owner: ticket.owner };
+  const waiting = behind.filter(({ refusesToWait }) => !refusesToWait);
+  return step({ ...queue, running, waiting }, 'done', [{ type: 'started', ticket }]);
+}
+
+function cancel(
+  before: Queue,
+  { owner, id }: { owner?: string; id?: string },
+  here: Situation,
+): Step {
+  const meant = before.waiting.filter((it) => it.owner === owner && (id ?? it.id) === it.id);
+  const queue = drop(before, meant, CANCELLED, here);
+  const { running } = queue;
+  if (!running || (running.owner ?? owner) !== owner) return step(queue);
+  if (id !== undefined && id !== running.id && !running.followUps?.includes(id)) return step(queue);
+  return step({ ...queue, running: { ...running, isCancelled: true } }, 'done', [
+    { type: 'cancelled' },
+  ]);
+}
+
+function settle(queue: Queue, id: string): Step {
+  const { running, answered } = queue;
+  if (!running?.questions?.some((question) => question.id === id))
+    return step(queue, answered.includes(id) ? 'known' : 'missing');
+  const questions = running.questions.filter((question) => question.id !== id);
+  const settled = [...answered, id].slice(-KEPT_ANSWERS);
+  return step({ ...queue, running: { ...running, questions }, answered: settled });
+}
+
+function end(queue: Queue, outcome: StoredOutcome, here: Situation): Step {
+  if (!queue.running) return step(queue, 'missing');
+  const { id, followUps: also, questions } = queue.running;
+  const asked = questions?.map((question) => question.id);
+  return step({
+    running: null,
+    waiting: queue.waiting.filter(({ needsTurn }) => !needsTurn),
+    dropped: queue.dropped,
+    outcomes: withEnding(queue, { id, also, ...outcome }),
+    idleSince: here.now,
+    answered: asked ? [...queue.answered, ...asked].slice(-KEPT_ANSWERS) : queue.answered,
+  });
+}
+
+/** Ends prompts that failed while they waited. One that leaves no trace in the history may come again. */
+function giveUp(queue: Queue, tickets: Ticket[], outcome: StoredOutcome, here: Situation): Queue {
+  return without(drop(queue, tickets.filter(leavesTrace), outcome, here), tickets, here);
+}
+
+/** Ends waiting prompts without running them. */
+function drop(queue: Queue, tickets: Ticket[], outcome: StoredOutcome, here: Situation): Queue {
+  const [id, ...also] = tickets.map((ticket) => ticket.id);
+  if (id === undefined) return queue;
+  const kept = tickets.filter(leavesTrace).map((ticket) => ({ ticket, outcome }));
+  return {
+    ...without(queue, tickets, here),
+    outcomes: withEnding(queue, { id, also, ...outcome, neverRan: true }),
+    dropped: [...queue.dropped, ...kept],
+  };
+}
+
+function without(queue: Queue, tickets: Ticket[], { now }: Situation): Queue {
+  const waiting = queue.waiting.filter((ticket) => !tickets.includes(ticket));
+  return { ...queue, waiting, idleSince: waiting[0] === queue.waiting[0] ? queue.idleSince : now };
+}
+
+function leavesTrace({ isKept, stored }: Ticket): boolean {
+  return isKept === true && stored !== undefined;
+}
+
+function withEnding({ outcomes }: Queue, ending: Ending): Ending[] {
+  return [...outcomes.slice(1 - KEPT_OUTCOMES), ending];
+}
+
+function step(queue: Queue, verdict: Verdict = 'done', events: QueueEvent[] = []): Step {
+  return { queue, verdict, events };
+}

@@ -1,0 +1,100 @@
+// Puts a permission request or an elicitation to a session's clients.
+import { randomUUID } from 'node:crypto';
+import { ErrorCode, hasCode } from '../../protocol/errors.js';
+import { ABSTAIN } from '../../protocol/extensions.js';
+import { RequestError } from '../../protocol/sdk.js';
+import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
+import { capabilityFor, missingCapability } from '../api/capabilities.js';
+import type { Client, ClientRouter } from './client-router.js';
+import { conforming } from './conformance.js';
+import type { Prompt } from './prompt.js';
+import type { Question } from './queue.js';
+
+/** What a client gave in place of an answer. One that abstains leaves the question to the others. */
+type Reply = { abstains: true; answer: unknown } | { abstains: boolean; error: unknown };
+
+/** A question, unless it doesn't fit the protocol or no client could take it. */
+export function questionOf(
+  router: ClientRouter,
+  { prompter }: Prompt,
+  method: string,
+  params: object,
+): Question {
+  const needed = capabilityFor(method, params);
+  if (needed && ![prompter, ...router.all].some(({ capabilities }) => capabilities[needed]))
+    throw missingCapability(needed);
+  const schema = clientRequestSchemas.get(method);
+  if (schema) conforming(schema, params, `the ${method} request`);
+  // A copy, so that what is stored is JSON and doesn't change.
+  const copy = JSON.parse(JSON.stringify(params)) as object;
+  return { id: randomUUID(), method, params: copy, at: Date.now() };
+}
+
+/** Asks every client that can take the question, now or later, until one answers or `given` does. */
+export async function askClients(
+  router: ClientRouter,
+  prompt: Prompt,
+  { method, params }: Question,
+  given?: Promise<unknown>,
+): Promise<unknown> {
+  const needed = capabilityFor(method, params);
+  const replies = new Map<Client, Reply | undefined>();
+  const withdrawal = new AbortController();
+  let first: { answer: unknown } | undefined;
+  let endUnheard: (() => void) | undefined;
+  const take = (answer: unknown): void => {
+    first ??= { answer };
+    router.changed();
+  };
+  const hear = (client: Client, reply: Reply): void => {
+    replies.set(client, reply);
+    router.changed();
+  };
+  const ask = (client: Client): void => {
+    replies.set(client, undefined);
+    client.request(method, params, { signal: withdrawal.signal }).then(
+      (answer) => (isAbstention(answer) ? hear(client, { abstains: true, answer }) : take(answer)),
+      (error: unknown) =>
+        hear(client, { abstains: hasCode(error, ErrorCode.methodNotFound), error }),
+    );
+  };
+  void given?.then(take);
+  try {
+    return await router.until(prompt, (resolve, reject) => {
+      if (first) return resolve(first.answer);
+      const able = router.all.filter(({ capabilities }) => !needed || capabilities[needed]);
+      for (const client of able) if (!replies.has(client)) ask(client);
+      if (able.some((client) => !replies.get(client))) {
+        endUnheard?.();
+        return void (endUnheard = undefined);
+      }
+      const reply = decisiveReply(prompt, router, able, replies);
+      if (!reply) endUnheard ??= router.markUnheard();
+      else if ('error' in reply) reject(reply.error);
+      else resolve(reply.answer);
+    });
+  } finally {
+    withdrawal.abort(RequestError.requestCancelled());
+    endUnheard?.();
+  }
+}
+
+function isAbstention(answer: unknown): boolean {
+  return (answer as { _meta?: Record<string, unknown> } | null)?._meta?.[ABSTAIN] === true;
+}
+
+/** With no client left to answer: the reply that settles the question, if it isn't to wait. */
+function decisiveReply(
+  prompt: Prompt,
+  router: ClientRouter,
+  able: Client[],
+  replies: Map<Client, Reply | undefined>,
+): Reply | undefined {
+  if (prompt.options.isUnattended) return undefined;
+  const prompter = router.prompterOf(prompt);
+  if (able.includes(prompter)) return replies.get(prompter);
+  const heard = able.flatMap((client) => replies.get(client) ?? []);
+  const failure = heard.find(({ abstains }) => !abstains);
+  // A prompter that is there but can't be asked would otherwise wait for nobody.
+  return failure ?? (prompter.isGone ? undefined : heard[0]);
+}

@@ -1,0 +1,13 @@
+import type { MaybePromise } from '../../protocol/async.js';
+import type { Outcome } from './outcome.js';
+
+/** A running turn's right to write. */
+export interface Lease {
+  /** `true` once a write has failed. Nothing more of this turn is then stored. */
+  readonly isBroken: boolean;
+  /** Throws if the turn's outcome or the state can't be stored. The state is then the stored one again. */
+  check(outcome: Outcome): void;
+  /** Stores everything so far. Success also shows that the lease still holds. */
+  flush(): MaybePromise<void>;
+  release(): Promise<void> | undefined;
+}

@@ -1,0 +1,281 @@
+import { DONE, type MaybePromise, noop, untilAborted, within } from '../../protocol/async.js';
+import { ErrorCode, messageOf } from '../../protocol/errors.js';
+import { nameLimit } from '../../protocol/limits.js';
+import { RequestError } from '../../protocol/sdk.js';
+import { MOST_DROPPED, type Verdict } from './advance.js';
+import type { Attachment } from './attachment.js';
+import type { BetweenTurns } from './between-turns.js';
+import type { Cancellation } from './cancellation.js';
+import type { Environment } from './environment.js';
+import { ExposedError, overLimit } from './failures.js';
+import { InsertedPrompts } from './inserted-prompts.js';
+import { CANCELLED, type Outcome, restoredOutcome, storedOutcome } from './outcome.js';
+import type { PromptInbox } from './prompt-inbox.js';
+import type { Prompt } from './prompt.js';
+import { NEVER_RAN } from './queue-writer.js';
+import { nextOf, outcomeOf, phaseOf, type Queue, statusOf, type Ticket, turnOf } from './queue.js';
+import type { SessionData } from './session-data.js';
+import type { SessionStorage } from './storage.js';
+
+/** Marks the refusal of a prompt that only a running turn was to take. */
+export const NO_RUNNING_TURN = { reason: 'noRunningTurn' } as const;
+
+/** How long a cancelled turn in another process is waited for. */
+const ELSEWHERE_MS = 2000;
+const OUTCOME_FORGOTTEN = 'the prompt ran, but too many turns have followed to tell how it ended';
+
+/** Takes this process's prompts through a session's queue, by sending commands and waiting for their phases. */
+export class PromptScheduler {
+  private inserted: InsertedPrompts | undefined;
+  /** The last cancel. While `isPending`, it is of everything and has yet to look at the queue. */
+  private lastCancel = { stored: DONE, isPending: false };
+
+  constructor(
+    private readonly environment: Environment,
+    private readonly data: SessionData,
+    private readonly inbox: PromptInbox,
+    private readonly storage: SessionStorage,
+    private readonly between: BetweenTurns,
+  ) {}
+
+  /** Takes a prompt in, before its guards. */
+  receive(prompt: Prompt): void {
+    const { prompts } = this.inbox;
+    const { whenBusy, id } = prompt.options;
+    if (whenBusy === 'reject' && id === undefined && prompts.some(({ isLive }) => isLive))
+      throw this.refusal('busy');
+    if (prompts.length === 0) this.between.speak();
+    this.lastCancel.isPending = false;
+    this.inbox.add(prompt);
+  }
+
+  /**
+   * Runs after the guards, and waits until the prompt may call its handler. One that is answered
+   * without running, such as a follow-up or a repeat, gives its outcome.
+   */
+  begin(prompt: Prompt): MaybePromise<Outcome | undefined> {
+    // An interceptor may run the handler again.
+    if (prompt.hasStarted) return undefined;
+    const { isKeyed = false, onAccepted } = prompt.options;
+    if (isKeyed || this.inbox.prompts.length > 1 || this.between.recorded)
+      return this.beginInOrder(prompt, isKeyed);
+    const verdict = this.submit(prompt, false);
+    return verdict === 'done' && prompt.hasStarted && !onAccepted
+      ? undefined
+      : this.follow(prompt, verdict, false);
+  }
+
+  /** Waits for a prompt to end, here or elsewhere, and for `attachment` to have its updates. */
+  async outcomeOf(id: string, attachment: Attachment, work: Cancellation): Promise<Outcome> {
+    const isHere = (): boolean => this.inbox.prompts.some((it) => it.id === id && it.work !== work);
+    work.onAbort(() => this.inbox.notify());
+    const outcome = await this.until((queue) => {
+      work.throwIfAborted();
+      if (phaseOf(queue, id) !== 'arrived' || isHere()) return this.endedIn(queue, id);
+      throw new RequestError(ErrorCode.notFound, 'Resource not found: no such turn', { turn: id });
+    });
+    await attachment.reached();
+    return outcome;
+  }
+
+  /** Cancels here at once, and elsewhere through the store. Resolves when that is stored, or has failed. */
+  cancel(id?: string): Promise<void> {
+    if (this.lastCancel.isPending) return this.lastCancel.stored;
+    const { inbox, storage } = this;
+    const { owner } = this.data.fields;
+    const cancel = (this.lastCancel = { stored: DONE, isPending: id === undefined });
+    const isNeeded = (): boolean => {
+      cancel.isPending = false;
+      return statusOf(inbox.queue) !== 'idle';
+    };
+    const meant = inbox.prompts.filter((it) => (id ?? it.id) === it.id && it.owner === owner);
+    const sent = storage.execute({ type: 'cancel', owner, id }, { isNeeded });
+    for (const prompt of meant) prompt.cancel();
+    return (cancel.stored = Promise.resolve(sent).then(noop, (error: unknown) => {
+      cancel.isPending = false;
+      if ((error as RequestError).code === ErrorCode.notFound) return;
+      this.environment.log.warn(`A cancel was not stored: ${messageOf(error)}`);
+    }));
+  }
+
+  /** Resolves when what was cancelled has been answered here, and has ended elsewhere or taken too long. */
+  async settled(): Promise<void> {
+    const { inbox, storage } = this;
+    const cancelled = inbox.prompts.filter(({ isLive }) => !isLive);
+    const deadline = performance.now() + ELSEWHERE_MS;
+    const isOver = ({ running }: Queue): boolean =>
+      !running?.isCancelled || inbox.current !== undefined || performance.now() > deadline;
+    const elsewhere = this.lastCancel.stored.then(
+      () => isOver(inbox.queue) || this.until(isOver, storage.pollMs / 5),
+    );
+    await Promise.all([
+      inbox.until(() => !cancelled.some((prompt) => inbox.prompts.includes(prompt))),
+      within(ELSEWHERE_MS, elsewhere),
+    ]);
+  }
+
+  /** The one way to wait for a phase: `check` sees the queue as it is stored, whoever has changed it. */
+  until<T>(
+    check: (queue: Queue) => MaybePromise<T | false | undefined>,
+    pollMs = this.storage.pollMs,
+  ): Promise<T> {
+    return this.inbox.until(async () => {
+      await this.storage.refresh();
+      return check(this.inbox.stored);
+    }, pollMs);
+  }
+
+  private async beginInOrder(prompt: Prompt, readsHistory: boolean): Promise<Outcome | undefined> {
+    const { inbox, storage, between } = this;
+    prompt.work.onAbort(() => inbox.notify());
+    await inbox.until(() => prompt.work.aborted ?? !this.isBlocked(prompt));
+    await between.recorded;
+    const isInHistory =
+      readsHistory && (await (this.inserted ??= new InsertedPrompts(storage)).has(prompt.id));
+    return this.follow(prompt, this.submit(prompt, isInHistory), isInHistory);
+  }
+
+  /** Whether an earlier prompt is still with its guards, or is ending and would make this one be refused. */
+  private isBlocked(prompt: Prompt): boolean {
+    const { prompts } = this.inbox;
+    return prompts
+      .slice(0, Math.max(prompts.indexOf(prompt), 0))
+      .some((it) => (it.isLive ? it.phase === 'arrived' : prompt.options.whenBusy === 'reject'));
+  }
+
+  private submit(prompt: Prompt, isInHistory: boolean): MaybePromise<Verdict> {
+    const { id, at, owner, work, options, request } = prompt;
+    const { whenBusy } = options;
+    work.throwIfAborted();
+    // An interrupting prompt that the next one cancels is still what the user said, unless its
+    // caller is told that it was not inserted.
+    const isKept = options.isAcknowledged || (whenBusy === 'interrupt' && !options.onInserted);
+    const ticket: Ticket = {
+      id,
+      origin: this.storage.origin,
+      owner,
+      at,
+      steers: whenBusy === 'steer' || undefined,
+      needsTurn: options.needsTurn || undefined,
+      refusesToWait: whenBusy === 'reject' || undefined,
+      isKept: isKept || undefined,
+    };
+    const content = ticket.steers || isKept ? request.prompt : undefined;
+    prompt.enter('waiting');
+    this.inbox.notify();
+    return this.storage.execute(
+      { type: 'submit', ticket, whenBusy, isInHistory, content },
+      { work },
+    );
+  }
+
+  private async follow(
+    prompt: Prompt,
+    submitted: MaybePromise<Verdict>,
+    isInHistory: boolean,
+  ): Promise<Outcome | undefined> {
+    const { options, work } = prompt;
+    const verdict = await untilAborted(Promise.resolve(submitted), work.signal).catch(
+      async (error: unknown) => {
+        // Once it has started, its end has to follow its start into the store.
+        if (prompt.hasStarted) await submitted;
+        else if (work.aborted) void this.withdraw(prompt, error);
+        throw error;
+      },
+    );
+    if (verdict !== 'done' && verdict !== 'known') throw this.refusal(verdict);
+    options.onAccepted?.();
+    const isRepeat = verdict === 'known';
+    if (isRepeat) prompt.prompter.claim(prompt.id);
+    try {
+      if (!prompt.hasStarted) await this.leftLine(prompt, isRepeat);
+    } catch (error) {
+      if (!isRepeat && !prompt.hasStarted) await this.withdraw(prompt, error);
+      throw error;
+    }
+    return this.goOn(prompt, isRepeat, isInHistory);
+  }
+
+  /** Resolves when the prompt no longer waits. It starts the prompt when its time has come. */
+  private leftLine(prompt: Prompt, isRepeat: boolean): Promise<unknown> {
+    const { inbox, storage } = this;
+    const { id, work } = prompt;
+    work.onAbort(() => inbox.notify());
+    return this.until(async (queue) => {
+      if (phaseOf(queue, id) !== 'waiting') return true;
+      this.checkWanted(prompt);
+      if (isRepeat || nextOf(queue)?.id !== id || inbox.current) return false;
+      await storage.execute({ type: 'start', id }, { work });
+      return prompt.hasStarted;
+    });
+  }
+
+  /** What becomes of a prompt that no longer waits. A repeat gets what its original gets. */
+  private async goOn(
+    prompt: Prompt,
+    isRepeat: boolean,
+    isInHistory: boolean,
+  ): Promise<Outcome | undefined> {
+    const { id, options, work, prompter } = prompt;
+    const turn = prompt.hasStarted ? id : turnOf(this.inbox.stored, id);
+    if (turn !== undefined || isInHistory) {
+      this.inserted?.add(id);
+      options.onInserted?.({ isJoined: (turn ?? id) !== id, isRepeat });
+    }
+    if (prompt.hasStarted) return undefined;
+    if (phaseOf(this.inbox.stored, id) === 'arrived') {
+      if (isInHistory) return { result: { stopReason: 'end_turn' } };
+      // The original has given up, or is so long past that only the history can tell.
+      if (isRepeat) return this.beginInOrder(prompt, true);
+      if (options.needsTurn) throw this.refusal('missing');
+      throw options.whenBusy === 'reject' ? this.refusal('busy') : new ExposedError(NEVER_RAN);
+    }
+    prompt.enter('joined');
+    const outcome = await this.until((queue) => {
+      if (phaseOf(queue, id) === 'arrived') throw new ExposedError(OUTCOME_FORGOTTEN);
+      return this.endedIn(queue, id) ?? this.checkWanted(prompt);
+    });
+    await untilAborted(prompter.reached(), prompt.isCancelled ? undefined : work.signal);
+    return outcome;
+  }
+
+  /** The prompt's outcome, once the turn that had it has been answered. */
+  private endedIn(queue: Queue, id: string): Outcome | undefined {
+    const outcome = this.inbox.current?.phase === 'ended' ? undefined : outcomeOf(queue, id);
+    return outcome && restoredOutcome(outcome);
+  }
+
+  /** Throws if its caller has given up. A cancelled follow-up goes on, to be answered behind its turn. */
+  private checkWanted({ id, isCancelled, work }: Prompt): undefined {
+    if (!isCancelled || turnOf(this.inbox.queue, id) === undefined) work.throwIfAborted();
+  }
+
+  private async withdraw({ id, at, isCancelled, work }: Prompt, error: unknown): Promise<void> {
+    const outcome = isCancelled ? CANCELLED : storedOutcome({ error: work.failure(error) });
+    const isNeeded = (): boolean => phaseOf(this.inbox.queue, id) === 'waiting';
+    const command = { type: 'withdraw', id, at, outcome } as const;
+    await Promise.resolve(this.storage.execute(command, { isNeeded })).catch(noop);
+  }
+
+  private refusal(verdict: Exclude<Verdict, 'done' | 'known'>): Error {
+    const { limits } = this.environment.settings;
+    switch (verdict) {
+      case 'busy':
+        return RequestError.invalidRequest(undefined, 'a turn is already running in this session');
+      case 'missing':
+        return RequestError.invalidRequest(NO_RUNNING_TURN, 'no turn is running');
+      case 'queueFull':
+        return overLimit(`Too many waiting prompts: the limit is ${nameLimit(limits, 'queue')}`);
+      case 'droppedFull':
+        return overLimit(
+          `Too many prompts were cancelled during one turn: the limit is ${MOST_DROPPED}`,
+        );
+      case 'historyFull':
+        return overLimit('The session has no room for a waiting prompt: see sessions.maxBytes');
+      case 'failed':
+        return new ExposedError(
+          "the process that runs this session's turn could not take the prompt",
+        );
+    }
+  }
+}
