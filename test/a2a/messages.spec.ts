@@ -172,9 +172,19 @@ describe.each(MATRIX)('$transport on A2A $version', ({ transport, version }) => 
     ]);
   });
 
-  it('blocks where the card lacks streaming', async () => {
+  it('polls where the card lacks streaming, so that a cancel reaches the task', async () => {
     const { agent, client } = await setup(undefined, { streaming: false });
-    const events = await collect(client.sendMessage('x'));
+    const call = client.sendMessage('slow');
+    const { task } = await until(call, isWorking);
+    call.cancel();
+
+    expect(await call).toMatchObject({ state: 'cancelled', taskId: task.id });
+    expect(agent.executor.cancelled).toEqual([task.id]);
+  });
+
+  it('blocks if it is told not to stream', async () => {
+    const { agent, client } = await setup();
+    const events = await collect(client.sendMessage('x', { streaming: false }));
 
     expect(events).toMatchObject([{ kind: 'task', state: 'completed', text: 'Echo: x' }]);
     expect(agent.calls.map((call) => call.method)).toEqual(['sendMessage']);

@@ -23,7 +23,10 @@ export interface A2aPushConfig {
 export interface A2aSendConfig {
   /** Streams the answer if the card says that the agent can. Default: `true`. */
   streaming?: boolean;
-  /** Without streaming, has the send return at once and polls the task. Default: `false`. */
+  /**
+   * Without a stream, has the send return at once and polls the task. Default: `true`, unless you
+   * set `streaming: false`.
+   */
   polling?: boolean;
   /** The longest pause between polls, in milliseconds; the first ones come sooner. Default: 1 s. */
   pollInterval?: number;

@@ -82,9 +82,9 @@ export class TaskFollower {
         );
       }
     }
-    const returnImmediately = Boolean(
-      this.isStreaming || options.polling || options.returnImmediately,
-    );
+    // A send that waits learns its task's id too late for a cancel, and `fetch` ends it after five minutes.
+    const { polling = options.streaming !== false } = options;
+    const returnImmediately = Boolean(this.isStreaming || polling || options.returnImmediately);
     const params = { ...request, configuration: { ...request.configuration!, returnImmediately } };
     this.isBlocked = !returnImmediately;
     // No timeout even when polling: an agent that answers by message works before it answers.
