@@ -8,6 +8,7 @@ import { agentOf } from '../agent/support.js';
 import { investigate } from '../examples/mcp-lend.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { gate, recordingLogger, startApp } from '../support/app.js';
+import { expireLeases } from '../support/leases.js';
 import { built, scratchFolder } from '../support/process.js';
 
 /** A session that lends these tools, and the entry that its agent got. */
@@ -194,7 +195,8 @@ describe('an agent of ours, in a process,', () => {
     'calls lent tools, also after a cancel, a crash and a fork (v%i)',
     async (version) => {
       const transport = { command: process.execPath, args: [built('fixtures/mcp-agent.js')] };
-      const { client } = await clientOf({ ...transport, cwd: scratchFolder() }, version);
+      const cwd = scratchFolder();
+      const { client } = await clientOf({ ...transport, cwd }, version);
       expect(await investigate(client, new Map([['42', { status: 'lost' }]]))).toBe(
         '{"status":"lost"}',
       );
@@ -210,6 +212,7 @@ describe('an agent of ours, in a process,', () => {
       await expect.poll(() => signal.aborted).toBe(true);
 
       await expect(session.prompt('crash')).rejects.toThrow();
+      expireLeases(`${cwd}/sessions.db`);
       expect((await session.prompt('a')).text).toBe('found a');
 
       const tools = { lookup: giving('from the new tools') };

@@ -15,9 +15,6 @@ import {
   textOf,
 } from './support.js';
 
-/** Closing the app would else wait for the turn that asks. */
-const LEAVES_A_QUESTION = { acp: { shutdownTimeout: 100 } };
-
 describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
   async function start(options = {}) {
     const server = await startServer({ ...served, ...options });
@@ -28,7 +25,7 @@ describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
   }
 
   it("puts a call's arguments into the question's text", async () => {
-    const { peer } = await start(LEAVES_A_QUESTION);
+    const { peer } = await start();
     const { status } = await peer.send('input');
     expect(status.message.parts[0].text).toContain('restart\n{"server":"db"}\n\nAnswer');
   });
@@ -133,7 +130,7 @@ describe.each(BINDINGS)('questions over $binding on $platform', (served) => {
   });
 
   it('takes a form that is filled in right, as data or as JSON', async () => {
-    const { peer, answer } = await start(LEAVES_A_QUESTION);
+    const { peer, answer } = await start();
     const { id: taskId, status } = await peer.send('form');
     expect(status.message.parts[1].data).toMatchObject({
       type: 'elicitation',

@@ -1,9 +1,11 @@
+import { once } from 'node:events';
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { AcpAgentBuilder } from 'nestjs-acp';
 import { postgresStore, sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { skipPostgres, startPostgres } from '../../support/postgres.js';
+import { expireLeases } from '../../support/leases.js';
 import { built, scratchFolder, startProcess } from '../../support/process.js';
 import {
   BINDINGS,
@@ -97,6 +99,8 @@ it('fails the task of a process that was killed, and keeps what it had said', as
   const events = peer.subscribe(id);
   await events.next();
   doomed.child.kill('SIGKILL');
+  await once(doomed.child, 'exit');
+  expireLeases(file);
 
   expect((await lines(events)).at(-1)).toMatch(/^failed .*cut off/);
   expect(brief(await peer.get(id))).toBe('failed: Before');

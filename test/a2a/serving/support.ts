@@ -88,7 +88,8 @@ export async function startServer({
 }: any = {}) {
   const started = await startApp({
     platform,
-    acp: { identify: byToken, sessions: { store, ...sessions }, ...acp },
+    // Many tests leave a task at a question, which the app's close would wait for.
+    acp: { identify: byToken, shutdownTimeout: 100, sessions: { store, ...sessions }, ...acp },
     imports: [A2aModule.serve(serve)],
     providers: [agent.OpsAgent],
     base: module,
