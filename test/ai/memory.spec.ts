@@ -64,11 +64,7 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
 
   it('has the text of an answer that was cut, and withdraws a prompt that got none', async () => {
     const { peer, sessionId, requests } = await withModel(
-      [
-        (answer) => answer.say('So far'),
-        (answer) => answer.refuse(400, 'No images'),
-        says('Fine.'),
-      ],
+      [(answer) => answer.say('So far'), (answer) => answer.refuse(503, 'Down'), says('Fine.')],
       {},
       app(),
     );
@@ -83,13 +79,13 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
     expect(linesOf(requests[2])).toEqual([
       'user: One',
       'assistant: So far',
-      'user: [image]',
+      'user: [an attachment: a file, image/png]',
       expect.stringContaining('It is withdrawn'),
       'user: Three',
     ]);
   });
 
-  it('has a call that was cancelled at its question once, as interrupted', async () => {
+  it('has a call that was cancelled at its question once, as not run', async () => {
     const { peer, sessionId, requests } = await withModel(
       [calls('write_file', { path: 'a', content: 'b' }), says('Fine.')],
       (turn) => ({ tools: editorTools(turn) }),
@@ -103,17 +99,17 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
     expect(linesOf(requests[1])).toEqual([
       'user: One',
       'assistant: write_file()',
-      'tool: It was interrupted.',
+      'tool: It was not run.',
       'user: Two',
     ]);
   });
 
-  it('withdraws a follow-up that the model refused', async () => {
+  it('withdraws a follow-up at which the model failed', async () => {
     const sent = gate();
     const { peer, sessionId, requests } = await withModel(
       [
         (answer) => sent.then(() => answer.say('Done.').end()),
-        (answer) => answer.refuse(400, 'No images'),
+        (answer) => answer.refuse(503, 'Down'),
         says('Fine.'),
       ],
       {},
@@ -129,7 +125,7 @@ describe.each(['with', 'without'])("the model's memory, %s a store,", (kind) => 
     expect(linesOf(requests[2])).toEqual([
       'user: One',
       'assistant: Done.',
-      'user: [image]',
+      'user: [an attachment: a file, image/png]',
       expect.stringContaining('It is withdrawn'),
       'user: Two',
     ]);
@@ -191,12 +187,25 @@ describe('a stored conversation', () => {
     expect(endpoint.requests[1].messages[1].reasoning_content).toBe('Hmm.');
   });
 
-  it('is read no further back than the memory needs', async () => {
+  it("keeps the user's first words when it is far longer than the memory", async () => {
+    const endpoint = await startModel(says('ok'));
+    const options = { model: modelAt(endpoint), memory: 1000, summarize: false as const };
+    const { peer } = await serveHandler(
+      (request, turn) => (turn.text === 'Ask' ? streamTurn(turn, options) : 'x'.repeat(500)),
+      { store: memoryStore() },
+    );
+    const sessionId = await peer.newSession();
+    for (const prompt of ['Never touch prod.', ...Array(30).fill('More'), 'Ask'])
+      await peer.prompt(sessionId, prompt);
+    expect(linesOf(endpoint.requests[0])[0]).toContain('User: Never touch prod.');
+  });
+
+  it('is read no further back than its last compaction', async () => {
     const store = memoryStore();
-    const read = store.read.bind(store);
+    const readBack = store.readBack.bind(store);
     let entries = 0;
-    store.read = async (...args) => {
-      const page = await read(...args);
+    store.readBack = async (...args) => {
+      const page = await readBack(...args);
       entries += page.length;
       return page;
     };
@@ -209,13 +218,14 @@ describe('a stored conversation', () => {
     const sessionId = await peer.newSession();
     const readAfter = async (turns) => {
       for (let turn = 0; turn < turns; turn++) await peer.prompt(sessionId, 'Skip');
+      await peer.prompt(sessionId, 'Ask');
       entries = 0;
       await peer.prompt(sessionId, 'Ask');
       return entries;
     };
     const early = await readAfter(150);
     expect(await readAfter(600)).toBeLessThanOrEqual(early * 1.5);
-    expect(endpoint.requests[1].messages).toEqual(endpoint.requests[0].messages);
+    expect(endpoint.requests[3].messages).toEqual(endpoint.requests[1].messages);
   });
 });
 

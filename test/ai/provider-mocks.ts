@@ -30,13 +30,13 @@ export const anthropic = (name = 'lookup', input: object = INPUT, before = []) =
         return 'tool_use has no tool_result';
     }
   },
-  events(id, isCall) {
+  events(id, isCall, { text = 'Done.', signature = SIGNATURE, isRefusal = false } = {}) {
     const blocks: any[] = isCall
       ? [
           [
             { type: 'thinking', thinking: '' },
             { type: 'thinking_delta', thinking: THOUGHT },
-            { type: 'signature_delta', signature: SIGNATURE },
+            { type: 'signature_delta', signature },
           ],
           ...before,
           [
@@ -51,7 +51,7 @@ export const anthropic = (name = 'lookup', input: object = INPUT, before = []) =
       : [
           [
             { type: 'text', text: '' },
-            { type: 'text_delta', text: 'Done.' },
+            { type: 'text_delta', text },
           ],
         ];
     return [
@@ -63,7 +63,7 @@ export const anthropic = (name = 'lookup', input: object = INPUT, before = []) =
       ]),
       {
         type: 'message_delta',
-        delta: { stop_reason: isCall ? 'tool_use' : 'end_turn' },
+        delta: { stop_reason: isCall ? 'tool_use' : isRefusal ? 'refusal' : 'end_turn' },
         usage: { output_tokens: 2 },
       },
       { type: 'message_stop' },
@@ -86,7 +86,7 @@ const openai = {
         return 'no tool output found for function call';
     }
   },
-  events(id, isCall) {
+  events(id, isCall, { text = 'Done.' } = {}) {
     const message = (delta): any => [
       { type: 'message', id: `msg_${id}` },
       { type: 'response.output_text.delta', delta },
@@ -108,7 +108,7 @@ const openai = {
           message(TEXT),
           [{ type: 'function_call', id: `fc_${id}`, ...call }],
         ]
-      : [message('Done.')];
+      : [message(text)];
     return [
       { type: 'response.created', response: { id, created_at: 1, model: 'gpt-5' } },
       ...items.flatMap(([item, ...deltas], output_index) => [
@@ -135,14 +135,14 @@ const gemini = {
         return 'a function call needs its response';
     }
   },
-  events(id, isCall) {
+  events(id, isCall, { text = 'Done.' } = {}) {
     const parts = isCall
       ? [
           { text: THOUGHT, thought: true },
           { text: TEXT },
           { functionCall: { name: 'lookup', args: INPUT }, thoughtSignature: SIGNATURE },
         ]
-      : [{ text: 'Done.' }];
+      : [{ text }];
     return parts.map((part, index) => ({
       candidates: [
         {
@@ -155,7 +155,7 @@ const gemini = {
   },
 };
 
-const compatible = (extra, problemOf) => ({
+export const compatible = (extra, problemOf) => ({
   model: (baseURL) => createOpenAICompatible({ name: 'any', baseURL })('model'),
   conversation: (body) => body.messages,
   hasResult: (last) => last.role === 'tool',
@@ -167,11 +167,11 @@ const compatible = (extra, problemOf) => ({
       if (call && problemOf(message, call)) return problemOf(message, call);
     }
   },
-  events(id, isCall) {
+  events(id, isCall, { text = 'Done.' } = {}) {
     const call = { index: 0, id, function: { name: 'lookup', arguments: JSON.stringify(INPUT) } };
     const deltas = isCall
       ? [{ reasoning_content: THOUGHT }, { content: TEXT }, { tool_calls: [{ ...call, ...extra }] }]
-      : [{ content: 'Done.' }];
+      : [{ content: text }];
     return [
       ...deltas.map((delta) => ({ choices: [{ delta }] })),
       {
@@ -200,10 +200,12 @@ export const PROVIDERS = {
 export async function startProvider(provider) {
   const conversations = [];
   const offered = [];
+  const [bodies, refusals] = [[], []];
   const server = await listen(async (request, response) => {
     const body = await json(request);
     const problem = provider.problem(body);
     if (problem) {
+      refusals.push(problem);
       const error = {
         type: 'invalid_request_error',
         code: 400,
@@ -215,7 +217,10 @@ export async function startProvider(provider) {
     offered.push(body.tools?.map(({ name }) => name));
     const conversation = provider.conversation(body);
     const id = `call_${conversations.push(conversation)}`;
-    const events = provider.events(id, !provider.hasResult(conversation.at(-1)));
+    bodies.push(body);
+    const { isCall = !provider.hasResult(conversation.at(-1)), ...reply } =
+      provider.reply?.(body) ?? {};
+    const events = provider.events(id + (provider.idSuffix ?? ''), isCall, reply);
     response.writeHead(200, { 'content-type': 'text/event-stream' });
     response.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(''));
   });
@@ -224,6 +229,8 @@ export async function startProvider(provider) {
     url,
     conversations,
     offered,
+    bodies,
+    refusals,
     model: provider.model(url),
     providerOptions: provider.options,
   };

@@ -21,7 +21,7 @@ describe.each(Object.entries(PROVIDERS))('%s', (name, mock) => {
     const store = memoryStore();
     const onPrompt = (request, turn) =>
       streamTurn(turn, { model, providerOptions, tools: { lookup: tool } });
-    const replica = () => serveHandler(onPrompt, { store });
+    const replica = () => serveHandler(onPrompt, { store, cancelGrace: 20 });
     const first = await replica();
     return { ...first, replica, conversations, sessionId: await first.peer.newSession() };
   }
@@ -73,7 +73,7 @@ describe.each(Object.entries(PROVIDERS))('%s', (name, mock) => {
     await peer.cancel(sessionId);
     expect(await turn).toMatchObject({ stopReason: 'cancelled' });
     expect(await peer.ask(sessionId, 'Again')).toMatch(/Done\.$/);
-    expect(JSON.stringify(conversations[1])).toContain('It was interrupted.');
+    expect(JSON.stringify(conversations[1])).toContain('Its outcome is unknown');
   });
 
   it('answers a prompt with an attachment of a type that it may not take', async () => {

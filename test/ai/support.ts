@@ -42,6 +42,24 @@ export function storyOf(peer) {
   return lines;
 }
 
+export const UNKNOWN = 'Its outcome is unknown: it had begun, and may have taken effect.';
+
+/** How each call ended for the client, with the last text that it was shown. */
+export const endsOf = (peer) =>
+  peer
+    .updates('tool_call_update')
+    .filter(({ status }) => status === 'completed' || status === 'failed')
+    .map(({ status, content, _meta }) =>
+      [_meta?.['nestjs-acp/ending'] ?? status, content?.at(-1).content?.text]
+        .filter(Boolean)
+        .join(': '),
+    );
+
+export const resultsOf = (request) => linesOf(request).filter((line) => line.startsWith('tool:'));
+
+/** A client that takes notices and compaction updates. */
+export const ATTENTIVE = { capabilities: { session: { notices: {}, compaction: {} } } };
+
 /** An agent whose handler is `onPrompt`, with a client. */
 export async function serveHandler(onPrompt, { store, mcp, client, ...rest }: any = {}) {
   const promptOptions = { image: true, embeddedContext: true, whenBusy: 'steer' };

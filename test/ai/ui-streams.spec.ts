@@ -7,7 +7,17 @@ import { startModel } from '../apps/model-server.js';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { gate, startApp } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
-import { calls, linesOf, lookup, modelAt, says, serveHandler, storyOf } from './support.js';
+import {
+  calls,
+  endsOf,
+  UNKNOWN,
+  linesOf,
+  lookup,
+  modelAt,
+  says,
+  serveHandler,
+  storyOf,
+} from './support.js';
 
 async function relaying(source, options?) {
   const served = await serveHandler((request, turn) => relayTurn(turn, source(turn)), options);
@@ -67,9 +77,15 @@ describe('relayTurn', () => {
       await peer.prompt(sessionId, 'Go');
       const [status, seen] =
         kind === 'allow_once'
-          ? ['completed', 'found a']
-          : ['failed', 'The user did not allow this.'];
-      expect(storyOf(peer)).toEqual(['call', 'permission?', status, 'message: Done.']);
+          ? [['in_progress', 'completed'], 'found a']
+          : [['failed'], 'The user did not allow this.'];
+      expect(storyOf(peer)).toEqual([
+        'call',
+        'pending',
+        'permission?',
+        ...status,
+        'message: Done.',
+      ]);
       expect(linesOf(endpoint.requests[1]).at(-1)).toBe(`tool: ${seen}`);
     },
   );
@@ -87,7 +103,7 @@ describe('relayTurn', () => {
       { type: 'image', data: PIXEL, mimeType: 'image/png' },
       { type: 'resource_link', uri: 'https://example.com/', name: 'Example' },
     ]);
-    expect(storyOf(peer).slice(-2)).toEqual(['call', 'failed']);
+    expect(storyOf(peer).slice(-3)).toEqual(['call', 'pending', 'failed']);
     expect(logs).toEqual([expect.stringContaining('Pass it a function')]);
   });
 
@@ -102,6 +118,35 @@ describe('relayTurn', () => {
     for (const kind of ['bytes', 'object'])
       await expect(peer.prompt(sessionId, kind)).rejects.toThrow();
     expect(logs).toEqual(Array(2).fill(expect.stringContaining('takes a UI message stream')));
+  });
+
+  it("hides the text of a tool's error, unless the app words it", async () => {
+    const tools = { lookup: lookup(() => Promise.reject(new Error('password hunter2'))) };
+    const model = modelAt(await startModel(calls('lookup')));
+    const { peer, logs } = await serveHandler((request, turn) =>
+      relayTurn(turn, streamText({ model, prompt: 'Go', tools }).toUIMessageStream(), {
+        toolErrorText: turn.text === 'worded' ? () => 'No database.' : undefined,
+      }),
+    );
+    for (const prompt of ['default', 'worded']) await peer.prompt(await peer.newSession(), prompt);
+    expect(endsOf(peer)).toEqual(['failed: Internal error', 'failed: No database.']);
+    expect(JSON.stringify(peer.wire)).not.toContain('hunter2');
+    expect(logs[0]).toContain('The tool "lookup" failed');
+  });
+
+  it('says that the outcome of a call is unknown, if a cancel cuts its stream', async () => {
+    const started = gate();
+    const tools = { lookup: lookup(() => (started.open(), never())) };
+    const model = modelAt(await startModel(calls('lookup')));
+    const { peer, sessionId } = await relaying(() =>
+      streamText({ model, prompt: 'Go', tools }).toUIMessageStream(),
+    );
+    const turn = peer.prompt(sessionId, 'Go');
+    await started;
+    await expect.poll(() => peer.updates('tool_call')).toHaveLength(1);
+    await peer.cancel(sessionId);
+    await turn;
+    expect(endsOf(peer)).toEqual([`unknown: ${UNKNOWN}`]);
   });
 
   it('cancels the stream with the turn', async () => {

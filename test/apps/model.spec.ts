@@ -132,7 +132,7 @@ describe('the agent service with a model', () => {
       .toBe('Back.');
     expect(model.requests[2].messages.slice(-3)).toMatchObject([
       { tool_calls: [{ id: 'w', ...signature }] },
-      { content: 'It was interrupted.' },
+      { content: 'It was not run.' },
       { content: 'Two' },
     ]);
   });
@@ -232,28 +232,31 @@ describe('the agent service with a model', () => {
   it('puts each failure into plain words, without the key, and carries on', async () => {
     let step;
     const { model, service, peer, sessionId } = await converse([(answer) => step(answer)]);
-    const failures: [any, RegExp][] = [
+    const failures: [any, RegExp, number?][] = [
       [
         (it) => it.refuse(429, `Slow down, ${KEY}`),
         /rate limit \(HTTP 429\).*Slow down, \[the key]$/,
+        429,
       ],
       [
         (it) => it.refuse(401, 'Wrong key sk-very***key'),
-        /refused this service's MODEL_API_KEY \(HTTP 401\)\.$/,
+        /key is wrong or missing \(HTTP 401\).*Check MODEL_API_KEY\.$/,
+        502,
       ],
       [(it) => it.refuse(400, 'Too long'), /refused the request \(HTTP 400\)\. Too long$/],
-      [(it) => it.refuse(404, 'No such model'), /check MODEL_URL and MODEL/],
+      [(it) => it.refuse(404, 'No such model'), /Check MODEL_URL and MODEL/, 502],
       [(it) => it.say('Half').response.write('', () => it.response.destroy()), /broke off/],
       [(it) => it.say('Half').response.end(), /broke off/],
       [
         (it) => it.say('Half').response.end(`data: {"error":{"message":"Overloaded ${KEY}"}}\n\n`),
-        /failed\. Overloaded \[the key]$/,
+        /overloaded or down.* Overloaded \[the key]$/,
+        503,
       ],
     ];
-    for (const [failure, message] of failures) {
+    for (const [failure, message, code = -32603] of failures) {
       step = failure;
       await expect(peer.prompt(sessionId, 'Go')).rejects.toMatchObject({
-        code: -32603,
+        code,
         message: expect.stringMatching(message),
       });
     }
@@ -280,7 +283,8 @@ describe('the agent service with a model', () => {
     });
     closed.close();
     await expect(peer.prompt(sessionId, 'Go')).rejects.toMatchObject({
-      message: "The model can't be reached at MODEL_URL (ECONNREFUSED).",
+      message:
+        "The model can't be reached (ECONNREFUSED). Try again soon. Check MODEL_URL and MODEL.",
     });
     await expect.poll(service.log).toContain(`ECONNREFUSED ${address}`);
   });
@@ -387,7 +391,7 @@ describe('the agent service with a model', () => {
     const { model, peer, sessionId } = await converse([
       (answer) => answer.say('Hello.').end(),
       () => {},
-      (answer) => answer.refuse(400, 'Too long'),
+      (answer) => answer.refuse(403, 'Too long'),
       (answer) => answer.say('Fine.').end(),
     ]);
     await peer.prompt(sessionId, 'Hi');
@@ -395,7 +399,7 @@ describe('the agent service with a model', () => {
     await expect.poll(() => model.requests).toHaveLength(2);
     await peer.cancel(sessionId);
     await cancelled;
-    await expect(peer.prompt(sessionId, 'x'.repeat(300_000))).rejects.toThrow('Too long');
+    await expect(peer.prompt(sessionId, 'x'.repeat(30_000))).rejects.toThrow('Too long');
     await peer.prompt(
       sessionId,
       ['One', 'two'].map((text) => ({ type: 'text', text })),
@@ -414,7 +418,7 @@ describe('the agent service with a model', () => {
 
   it('counts a prompt that got no answer against MODEL_MEMORY', async () => {
     const { model, peer, sessionId } = await converse(
-      [(answer) => answer.refuse(400, 'No'), (answer) => answer.say('ok').end()],
+      [(answer) => answer.refuse(403, 'No'), (answer) => answer.say('ok').end()],
       { env: { MODEL_MEMORY: '12' } },
     );
     await expect(peer.prompt(sessionId, 'a refused prompt')).rejects.toThrow('No');

@@ -12,7 +12,7 @@ export * from './nest/clients/named-clients.js';
 export type { FunctionAgent } from './agent/built-agent.js';
 export { standInRequest } from './agent/methods/identity.js';
 export { CallContext } from './agent/contexts/call-context.js';
-export { type TurnInternals, turnInternals } from './agent/contexts/turn-internals.js';
+export { logOf } from './agent/contexts/turn-log.js';
 export type { HistoryItem, SessionEvent, TurnEnd } from './agent/core/history.js';
 export { AgentHost } from './agent/host.js';
 export { servingSettings } from './agent/api/options.js';

@@ -1,4 +1,6 @@
 export type { ModelResponse } from './content/outcome.js';
+export type { Summarize } from './memory/summary.js';
+export { ModelError, type ModelErrorKind } from './provider/model-error.js';
 export {
   type EditorTool,
   type EditorTools,
@@ -7,5 +9,5 @@ export {
 } from './tools/editor-tools.js';
 export type { StreamTurnOptions } from './turn/options.js';
 export { streamTurn } from './turn/stream-turn.js';
-export { relayTurn, type UIMessageSource } from './ui/relay-turn.js';
+export { relayTurn, type RelayTurnOptions, type UIMessageSource } from './ui/relay-turn.js';
 export { toUIMessageStream } from './ui/ui-message-stream.js';

@@ -15,7 +15,8 @@ export default defineConfig({
   test: {
     ...base.test,
     include: ['test/ai/*.spec.ts'],
-    exclude: ['**/examples.spec.ts'],
+    // These need the build or SQLite's binary, which are those of the main Node version.
+    exclude: ['**/examples.spec.ts', '**/stored-notes.spec.ts'],
     globalSetup: [],
   },
 });

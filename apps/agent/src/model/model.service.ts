@@ -4,10 +4,8 @@ import { type PromptContext, type PromptResponse, RequestError } from 'nestjs-ac
 import { streamTurn } from 'nestjs-acp/ai';
 import { asksPermission, toolsOf } from '../session-options.js';
 import { modelAt } from './endpoint.js';
-import { explain } from './model-error.js';
+import { explain } from './explanation.js';
 import { ModelSettings } from './model.settings.js';
-
-const INTERNAL_ERROR = -32_603;
 
 /** Answers a prompt with the model. */
 @Injectable()
@@ -28,13 +26,15 @@ export class ModelService {
         tools: toolsOf(turn),
         memory: this.settings.memory,
         mcpApproval: (tool) => asksPermission(turn) && !tool.isReadOnly,
+        // A failure is logged below, without the key.
+        onError() {},
       });
     } catch (error) {
       const explanation = explain(error, this.settings);
       if (!explanation) throw error;
-      const { message, detail } = explanation;
+      const { code, message, detail } = explanation;
       this.logger.warn(JSON.stringify(`${message} ${detail}`.trim()));
-      throw new RequestError(INTERNAL_ERROR, message);
+      throw new RequestError(code, message);
     }
   }
 }

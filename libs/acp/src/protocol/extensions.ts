@@ -115,3 +115,6 @@ export const REFUSED = 'nestjs-acp/refused';
  * and new text are only those of its hunks, so a version 2 client gets these in their place.
  */
 export const KEPT_PATCH = 'nestjs-acp/patch';
+
+/** In the `_meta` of a prompt's response: the turn's typed result, as JSON. */
+export const OUTPUT = 'nestjs-acp/output';

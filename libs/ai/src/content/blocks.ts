@@ -17,12 +17,8 @@ export function userMessage(blocks: readonly ContentBlock[]): UserModelMessage {
   const content = blocks.map((block) => {
     const { base64, ...file } = attachmentOf(block) ?? {};
     if (base64 === undefined) return { type: 'text' as const, text: textOfBlock(block) };
-    // The AI SDK would download a string that reads as a URL, from this host.
-    return {
-      type: 'file' as const,
-      data: Buffer.from(base64, 'base64'),
-      ...(file as Omit<Attachment, 'base64'>),
-    };
+    // The AI SDK would download a string that reads as a URL, which base64 never does.
+    return { type: 'file' as const, data: base64, ...(file as Omit<Attachment, 'base64'>) };
   });
   return { role: 'user', content };
 }

@@ -1,17 +1,12 @@
 import type { FinishReason, LanguageModelUsage } from 'ai';
-import type { PromptResponse, StopReason } from 'nestjs-acp';
+import type { PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
 
 /** The answer to a prompt, with the protocol's unstable `usage`. */
-export interface ModelResponse extends PromptResponse {
+export interface ModelResponse<Value = unknown> extends PromptResponse {
   /** The tokens of all the turn's calls of the model, if it counts them. */
-  usage?: {
-    inputTokens: number;
-    outputTokens: number;
-    totalTokens: number;
-    thoughtTokens?: number;
-    cachedReadTokens?: number;
-    cachedWriteTokens?: number;
-  };
+  usage?: TokenUsage;
+  /** With the option `output`: the parsed answer. A turn that stops before its answer has none. */
+  output?: Value;
 }
 
 /** The finish reasons that cut an answer short. */
@@ -20,21 +15,23 @@ export const STOP_REASONS: Partial<Record<FinishReason, StopReason>> = {
   'content-filter': 'refusal',
 };
 
-export function responseOf(
-  stopReason: StopReason,
-  calls: readonly LanguageModelUsage[],
-): ModelResponse {
-  if (calls.every((it) => (it.inputTokens ?? it.outputTokens) === undefined)) return { stopReason };
-  const sum = (count: (call: LanguageModelUsage) => number | undefined): number =>
-    calls.reduce((total, call) => total + (count(call) ?? 0), 0);
-  const inputTokens = sum((it) => it.inputTokens);
-  const outputTokens = sum((it) => it.outputTokens);
+/** The tokens of one call of a model, if it counts them. */
+export function tokensOf(usage: LanguageModelUsage): TokenUsage | undefined {
+  if ((usage.inputTokens ?? usage.outputTokens) === undefined) return undefined;
+  const { inputTokens = 0, outputTokens = 0 } = usage;
   const details = Object.entries({
-    thoughtTokens: sum((it) => it.outputTokenDetails.reasoningTokens),
-    cachedReadTokens: sum((it) => it.inputTokenDetails.cacheReadTokens),
-    cachedWriteTokens: sum((it) => it.inputTokenDetails.cacheWriteTokens),
-  }).filter(([, count]) => count > 0);
+    thoughtTokens: usage.outputTokenDetails.reasoningTokens,
+    cachedReadTokens: usage.inputTokenDetails.cacheReadTokens,
+    cachedWriteTokens: usage.inputTokenDetails.cacheWriteTokens,
+  }).filter(([, count]) => count);
   const totalTokens = inputTokens + outputTokens;
-  const usage = { inputTokens, outputTokens, totalTokens, ...Object.fromEntries(details) };
-  return { stopReason, usage };
+  return { inputTokens, outputTokens, totalTokens, ...Object.fromEntries(details) };
+}
+
+export function sumOf(a: TokenUsage | undefined, b: TokenUsage): TokenUsage {
+  const sum = { ...a, ...b };
+  for (const key of Object.keys(b) as (keyof TokenUsage)[]) {
+    sum[key] = (a?.[key] ?? 0) + (b[key] ?? 0);
+  }
+  return sum;
 }

@@ -4,7 +4,7 @@ import { noop, untilAborted } from '#portable';
 export async function readStream<T>(
   source: ReadableStream<T> | AsyncIterable<T>,
   signal: AbortSignal,
-  take: (chunk: T) => Promise<void>,
+  take: (chunk: T) => Promise<void> | void,
 ): Promise<void> {
   const reader = (
     source instanceof ReadableStream ? source : ReadableStream.from(source)

@@ -4,6 +4,28 @@ export function startOf(text: string, length: number, advice = ''): string {
   return `${whole(text.slice(0, length))}\n[${text.length - length} more characters.${advice}]`;
 }
 
+const GAP = '\n[… left out …]\n';
+
+/** A text of at most `length` characters. A longer one loses a part after its middle. */
+export function clipped(text: string, length: number): string {
+  if (text.length <= length) return text;
+  const room = Math.floor(length) - GAP.length;
+  if (room < GAP.length) return whole(text.slice(0, length));
+  const end = room >> 2;
+  return whole(text.slice(0, room - end)) + GAP + whole(text.slice(-end));
+}
+
+/** The length to which the longest of some texts must be cut, so that all of them fit into `room`. */
+export function fairShare(lengths: readonly number[], room: number): number {
+  let left = room;
+  for (const [index, length] of lengths.toSorted((a, b) => a - b).entries()) {
+    const share = Math.floor(left / (lengths.length - index));
+    if (length > share) return share;
+    left -= length;
+  }
+  return Infinity;
+}
+
 /** Endpoints refuse half of a surrogate pair. */
 export function whole(cut: string): string {
   return cut.replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, '');
@@ -16,4 +38,3 @@ export function reasonOf(error: unknown): string {
 }
 
 export const NOT_ALLOWED = 'The user did not allow this.';
-export const INTERRUPTED = 'It was interrupted.';

@@ -22,3 +22,7 @@ export function attachmentIn(part: object): Attachment | undefined {
   if (!(bytes instanceof Uint8Array)) return undefined;
   return { base64: Buffer.from(bytes).toString('base64'), mediaType };
 }
+
+export function errorOutput(value: string): ToolOutput {
+  return { type: 'error-text', value };
+}

@@ -1,29 +1,45 @@
-import type { AssistantContent, ModelMessage, ToolResultPart } from 'ai';
-import type { ContentBlock, SessionUpdate } from 'nestjs-acp';
+import type { ModelMessage } from 'ai';
+import type { Acp, ContentBlock, SessionUpdate } from 'nestjs-acp';
 import { abridged, NO_ANSWER } from '#portable';
-import { textOfBlock, userMessage } from '../content/blocks.js';
-import { INTERRUPTED } from '../content/text.js';
-import type { SaidPart, StepNote } from './notes.js';
-import { reportedMessages } from './reported-messages.js';
+import { userMessage } from '../content/blocks.js';
+import { modelCallId } from '../content/call-id.js';
+import { joined, partsOf, type SaidPart, textOf, withParts } from '../content/messages.js';
+import { clipped } from '../content/text.js';
+import { boundTo } from '../provider/bound-reasoning.js';
+import type { ModelNote, StepNote, StepResult } from './notes.js';
+import { outputOf, reportedMessages } from './reported-messages.js';
+
+const LONGEST_GIST = 200;
 
 /** One call of the model. */
 interface Step {
+  context: string | undefined;
   said: SaidPart[];
-  results: ToolResultPart[];
+  results: StepResult[];
+  /** How its calls ended for the user. After a crash, only this says what became of them. */
+  endings: Map<string, Acp.ToolCallUpdate>;
 }
 
-const GO_ON: ModelMessage = { role: 'user', content: 'Go on.' };
-
-type Item = { user: ContentBlock[] } | { step: Step } | { reported: SessionUpdate[] };
+type Item =
+  | { user: ContentBlock[] }
+  | { step: Step }
+  | { reported: SessionUpdate[] }
+  | { messages: readonly ModelMessage[] };
 
 /** One turn of a conversation: the prompt, its follow-ups, and what the agent said and did. */
 export class Exchange {
-  private readonly items: Item[] = [];
+  private readonly items: Item[];
   private step: Step | undefined;
   /** The agent's updates that no note stands for yet. */
   private unnoted: SessionUpdate[] = [];
+  private isRefused = false;
 
-  addUser(blocks: readonly ContentBlock[], continues: boolean): void {
+  /** `messages` are the turn up to a checkpoint. */
+  constructor(messages: readonly ModelMessage[] = []) {
+    this.items = [{ messages }];
+  }
+
+  addUser(blocks: readonly ContentBlock[], continues = false): void {
     this.keepUpdates();
     const last = this.items.at(-1);
     if (continues && last && 'user' in last) last.user.push(...blocks);
@@ -31,87 +47,132 @@ export class Exchange {
   }
 
   addUpdate(update: SessionUpdate): void {
-    this.unnoted.push(update);
+    if (update.sessionUpdate !== 'tool_call_update' || !this.addEnding(update)) {
+      this.unnoted.push(update);
+    }
   }
 
-  addNote({ isFirst, said, result }: StepNote): void {
+  addNote(note: ModelNote): void {
+    if (note.model === 'step') this.addStep(note);
+    else if (note.model === 'refusal') this.isRefused = true;
+    else if (note.model === 'start') this.start();
+    else if ('content' in note) this.addUser(note.content);
+  }
+
+  /** The messages while the turn runs. The handler's own words join them once it has ended. */
+  running(): ModelMessage[] {
+    return this.messages(() => []);
+  }
+
+  /** The messages of a turn that has ended. What the user said last and got no answer to is withdrawn. */
+  ended(): ModelMessage[] {
+    // The protocol says so, and a provider would go on refusing.
+    if (this.isRefused) return [];
+    this.keepUpdates();
+    const [first] = this.items.flatMap((item) => ('user' in item ? item.user : []));
+    const isCommand = first?.type === 'text' && /^\s*\/\w+(?!\S)/.test(first.text);
+    const messages = withoutOpenProviderCalls(
+      this.messages((updates) => reportedMessages(updates, isCommand)),
+    );
+    const end = messages.findLastIndex(({ role }) => role !== 'user') + 1;
+    return [...messages.slice(0, end), ...withdrawn(messages.slice(end))];
+  }
+
+  private messages(ofUpdates: (updates: SessionUpdate[]) => ModelMessage[]): ModelMessage[] {
+    const messages = this.items.flatMap((item) => {
+      if ('user' in item) return userMessage(item.user);
+      if ('step' in item) return stepMessages(item.step);
+      return 'reported' in item ? ofUpdates(item.reported) : item.messages;
+    });
+    return joined(messages, ['assistant']);
+  }
+
+  private start(): void {
+    this.isRefused = false;
+    this.keepUpdates();
+    // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
+    if (this.running().at(-1)?.role === 'assistant')
+      this.addUser([{ type: 'text', text: 'Go on.' }]);
+  }
+
+  private addStep({ isFirst, context, said, result }: StepNote): void {
     this.unnoted = [];
-    if (isFirst) this.items.push({ step: (this.step = { said: [], results: [] }) });
+    if (isFirst) {
+      this.step = { context, said: [], results: [], endings: new Map() };
+      this.items.push({ step: this.step });
+    }
     if (!this.step) return;
     Object.assign(this.step.said, said);
     if (result) this.step.results.push(result);
   }
 
+  private addEnding(update: Acp.ToolCallUpdate): boolean {
+    const id = modelCallId(update.toolCallId);
+    const isOwn = this.step?.said.some((it) => it.type === 'tool-call' && it.toolCallId === id);
+    if (!isOwn || !isEnding(update)) return false;
+    this.step?.endings.set(id, update);
+    return true;
+  }
+
   /** The updates so far are not the model's, and no later note stands for them. */
-  keepUpdates(): void {
+  private keepUpdates(): void {
     if (this.unnoted.length > 0) this.items.push({ reported: this.unnoted });
     this.unnoted = [];
   }
+}
 
-  /** What the user said last and got no answer to is withdrawn once the turn is over. */
-  toMessages(isRunning: boolean): ModelMessage[] {
-    this.keepUpdates();
-    const [first] = this.items.flatMap((item) => ('user' in item ? item.user : []));
-    const isCommand = first?.type === 'text' && /^\s*\/\w+(?!\S)/.test(first.text);
-    const answered = answeredByProvider(this.items);
-    const groups = this.items.map((item) => {
-      if ('user' in item) return [userMessage(item.user)];
-      if ('step' in item) return stepMessages(item.step, answered);
-      return isRunning ? [] : reportedMessages(item.reported, isCommand);
-    });
-    if (isRunning) {
-      const messages = joined(groups.flat());
-      // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
-      return messages.at(-1)?.role === 'assistant' ? [...messages, GO_ON] : messages;
-    }
-    const end = groups.findLastIndex(([message]) => message?.role === 'assistant') + 1;
-    const unanswered = this.items.slice(end).flatMap((item) => ('user' in item ? item.user : []));
-    return [...joined(groups.slice(0, end).flat()), ...withdrawn(unanswered)];
-  }
+export function isEnding(update: object): boolean {
+  return 'status' in update && (update.status === 'completed' || update.status === 'failed');
+}
+
+/** A turn without its tools' traffic: what the user said, and the start of the answer. */
+export function gistOf(turn: readonly ModelMessage[]): ModelMessage[] {
+  const said = turn.filter(({ role }) => role === 'user').map(textOf);
+  const answer = turn.findLast(({ role }) => role === 'assistant');
+  return [
+    { role: 'user', content: abridged(said.join('\n')) },
+    { role: 'assistant', content: clipped(answer ? textOf(answer) : NO_ANSWER, LONGEST_GIST) },
+  ];
 }
 
 /** Without its files and its bulk, for which the model may have refused it. */
-function withdrawn(blocks: readonly ContentBlock[]): ModelMessage[] {
-  if (blocks.length === 0) return [];
-  const text = abridged(blocks.map(textOfBlock).join('\n'));
-  return [userMessage([{ type: 'text', text }]), { role: 'assistant', content: NO_ANSWER }];
-}
-
-/** Some endpoints refuse two messages of the model's in a row. */
-function joined(messages: readonly ModelMessage[]): ModelMessage[] {
-  const partsOf = (content: AssistantContent): SaidPart[] =>
-    typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-  const result: ModelMessage[] = [];
-  for (const message of messages) {
-    const last = result.at(-1);
-    if (last?.role !== 'assistant' || message.role !== 'assistant') result.push(message);
-    else last.content = [...partsOf(last.content), ...partsOf(message.content)];
-  }
-  return result;
+function withdrawn(unanswered: readonly ModelMessage[]): ModelMessage[] {
+  if (unanswered.length === 0) return [];
+  return [
+    { role: 'user', content: abridged(unanswered.map(textOf).join('\n')) },
+    { role: 'assistant', content: NO_ANSWER },
+  ];
 }
 
 /** Providers refuse a call that has no result, and a message that has only reasoning. */
-function stepMessages({ said, results }: Step, answered: ReadonlySet<string>): ModelMessage[] {
-  const content = said.filter(
-    (part) => part.type !== 'tool-call' || !part.providerExecuted || answered.has(part.toolCallId),
-  );
-  if (content.every((part) => part.type === 'reasoning' || ('text' in part && !part.text)))
-    return [];
+function stepMessages({ context, said, results, endings }: Step): ModelMessage[] {
+  // A part that never got any text leaves a gap.
+  const content = said.filter(Boolean);
+  if (content.every(isSilent)) return [];
   const unused = [...results];
-  const ordered = content.flatMap((part): ToolResultPart[] => {
+  const ordered = content.flatMap((part): StepResult[] => {
     if (part.type !== 'tool-call' || part.providerExecuted) return [];
     const { toolCallId, toolName } = part;
-    const index = unused.findIndex((result) => result.toolCallId === toolCallId);
+    const index = unused.findIndex((it) => 'toolCallId' in it && it.toolCallId === toolCallId);
     if (index !== -1) return unused.splice(index, 1);
-    const output = { type: 'error-text' as const, value: INTERRUPTED };
+    const output = outputOf(endings.get(toolCallId) ?? {});
     return [{ type: 'tool-result', toolCallId, toolName, output }];
   });
-  const message = { role: 'assistant' as const, content };
+  ordered.push(...unused.filter(({ type }) => type === 'tool-approval-response'));
+  const message = { role: 'assistant' as const, content, ...boundTo(context) };
   return ordered.length > 0 ? [message, { role: 'tool', content: ordered }] : [message];
 }
 
+function isSilent(part: { type: string; text?: string }): boolean {
+  return part.type === 'reasoning' || part.text?.trim() === '';
+}
+
 /** The result of a tool that the provider runs is part of the model's message, maybe a later one. */
-function answeredByProvider(items: readonly Item[]): Set<string> {
-  const parts = items.flatMap((item) => ('step' in item ? item.step.said : []));
-  return new Set(parts.flatMap((part) => (part.type === 'tool-result' ? part.toolCallId : [])));
+function withoutOpenProviderCalls(messages: readonly ModelMessage[]): ModelMessage[] {
+  const answered = new Set(
+    messages.flatMap(partsOf).flatMap((it) => (it.type === 'tool-result' ? it.toolCallId : [])),
+  );
+  return withParts(messages, (part) =>
+    part.type === 'tool-call' && !answered.has(part.toolCallId) ? undefined : part,
+  ).filter((message) => message.role !== 'assistant' || !partsOf(message).every(isSilent));
 }

@@ -1,14 +1,16 @@
 // The notes that streamTurn keeps in a session's history. What is stored stays readable for good.
-import type { AssistantContent, ToolResultPart } from 'ai';
-import type { ContentBlock } from 'nestjs-acp';
+import type { ModelMessage, ToolContent } from 'ai';
+import type { ContentBlock, HistoryItem } from 'nestjs-acp';
+import type { SaidPart } from '../content/messages.js';
 
-export type SaidPart = Exclude<AssistantContent, string>[number];
+export type ModelNote = MarkNote | PromptNote | StepNote | CheckpointNote;
 
-export type ModelNote = StartNote | PromptNote | StepNote;
-
-/** The model takes over. The updates before this are the handler's own. */
-export interface StartNote {
-  model: 'start';
+/**
+ * `start`: the model takes over, and the updates before this are the handler's own.
+ * `refusal`: the model declined the prompt.
+ */
+export interface MarkNote {
+  model: 'start' | 'refusal';
 }
 
 /** A message of the user's, in a history that has only notes. */
@@ -17,16 +19,51 @@ export interface PromptNote {
   content: readonly ContentBlock[];
 }
 
+/** A tool's result, or the user's answer about a tool that the provider runs. */
+export type StepResult = ToolContent[number];
+
 /** What one call of the model has added. It stands for the agent's updates since the note before. */
 export interface StepNote {
   model: 'step';
   /** It is the first note of its step. */
   isFirst?: true;
+  /** The digest of the step's request, for a model that binds its reasoning to it. */
+  context?: string;
   /** The parts of the model's message that are new or have changed, by their place in it. */
   said?: Record<number, SaidPart>;
-  result?: ToolResultPart;
+  result?: StepResult;
 }
 
-export function isModelNote(note: unknown): note is ModelNote {
-  return typeof (Object(note) as ModelNote).model === 'string';
+/** The whole memory, after it was rewritten. Nothing before this note is read again. */
+export interface CheckpointNote extends Memory {
+  model: 'checkpoint';
+}
+
+/** What a model is given of a conversation. */
+export interface Memory {
+  /** Stands for all that came before `earlier`. */
+  summary?: string;
+  /** The messages of each turn that has ended. */
+  earlier: ModelMessage[][];
+  /** The running turn, from its prompt on. */
+  running: ModelMessage[];
+  /** By the model's name. */
+  lessons?: Record<string, Lessons>;
+}
+
+/** What a model's refusals have shown. */
+export interface Lessons {
+  /** How many characters it takes. */
+  memory?: number;
+  /** The provider did not say that length was the cause, so `memory` is raised bit by bit. */
+  isGuess?: boolean;
+  reasoningRefusals?: number;
+  refusesCacheMark?: boolean;
+  /** The digests of the tools that it refuses. */
+  oddTools?: string[];
+}
+
+export function noteIn(item: HistoryItem): ModelNote | undefined {
+  const note = 'note' in item ? (Object(item.note) as Partial<ModelNote>) : undefined;
+  return typeof note?.model === 'string' ? (note as ModelNote) : undefined;
 }

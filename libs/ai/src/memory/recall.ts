@@ -1,92 +1,108 @@
 import type { ModelMessage } from 'ai';
-import type { PromptContext } from 'nestjs-acp';
-import { type HistoryItem, turnInternals } from '#internal';
-import { Exchange } from './exchange.js';
-import { isModelNote } from './notes.js';
-import { sizeOf } from './size.js';
+import type { HistoryItem, PromptContext, SessionUpdate } from 'nestjs-acp';
+import { sizeOf } from '../content/size.js';
+import { Exchange, gistOf, isEnding } from './exchange.js';
+import { type CheckpointNote, type Memory, noteIn } from './notes.js';
 
-const FIRST_READ = 64;
-const GROWTH = 4;
+/** A conversation, as its history has it. */
+export interface Recalled extends Omit<Memory, 'running'> {
+  /** The running turn. There is none in a history that has only notes, until its prompt is noted. */
+  running: Exchange | undefined;
+}
 
 /**
- * The conversation as the model's messages: the latest turns that fit into `memory` characters, and
- * always the running one. The history is read from its end, and only as far as needed.
+ * Reads the history from its end back to the last checkpoint. Of the turns that lie beyond `memory`,
+ * as in a session that had no model so far, only the gist is held.
  */
-export async function recall(turn: PromptContext, memory: number): Promise<ModelMessage[]> {
-  for (let last = FIRST_READ; ; last *= GROWTH) {
-    const { exchanges, count } = await exchangesIn(turnInternals(turn).history({ last }));
-    const isWhole = count < last;
-    // The read may have begun inside its first turn.
-    const { messages, isFull } = latest(isWhole ? exchanges : exchanges.slice(1), memory);
-    if (isWhole || isFull) return messages;
-    turn.signal.throwIfAborted();
-  }
-}
-
-function latest(
-  exchanges: readonly Exchange[],
+export async function recall(
+  turn: PromptContext,
   memory: number,
-): { messages: ModelMessage[]; isFull: boolean } {
-  const kept: ModelMessage[][] = [];
-  let room = memory;
-  for (const exchange of exchanges.toReversed()) {
-    const messages = exchange.toMessages(kept.length === 0);
-    const size = sizeOf(messages);
-    if (kept.length > 0 && size > room) {
-      const gist = gistOf(messages);
-      if (sizeOf(gist) <= room) kept.push(gist);
-      return { messages: kept.reverse().flat(), isFull: true };
+  isPromptNoted: boolean,
+): Promise<Recalled> {
+  const recalled: Recalled = { earlier: [], running: undefined };
+  const gists: ModelMessage[][] = [];
+  let [room, gistRoom, isLatest] = [memory, memory, true];
+  for await (const { items, checkpoint } of turnsBackwards(turn.history({ newestFirst: true }))) {
+    turn.signal.throwIfAborted();
+    const exchange = exchangeOf(items, checkpoint);
+    const messages: ModelMessage[][] = [];
+    if (isLatest && (isPromptNoted || items.some(isUserBlock))) recalled.running = exchange;
+    else messages.push(exchange.ended());
+    isLatest = false;
+    if (checkpoint) {
+      messages.push(...checkpoint.earlier.toReversed());
+      recalled.summary = checkpoint.summary;
+      recalled.lessons = checkpoint.lessons;
     }
-    kept.push(messages);
-    room -= size;
+    for (const earlier of messages.filter(({ length }) => length > 0)) {
+      if (room >= 0) {
+        // The turn before this one may have outgrown the memory with its last step.
+        if (recalled.earlier.push(earlier) > 1) room -= sizeOf(earlier);
+        continue;
+      }
+      const gist = gistOf(earlier);
+      gists.push(gist);
+      // The first words of a conversation often hold for all of it, so the oldest stay.
+      for (gistRoom -= sizeOf(gist); gistRoom < 0;) gistRoom += sizeOf(gists.shift() ?? []);
+    }
   }
-  return { messages: kept.reverse().flat(), isFull: false };
+  return { ...recalled, earlier: [...recalled.earlier, ...gists].reverse() };
 }
 
-/** A turn without its tools' traffic: what the user said, and the last words of the answer. */
-function gistOf(messages: readonly ModelMessage[]): ModelMessage[] {
-  const { content = '' } = messages.findLast(({ role }) => role === 'assistant') ?? {};
-  const parts = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-  const text = parts
-    .map((part) => (part.type === 'text' && 'text' in part ? part.text : ''))
-    .join('');
-  return [
-    ...messages.filter(({ role }) => role === 'user'),
-    { role: 'assistant', content: text || '[The answer is left out.]' },
-  ];
-}
-
-async function exchangesIn(
+/** Each turn's items in their order, without the updates that a note stands for. */
+async function* turnsBackwards(
   history: AsyncIterable<HistoryItem>,
-): Promise<{ exchanges: Exchange[]; count: number }> {
-  const exchanges: Exchange[] = [];
-  let count = 0;
-  /** The turn that has not ended yet. A follow-up names it too. */
-  let running: string | undefined;
-  /** The id of the user's message, if the item before was one of its blocks. */
-  let previous: { messageId: unknown } | undefined;
+): AsyncGenerator<{ items: HistoryItem[]; checkpoint?: CheckpointNote }> {
+  let items: HistoryItem[] = [];
+  let isNoted = false;
   for await (const item of history) {
-    count++;
-    if ('update' in item && item.update.sessionUpdate === 'user_message_chunk') {
-      const { content, messageId } = item.update;
-      const continues = previous !== undefined && previous.messageId === messageId;
-      const isFollowUp = running !== undefined && item.turn === running;
-      if (!continues && !isFollowUp) exchanges.push(new Exchange());
-      exchanges.at(-1)!.addUser([content], continues);
-      previous = { messageId };
-      running = item.turn;
-      continue;
+    const later = items.at(-1);
+    if (later && isPrompt(later) && !isSameMessage(item, later)) {
+      yield { items: items.reverse() };
+      items = [];
     }
-    previous = undefined;
-    if ('update' in item) exchanges.at(-1)?.addUpdate(item.update);
-    if ('end' in item) running = undefined;
-    if (!('note' in item) || !isModelNote(item.note)) continue;
-    const { note } = item;
-    if (note.model === 'prompt') exchanges.push(new Exchange());
-    const exchange = exchanges.at(-1);
-    if (note.model === 'step') exchange?.addNote(note);
-    else if (note.model === 'start') exchange?.keepUpdates();
-    else exchange?.addUser(note.content, false);
+    const note = noteIn(item);
+    if (note?.model === 'checkpoint') return yield { items: items.reverse(), checkpoint: note };
+    if (note || isUserBlock(item)) isNoted = note?.model === 'step';
+    else if ('update' in item && isNoted && !isEnding(item.update)) continue;
+    items.push(item);
   }
-  return { exchanges, count };
+  // With no store, the start of the oldest turn may be gone.
+  if (items.some(isPrompt)) yield { items: items.reverse() };
+}
+
+function exchangeOf(items: readonly HistoryItem[], checkpoint?: CheckpointNote): Exchange {
+  const exchange = new Exchange(checkpoint?.running);
+  for (const [index, item] of items.entries()) {
+    const note = noteIn(item);
+    if (note) exchange.addNote(note);
+    else if (isUserBlock(item)) {
+      exchange.addUser([item.update.content], isSameMessage(items[index - 1], item));
+    } else if ('update' in item) exchange.addUpdate(item.update);
+    else if ('end' in item && 'stopReason' in item.end && item.end.stopReason === 'refusal') {
+      exchange.addNote({ model: 'refusal' });
+    }
+  }
+  return exchange;
+}
+
+interface UserBlock {
+  update: Extract<SessionUpdate, { sessionUpdate: 'user_message_chunk' }>;
+  turn?: string;
+}
+
+function isUserBlock(item: HistoryItem | undefined): item is UserBlock {
+  return (
+    item !== undefined && 'update' in item && item.update.sessionUpdate === 'user_message_chunk'
+  );
+}
+
+/** A follow-up names the turn that took it, whose id is not its own. */
+function isPrompt(item: HistoryItem): boolean {
+  if (!isUserBlock(item)) return noteIn(item)?.model === 'prompt';
+  return item.turn === undefined || item.turn === item.update.messageId;
+}
+
+function isSameMessage(a: HistoryItem | undefined, b: HistoryItem): boolean {
+  return isUserBlock(a) && isUserBlock(b) && a.update.messageId === b.update.messageId;
 }

@@ -1,9 +1,9 @@
 import type { ModelMessage } from 'ai';
-import { type SessionUpdate, Transcript, type TranscriptToolCall } from 'nestjs-acp';
+import { type Acp, type SessionUpdate, Transcript, type TranscriptToolCall } from 'nestjs-acp';
+import { ENDING, ENDING_TEXT } from '#internal';
 import { textOfBlock } from '../content/blocks.js';
-import { INTERRUPTED } from '../content/text.js';
-import type { ToolOutput } from '../content/tool-output.js';
-import type { SaidPart } from './notes.js';
+import type { SaidPart } from '../content/messages.js';
+import { errorOutput, type ToolOutput } from '../content/tool-output.js';
 
 /** The editor's tools, which older histories know only by their kind and input. */
 const EDITOR_TOOLS: Partial<Record<string, { name: string; field: string }>> = {
@@ -59,14 +59,18 @@ function nameOf({ name, kind, rawInput }: TranscriptToolCall): string | undefine
   return tool && tool.field in Object(rawInput) ? tool.name : undefined;
 }
 
-function outputOf({ status, rawOutput, content = [] }: TranscriptToolCall): ToolOutput {
+type ReportedEnd = Partial<TranscriptToolCall> | Acp.ToolCallUpdate;
+
+/** A call's result for the model, from what the user was shown. */
+export function outputOf({ status, rawOutput, content, _meta }: ReportedEnd): ToolOutput {
   // A result or the cause of a failure comes last. Before it may stand a preview for the user.
-  const last = content.at(-1);
+  const last = content?.at(-1);
   const text = last?.type === 'content' ? textOfBlock(last.content) : undefined;
+  if (_meta?.[ENDING] === 'notRun' || status === 'pending') return errorOutput(ENDING_TEXT.notRun);
   if (status !== 'completed') {
-    return { type: 'error-text', value: (status === 'failed' && text) || INTERRUPTED };
+    return errorOutput((status === 'failed' && !_meta?.[ENDING] && text) || ENDING_TEXT.unknown);
   }
   if (typeof rawOutput === 'string') return { type: 'text', value: rawOutput };
   if (rawOutput != null) return { type: 'text', value: JSON.stringify(rawOutput) };
-  return { type: 'text', value: (content[0]?.type !== 'diff' && text) || 'Done.' };
+  return { type: 'text', value: (content?.[0]?.type !== 'diff' && text) || 'Done.' };
 }

@@ -1,6 +1,7 @@
-import type { ProviderMetadata, ToolResultPart } from 'ai';
+import type { ProviderMetadata } from 'ai';
+import type { SaidPart } from '../content/messages.js';
 import { attachmentIn, outputPartOf } from '../content/tool-output.js';
-import type { SaidPart, StepNote } from './notes.js';
+import type { StepNote, StepResult } from './notes.js';
 
 interface TextDelta {
   id: string;
@@ -18,13 +19,16 @@ export class StepNotes {
   private readonly changed = new Set<number>();
   private written = 0;
   private isFirst = true;
+  private context: string | undefined;
 
   constructor(
     private readonly remember: (note: StepNote) => unknown,
     private readonly major: number,
   ) {}
 
-  startStep(): void {
+  /** `context` stands for the request, if the model binds its reasoning to that. */
+  startStep(context: string | undefined): void {
+    this.context = context;
     this.parts = [];
     this.places.clear();
     this.written = 0;
@@ -47,12 +51,12 @@ export class StepNotes {
   }
 
   /** Writes what has changed, and a tool's result if there is one. */
-  write(result?: ToolResultPart): void {
+  write(result?: StepResult): void {
     if (this.changed.size === 0 && !result) return;
     const said = [...this.changed].map((place) => [place, { ...this.parts[place] }] as const);
     this.remember({
       model: 'step',
-      ...(this.isFirst && said.length > 0 && { isFirst: true }),
+      ...(this.isFirst && said.length > 0 && { isFirst: true, context: this.context }),
       ...(said.length > 0 && { said: Object.fromEntries(said) as StepNote['said'] }),
       ...(result && { result: this.storable(result) }),
     });
@@ -64,17 +68,17 @@ export class StepNotes {
   /** Of a step that broke off only the text is kept: providers refuse references to unfinished items. */
   cut(): void {
     for (const place of this.changed) {
-      const part = this.parts[place]!;
+      const part = this.parts[place];
       if (place < this.written) continue;
-      if (part.type === 'text') delete part.providerOptions;
+      if (part?.type === 'text') delete part.providerOptions;
       else this.changed.delete(place);
     }
     this.write();
   }
 
   /** JSON has no bytes. */
-  private storable(result: ToolResultPart): ToolResultPart {
-    if (result.output.type !== 'content') return result;
+  private storable(result: StepResult): StepResult {
+    if (result.type !== 'tool-result' || result.output.type !== 'content') return result;
     const value = result.output.value.map((part) => {
       const file = 'data' in part && typeof part.data !== 'string' && attachmentIn(part);
       return file ? { ...part, ...outputPartOf(file, this.major) } : part;

@@ -1,25 +1,28 @@
-import { randomBytes } from 'node:crypto';
 import type { PromptContext } from 'nestjs-acp';
-import { turnInternals } from '#internal';
+import { distinctCallId, modelCallId } from '../content/call-id.js';
+import { noteIn } from '../memory/notes.js';
 
 const RESOURCE = Symbol('Tool call ids');
-/** An endpoint that counts its ids from the start does so in every answer, so a short look finds it. */
 const ENTRIES_READ = 200;
+/** A shorter id may be a count, which some endpoints start anew in every answer. */
+const SHORTEST_RANDOM = 16;
 
-/** The model's id for a call, unless the session has used it: clients need one that is unique. */
+/** The model's id for a call, unless the session may have used it: clients need one that is unique. */
 export async function uniqueCallId(turn: PromptContext, wanted: string): Promise<string> {
-  const used = await turn.session.resource(RESOURCE, () => recentIds(turn));
-  const id = wanted && !used.has(wanted) ? wanted : `${wanted}~${randomBytes(6).toString('hex')}`;
+  const { used, areAll } = await turn.session.resource(RESOURCE, () => recentIds(turn));
+  const isFree = !used.has(wanted) && wanted.length >= (areAll ? 1 : SHORTEST_RANDOM);
   used.add(wanted);
-  return id;
+  return isFree ? wanted : distinctCallId(wanted);
 }
 
-async function recentIds(turn: PromptContext): Promise<Set<string>> {
-  const ids = new Set<string>();
-  for await (const entry of turnInternals(turn).history({ last: ENTRIES_READ })) {
-    if ('update' in entry && 'toolCallId' in entry.update) {
-      ids.add(entry.update.toolCallId.split('~', 1)[0]!);
-    }
+async function recentIds(turn: PromptContext): Promise<{ used: Set<string>; areAll: boolean }> {
+  const used = new Set<string>();
+  let count = 0;
+  for await (const item of turn.history({ newestFirst: true })) {
+    if (++count > ENTRIES_READ || noteIn(item)?.model === 'checkpoint')
+      return { used, areAll: false };
+    if ('update' in item && 'toolCallId' in item.update)
+      used.add(modelCallId(item.update.toolCallId));
   }
-  return ids;
+  return { used, areAll: true };
 }

@@ -1,10 +1,10 @@
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
-import { deferred, type Deferred, REFUSED, untilAborted, within } from '#portable';
-import { NOT_ALLOWED, startOf } from '../content/text.js';
+import { ENDING, ENDING_TEXT, type ToolEnding } from '#internal';
+import { deferred, type Deferred, REFUSED, untilAborted } from '#portable';
+import { NOT_ALLOWED } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';
+import { Progress, shown } from './shown.js';
 
-/** How many characters of a result a client is shown as text. */
-const LONGEST_SHOWN = 30_000;
 /** How long a tool waits for a relayed stream to reach its call, which may be in no stream at all. */
 const RELAY_MS = 2000;
 const SHARED_ID = 'It was not run, because another call has the same id. Make one call at a time.';
@@ -19,136 +19,177 @@ export interface ModelCall {
   providerExecuted?: boolean;
 }
 
-interface Report {
-  modelId: string;
-  details: ToolDetails & { toolCallId: string };
-  /** Its tool has started, and reports the call's end itself. */
-  isTaken: boolean;
-  isAnnounced: boolean;
-  /** Another call had its id while it was open. */
-  sharesId?: boolean;
-  providerExecuted?: boolean;
+/** Reports `work` as a tool call, as `turn.tool()` does. */
+export type Perform = <T>(
+  details: Partial<Omit<ToolDetails, 'toolCallId'>>,
+  work: (call: ToolCall) => Promise<T>,
+) => Promise<T>;
+
+/** A call that the client knows of, and that has not ended. */
+export class OpenCall {
+  private readonly progress = new Progress((fields) => this.send(fields));
+  private approval: 'none' | 'impossible' | 'given' = 'none';
+
+  constructor(
+    private readonly turn: PromptContext,
+    readonly call: ModelCall,
+    readonly details: ToolDetails & { toolCallId: string },
+    private status: 'pending' | 'in_progress',
+  ) {}
+
+  get isApproved(): boolean {
+    return this.approval === 'given';
+  }
+
+  /** How it ends if it gets no result. */
+  get ending(): ToolEnding {
+    return this.status === 'pending' ? 'notRun' : 'unknown';
+  }
+
+  /** The AI SDK runs the last call that has an approved id, which may not be the one that was shown. */
+  markShared(): void {
+    this.approval = 'impossible';
+  }
+
+  async setStatus(status: 'pending' | 'in_progress'): Promise<void> {
+    if (status === this.status) return;
+    this.status = status;
+    await this.send({ status });
+  }
+
+  /** Asks the user. A refusal ends the call, and gives the reason for the model. */
+  async refusal(): Promise<string | undefined> {
+    if (this.approval === 'impossible') return this.fail(SHARED_ID, 'notRun').then(() => SHARED_ID);
+    const isAllowed = await this.turn.askPermission(this.details);
+    this.turn.signal.throwIfAborted();
+    if (isAllowed) return void (this.approval = 'given');
+    const _meta = { [ENDING]: 'notRun', [REFUSED]: true };
+    await this.send({ status: 'failed', ...shown(NOT_ALLOWED), _meta });
+    return NOT_ALLOWED;
+  }
+
+  show(output: unknown): Promise<void> {
+    return this.progress.show(output);
+  }
+
+  complete(output: unknown): Promise<void> {
+    const result = this.call.providerExecuted ? withoutEncrypted(output) : output;
+    return this.send({ status: 'completed', ...shown(result) });
+  }
+
+  fail(reason: string, ending?: ToolEnding): Promise<void> {
+    return this.send({ status: 'failed', ...shown(reason), _meta: ending && { [ENDING]: ending } });
+  }
+
+  private send(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
+    if (fields.status) this.progress.stop();
+    const { toolCallId } = this.details;
+    return this.turn.sendUpdate({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
+  }
 }
 
 const REPORTS = new WeakMap<PromptContext, CallReports>();
 
 /**
  * One turn's tool calls, as the client sees them. The stream announces a call at its place in the
- * model's text. The tool, which the AI SDK may have started earlier, reports on it only after that.
+ * model's text. The tool, which the AI SDK may have started earlier, takes the call over only after that.
  */
 export class CallReports {
-  /** Whether `relayTurn` is reading a stream. */
-  isRelayed = false;
-  private open: Report[] = [];
+  /** The calls that no tool has taken. */
+  private open: OpenCall[] = [];
   private changed: Deferred = deferred();
+  /** While a stream is relayed: the ids whose tools have reported before the stream did. */
+  private early: Set<string> | undefined;
 
   private constructor(private readonly turn: PromptContext) {}
 
   static of(turn: PromptContext): CallReports {
-    if (!REPORTS.has(turn)) REPORTS.set(turn, new CallReports(turn));
-    return REPORTS.get(turn)!;
+    const reports = REPORTS.get(turn) ?? new CallReports(turn);
+    REPORTS.set(turn, reports);
+    return reports;
   }
 
-  async announce(call: ModelCall): Promise<void> {
-    const {
-      toolCallId: modelId,
-      toolName: name,
-      input: rawInput,
-      title,
-      kind,
-      providerExecuted,
-    } = call;
-    const started = this.open.find((it) => it.modelId === modelId && !it.isAnnounced);
-    if (started) return void (started.isAnnounced = true);
+  /** Until `endOpen()`, the tools are started by a stream that we only read. */
+  startRelay(): void {
+    this.early = new Set();
+  }
+
+  /** `onSent` runs before the call's tool can start. */
+  async announce(call: ModelCall, onSent?: () => void): Promise<void> {
+    const { toolCallId: modelId, toolName: name, input: rawInput, title, kind } = call;
+    if (this.early?.delete(modelId)) return;
     const toolCallId = await uniqueCallId(this.turn, modelId);
     const details = { toolCallId, title: title || name, kind, rawInput };
-    const status = providerExecuted ? 'in_progress' : 'pending';
-    await this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
-    this.open.push({ modelId, details, isTaken: false, isAnnounced: true, providerExecuted });
-    const sharing = this.open.filter((it) => it.modelId === modelId);
-    if (sharing.length > 1) for (const report of sharing) report.sharesId = true;
+    // A tool that others start may be running already.
+    const status = call.providerExecuted || this.early ? 'in_progress' : 'pending';
+    const sent = this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
+    onSent?.();
+    this.open.push(new OpenCall(this.turn, call, details, status));
+    const sharing = this.open.filter((it) => it.call.toolCallId === modelId);
+    if (sharing.length > 1) for (const open of sharing) open.markShared();
     this.changed.resolve();
     this.changed = deferred();
+    await sent;
   }
 
-  /** Resolves once the client knows of the call. */
-  async announced(modelId: string, signal: AbortSignal | undefined): Promise<void> {
-    while (!this.waiting(modelId)) await untilAborted(this.changed.promise, signal);
+  find(modelId: string): OpenCall | undefined {
+    return this.open.find(({ call }) => call.toolCallId === modelId);
   }
 
-  /** Reports `work` as the call with this id, or as a call of its own if the stream has none. */
-  async run<T>(
-    modelId: string,
-    details: Partial<Omit<ToolDetails, 'toolCallId'>>,
-    work: (call: ToolCall) => Promise<T>,
-  ): Promise<T> {
-    if (this.isRelayed) await within(RELAY_MS, this.announced(modelId, this.turn.signal));
-    const report = this.waiting(modelId) ?? (await this.unannounced(modelId));
-    report.isTaken = true;
-    const { toolCallId, title } = report.details;
-    return this.turn.tool({ toolCallId, title, ...details }, work);
+  /** Whoever takes a call has to end it. */
+  take(modelId: string): OpenCall | undefined {
+    const taken = this.find(modelId);
+    this.open = this.open.filter((it) => it !== taken);
+    return taken;
+  }
+
+  /** Takes a call once the client knows of it. */
+  async takeAnnounced(modelId: string, signal: AbortSignal | undefined): Promise<OpenCall> {
+    for (;;) {
+      signal?.throwIfAborted();
+      const taken = this.take(modelId);
+      if (taken) return taken;
+      await untilAborted(this.changed.promise, signal);
+    }
+  }
+
+  /** For a tool that reports itself: under the call with this id, or a new one if the stream has none. */
+  performer(modelId: string): Perform {
+    return async (details, work) => {
+      const open = this.early
+        ? await this.takeAnnounced(modelId, AbortSignal.timeout(RELAY_MS)).catch(() => undefined)
+        : undefined;
+      if (!open) this.early?.add(modelId);
+      const toolCallId = open?.details.toolCallId ?? (await uniqueCallId(this.turn, modelId));
+      return this.turn.tool({ toolCallId, title: open?.details.title ?? '', ...details }, work);
+    };
   }
 
   /** Asks the user about a call. A refusal ends it, and gives the reason for the model. */
   async refusalOf(modelId: string): Promise<string | undefined> {
-    const report = this.waiting(modelId);
-    // The AI SDK runs the last call that has an approved id, which may not be the one that was shown.
-    if (report?.sharesId) {
-      await this.fail(modelId, SHARED_ID);
-      return SHARED_ID;
-    }
-    const isAllowed = await this.turn.askPermission(report?.details ?? 'Run a tool');
-    this.turn.signal.throwIfAborted();
-    if (isAllowed) return undefined;
-    const refusal = { ...shown(NOT_ALLOWED), _meta: { [REFUSED]: true } };
-    await this.send(this.close(modelId), { status: 'failed', ...refusal });
-    return NOT_ALLOWED;
+    const open = this.find(modelId);
+    if (!open) return ENDING_TEXT.notRun;
+    const reason = await open.refusal();
+    if (reason) this.take(modelId);
+    return reason;
   }
 
-  async progress(modelId: string, output: unknown): Promise<void> {
-    await this.send(this.waiting(modelId), { status: 'in_progress', ...shown(output) });
-  }
-
-  async complete(modelId: string, output: unknown): Promise<void> {
-    const report = this.close(modelId);
-    const result = report?.providerExecuted ? withoutEncrypted(output) : output;
-    await this.send(report, { status: 'completed', ...shown(result) });
-  }
-
-  async fail(modelId: string, reason: string): Promise<void> {
-    await this.send(this.close(modelId), { status: 'failed', ...shown(reason) });
-  }
-
-  /** Ends the calls that will get no result. */
-  async failOpen(reason: string): Promise<void> {
-    await Promise.all(this.open.slice().map(({ modelId }) => this.fail(modelId, reason)));
-  }
-
-  private waiting(modelId: string): Report | undefined {
-    return this.open.find((it) => it.modelId === modelId && !it.isTaken);
-  }
-
-  private async unannounced(modelId: string): Promise<Report> {
-    const details = { toolCallId: await uniqueCallId(this.turn, modelId), title: '' };
-    const report = { modelId, details, isTaken: true, isAnnounced: false };
-    this.open.push(report);
-    return report;
-  }
-
-  private close(modelId: string): Report | undefined {
-    const closed = this.open.filter((it) => it.modelId === modelId);
-    const [first] = closed;
-    this.open = this.open.filter((it) => it !== first && (it.isAnnounced || !closed.includes(it)));
-    return first;
-  }
-
-  private async send(
-    report: Report | undefined,
-    fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>,
-  ): Promise<void> {
-    if (!report || report.isTaken) return;
-    const { toolCallId } = report.details;
-    await this.turn.sendUpdate({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
+  /** Ends the calls that will get no result. `onEnded` is called for each at once. */
+  async endOpen({
+    ending,
+    onEnded,
+  }: {
+    ending?: ToolEnding;
+    onEnded?: (call: ModelCall, text: string) => void;
+  } = {}): Promise<void> {
+    this.early = undefined;
+    const ends = this.open.splice(0).map((open) => {
+      const text = ENDING_TEXT[ending ?? open.ending];
+      const sent = open.fail(text, ending ?? open.ending);
+      onEnded?.(open.call, text);
+      return sent;
+    });
+    await Promise.all(ends);
   }
 }
 
@@ -158,13 +199,4 @@ function withoutEncrypted(output: unknown): unknown {
     key.startsWith('encrypted') ? undefined : value,
   );
   return json && JSON.parse(json);
-}
-
-/** A result as text for people, and as it is for programs. */
-export function shown(output: unknown): { content?: Acp.ToolCallContent[]; rawOutput?: unknown } {
-  if (output === undefined) return {};
-  const isText = typeof output === 'string';
-  const text = startOf(isText ? output : (JSON.stringify(output) ?? ''), LONGEST_SHOWN);
-  const content = [{ type: 'content' as const, content: { type: 'text' as const, text } }];
-  return isText ? { content } : { content, rawOutput: output };
 }

@@ -9,7 +9,7 @@ import {
 import { z } from 'zod';
 import { ErrorCode, messageOf, StepQueue } from '#portable';
 import { startOf, whole } from '../content/text.js';
-import { CallReports } from './call-reports.js';
+import { CallReports, type Perform } from './call-reports.js';
 import { SELF_REPORTING } from './self-reporting.js';
 
 export interface EditorToolsOptions {
@@ -114,24 +114,29 @@ function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) 
   const calls = new StepQueue();
   return <Input, Output>(definition: Definition<Input, Output>) => {
     const { description, inputSchema, describe } = definition;
-    async function run(input: Input, toolCallId: string): Promise<Output> {
-      const details = { ...describe(input), rawInput: input, ...(await definition.prepare(input)) };
-      return CallReports.of(turn).run(toolCallId, details, async (call) => {
-        const output = await definition.work(input, call);
-        await call.update({ rawOutput: definition.summary(output) });
-        return output;
+    const result = (output: Output): object => ({ rawOutput: definition.summary(output) });
+    const run = (
+      input: Input,
+      perform: Perform,
+      { signal }: { signal?: AbortSignal },
+    ): Promise<Output> =>
+      calls.run(async () => {
+        signal?.throwIfAborted();
+        const details = {
+          ...describe(input),
+          rawInput: input,
+          ...(await definition.prepare(input)),
+        };
+        return perform({ ...details, result }, (call) => definition.work(input, call));
       });
-    }
-    function execute(
+    const execute = (
       input: Input,
       call?: { toolCallId: string; abortSignal?: AbortSignal },
-    ): Promise<Output> {
-      return calls.run(() => {
-        call?.abortSignal?.throwIfAborted();
-        return run(input, call?.toolCallId ?? '');
+    ): Promise<Output> =>
+      run(input, CallReports.of(turn).performer(call?.toolCallId ?? ''), {
+        signal: call?.abortSignal,
       });
-    }
-    SELF_REPORTING.set(execute, describe);
+    SELF_REPORTING.set(execute, { describe, run });
     const toModelOutput = ({ output }: { output: Output }): object => ({
       type: 'text',
       value: definition.summary(output),

@@ -1,7 +1,17 @@
 import type { Acp } from 'nestjs-acp';
+import type { Perform } from './call-reports.js';
 
-/** What a call's announcement says of it, given its input. */
-export type Describe = (input: never) => { title: string; kind?: Acp.ToolKind };
+/** A tool of this library's, which says more about its calls than the AI SDK's type can. */
+export interface SelfReporting<Input = never> {
+  /** What a call's announcement says of it. */
+  describe(this: void, input: Input): { title: string; kind?: Acp.ToolKind };
+  /** Runs a call, with its effect inside `perform`. */
+  run(
+    input: Input,
+    perform: Perform,
+    call: { signal: AbortSignal | undefined; isApproved: boolean },
+  ): Promise<unknown>;
+}
 
-/** The `execute` functions that report their own calls. */
-export const SELF_REPORTING = new WeakMap<object, Describe>();
+/** By a tool's `execute`, which outlasts a copy of the tool. */
+export const SELF_REPORTING = new WeakMap<object, SelfReporting>();

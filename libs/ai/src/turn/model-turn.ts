@@ -3,142 +3,178 @@ import type {
   PrepareStepFunction,
   PrepareStepResult,
   StepResult,
+  streamText,
   TextStreamPart,
+  ToolApprovalResponse,
   ToolSet,
 } from 'ai';
-import type { StopReason } from 'nestjs-acp';
-import { STOP_REASONS } from '../content/outcome.js';
+import type { PromptContext, StopReason } from 'nestjs-acp';
+import { STOP_REASONS, tokensOf } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
-import { reasonOf } from '../content/text.js';
+import type { Conversation } from '../memory/conversation.js';
+import type { MemoryKeeper } from '../memory/memory-keeper.js';
+import type { StepNotes } from '../memory/step-notes.js';
+import { messagesFor } from '../provider/message-rules.js';
+import type { ModelAdapter } from '../provider/model-adapter.js';
+import { isAboutContent, ModelError, modelErrorOf } from '../provider/model-error.js';
 import type { AiSdk } from '../sdk.js';
-import { Conversation } from './conversation.js';
-import type { StreamTurnOptions } from './options.js';
+import type { Toolbox } from '../tools/toolbox.js';
 import type { PartReporter } from './part-reporter.js';
-import {
-  attachedTypes,
-  takesOnlyTextResults,
-  withImagesApart,
-  withoutTypes,
-  withSignatures,
-} from './provider-rules.js';
 
-type Step = StepResult<ToolSet>;
+export type Step = StepResult<ToolSet>;
 type StepStart = Parameters<PrepareStepFunction<ToolSet>>[0];
+type Part = TextStreamPart<ToolSet>;
 
 const MOST_STEPS = 50;
 /** Thrown through the AI SDK, to end a run between its approved tools and its first step. */
 const STOP = new Error('The stop condition is met.');
 
 export interface ModelTurnParts {
+  turn: PromptContext;
   sdk: AiSdk;
-  options: StreamTurnOptions;
+  /** What is left for `streamText`. */
+  options: Omit<Parameters<typeof streamText<ToolSet>>[0], 'prompt' | 'messages'>;
+  examples: ModelMessage[];
+  conversation: Conversation;
+  keeper: MemoryKeeper;
+  notes: StepNotes;
   reporter: PartReporter;
+  tools: Toolbox;
+  adapter: ModelAdapter;
   signal: AbortSignal;
-  takeFollowUps(this: void): Promise<ModelMessage[]>;
 }
 
 /**
- * One turn of the model. The AI SDK runs the steps and the tools. Its run ends at an approval, and
- * before a follow-up to the last step, so a turn may take several runs.
+ * One turn of the model. The AI SDK runs the steps and the tools, and each step's messages come from
+ * the conversation. A run ends at an approval, at a refused request and before a follow-up to the last
+ * step, so a turn may take several runs.
  */
 export class ModelTurn {
   private steps: Step[] = [];
   private isStopped = false;
-  /** The types of attachment that the provider has refused. */
-  private readonly unreadable = new Set<string>();
+  /** The messages of the latest step, before the app's `prepareStep`. */
+  private messages: ModelMessage[] = [];
+  /** Only a request that has got no answer at all can be made again. */
+  private request: 'none' | 'sent' | 'begun' | 'answered' = 'none';
 
-  constructor(
-    private readonly parts: ModelTurnParts,
-    private messages: ModelMessage[],
-  ) {}
+  constructor(private readonly parts: ModelTurnParts) {}
+
+  get lastStep(): Step | undefined {
+    return this.steps.at(-1);
+  }
 
   async run(): Promise<StopReason> {
-    const { reporter, takeFollowUps } = this.parts;
-    for (;;) {
+    for (let answers: ToolApprovalResponse[] = []; ;) {
       try {
-        await this.stream();
-      } catch (error) {
-        if (this.learnsUnreadable(error)) continue;
+        await this.stream(answers.splice(0));
+      } catch (thrown) {
+        const error = (thrown instanceof Error && modelErrorOf(thrown)) || thrown;
+        if (await this.recovers(error)) continue;
         if (error !== STOP) throw error;
       }
-      const cutShort = STOP_REASONS[reporter.finishReason];
+      const cutShort = STOP_REASONS[this.lastStep?.finishReason ?? 'other'];
       if (cutShort) return cutShort;
       if (this.isStopped) return (await this.isAtLimit()) ? 'max_turn_requests' : 'end_turn';
-      const answers = await reporter.answerApprovals();
-      if (answers.length > 0) {
-        this.messages.push({ role: 'tool', content: answers });
-        continue;
-      }
+      answers = await this.parts.reporter.answerApprovals();
+      if (answers.length > 0) continue;
       // Follow-ups that are left run as the next turn. So they do after a call that nobody answered.
       if (this.hasOpenCall() || (await this.meetsStop(this.steps))) return 'end_turn';
-      const followUps = await takeFollowUps();
-      if (followUps.length === 0) return 'end_turn';
-      this.messages.push(...followUps);
+      if (!(await this.takeFollowUps())) return 'end_turn';
     }
   }
 
-  private async stream(): Promise<void> {
-    const { sdk, options, reporter, signal } = this.parts;
+  private async stream(answers: ToolApprovalResponse[]): Promise<void> {
+    const { sdk, options, reporter, tools, signal } = this.parts;
     const earlier = this.steps;
-    const conversation = new Conversation(this.messages);
+    const isApproving = answers.length > 0;
+    if (!isApproving) await this.getReady();
     const result = sdk.ai.streamText({
       ...options,
-      messages: this.messages,
+      tools: tools.offered,
+      messages: isApproving ? this.withAnswers(answers) : this.messages,
       abortSignal: signal,
       stopWhen: async ({ steps }) =>
         (this.isStopped = await this.meetsStop([...earlier, ...steps])),
       prepareStep: async (start) => {
         this.steps = [...earlier, ...start.steps];
         await reporter.caughtUp(this.steps.length, signal);
-        if (start.steps.length === 0 && earlier.length > 0 && (await this.meetsStop(earlier))) {
-          this.isStopped = true;
-          throw STOP;
-        }
-        const messages = conversation.atStep(start, await this.parts.takeFollowUps());
-        this.messages = conversation.messages;
-        return this.prepare({
-          ...start,
-          messages,
-          steps: this.steps,
-          stepNumber: this.steps.length,
-        });
+        const isFirst = start.steps.length === 0;
+        if (isFirst && isApproving && (this.isStopped = await this.meetsStop(earlier))) throw STOP;
+        if (!isFirst || isApproving) await this.getReady();
+        return this.prepare(start);
       },
-      // The stream has the error too. The default would print it whole, with the request.
-      onError: (event) => (this.isRecoverable(event.error) ? undefined : options.onError?.(event)),
+      // The stream has the error too, and only one that ends the turn is reported.
+      onError() {},
     });
-    await readStream(result.fullStream, signal, (part) => {
-      this.checkHealthy(part);
-      return reporter.report(part);
-    });
+    await readStream(result.fullStream, signal, (part) => this.take(part));
     this.steps = [...earlier, ...(await result.steps)];
-    const { responseMessages } = result as { responseMessages?: PromiseLike<ModelMessage[]> };
-    this.messages = conversation.after(
-      (await responseMessages) ?? (await result.response).messages,
-    );
+  }
+
+  /** Brings the tools and the conversation up to date, for the next step. */
+  private async getReady(): Promise<void> {
+    const { tools, keeper, examples } = this.parts;
+    this.request = 'none';
+    if (!keeper.isTrying) {
+      await tools.refresh();
+      await this.takeFollowUps();
+      await keeper.fit();
+    }
+    this.messages = [...examples, ...keeper.messages];
+  }
+
+  private async takeFollowUps(): Promise<boolean> {
+    const followUps = await this.parts.turn.takeFollowUps();
+    for (const { content } of followUps) this.parts.conversation.addFollowUp(content);
+    return followUps.length > 0;
+  }
+
+  /** The AI SDK finds the calls to run in its own messages of the last step. */
+  private withAnswers(answers: ToolApprovalResponse[]): ModelMessage[] {
+    const responses = this.lastStep?.response.messages ?? [];
+    const last = responses.slice(responses.findLastIndex(({ role }) => role === 'assistant'));
+    return [...this.messages, ...last, { role: 'tool', content: answers }];
   }
 
   private async prepare(start: StepStart): Promise<PrepareStepResult<ToolSet>> {
-    const prepared = await this.parts.options.prepareStep?.(start);
-    const given = prepared?.messages ?? start.messages;
-    const isTextOnly = takesOnlyTextResults(prepared?.model ?? start.model);
-    const messages = (isTextOnly ? withImagesApart(given) : given).map((message) =>
-      withoutTypes(withSignatures(message), this.unreadable),
-    );
-    return { ...prepared, messages };
+    const { options, adapter, keeper } = this.parts;
+    const { steps, messages } = this;
+    const prepared = await options.prepareStep?.({
+      ...start,
+      messages: [...messages],
+      steps,
+      stepNumber: steps.length,
+    });
+    const model = adapter.adapt(prepared?.model ?? start.model, keeper.lessons);
+    this.request = 'sent';
+    return { ...prepared, model, messages: messagesFor(model, prepared?.messages ?? messages) };
   }
 
-  /** Throws for a part that says that the model has failed. */
-  private checkHealthy(part: TextStreamPart<ToolSet>): void {
-    const fail = (message: string, cause?: unknown): never => {
-      throw new this.parts.sdk.ai.AISDKError({ name: 'AI_StreamError', message, cause });
-    };
-    if (part.type === 'error' && part.error instanceof Error) throw part.error;
-    if (part.type === 'error') fail(`The model failed: ${reasonOf(part.error)}`, part.error);
-    if (part.type === 'abort') fail(`The model was stopped: ${part.reason ?? 'no reason'}`);
-    if (part.type !== 'finish-step') return;
-    if (part.finishReason === 'error' || (part.finishReason === 'other' && !part.rawFinishReason)) {
-      fail(`The model's answer broke off (${part.rawFinishReason ?? 'no finish reason'}).`);
-    }
+  private take(part: Part): Promise<void> | void {
+    checkHealthy(part);
+    if (part.type === 'start-step') this.request = 'begun';
+    else if (this.request === 'begun' && part.type !== 'raw') return this.takeFirst(part);
+    return part.type === 'finish-step' ? this.takeLast(part) : this.parts.reporter.report(part);
+  }
+
+  private async takeFirst(part: Part): Promise<void> {
+    const { keeper, notes, adapter } = this.parts;
+    this.request = 'answered';
+    await keeper.accept();
+    notes.startStep(adapter.context);
+    await this.take(part);
+  }
+
+  private async takeLast(part: Extract<Part, { type: 'finish-step' }>): Promise<void> {
+    const tokens = tokensOf(part.usage);
+    if (tokens) await this.parts.keeper.reportFill(tokens.totalTokens);
+    await this.parts.reporter.report(part);
+  }
+
+  private async recovers(error: unknown): Promise<boolean> {
+    const { keeper, adapter, tools } = this.parts;
+    const isUnanswered = this.request === 'sent' || this.request === 'begun';
+    if (!isUnanswered || !(error instanceof ModelError) || !isAboutContent(error)) return false;
+    return keeper.retry(error, adapter, tools.mcpNames);
   }
 
   private async meetsStop(steps: Step[]): Promise<boolean> {
@@ -155,24 +191,17 @@ export class ModelTurn {
   }
 
   private hasOpenCall(): boolean {
-    return this.steps.at(-1)!.toolCalls.some((call) => !call.providerExecuted);
+    return this.lastStep?.toolCalls.some((call) => !call.providerExecuted) === true;
   }
+}
 
-  /** A provider's package refuses an attachment before it sends anything. */
-  private refusedTypes(error: unknown): string[] {
-    if (!this.parts.sdk.ai.UnsupportedFunctionalityError.isInstance(error)) return [];
-    return attachedTypes(this.messages).filter(
-      (type) => !this.unreadable.has(type) && error.functionality.includes(type),
-    );
-  }
-
-  private isRecoverable(error: unknown): boolean {
-    return error === STOP || this.refusedTypes(error).length > 0;
-  }
-
-  private learnsUnreadable(error: unknown): boolean {
-    const types = this.refusedTypes(error);
-    for (const type of types) this.unreadable.add(type);
-    return types.length > 0;
+/** Throws for a part that says that the model has failed. */
+function checkHealthy(part: Part): void {
+  if (part.type === 'error') throw modelErrorOf(part.error) ?? part.error;
+  if (part.type === 'abort') throw new ModelError('timeout', new Error(part.reason));
+  if (part.type !== 'finish-step') return;
+  if (part.finishReason === 'error' || (part.finishReason === 'other' && !part.rawFinishReason)) {
+    const reason = part.rawFinishReason ?? 'none';
+    throw new ModelError('brokeOff', new Error(`Its finish reason is ${reason}.`));
   }
 }

@@ -1,18 +1,49 @@
-import type { ModelMessage, streamText, ToolSet } from 'ai';
+import type { LanguageModel, ModelMessage, OutputInterface, streamText, ToolSet } from 'ai';
 import type { McpTool } from 'nestjs-acp';
+import type { Summarize } from '../memory/summary.js';
+import type { ToolErrorText } from '../tools/tool-runner.js';
 
 /** The options of the AI SDK's `streamText`, but for the prompt. `stopWhen` defaults to 50 steps. */
-export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet> = Omit<
+export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> = Omit<
   Parameters<typeof streamText<TOOLS>>[0],
-  'prompt' | 'messages'
+  'prompt' | 'messages' | 'output' | 'experimental_output'
 > & {
   /** Messages that go before the conversation, such as examples. They are not remembered. */
   messages?: ModelMessage[];
-  /**
-   * How many characters of the conversation the model gets. The oldest turns are left out first,
-   * and the running one never. Default: 200,000.
-   */
+  /** How many characters of the conversation the model gets. A prompt is never cut. Default: 200,000. */
   memory?: number;
-  /** Which tools of the session's MCP servers ask the user first. Default: none. */
+  /**
+   * What sums up the older part of a conversation that has outgrown `memory`: a model or a function.
+   * With `false` that part is only shortened. Default: `model`.
+   */
+  summarize?: LanguageModel | Summarize | false;
+  /** The form of the answer, such as `Output.object({ schema })`. An answer that breaks it fails the turn. */
+  output?: OutputInterface<Value>;
+  /** Which tools of the session's MCP servers ask the user first. Default: all that don't only read. */
   mcpApproval?: boolean | ((tool: McpTool) => boolean);
+  /**
+   * What the user and the model are told of a tool's error that is no `RequestError` or 4xx exception.
+   * Default: "Internal error", since its message may hold a secret.
+   */
+  toolErrorText?: ToolErrorText;
 };
+
+export function checkOptions(options: StreamTurnOptions): void {
+  if (!options?.model) throw new TypeError('streamTurn() needs the option "model".');
+  if ('prompt' in options) {
+    throw new TypeError(
+      'streamTurn() takes no "prompt": the model gets the session\'s conversation.',
+    );
+  }
+  const { memory = 0, summarize = false } = options;
+  if (typeof memory !== 'number' || !(memory >= 0)) {
+    throw new TypeError(
+      `The option "memory" of streamTurn() must be a number of characters, and is ${String(memory)}.`,
+    );
+  }
+  if (summarize !== false && !/^(string|object|function)$/.test(typeof summarize)) {
+    throw new TypeError(
+      'The option "summarize" of streamTurn() must be a model, a function or false.',
+    );
+  }
+}

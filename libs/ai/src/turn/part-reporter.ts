@@ -1,23 +1,22 @@
 import type {
-  FinishReason,
   JSONValue,
-  LanguageModelUsage,
   ProviderMetadata,
   TextStreamPart,
   ToolApprovalResponse,
-  ToolResultPart,
   ToolSet,
   TypedToolCall,
 } from 'ai';
 import type { PromptContext } from 'nestjs-acp';
 import { deferred, type Deferred, untilAborted } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
+import type { SaidPart } from '../content/messages.js';
 import { reasonOf } from '../content/text.js';
-import type { ToolOutput } from '../content/tool-output.js';
-import type { SaidPart } from '../memory/notes.js';
+import { errorOutput, type ToolOutput } from '../content/tool-output.js';
 import type { StepNotes } from '../memory/step-notes.js';
-import { CallReports } from '../tools/call-reports.js';
+import { CallReports, type ModelCall } from '../tools/call-reports.js';
 import { SELF_REPORTING } from '../tools/self-reporting.js';
+import { modelOutputOf } from '../tools/tool-runner.js';
+import type { Toolbox } from '../tools/toolbox.js';
 
 type Part = TextStreamPart<ToolSet>;
 type Call = TypedToolCall<ToolSet>;
@@ -30,35 +29,28 @@ type LaterPart = { providerMetadata?: ProviderMetadata } & (
   | { type: 'custom'; kind: string }
 );
 
+const DENIED = 'This is not allowed.';
+
 /** Tells the client of each part of the model's stream, in order, and notes it for the model. */
 export class PartReporter {
-  /** One for each step that has finished. */
-  readonly usages: LanguageModelUsage[] = [];
-  finishReason: FinishReason = 'other';
   private readonly reports: CallReports;
   private readonly approvals = new Map<string, Call>();
   /** The approved calls whose results are still to come. */
   private readonly approved = new Set<string>();
+  private finishedSteps = 0;
   private progressed: Deferred | undefined;
 
   constructor(
     private readonly turn: PromptContext,
-    private readonly tools: ToolSet,
+    private readonly tools: Toolbox,
     private readonly notes: StepNotes,
-    private readonly major: number,
   ) {
     this.reports = CallReports.of(turn);
   }
 
-  async report(part: Part): Promise<void> {
-    await this.handle(part);
-    this.progressed?.resolve();
-    this.progressed = undefined;
-  }
-
-  /** The AI SDK runs ahead of a slow client. A follow-up must not overtake what came before it. */
+  /** The AI SDK runs ahead of a slow client. The next step needs all that came before it. */
   async caughtUp(steps: number, signal: AbortSignal): Promise<void> {
-    while (this.usages.length < steps || this.approved.size > 0) {
+    while (this.finishedSteps < steps || this.approved.size > 0) {
       await untilAborted((this.progressed ??= deferred()).promise, signal);
     }
   }
@@ -70,26 +62,35 @@ export class PartReporter {
       const { toolCallId, providerExecuted } = call;
       const reason = await this.reports.refusalOf(toolCallId);
       const approved = reason === undefined;
-      if (!approved) this.noteDenial(call, reason);
-      else if (!providerExecuted && this.tools[call.toolName]?.execute)
-        this.approved.add(toolCallId);
-      responses.push({
-        type: 'tool-approval-response',
+      const response = {
+        type: 'tool-approval-response' as const,
         approvalId,
         approved,
         reason,
         providerExecuted,
-      });
+      };
+      responses.push(response);
+      if (providerExecuted) {
+        this.notes.write(response);
+        if (approved) await this.reports.find(toolCallId)?.setStatus('in_progress');
+      } else if (!approved) this.noteResult(call, { type: 'execution-denied', reason });
+      else if (this.tools.get(call.toolName)?.execute) this.approved.add(toolCallId);
     }
     this.approvals.clear();
     return responses;
   }
 
-  private async handle(part: Part | LaterPart): Promise<void> {
+  /** Ends what the model's stream has left open. */
+  close(): Promise<void> {
+    this.notes.cut();
+    return this.reports.endOpen({
+      onEnded: (call, text) => this.noteResult(call, errorOutput(text)),
+    });
+  }
+
+  report(part: Part | LaterPart): Promise<void> | void {
     const { turn, notes } = this;
     switch (part.type) {
-      case 'start-step':
-        return notes.startStep();
       case 'text-start':
       case 'text-end':
         return notes.addText('text', part);
@@ -119,23 +120,20 @@ export class PartReporter {
       case 'tool-error':
         return this.end(part);
       case 'tool-approval-request':
-        return void this.approvals.set(part.approvalId, part.toolCall);
+        this.approvals.set(part.approvalId, part.toolCall);
+        return this.reports.find(part.toolCall.toolCallId)?.setStatus('pending');
       case 'tool-approval-response': {
         // The app's `toolApproval` has answered in the user's place.
         const call = this.approvals.get(part.approvalId);
         this.approvals.delete(part.approvalId);
-        if (!call || part.approved) return;
-        const reported = this.reports.fail(call.toolCallId, part.reason ?? 'This is not allowed.');
-        this.noteDenial(call, part.reason);
-        return reported;
+        return call && !part.approved ? this.deny(call.toolCallId, part.reason) : undefined;
       }
       case 'tool-output-denied':
-        this.approved.delete(part.toolCallId);
-        return this.reports.fail(part.toolCallId, 'This is not allowed.');
+        return this.deny(part.toolCallId);
       case 'finish-step':
-        this.finishReason = part.finishReason;
-        this.usages.push(part.usage);
-        return notes.write();
+        notes.write();
+        this.finishedSteps++;
+        return this.wake();
       default:
     }
   }
@@ -143,48 +141,55 @@ export class PartReporter {
   private async announce(call: Call): Promise<void> {
     const { toolCallId, toolName, providerExecuted, invalid } = call;
     const input: unknown = invalid && typeof call.input !== 'object' ? {} : call.input;
-    const describe = invalid ? undefined : SELF_REPORTING.get(this.tools[toolName]?.execute ?? {});
-    await this.reports.announce({ ...call, ...describe?.(input as never) });
-    const said = { toolCallId, toolName, input, providerExecuted, ...optionsOf(call) };
-    this.notes.add({ type: 'tool-call', ...said });
-    this.notes.write();
+    const own = invalid ? undefined : SELF_REPORTING.get(this.tools.get(toolName)?.execute ?? {});
+    await this.reports.announce({ ...call, ...own?.describe(input as never) }, () => {
+      const said = { toolCallId, toolName, input, providerExecuted, ...optionsOf(call) };
+      this.notes.add({ type: 'tool-call', ...said });
+      this.notes.write();
+    });
   }
 
+  /** A tool that ran has reported its own end. This is for the provider's tools, and for invalid calls. */
   private async end(part: Ending): Promise<void> {
     const { toolCallId, toolName } = part;
-    if (part.type === 'tool-error') await this.reports.fail(toolCallId, reasonOf(part.error));
-    else if (part.preliminary) return this.reports.progress(toolCallId, part.output);
-    else await this.reports.complete(toolCallId, part.output);
-    const output = await this.outputOf(part);
-    const result: ToolResultPart = {
-      type: 'tool-result',
-      toolCallId,
-      toolName,
-      output,
-      ...optionsOf(part),
-    };
-    if (part.providerExecuted) this.notes.add(result);
-    else this.notes.write(result);
-    this.approved.delete(toolCallId);
-  }
-
-  /** What the AI SDK gives the model for a result. */
-  private async outputOf(part: Ending): Promise<ToolOutput> {
-    if (part.type === 'tool-error') {
-      const { error, providerExecuted } = part;
-      if (providerExecuted) return { type: 'error-json', value: (error ?? null) as JSONValue };
-      const isNamed = this.major >= 7 && error instanceof Error;
-      return { type: 'error-text', value: isNamed ? error.toString() : reasonOf(error) };
+    if (part.type === 'tool-result' && part.preliminary) {
+      return this.reports.find(toolCallId)?.show(part.output);
     }
-    const { toolCallId, input, output } = part as Record<'input' | 'output', unknown> & Ending;
-    const tool = this.tools[part.toolName];
-    if (tool?.toModelOutput) return tool.toModelOutput({ toolCallId, input, output } as never);
-    if (typeof output === 'string') return { type: 'text', value: output };
-    return { type: 'json', value: JSON.parse(JSON.stringify(output) ?? 'null') as JSONValue };
+    const open = this.reports.take(toolCallId);
+    if (part.providerExecuted) {
+      await (part.type === 'tool-error'
+        ? open?.fail(reasonOf(part.error))
+        : open?.complete(part.output));
+      const output: ToolOutput =
+        part.type === 'tool-error'
+          ? { type: 'error-json', value: (part.error ?? null) as JSONValue }
+          : await modelOutputOf(this.tools.get(toolName), part, part.output);
+      this.notes.add({ type: 'tool-result', toolCallId, toolName, output, ...optionsOf(part) });
+    } else if (open && part.type === 'tool-error') {
+      await open.fail(reasonOf(part.error), 'notRun');
+      this.noteResult(part, errorOutput(reasonOf(part.error)));
+    }
+    this.settle(toolCallId);
   }
 
-  private noteDenial({ toolCallId, toolName }: Call, reason: string | undefined): void {
-    const output = { type: 'execution-denied' as const, reason };
+  private async deny(toolCallId: string, reason = DENIED): Promise<void> {
+    const open = this.reports.take(toolCallId);
+    await open?.fail(reason, 'notRun');
+    if (open) this.noteResult(open.call, { type: 'execution-denied', reason });
+    this.settle(toolCallId);
+  }
+
+  private settle(toolCallId: string): void {
+    this.approved.delete(toolCallId);
+    this.wake();
+  }
+
+  private wake(): void {
+    this.progressed?.resolve();
+    this.progressed = undefined;
+  }
+
+  private noteResult({ toolCallId, toolName }: ModelCall, output: ToolOutput): void {
     this.notes.write({ type: 'tool-result', toolCallId, toolName, output });
   }
 }

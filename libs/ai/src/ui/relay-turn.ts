@@ -1,14 +1,23 @@
 import type { FinishReason, ToolApprovalResponse, UIMessageChunk } from 'ai';
 import { type PromptContext, type PromptResponse, RequestError } from 'nestjs-acp';
-import { turnInternals } from '#internal';
+import { logOf } from '#internal';
 import { ErrorCode } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
 import { CallReports } from '../tools/call-reports.js';
+import { MASKED } from '../tools/tool-runner.js';
 
 /** What the AI SDK's `toUIMessageStream()` gives. */
 export type UIMessageSource = ReadableStream<UIMessageChunk> | AsyncIterable<UIMessageChunk>;
+
+export interface RelayTurnOptions {
+  /**
+   * What the user is told of a tool's error, given the stream's text for it. Default: "Internal error",
+   * since the AI SDK 6 puts any error's message there, and that may hold a secret.
+   */
+  toolErrorText?: (errorText: string) => string | undefined;
+}
 
 /**
  * Reports an AI SDK UI message stream as the turn. Such a stream ends where a tool needs approval.
@@ -21,17 +30,23 @@ export async function relayTurn(
   stream:
     | UIMessageSource
     | ((approvals: ToolApprovalResponse[]) => UIMessageSource | PromiseLike<UIMessageSource>),
+  options: RelayTurnOptions = {},
 ): Promise<PromptResponse> {
   const reports = CallReports.of(turn);
-  reports.isRelayed = true;
+  reports.startRelay();
   try {
     for (let answers: ToolApprovalResponse[] = []; ;) {
-      const relay = new ChunkRelay(turn, reports);
+      const relay = new ChunkRelay(turn, reports, options);
       const source = checked(typeof stream === 'function' ? await stream(answers) : stream);
       await readStream(source, turn.signal, (chunk) => relay.report(chunk));
-      if (relay.approvals.size === 0) return { stopReason: relay.stopReason };
+      if (relay.approvals.size === 0) {
+        const { stopReason, isFinished } = relay;
+        // A finished stream has the result of each tool that it started.
+        if (isFinished) await reports.endOpen({ ending: 'notRun' });
+        return { stopReason };
+      }
       if (typeof stream !== 'function') {
-        turnInternals(turn).log.warn(
+        logOf(turn).warn(
           'A tool needs approval, and relayTurn() has no way to go on. Pass it a function that gives the stream, or use streamTurn().',
         );
         return { stopReason: 'end_turn' };
@@ -42,8 +57,7 @@ export async function relayTurn(
     if (!turn.isCancelled) throw error;
     return { stopReason: 'cancelled' };
   } finally {
-    reports.isRelayed = false;
-    await reports.failOpen('It was not run.');
+    await reports.endOpen();
   }
 }
 
@@ -61,7 +75,12 @@ class ChunkRelay {
   constructor(
     private readonly turn: PromptContext,
     private readonly reports: CallReports,
+    private readonly options: RelayTurnOptions,
   ) {}
+
+  get isFinished(): boolean {
+    return this.finishReason !== undefined && this.finishReason !== 'aborted';
+  }
 
   get stopReason(): PromptResponse['stopReason'] {
     const { finishReason = 'stop' } = this;
@@ -80,6 +99,8 @@ class ChunkRelay {
       const approved = reason === undefined;
       answers.push({ type: 'tool-approval-response', approvalId, approved, reason });
     }
+    // The next stream starts their tools.
+    for (const id of this.approvals.values()) await this.reports.find(id)?.setStatus('in_progress');
     return answers;
   }
 
@@ -110,16 +131,18 @@ class ChunkRelay {
         return reports.announce(chunk);
       case 'tool-input-error':
         await reports.announce(chunk);
-        return reports.fail(chunk.toolCallId, chunk.errorText);
+        return reports.take(chunk.toolCallId)?.fail(chunk.errorText, 'notRun');
       case 'tool-output-available':
-        if (chunk.preliminary) return reports.progress(chunk.toolCallId, chunk.output);
-        return reports.complete(chunk.toolCallId, chunk.output);
+        if (chunk.preliminary) return reports.find(chunk.toolCallId)?.show(chunk.output);
+        return reports.take(chunk.toolCallId)?.complete(chunk.output);
       case 'tool-output-error':
-        return reports.fail(chunk.toolCallId, chunk.errorText);
+        return this.fail(chunk);
       case 'tool-output-denied':
-        return reports.fail(chunk.toolCallId, 'This is not allowed.');
+        return reports.take(chunk.toolCallId)?.fail('This is not allowed.', 'notRun');
       case 'tool-approval-request':
-        return void this.approvals.set(chunk.approvalId, chunk.toolCallId);
+        this.approvals.set(chunk.approvalId, chunk.toolCallId);
+        if ('isAutomatic' in chunk && chunk.isAutomatic) return;
+        return reports.find(chunk.toolCallId)?.setStatus('pending');
       case 'tool-approval-response':
         return void this.approvals.delete(chunk.approvalId);
       case 'finish':
@@ -132,5 +155,18 @@ class ChunkRelay {
       default:
         if (typeof chunk.type !== 'string') checked({} as never);
     }
+  }
+
+  private async fail({
+    toolCallId,
+    errorText,
+  }: {
+    toolCallId: string;
+    errorText: string;
+  }): Promise<void> {
+    const open = this.reports.take(toolCallId);
+    if (!open) return;
+    logOf(this.turn).warn(`The tool "${open.call.toolName}" failed. ${errorText}`);
+    await open.fail(this.options.toolErrorText?.(errorText) || MASKED);
   }
 }

@@ -7,10 +7,9 @@ import {
   type TranscriptToolCall,
   type TranscriptUpdate,
 } from 'nestjs-acp';
-import { publicError } from '#internal';
+import { ENDING_TEXT, publicError } from '#internal';
 import { noop } from '#portable';
 import { attachmentOf, textOfBlock } from '../content/blocks.js';
-import { INTERRUPTED } from '../content/text.js';
 
 const FINISH_REASONS: Partial<Record<StopReason, FinishReason>> = {
   end_turn: 'stop',
@@ -91,7 +90,10 @@ class ChunkWriter {
     const calls = [...this.openCalls.keys()].map((toolCallId): UIMessageChunk => ({
       type: 'tool-output-error',
       toolCallId,
-      errorText: INTERRUPTED,
+      errorText:
+        ENDING_TEXT[
+          this.transcript.toolCall(toolCallId)?.status === 'pending' ? 'notRun' : 'unknown'
+        ],
       ...AGENTS_OWN,
     }));
     return [...this.endText(), ...calls];

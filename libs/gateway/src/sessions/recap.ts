@@ -5,7 +5,6 @@ import {
   Transcript,
   type TranscriptEntry,
 } from 'nestjs-acp';
-import { turnInternals } from '#internal';
 import { abridged, NO_ANSWER } from '#portable';
 
 /** How many characters of the conversation are passed on, from its end. */
@@ -21,7 +20,7 @@ export async function recapFor(turn: PromptContext): Promise<ContentBlock[]> {
   let text = '';
   // An exchange is added when the next begins, which leaves out this turn's own.
   let last: Exchange | undefined;
-  for await (const item of turnInternals(turn).history()) {
+  for await (const item of turn.history()) {
     if ('end' in item && last)
       last.isComplete = 'stopReason' in item.end && item.end.stopReason === 'end_turn';
     if (!('update' in item)) continue;

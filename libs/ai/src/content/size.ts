@@ -4,7 +4,8 @@ type Part = { type: string; text?: string; data?: unknown; input?: unknown; outp
 
 /** A model reads an image as about a thousand tokens, whatever its size in bytes. */
 const FILE_CHARACTERS = 4000;
-const FILE_BYTES_PER_CHARACTER = 100;
+/** This bounds the bytes that a conversation holds: 16 MB of base64, with the default memory. */
+const BASE64_PER_CHARACTER = 80;
 
 /** How many characters of a model's memory these messages take. */
 export function sizeOf(messages: readonly ModelMessage[]): number {
@@ -13,11 +14,11 @@ export function sizeOf(messages: readonly ModelMessage[]): number {
   );
 }
 
-function sizeOfPart({ type, text, data, input, output }: Part): number {
+export function sizeOfPart({ type, text, data, input, output }: Part): number {
   if (text !== undefined) return text.length;
   if (data !== undefined) {
     const { length = 0 } = Object((Object(data) as Part).data ?? data) as { length?: number };
-    return FILE_CHARACTERS + Math.ceil(length / FILE_BYTES_PER_CHARACTER);
+    return FILE_CHARACTERS + Math.ceil(length / BASE64_PER_CHARACTER);
   }
   if (type !== 'tool-result') return JSON.stringify(input ?? null).length;
   const { type: kind, value = '' } = output as { type: string; value?: unknown };

@@ -1,0 +1,82 @@
+import type { ModelMessage } from 'ai';
+import type { ContentBlock, PromptContext } from 'nestjs-acp';
+import { Exchange } from './exchange.js';
+import type { Memory, ModelNote } from './notes.js';
+import { recall } from './recall.js';
+
+/** For the turns that have called a model: whether the history has their prompts. */
+const HAS_PROMPTS = new WeakMap<PromptContext, boolean>();
+
+/**
+ * The conversation that a model is given. It changes only by notes, which the next turn reads back
+ * with the same code. So each request begins with the one before, in any process.
+ */
+export class Conversation {
+  private constructor(
+    private readonly turn: PromptContext,
+    private past: Omit<Memory, 'running'>,
+    private exchange: Exchange,
+  ) {}
+
+  static async open(turn: PromptContext, memory: number): Promise<Conversation> {
+    const { running, ...past } = await recall(turn, memory, HAS_PROMPTS.has(turn));
+    if (!HAS_PROMPTS.has(turn)) HAS_PROMPTS.set(turn, running !== undefined);
+    const conversation = new Conversation(turn, past, running ?? new Exchange());
+    conversation.note(running ? { model: 'start' } : { model: 'prompt', content: turn.content });
+    return conversation;
+  }
+
+  get memory(): Memory {
+    return { ...this.past, running: this.exchange.running() };
+  }
+
+  get lessons(): Memory['lessons'] {
+    return this.past.lessons;
+  }
+
+  note(note: ModelNote): void {
+    void this.turn.remember(note);
+    // A copy, as the history has it: a tool may change its input or its result later.
+    this.exchange.addNote(
+      note.model === 'step' ? (JSON.parse(JSON.stringify(note)) as ModelNote) : note,
+    );
+  }
+
+  addFollowUp(content: readonly ContentBlock[]): void {
+    if (HAS_PROMPTS.get(this.turn)) this.exchange.addUser(content);
+    else this.note({ model: 'follow-up', content });
+  }
+
+  /** Replaces the whole memory. Only between two steps. */
+  rewrite(memory: Memory): void {
+    this.note({ model: 'checkpoint', ...memory });
+    const { running, ...past } = memory;
+    this.past = past;
+    this.exchange = new Exchange(running);
+  }
+}
+
+export function messagesOf({ summary, earlier, running }: Memory): ModelMessage[] {
+  return [...summaryMessages(summary), ...earlier.flat(), ...running];
+}
+
+export function summaryMessages(summary: string | undefined): ModelMessage[] {
+  if (!summary) return [];
+  const heading = '[A summary of what came before. It may cover work on the next request too.]';
+  return [
+    { role: 'user', content: `${heading}\n${summary}` },
+    { role: 'assistant', content: 'Noted.' },
+  ];
+}
+
+/** The memory with the messages of each turn changed. */
+export function withTurns(
+  memory: Memory,
+  change: (messages: readonly ModelMessage[]) => ModelMessage[],
+): Memory {
+  return {
+    ...memory,
+    earlier: memory.earlier.map((it) => change(it)),
+    running: change(memory.running),
+  };
+}

@@ -1,0 +1,54 @@
+import type { Tool } from 'ai';
+import { type McpTool, RequestError } from 'nestjs-acp';
+import { ErrorCode } from '#portable';
+import { attachmentOf } from '../content/blocks.js';
+import { outputPartOf, type ToolOutput } from '../content/tool-output.js';
+import type { AiSdk } from '../sdk.js';
+import { type BoundedResult, boundedResult } from './mcp-result.js';
+import { SELF_REPORTING } from './self-reporting.js';
+
+/**
+ * An MCP server's tool, for `ToolRunner`. It asks the user itself, since the AI SDK's approvals have
+ * no "always", and an app's `toolApproval` would replace them.
+ */
+export function mcpTool(
+  tool: McpTool,
+  asks: (tool: McpTool) => boolean,
+  { ai, major }: AiSdk,
+): Tool {
+  const execute = (): never => {
+    throw new TypeError('An MCP tool runs only through streamTurn().');
+  };
+  SELF_REPORTING.set(execute, {
+    describe: () => ({ title: `${tool.title ?? tool.name} (${tool.server})` }),
+    run(input: unknown, perform, { signal, isApproved }) {
+      const remember = JSON.stringify(['mcp', tool.server, tool.name]);
+      const permission = !isApproved && asks(tool) && { remember };
+      return perform({ rawInput: input, permission, result: shownOf }, async () => {
+        const given = await tool.call(input, { signal });
+        const result = boundedResult(given);
+        if (given.isError) throw new RequestError(ErrorCode.internal, result.text);
+        return result;
+      });
+    },
+  });
+  return {
+    type: 'dynamic',
+    description: tool.description,
+    inputSchema: ai.jsonSchema(tool.inputSchema),
+    execute,
+    toModelOutput({ output: { text, content } }: { output: BoundedResult }): ToolOutput {
+      const files = content.flatMap((block) => attachmentOf(block) ?? []);
+      if (files.length === 0) return { type: 'text', value: text };
+      const parts = files.map((file) => outputPartOf(file, major));
+      return { type: 'content', value: [{ type: 'text', text }, ...parts] };
+    },
+  };
+}
+
+function shownOf({ content, structuredContent }: BoundedResult): object {
+  return {
+    content: content.map((block) => ({ type: 'content', content: block })),
+    rawOutput: structuredContent,
+  };
+}
