@@ -13,7 +13,7 @@ export type { FunctionAgent } from './agent/built-agent.js';
 export { standInRequest } from './agent/methods/identity.js';
 export { CallContext } from './agent/contexts/call-context.js';
 export { logOf } from './agent/contexts/turn-log.js';
-export type { HistoryItem, SessionEvent, TurnEnd } from './agent/core/history.js';
+export type { HistoryItem, TurnEnd } from './agent/api/prompt-context.js';
 export { AgentHost } from './agent/host.js';
 export { servingSettings } from './agent/api/options.js';
 export { AgentServer } from './nest/agent-server.js';

@@ -6,8 +6,7 @@ import type { ServingSettings } from './api/options.js';
 import { DurableBackend } from './backends/durable/durable-backend.js';
 import { EphemeralBackend } from './backends/ephemeral-backend.js';
 import type { SessionBackend } from './core/backend.js';
-import { CountedSet } from './core/counted-set.js';
-import { MemoryBudget } from './core/memory-budget.js';
+import { MemoryBudget, Tally } from './core/memory-budget.js';
 import { PendingWork } from './core/pending-work.js';
 import { appVersion } from './definition/app-version.js';
 import type { AgentDefinition } from './definition/definition.js';
@@ -19,11 +18,11 @@ import { V1Dialect } from './wire/v1/v1-dialect.js';
 /** Serves agents to any caller, and holds what callers share. */
 export class AgentHost implements CallerHost {
   readonly backend: SessionBackend;
-  readonly turns = new CountedSet<unknown>();
+  readonly turns = new Tally();
   readonly memory: MemoryBudget;
   /** The application's own calls, which a shutdown lets through before it refuses anything. */
   readonly appCalls = new PendingWork();
-  isClosing = false;
+  private refusesCalls = false;
   private readonly dialects: DialectClass[] = [];
   private readonly callers = new Set<Caller>();
   private readonly lastActions = new Set<() => void>();
@@ -40,6 +39,10 @@ export class AgentHost implements CallerHost {
     if (settings.protocolVersions.includes(1)) this.dialects.push(V1Dialect);
     this.memory = new MemoryBudget(limits);
     this.backend = sessions ? new DurableBackend(this, sessions) : new EphemeralBackend(this);
+  }
+
+  get isClosing(): boolean {
+    return this.refusesCalls;
   }
 
   get version(): string {
@@ -97,7 +100,7 @@ export class AgentHost implements CallerHost {
     const patience = Math.max(this.settings.shutdownTimeout, LAST_CHANCE_MS);
     const begun = this.appCalls.current;
     if (begun) await within(patience, begun);
-    this.isClosing = true;
+    this.refusesCalls = true;
     await Promise.all([...this.callers].map((caller) => caller.drain(SHUTDOWN)));
     for (const action of this.lastActions) action();
     const stopped = this.appCalls.done().then(() => this.backend.stop());

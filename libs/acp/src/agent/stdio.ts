@@ -10,12 +10,14 @@ function realWrite(): Write | undefined {
   return Reflect.get(Reflect.get(process.stdout, 'write'), REAL_WRITE) as Write | undefined;
 }
 
-/** Sends whatever the process prints to stderr, so that stdout holds only the protocol. */
-export function claimStdout(): void {
-  if (realWrite()) return;
+/** Sends whatever the process prints to stderr, so that stdout holds only the protocol. Gives the real `write`. */
+export function claimStdout(): Write {
+  const claimed = realWrite();
+  if (claimed) return claimed;
   const toStderr = (...args: Parameters<Write>): boolean => process.stderr.write(...args);
-  const real: unknown = Reflect.get(process.stdout, 'write');
+  const real = Reflect.get(process.stdout, 'write') as Write;
   process.stdout.write = Object.assign(toStderr, { [REAL_WRITE]: real }) as Write;
+  return real;
 }
 
 export function releaseStdout(): void {
@@ -25,9 +27,8 @@ export function releaseStdout(): void {
 
 /** The process's stdin and stdout as a message stream. Stdout stays claimed when it closes. */
 export function stdioStream(limits: StreamLimits): MessageStream {
-  claimStdout();
+  const write = claimStdout();
   const { stdin, stdout } = process;
-  const write = realWrite()!;
   return ndjsonStream(
     stdin,
     {

@@ -41,7 +41,11 @@ export async function askClients(
   const replies = new Map<Client, Reply | undefined>();
   const withdrawal = new AbortController();
   let first: { answer: unknown } | undefined;
-  let endUnheard: (() => void) | undefined;
+  let isUnheard = false;
+  const setUnheard = (value: boolean): void => {
+    if (value !== isUnheard) router.countUnheard(value ? 1 : -1);
+    isUnheard = value;
+  };
   const take = (answer: unknown): void => {
     first ??= { answer };
     router.changed();
@@ -60,22 +64,19 @@ export async function askClients(
   };
   void given?.then(take);
   try {
-    return await router.until(prompt, (resolve, reject) => {
-      if (first) return resolve(first.answer);
+    const settled = await router.until<Reply | { answer: unknown }>(prompt, () => {
+      if (first) return first;
       const able = router.all.filter(({ capabilities }) => !needed || capabilities[needed]);
       for (const client of able) if (!replies.has(client)) ask(client);
-      if (able.some((client) => !replies.get(client))) {
-        endUnheard?.();
-        return void (endUnheard = undefined);
-      }
-      const reply = decisiveReply(prompt, router, able, replies);
-      if (!reply) endUnheard ??= router.markUnheard();
-      else if ('error' in reply) reject(reply.error);
-      else resolve(reply.answer);
+      const isHeard = able.some((client) => !replies.get(client));
+      setUnheard(!isHeard);
+      return isHeard ? undefined : decisiveReply(prompt, router, able, replies);
     });
+    if ('error' in settled) throw settled.error;
+    return settled.answer;
   } finally {
     withdrawal.abort(RequestError.requestCancelled());
-    endUnheard?.();
+    setUnheard(false);
   }
 }
 

@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
-import { after, deferred, type Deferred, DONE, within } from '../../protocol/async.js';
+import { after, DONE, noop, within } from '../../protocol/async.js';
 import type { CallOptions } from '../../transport/peer-calls.js';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';
+import { ChangeSignal } from './change-signal.js';
 import type { HistoryPage, HistorySource, SessionEvent } from './history.js';
 import { PageSlots } from './page-slots.js';
 import type { Participant, SessionListener } from './participant.js';
@@ -49,7 +50,9 @@ export class Attachment {
   private replayEnd = 0;
   private pumpRun: object | undefined;
   private retry: NodeJS.Timeout | undefined;
-  private waiters: { position: number; done: Deferred }[] = [];
+  private readonly progress = new ChangeSignal();
+  /** Why the store could last not be read. */
+  private failure: { error: unknown } | undefined;
 
   constructor(
     readonly participant: Participant,
@@ -143,7 +146,7 @@ export class Attachment {
     clearTimeout(this.retry);
     this.phase = this.cursor >= this.storage.position ? 'live' : 'behind';
     if (this.isLive) {
-      this.settleWaiters();
+      this.progress.notify();
       this.statusChanged();
       return this.observer.caughtUp();
     }
@@ -157,9 +160,13 @@ export class Attachment {
   /** Resolves when it has been sent everything up to `position`, or has gone. */
   reached(position = this.storage.position): Promise<void> {
     if (this.hasReached(position)) return DONE;
-    const done = deferred();
-    this.waiters.push({ position, done });
-    return done.promise;
+    const { failure } = this;
+    return this.progress
+      .until(() => {
+        if (this.failure && this.failure !== failure) throw this.failure.error;
+        return this.hasReached(position);
+      })
+      .then(noop);
   }
 
   sendText(kind: ChunkKind, text: string, message: string, position: number | undefined): void {
@@ -188,7 +195,7 @@ export class Attachment {
     this.phase = 'gone';
     this.pumpRun = undefined;
     clearTimeout(this.retry);
-    this.settleWaiters();
+    this.progress.notify();
     this.onGone?.();
     this.observer.left(this);
   }
@@ -235,7 +242,7 @@ export class Attachment {
       const isNews = 'update' in event && event.update.sessionUpdate === 'notice';
       if (isNews && event.position <= this.replayEnd) this.cursor = event.position;
       else this.send(event);
-      if (this.waiters.length > 0) this.settleWaiters();
+      this.progress.notify();
       const delivered = this.participant.delivered();
       while (delivered && !(await within(PAGE_PATIENCE_MS, delivered))) {
         if (page.isWanted || this.pumpRun !== run) return;
@@ -247,16 +254,9 @@ export class Attachment {
   private pumpEnded(run: object, failure?: { error: unknown }): void {
     if (this.pumpRun !== run) return;
     this.pumpRun = undefined;
-    this.settleWaiters();
+    this.progress.notify();
     if (!failure) return this.catchUp();
-    for (const { done } of this.waiters.splice(0)) done.reject(failure.error);
+    this.failure = failure;
     this.retry = after(RETRY_MS, () => this.catchUp());
-  }
-
-  private settleWaiters(): void {
-    this.waiters = this.waiters.filter(({ position, done }) => {
-      if (this.hasReached(position)) done.resolve();
-      return !this.hasReached(position);
-    });
   }
 }

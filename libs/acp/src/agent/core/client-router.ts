@@ -4,6 +4,7 @@ import {
   missingCapability,
   type NegotiatedCapabilities,
 } from '../api/capabilities.js';
+import { ChangeSignal } from './change-signal.js';
 import { stopped } from './failures.js';
 import type { ClientPort } from './participant.js';
 import type { Prompt } from './prompt.js';
@@ -21,12 +22,13 @@ export interface Client extends ClientPort {
 
 /** Who may be asked things for a session, and so whom a turn's calls go to. */
 export class ClientRouter {
+  private clients: readonly Client[] = [];
   /** How many open questions no client is being asked. */
   private unheardQuestions = 0;
-  private clients: readonly Client[] = [];
-  private listeners: Set<() => void> | undefined;
+  private readonly change = new ChangeSignal();
   /** The running turn, the client that prompted it, and since when that one is gone. */
   private followed: { turn: Prompt; prompter: Client; goneAt?: number } | undefined;
+  private detachedTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly detachedTimeout: number) {}
 
@@ -35,46 +37,35 @@ export class ClientRouter {
   }
 
   add(client: Client): void {
-    if (!this.all.includes(client)) this.clients = this.all.concat(client);
+    if (!this.clients.includes(client)) this.clients = this.clients.concat(client);
     this.changed();
   }
 
   remove(client: Client): void {
-    this.clients = this.all.filter((other) => other !== client);
+    this.clients = this.clients.filter((other) => other !== client);
     if (client === this.followed?.prompter) this.followed.goneAt ??= Date.now();
     this.changed();
   }
 
-  /** Counts a question that no client is being asked, until the function that this gives is called. */
-  markUnheard(): () => void {
-    const count = (change: number): void => {
-      this.unheardQuestions += change;
-      queueMicrotask(() => this.changed());
-    };
-    count(1);
-    return () => count(-1);
+  changed(): void {
+    this.change.notify();
+    this.watchDetached();
   }
 
-  changed(): void {
-    for (const listener of Array.from(this.listeners ?? [])) listener();
+  /** Counts a question that no client is being asked, or with `-1` one that no longer is such. */
+  countUnheard(change: number): void {
+    this.unheardQuestions += change;
+    this.watchDetached();
   }
 
   /** Starts a turn, which is cancelled once it has gone without a client for `detachedTimeout`. */
   follow(turn: Prompt): void {
     const { prompter } = turn;
     this.followed = { turn, prompter, goneAt: prompter.isGone ? Date.now() : undefined };
-    let timer: NodeJS.Timeout | undefined;
-    const stop = this.watch(() => {
-      const isDetached = this.all.length === 0 && !turn.options.isUnattended;
-      if (isDetached || this.unheardQuestions > 0)
-        return void (timer ??= after(this.detachedTimeout, () => turn.cancel()));
-      clearTimeout(timer);
-      timer = undefined;
-    });
+    this.watchDetached();
     turn.beforeAnswer(() => {
-      stop();
-      clearTimeout(timer);
       this.followed = undefined;
+      this.watchDetached();
     });
   }
 
@@ -92,30 +83,34 @@ export class ClientRouter {
     const found = this.pick(capability, turn);
     if (found) return found;
     if (!turn.prompter.capabilities[capability]) throw missingCapability(capability);
-    let timer: NodeJS.Timeout | undefined;
-    const waiting = this.until<ClientPort>(turn, (resolve, reject) => {
-      const client = this.pick(capability, turn);
-      if (client) return resolve(client);
-      const cause = `no client could take the call in sessions.detachedTimeout (${this.detachedTimeout} ms)`;
-      timer ??= after(this.detachedTimeout, () => reject(stopped(cause)));
+    const { detachedTimeout: ms } = this;
+    let isLate = false;
+    const timer = after(ms, () => {
+      isLate = true;
+      this.changed();
     });
-    return waiting.finally(() => clearTimeout(timer));
+    return this.until(turn, () => {
+      if (isLate)
+        throw stopped(`no client could take the call in sessions.detachedTimeout (${ms} ms)`);
+      return this.pick(capability, turn);
+    }).finally(() => clearTimeout(timer));
   }
 
-  /** Runs `check` now and on each change, until it settles or the turn stops. */
-  until<T>(
-    turn: Prompt,
-    check: (resolve: (value: T) => void, reject: (error: unknown) => void) => void,
-  ): Promise<T> {
+  /** Runs `check` now and on each change, until it gives something or the turn stops. */
+  until<T>(turn: Prompt, check: () => T | undefined): Promise<T> {
+    const wake = (): void => this.change.notify();
     const { signal } = turn.work;
-    const stops: (() => void)[] = [];
-    return new Promise<T>((resolve, reject) => {
-      turn.checkRunning();
-      const abort = (): void => reject(signal.reason ?? stopped('the turn has ended'));
-      signal.addEventListener('abort', abort);
-      stops.push(() => signal.removeEventListener('abort', abort), turn.beforeAnswer(abort));
-      stops.push(this.watch(() => check(resolve, reject)));
-    }).finally(() => stops.forEach((stop) => stop()));
+    const forget = turn.beforeAnswer(wake);
+    signal.addEventListener('abort', wake);
+    return this.change
+      .until(() => {
+        turn.checkRunning();
+        return check();
+      })
+      .finally(() => {
+        forget();
+        signal.removeEventListener('abort', wake);
+      });
   }
 
   private pick(capability: Capability, turn: Prompt): Client | undefined {
@@ -126,10 +121,12 @@ export class ClientRouter {
     return this.all.find((it) => it.attachedAt >= goneAt && it.capabilities[capability]);
   }
 
-  /** Calls `listener` now and on each change, until the function that this gives is called. */
-  private watch(listener: () => void): () => void {
-    const listeners = (this.listeners ??= new Set()).add(listener);
-    listener();
-    return () => listeners.delete(listener);
+  private watchDetached(): void {
+    const turn = this.followed?.turn;
+    const isAlone = this.all.length === 0 && !turn?.options.isUnattended;
+    if (turn && (isAlone || this.unheardQuestions > 0))
+      return void (this.detachedTimer ??= after(this.detachedTimeout, () => turn.cancel()));
+    clearTimeout(this.detachedTimer);
+    this.detachedTimer = undefined;
   }
 }

@@ -1,14 +1,12 @@
 import type { Log } from '../../protocol/log.js';
 import type { ServingSettings } from '../api/options.js';
-import type { CountedSet } from './counted-set.js';
-import type { MemoryBudget } from './memory-budget.js';
+import type { MemoryBudget, Tally } from './memory-budget.js';
 
 /** What the sessions of one host share. */
 export interface Environment {
   readonly settings: ServingSettings;
   readonly log: Log;
   /** The running turns, by their owner. */
-  readonly turns: CountedSet<unknown>;
+  readonly turns: Tally;
   readonly memory: MemoryBudget;
-  readonly isClosing: boolean;
 }

@@ -3,8 +3,6 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { HistoryItem, UpdateItem } from '../api/prompt-context.js';
 import { type ChunkKind, textOfChunk } from './updates.js';
 
-export type { EndItem, HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-context.js';
-
 /** An item and where it ends. Mergeable text takes a position for each UTF-16 unit, the rest one. */
 export type SessionEvent = HistoryItem & { position?: number };
 

@@ -17,8 +17,8 @@ export function sizeOf(value: unknown): number {
   return size;
 }
 
-/** Bytes by owner. */
-class Tally {
+/** A sum for each owner, such as of bytes. */
+export class Tally {
   private sum = 0;
   private readonly byOwner = new Map<unknown, number>();
 
@@ -30,6 +30,7 @@ class Tally {
     return this.byOwner.get(owner) ?? 0;
   }
 
+  /** Counts it until the function that this gives is called. */
   add(owner: unknown, bytes: number): () => void {
     this.change(owner, bytes);
     let isHeld = true;

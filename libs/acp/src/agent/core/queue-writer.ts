@@ -174,13 +174,12 @@ export class QueueWriter implements Situation {
   private start(prompt: Prompt): void {
     const { turns, settings } = this.environment;
     const { payer, prompter } = prompt;
-    if (turns.count(payer) >= settings.limits.turns) {
+    if (turns.of(payer) >= settings.limits.turns) {
       const limit = nameLimit(settings.limits, 'turns');
       throw overLimit(`Too many running turns: the limit is ${limit}`);
     }
     prompt.start(this.storage.startTurn(prompt));
-    turns.add(payer);
-    prompt.beforeAnswer(() => turns.delete(payer));
+    prompt.beforeAnswer(turns.add(payer, 1));
     this.inbox.makeCurrent(prompt);
     const { workspace } = prompter;
     if (workspace && workspace !== this.data.fields.workspace) this.data.change({ workspace });

@@ -1,15 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { AcpLimits } from '../../protocol/limits.js';
+import type { HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-context.js';
 import { Attachments } from './attachments.js';
 import { ExposedError, Overrun } from './failures.js';
-import {
-  type HistoryItem,
-  type SessionEvent,
-  textRunOf,
-  type TurnEnd,
-  type UpdateItem,
-} from './history.js';
+import { type SessionEvent, textRunOf } from './history.js';
 import { OutputGauge } from './output-gauge.js';
 import type { Participant } from './participant.js';
 import type { PromptInbox } from './prompt-inbox.js';

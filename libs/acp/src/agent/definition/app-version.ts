@@ -5,7 +5,8 @@ import { dirname, join } from 'node:path';
 /** The version in the package.json nearest to the main script; editors start agents in any folder. */
 export function appVersion(): string {
   try {
-    const script = createRequire(process.argv[1]!).resolve(process.argv[1]!);
+    const [, main = ''] = process.argv;
+    const script = createRequire(main).resolve(main);
     for (let folder = dirname(script); folder !== dirname(folder); folder = dirname(folder)) {
       const path = join(folder, 'package.json');
       if (!existsSync(path)) continue;

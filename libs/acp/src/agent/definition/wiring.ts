@@ -58,7 +58,7 @@ export function wiringProblems(
 
   for (const handler of handlers) {
     const { label, name, method, schema } = handler;
-    const first = find(handler.key)!;
+    const first = find(handler.key) ?? handler;
     const say = (problem: string): number =>
       problems.push(`${label}: ${declaration(name)} ${problem}`);
     if (first !== handler) {

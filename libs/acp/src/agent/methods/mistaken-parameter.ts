@@ -4,7 +4,7 @@ import { ExposedError } from '../core/failures.js';
 const CONTEXT_MEMBERS =
   `session user signal connection capabilities text content sendMessage sendThought
   sendPlan sendUpdate tool askPermission askChoice elicit readFile writeFile execute mcpTools
-  takeFollowUps isCancelled onCancel cancelled$ delegate`.split(/\s+/);
+  takeFollowUps remember history reportUsage isCancelled onCancel cancelled$ delegate`.split(/\s+/);
 
 /**
  * For a handler with one parameter, which may be meant as the context. TypeScript can't tell, because

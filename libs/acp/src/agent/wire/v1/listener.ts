@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { ACTIVITY, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
-import type { EndItem, SessionEvent, UpdateItem } from '../../core/history.js';
+import type { EndItem, UpdateItem } from '../../api/prompt-context.js';
+import type { SessionEvent } from '../../core/history.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
 import type { ChunkKind } from '../../core/updates.js';
 import { forClient } from '../client-forms.js';

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { ACTIVITY, RECONNECT } from '../../../protocol/extensions.js';
-import { type SessionEvent, textRunOf, type TurnEnd, type UpdateItem } from '../../core/history.js';
+import type { TurnEnd, UpdateItem } from '../../api/prompt-context.js';
+import { type SessionEvent, textRunOf } from '../../core/history.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
 import { type ChunkKind, isChunk, isToolUpdate } from '../../core/updates.js';
 import { forClient } from '../client-forms.js';
@@ -23,7 +24,7 @@ export class V2Listener implements SessionListener {
   private state: State = 'idle';
   /** A turn whose end the client was told of before the history had it. */
   private endedEarly: string | undefined;
-  /** The id that was made up for the last chunk, since format 1 stored none. */
+  /** The id that was made up for the last chunk, which had none: a proxy forwarded it, or an old history has it. */
   private unnamed: { kind: ChunkKind; id: string } | undefined;
   /** During a whole replay: the messages that the client has been told to begin anew. */
   private cleared: Set<string> | undefined;

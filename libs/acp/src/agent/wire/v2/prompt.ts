@@ -3,7 +3,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../../protocol/async.js';
 import { invalidParams } from '../../../protocol/errors.js';
 import type { RequestError } from '../../../protocol/sdk.js';
-import type { TurnEnd } from '../../core/history.js';
+import type { TurnEnd } from '../../api/prompt-context.js';
 import type { Call } from '../../methods/call.js';
 import { isInserted, startPrompt } from '../../methods/detached-prompt.js';
 import { always, type Method } from '../../methods/method.js';
