@@ -1,6 +1,6 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { postgresStore } from 'nestjs-acp/sql';
 import { sessionStoreContract } from 'nestjs-acp/testing';
@@ -12,10 +12,15 @@ import {
   startPostgres,
   type TestPostgres,
 } from '../support/postgres.js';
-import { opened, session, toFormat1 } from './support.js';
+import { opened, session } from './support.js';
 
 // Debian keeps it in a folder that only root has on its PATH.
 const pgbouncer = ['pgbouncer', '/usr/sbin/pgbouncer'].find((it) => !spawnSync(it, ['-V']).error);
+
+const FORMAT_1 = readFileSync(
+  new URL('../fixtures/sessions-format-1.sql', import.meta.url),
+  'utf8',
+);
 
 const failureOf = (url) =>
   postgresStore(url)
@@ -135,20 +140,18 @@ describe.skipIf(skipPostgres)('a PostgreSQL URL', () => {
 
     it('upgrades the tables that a later schema of the path already has', async () => {
       const url = await plain.createDatabase();
-      await (await expectToWork(url)).close();
-      await query(url, `${toFormat1(url)}; create schema acp`);
+      await query(url, `${FORMAT_1} create schema acp`);
       const store = await opened(postgresStore(`${url}?options=-c%20search_path%3Dacp,public`));
-      expect(await store.get(session)).toMatchObject(session);
+      expect(await store.list({ agent: 'keeper', owner: 'local', limit: 9 })).toHaveLength(2);
       expect(await schemasOf(url)).toEqual(['public']);
     });
   });
 
   it('says that an upgrade needs the owner, and needs no new grant after it', async () => {
     const url = await plain.createDatabase();
-    await (await expectToWork(url)).close();
     await query(
       url,
-      `${toFormat1(url)}; create role app login;
+      `${FORMAT_1} create role app login;
        grant select, insert, update, delete on all tables in schema public to app`,
     );
     const limited = url.replace('postgres@', 'app@');

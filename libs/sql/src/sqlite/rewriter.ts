@@ -1,9 +1,11 @@
+import { statfs } from 'node:fs/promises';
 import type { SqliteFile } from './sqlite-file.js';
 
 /** Deletions that follow each other share one rewrite. */
 const LEAST_PAUSE_MS = 5000;
 /** The pause before a rewrite is this many times as long as the last one took. */
 const PAUSE_FACTOR = 1000;
+const RETRY_MS = 600_000;
 /** Calls wait for a rewrite. These are the largest files for one during a turn, and before the close. */
 const BUSY_BYTES = 16 * 1024 * 1024;
 const IDLE_BYTES = 256 * 1024 * 1024;
@@ -29,31 +31,39 @@ export class Rewriter {
 
   constructor(private readonly file: SqliteFile) {}
 
-  /** Says whether it has written to the WAL. */
+  /** Says whether it may have written to the WAL. */
   async runIfDue(isClosing: boolean): Promise<boolean> {
-    const { file } = this;
-    if (!file.path || !(await file.value('select mark from acp_vacuum_due'))) return false;
+    const { path } = this.file;
+    if (!path || !(await this.file.value('select mark from acp_vacuum_due'))) {
+      this.dueAt = undefined;
+      return false;
+    }
     this.dueAt ??= performance.now() + this.pauseMs;
     if (!isClosing && performance.now() < this.dueAt) return false;
-    const [due] = await file.query<Due>(FIND_DUE, [Date.now()]);
-    // The pause starts again, since looking for leases reads every session's row.
+    // The pause starts again in any case, since looking for leases reads every session's row.
     this.dueAt = undefined;
+    const [due] = await this.file.query<Due>(FIND_DUE, [Date.now()]);
     const most = due?.isBusy ? BUSY_BYTES : isClosing ? Infinity : IDLE_BYTES;
     if (!due || due.bytes > most) return false;
     const start = performance.now();
-    await this.rewrite(due.mark).catch((error: Error) => {
-      const left = `Fragments of deleted sessions stay in ${file.path} until it can be rewritten`;
-      process.emitWarning(`${left}: ${error.message}`);
-    });
-    this.pauseMs = Math.max((performance.now() - start) * PAUSE_FACTOR, LEAST_PAUSE_MS);
+    try {
+      await this.rewrite(path, due);
+      this.pauseMs = Math.max((performance.now() - start) * PAUSE_FACTOR, LEAST_PAUSE_MS);
+    } catch (error) {
+      this.pauseMs = RETRY_MS;
+      const left = `Fragments of deleted sessions may stay in ${path} until it can be rewritten`;
+      process.emitWarning(`${left}: ${(error as Error).message}`);
+    }
     return true;
   }
 
-  private async rewrite(mark: string): Promise<void> {
-    // Only a rewrite can turn that on in a file of an older format.
+  private async rewrite(path: string, { mark, bytes }: Due): Promise<void> {
+    // Trying would fill the disk for other programs too.
+    const { bavail, bsize } = await statfs(path);
+    if (bavail * bsize < 2 * bytes) throw new Error('that needs free space of twice its size.');
+    // Only a rewrite can turn this on in a file of an older format.
     await this.file.query('pragma auto_vacuum = full');
     await this.file.query('vacuum');
-    const clear = 'delete from acp_vacuum_due where mark = ?';
-    await this.file.change([[clear, [mark]]], { mayUseReserve: true });
+    await this.file.change([['delete from acp_vacuum_due where mark = ?', [mark]]]);
   }
 }
