@@ -234,3 +234,26 @@ it('lists a task by the time of its last answer', async () => {
   expect((await peer.list()).tasks.map(stateOf)).toEqual(['working', 'completed']);
   await peer.cancel(first.id);
 });
+
+it('takes no late answer for the next question, once the app has answered the first', async () => {
+  const { official, app } = await startServer();
+  const peer = await official();
+  async function overtaken() {
+    const { id, contextId } = await peer.send('twice');
+    const session = await app.get(AcpSessions).of({ id: 'alice' }).get(contextId);
+    await session.answer((await session.questions())[0].id, true);
+    await expect.poll(async () => line({ statusUpdate: await peer.get(id) })).toContain('Second?');
+    return id;
+  }
+
+  const taskId = await overtaken();
+  const late = async () =>
+    line({ statusUpdate: await peer.send('allow', { taskId, messageId: 'late' }) });
+  for (const answer of [await late(), await late()])
+    expect(answer).toMatch(/^input_required .*answered elsewhere.*\n\nSecond\?/);
+  expect(brief(await peer.send('reject', { taskId }))).toBe('completed: true false');
+
+  const { id, status } = await peer.get(await overtaken());
+  const data = { optionId: 'allow', questionId: status.message.parts[1].data.questionId };
+  expect(brief(await peer.send({ data }, { taskId: id }))).toBe('completed: true true');
+});

@@ -76,6 +76,18 @@ describe.each(BINDINGS)('tasks over $binding on $platform', (served) => {
     expect(artifacts[1].parts).toEqual([{ raw: 'AQI=', mediaType: 'image/png' }]);
   });
 
+  it.each([{ total: 3 }, false])('gives the typed result %j as a data part', async (data) => {
+    const agent: any = scriptedAgent();
+    agent.scripts.typed = () => ({ stopReason: 'end_turn', _meta: { 'nestjs-acp/output': data } });
+    const { peer } = await start({ agent });
+    const artifact = { artifactId: 'output', name: 'output', parts: [{ data }] };
+    const events = [];
+    for await (const event of peer.stream('typed')) events.push(event);
+
+    expect(events.at(-2).artifactUpdate).toMatchObject({ artifact, lastChunk: true });
+    expect((await peer.get(events[0].task.id)).artifacts).toEqual([artifact]);
+  });
+
   it('gives our client the same result in each mode', async () => {
     const client = await (await start()).ours();
     for (const mode of Object.values(MODES)) {

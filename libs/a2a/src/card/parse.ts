@@ -1,6 +1,7 @@
 import type { AgentCard } from '@a2a-js/sdk';
 import { legacyCompat, type Sdk } from '../transport/sdk.js';
-import { isObject, type JsonObject, objectsOf } from '../json.js';
+import { isObject } from '#portable';
+import { type JsonObject, objectsOf } from '../json.js';
 
 const BINDINGS: Partial<Record<string, string>> = {
   JSONRPC: 'JSONRPC',

@@ -7,7 +7,7 @@ import {
   type NetworkServices,
   Refusal,
 } from '#internal';
-import { within } from '#portable';
+import { within, isObject } from '#portable';
 import { cardOf } from './card.js';
 import { CARD_ROUTES, INTERFACES, sendCard } from './http/card-page.js';
 import { dispatch } from './http/dispatch.js';
@@ -22,13 +22,13 @@ import {
   versionOf,
 } from './http/requests.js';
 import type { A2aServeOptions } from './options.js';
+import { LateAnswers } from './tasks/late-answers.js';
 import { RequestHandler } from './tasks/request-handler.js';
 import { loadServerSdk, type ServerSdk } from './tasks/sdk.js';
 import { TaskAccess } from './tasks/task-access.js';
 import { Tasks } from './tasks/tasks.js';
 import { TurnIndex } from './tasks/turn-index.js';
 import { wiringProblems } from './wiring.js';
-import { isObject } from '../json.js';
 
 /** How long requests have for their last words at shutdown. */
 const DRAIN_MS = 1000;
@@ -38,6 +38,7 @@ export class A2aEndpoint implements Endpoint {
   readonly path: string;
   readonly rootRoutes = CARD_ROUTES;
   private readonly index = new TurnIndex();
+  private readonly lateAnswers = new LateAnswers();
   private readonly open = new Map<AbortController, { done: Promise<void>; cut(): void }>();
   private services!: NetworkServices;
   private sdk!: ServerSdk;
@@ -135,7 +136,7 @@ export class A2aEndpoint implements Endpoint {
     const access = new TaskAccess(caller, cwd, (action) => host.atShutdown(action));
     try {
       access.held.add(body);
-      const tasks = new Tasks(sdk, index, access);
+      const tasks = new Tasks(sdk, index, this.lateAnswers, access);
       const scope = { sdk, card, tasks, signal: stop.signal, trace: span?.headers };
       const answer = await dispatch(sdk, new RequestHandler(scope), call, version);
       if ('result' in answer) return await reply.result(answer.result);

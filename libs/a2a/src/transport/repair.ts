@@ -1,7 +1,8 @@
 // The SDK refuses a whole JSON-RPC answer for one odd part of it. This mends what has a clear meaning
 // before the SDK reads it, and leaves out what has none.
 import { createHash } from 'node:crypto';
-import { isObject, type JsonObject, objectsOf } from '../json.js';
+import { isObject } from '#portable';
+import { type JsonObject, objectsOf } from '../json.js';
 import { isEventStream, rewriteEvents } from './rewrite.js';
 import type { Sdk } from './sdk.js';
 

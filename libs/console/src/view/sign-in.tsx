@@ -43,7 +43,7 @@ export function SignIn({ app }: { app: AgentConsole }): VNode {
           {name}
         </button>
       ))}
-      <TokenForm app={app} isMain />
+      <TokenForm key={app.workspace} app={app} isMain />
       <small>The token is sent as a bearer token, and kept until this tab is closed.</small>
     </div>
   );

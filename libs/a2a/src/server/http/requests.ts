@@ -9,8 +9,8 @@ import {
   readBytes,
   Refusal,
 } from '#internal';
-import { describeIssues, ErrorCode } from '#portable';
-import { isObject, type JsonObject } from '../../json.js';
+import { describeIssues, ErrorCode, isObject } from '#portable';
+import type { JsonObject } from '../../json.js';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { protocolError } from './errors.js';
 

@@ -1,7 +1,7 @@
 // Ids are derived, so any replica finds a task in the store, and a retried message finds its task.
 import { createHash } from 'node:crypto';
 import type { Message, Part } from '@a2a-js/sdk';
-import { isObject } from '../../json.js';
+import { isObject } from '#portable';
 
 /** Turns and sessions take ids up to this length. */
 export const LONGEST_ID = 200;

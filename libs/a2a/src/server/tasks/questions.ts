@@ -3,8 +3,8 @@ import type { Part } from '@a2a-js/sdk';
 import type { Acp } from 'nestjs-acp';
 import { z } from 'zod';
 import type { Question } from '#internal';
-import { abridged, describeIssues } from '#portable';
-import { isObject, type JsonObject } from '../../json.js';
+import { abridged, describeIssues, isObject } from '#portable';
+import type { JsonObject } from '../../json.js';
 import { type A2aPart, textOf } from '../../message.js';
 
 interface Elicitation {
@@ -54,12 +54,9 @@ export function partsOfQuestion(question: Question): A2aPart[] {
 
 /** Only what names an option or fills in the form counts. Nothing is guessed from other words. */
 export function readAnswer(question: Question, parts: readonly Part[]): Reading {
-  const data = parts.flatMap(({ content }) =>
-    content?.$case === 'data' ? [content.value as unknown] : [],
-  );
-  if (data.length > 1) return { problem: 'The message has more than one data part.' };
-  const text = textOf(parts, '\n').trim();
-  const given = data.length > 0 ? data[0] : (jsonObjectIn(text) ?? text);
+  if (parts.filter(isData).length > 1)
+    return { problem: 'The message has more than one data part.' };
+  const given = givenIn(parts);
   if (!isObject(given)) return pick(choicesOf(question), given);
   const { questionId = question.id, ...fields } = given;
   if (questionId !== question.id) return { problem: 'That answers another question.' };
@@ -68,6 +65,21 @@ export function readAnswer(question: Question, parts: readonly Part[]): Reading 
   const { outcome, optionId } = isObject(fields.outcome) ? fields.outcome : fields;
   if (outcome === 'cancelled') return { response: { outcome: { outcome } } };
   return pick(choicesOf(question), optionId);
+}
+
+/** Whether an answer says which question it is for. */
+export function namesQuestion(parts: readonly Part[]): boolean {
+  return 'questionId' in Object(givenIn(parts));
+}
+
+function givenIn(parts: readonly Part[]): unknown {
+  const text = textOf(parts, '\n').trim();
+  const data = parts.find(isData);
+  return data ? data.content?.value : (jsonObjectIn(text) ?? text);
+}
+
+function isData({ content }: Part): boolean {
+  return content?.$case === 'data';
 }
 
 function readElicited(question: Question, fields: JsonObject): Reading {

@@ -1,6 +1,7 @@
 import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from '@a2a-js/sdk';
 import type { ContentBlock } from 'nestjs-acp';
 import type { HistoryItem, Question, TurnEnd } from '#internal';
+import { OUTPUT } from '#portable';
 import type { A2aState } from '../../events.js';
 import { type A2aPart, toPart } from '../../message.js';
 import { hasEnded, toTaskState } from '../../tasks/states.js';
@@ -12,7 +13,11 @@ import { Progress, type Report, reportOfEnd } from './statuses.js';
 
 /** The artifact that has the agent's text. */
 const ANSWER = 'answer';
-/** In the history, the note of a question that a message answered. */
+/** The artifact that has the turn's typed result. */
+const RESULT = 'output';
+/** In the history, the note of any answer. */
+const ANSWERED = 'nestjs-acp/answer';
+/** The note that follows it if the answer was a message. */
 const EXCHANGE = 'nestjs-acp/a2a';
 /** Clients refuse events past 4 MiB, so text goes out in pieces of whole characters. */
 const PIECES = /[^]{1,262144}/gu;
@@ -40,6 +45,7 @@ export class TaskView {
   private hasText = false;
   private readonly files: Artifact[] = [];
   private fileCount = 0;
+  private isLastAnswerForeign = false;
   /** The turn of the last prompt that was applied: the task's own, or a follow-up. */
   private lastPrompt: string | undefined;
 
@@ -55,6 +61,11 @@ export class TaskView {
 
   get hasEnded(): boolean {
     return hasEnded(this.state);
+  }
+
+  /** Whether the latest answer came from an editor or the app, and not in a message. */
+  get wasAnsweredElsewhere(): boolean {
+    return this.isLastAnswerForeign;
   }
 
   /** Whether the message started this task, or answered one of its questions. */
@@ -109,6 +120,10 @@ export class TaskView {
 
   end(end: TurnEnd, at = 0): StreamResponse[] {
     const last = this.hasText ? [this.artifactEvent(answerOf(['']), true, true)] : [];
+    const data = 'error' in end ? undefined : end._meta?.[OUTPUT];
+    // A data part has no way to say `null`.
+    if (data != null)
+      last.push(this.addArtifact(artifactOf(RESULT, RESULT, [toPart({ data })]), data));
     return [...last, this.report(reportOfEnd(end), at)];
   }
 
@@ -148,7 +163,9 @@ export class TaskView {
 
   private applyNote(note: unknown): StreamResponse[] {
     const exchange = exchangeIn(note);
+    if (ANSWERED in Object(note)) this.isLastAnswerForeign = true;
     if (!exchange) return [];
+    this.isLastAnswerForeign = false;
     this.count(exchange);
     this.history.push(...exchange.messages.map((json) => this.sdk.Message.fromJSON(json)));
     return [this.report({ state: 'working' }, exchange.at)];
@@ -172,11 +189,16 @@ export class TaskView {
     const parts = partsOf(block);
     if (parts.length === 0) return [];
     const artifact = artifactOf(`file-${++this.fileCount}`, parts[0]!.filename, parts);
+    return [this.addArtifact(artifact, block)];
+  }
+
+  /** @param source What the artifact was made of, to count its size by. */
+  private addArtifact(artifact: Artifact, source: unknown): StreamResponse {
     if (this.keepsArtifacts) {
-      this.count(block);
+      this.count(source);
       this.files.push(artifact);
     }
-    return [this.artifactEvent(artifact, false, true)];
+    return this.artifactEvent(artifact, false, true);
   }
 
   private report({ state, text, metadata }: Report, at?: number): StreamResponse {

@@ -17,8 +17,9 @@ import {
   type TaskKey,
   turnOf,
 } from './ids.js';
+import { type LateAnswers, MAY_BE_LATE } from './late-answers.js';
 import { partsOf, promptOf } from './parts.js';
-import { readAnswer } from './questions.js';
+import { namesQuestion, readAnswer } from './questions.js';
 import type { ServerSdk } from './sdk.js';
 import { type TaskAccess, unlessNotFound } from './task-access.js';
 import { type ListedTask, pagerOf, tasksIn } from './task-list.js';
@@ -48,6 +49,7 @@ export class Tasks {
   constructor(
     private readonly sdk: ServerSdk,
     private readonly index: TurnIndex,
+    private readonly lateAnswers: LateAnswers,
     private readonly access: TaskAccess,
   ) {}
 
@@ -157,9 +159,14 @@ export class Tasks {
         `The task is ${view.state}, and takes no message. For a new task, send only its contextId.`,
       );
     }
-    const reading = readAnswer(view.question, message.parts);
+    const id = turnOf(message);
+    const mayBeLate =
+      view.wasAnsweredElsewhere &&
+      !namesQuestion(message.parts) &&
+      this.lateAnswers.mayBeLate(view.question.id, id);
+    const reading = mayBeLate ? { problem: MAY_BE_LATE } : readAnswer(view.question, message.parts);
     if ('problem' in reading) {
-      view.askAgain(turnOf(message), reading.problem);
+      view.askAgain(id, reading.problem);
       return { reader, isTaken: false };
     }
     // If somebody else has just answered, the task goes on all the same.
