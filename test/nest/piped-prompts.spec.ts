@@ -43,8 +43,8 @@ describe('what the pipes give is the prompt', () => {
   @AcpAgent({ name: 'bank' })
   class BlocksAndText {
     @Prompt()
-    prompt(@Text() text, @AcpParams('prompt', hideInBlocks, toText) piped, @AcpParams() _request) {
-      return text === piped ? text : 'They differ';
+    prompt(@Text() text, @AcpParams('prompt', hideInBlocks, toText) piped, @AcpParams() request) {
+      return text === piped && text === request.prompt[0].text ? text : 'They differ';
     }
   }
 
@@ -52,6 +52,27 @@ describe('what the pipes give is the prompt', () => {
     const { peer, id, everythingStored } = await start(Agent);
     expect(await peer.ask(id, `Pay with ${CARD}`)).toBe('Pay with [card]');
     expect(await everythingStored()).toContain('Pay with [card]');
+    expect(await everythingStored()).not.toContain(CARD);
+  });
+
+  it.each([
+    ['leaves a block out', undefined, '[card]'],
+    [
+      'gives what is no block',
+      { type: 'secret' },
+      'a pipe gave a prompt that is not content blocks',
+    ],
+  ])('and never the raw one, when a pipe %s', async (_, replacement, expected) => {
+    const transform = (it) => ({ ...it, prompt: [...hide(it.prompt), replacement] });
+    @AcpAgent({ name: 'bank' })
+    class Odd {
+      @Prompt()
+      prompt(@AcpParams({ transform }) _request, @AcpCtx('text') text) {
+        return text;
+      }
+    }
+    const { peer, id, everythingStored } = await start(Odd);
+    expect(await peer.ask(id, CARD).catch(String)).toContain(expected);
     expect(await everythingStored()).not.toContain(CARD);
   });
 

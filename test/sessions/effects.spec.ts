@@ -130,7 +130,7 @@ describe('after a cancel, a tool call', () => {
 });
 
 describe('the tokens of finished steps', () => {
-  async function spending(then) {
+  async function spending(then, acp = {}) {
     const spent = gate();
     const onPrompt = async (_, turn) => {
       if (turn.text === 'ends') {
@@ -142,7 +142,7 @@ describe('the tokens of finished steps', () => {
       await turn.tool('Step', () => spent.open());
       return then(turn);
     };
-    const [a, b] = await pair('memory', { onPrompt });
+    const [a, b] = await pair('memory', { onPrompt }, acp);
     const peer = await a.as('ada');
     const id = await peer.newSession();
     const answer = peer.prompt(id, 'go');
@@ -162,6 +162,25 @@ describe('the tokens of finished steps', () => {
     const { answer, ends } = await spending(() => Promise.reject(new Error('Broken')));
     await expect(answer).rejects.toMatchObject({ code: -32603, data: { usage: USAGE } });
     expect(await ends()).toMatchObject([{ error: { code: -32603 }, usage: USAGE }]);
+  });
+
+  it('stay with a turn that ran too long', async () => {
+    const { answer } = await spending((turn) => setTimeout(60_000, 0, turn), {
+      maxTurnDuration: 300,
+    });
+    await expect(answer).rejects.toMatchObject({ code: -32800, data: { usage: USAGE } });
+  });
+
+  it("are a delegate's too, and count once over a turn and its follow-up", async () => {
+    const target = { prompt: () => setTimeout(1, { stopReason: 'end_turn', usage: USAGE }) };
+    const onPrompt = async (_, turn) => {
+      await expect.poll(() => turn.takeFollowUps()).toHaveLength(1);
+      return turn.delegate(target);
+    };
+    const handlers = { promptOptions: { whenBusy: 'steer' } };
+    const { peer, sessionId } = await withPrompt(onPrompt, { handlers });
+    const answers = await Promise.all(['one', 'two'].map((text) => peer.prompt(sessionId, text)));
+    expect(answers.map(({ usage }) => usage)).toEqual([USAGE, undefined]);
   });
 
   it('stay with a turn whose process has died', async () => {

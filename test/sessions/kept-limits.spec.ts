@@ -80,7 +80,7 @@ describe('limits on what is kept', () => {
     );
     const id = await peer.newSession();
     await expect(peer.prompt(id, 'grow')).rejects.toThrow(
-      /session\.state were undone.*sessions\.maxBytes/,
+      /session\.state was undone.*sessions\.maxBytes/,
     );
     expect(await peer.ask(id, 'show')).toBe('empty');
   });

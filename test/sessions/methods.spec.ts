@@ -274,7 +274,7 @@ describe('stored sessions', () => {
     await expect(peer.prompt(id, 'bigint')).rejects.toThrow(
       "session.state can't be turned into JSON",
     );
-    expect(JSON.parse(await peer.ask(id, 'show')).state).toEqual({ born: true, turns: 3 });
+    expect(JSON.parse(await peer.ask(id, 'show')).state).toEqual({ born: true, turns: 4 });
   });
 
   it("run the class's own handlers after the ownership check, and lay their results over", async () => {

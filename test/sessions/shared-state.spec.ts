@@ -81,6 +81,20 @@ it("doesn't write a key again that the other replica's turn has changed since", 
   expect(await stored()).toEqual({ key: 'the method, then the turn' });
 });
 
+it("undoes only the key that can't be stored, and tells every call that may have set it", async () => {
+  const [running, goOn] = [gate(), gate()];
+  const { peer, sessionId, stored } = await twoClients('memory', {
+    onPrompt: (_, { session }) => ((session.state.paid = true), running.open(), goOn),
+    _spoil: (_, { session }) => void (session.state.count = 1n),
+  });
+  const turn = peer.prompt(sessionId, 'go');
+  await running;
+  await expect(peer.request('_spoil', { sessionId })).rejects.toThrow('was undone');
+  goOn.open();
+  await expect(turn).rejects.toThrow('was undone');
+  expect(await stored()).toEqual({ paid: true });
+});
+
 it('keeps a mode and an option that two replicas set at once', async () => {
   const { a, peer, other, sessionId, stored } = await twoClients('memory', {
     onNewSession: () => ({

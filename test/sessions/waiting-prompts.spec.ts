@@ -161,7 +161,7 @@ describe("the app's prompts that are cancelled behind a turn", () => {
       turn.cancel();
       return turn;
     }
-    return { a, go, first, session, record, waiting, sendAndCancel };
+    return { a, b, go, first, session, record, waiting, sendAndCancel };
   }
   const outline = async (session) =>
     (await session.transcript()).map((it) => it.stopReason ?? it.content[0].text.slice(-3));
@@ -181,6 +181,23 @@ describe("the app's prompts that are cancelled behind a turn", () => {
       `rst <5> ${how === 'ends' ? 'end_turn' : 'error'} one cancelled two cancelled end <3> end_turn`,
     );
     expect(JSON.stringify(await session.transcript())).toContain(`${MB}two`);
+  });
+
+  it("fail the next prompt, and spin nothing, while the store can't read them", async () => {
+    const { a, b, go, first, session, sendAndCancel, waiting } = await behindTurn();
+    await sendAndCancel('one');
+    const next = session.prompt('next');
+    await expect.poll(waiting).toHaveLength(1);
+    let reads = 0;
+    a.link.before = b.link.before = (name) =>
+      name === 'readBack' && ++reads < 100 && Promise.reject(new Error('down'));
+    go.open();
+    await first;
+    await expect(next).rejects.toThrow('the session store failed');
+    a.link.before = b.link.before = undefined;
+    expect(reads).toBeLessThan(100);
+    expect((await session.prompt('end')).text).toBe('<3>');
+    expect(await outline(session)).toContain('one');
   });
 
   it('count against sessions.maxBytes', async () => {
@@ -207,6 +224,60 @@ describe("the app's prompts that are cancelled behind a turn", () => {
   });
 });
 
+it.each(['acquire', 'get'])(
+  'takes a follow-up once, and answers it, though one %s fails',
+  async (call) => {
+    const [running, failed] = [gate(), gate()];
+    const taken = [];
+    const [a, b] = await pair('memory', {
+      promptOptions: { whenBusy: 'steer' },
+      async onPrompt(_, turn) {
+        running.open();
+        await expect.poll(async () => taken.push(...(await turn.takeFollowUps()))).toBe(1);
+        await failed;
+      },
+    });
+    const [peer, other] = [await a.as('ada'), await b.as('ada')];
+    const id = await peer.newSession();
+    await other.load(id);
+    const turn = peer.prompt(id, 'one');
+    await running;
+    let isSent = false;
+    let failures = call === 'get' ? 3 : 1;
+    b.link.before = (name, _to, text) => {
+      isSent ||= name === 'send' && text.includes('"submit"');
+      if (!isSent || name !== call || (call === 'get' && taken.length === 0) || failures-- <= 0)
+        return;
+      if (failures === 0) failed.open();
+      throw new Error('down');
+    };
+    expect(await Promise.all([other.prompt(id, 'pay'), turn])).toEqual(
+      Array(2).fill({ stopReason: 'end_turn' }),
+    );
+    expect(taken).toHaveLength(1);
+  },
+);
+
+it('runs the retry of a keyed prompt that failed with the store as it waited', async () => {
+  const [ran, release] = [[], gate()];
+  const onPrompt = (_, { text }) => (ran.push(text) === 1 ? release : undefined);
+  const a = await replica(memoryStore(), { onPrompt }, { protocolVersions: [1, 2] });
+  const peer = await a.connect({ user: { id: 'ada' }, version: 2 });
+  const id = await peer.newSession();
+  const pay = () => peer.submit(id, 'pay', { idempotencyKey: 'key' });
+  await peer.submit(id, 'wait');
+  const first = pay();
+  await expect
+    .poll(async () => JSON.parse((await a.link.store.get({ agent: 'test', id })).data).waiting)
+    .toHaveLength(1);
+  a.link.before = () => Promise.reject(new Error('down'));
+  release.open();
+  await expect(first).rejects.toThrow('the session store failed');
+  a.link.before = undefined;
+  await pay();
+  await expect.poll(() => ran).toEqual(['wait', 'pay']);
+});
+
 it('runs a keyed prompt again that a dead replica never ran, but not in a fork', async () => {
   const ran = [];
   const onPrompt = (_, { text }) => (ran.push(text) === 1 ? gate() : undefined);
@@ -223,8 +294,8 @@ it('runs a keyed prompt again that a dead replica never ran, but not in a fork',
   await peer.submit(id, 'wait');
   pay(peer, id).catch(() => {});
   await expect
-    .poll(async () => (await b.link.store.get({ agent: 'test', id })).data)
-    .toContain('"waiting"');
+    .poll(async () => JSON.parse((await b.link.store.get({ agent: 'test', id })).data).waiting)
+    .toHaveLength(1);
   a.link.pause();
   await a.link.expire();
   await other.resume(id);
@@ -247,7 +318,7 @@ it('runs the repeat of a keyed prompt whose first connection goes while it waits
   const data = async () => (await a.link.store.get({ agent: 'test', id })).data;
   await peer.submit(id, 'wait');
   pay(peer).catch(() => {});
-  await expect.poll(data).toContain('"waiting"');
+  await expect.poll(async () => JSON.parse(await data()).waiting).toHaveLength(1);
   await other.resume(id);
   const repeat = pay(other);
   await setTimeout(50);

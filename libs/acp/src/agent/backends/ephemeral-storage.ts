@@ -71,8 +71,9 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
     this.noteBytes += json.length;
   }
 
-  async *events({ newestFirst }: ReadOptions = {}): AsyncGenerator<HistoryItem> {
-    const { notes = [] } = this;
+  async *events({ after, newestFirst }: ReadOptions = {}): AsyncGenerator<HistoryItem> {
+    // Its notes have no positions, so none is past one.
+    const notes = (after === undefined && this.notes) || [];
     for (const json of newestFirst ? notes.toReversed() : [...notes]) {
       yield JSON.parse(json) as HistoryItem;
     }
@@ -88,7 +89,7 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
   beginReopening(reopening: Reopening): void {
     const { between } = this.core;
     reopening.attach().welcome(0);
-    between.speak();
+    between.endSilence();
     if (reopening.replays) {
       reopening.beginReplay();
       return between.flush();
@@ -96,7 +97,7 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
     between.silence(Infinity);
     between.hold();
     reopening.afterAnswer(() => {
-      between.speak();
+      between.endSilence();
       between.flush();
     });
   }
@@ -107,12 +108,15 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
     if (replays && inbox.prompts.length === 0) between.silence(STRAGGLER_MS);
   }
 
-  becameIdle(closing: Promise<void> | undefined): void {
+  liveChanged(closing?: Promise<void>): void {
+    if (this.core.isLive) return;
     this.core.vanish();
     this.onIdle(this, closing);
   }
 
-  detached(): void {
+  /** The session ends with its one connection. */
+  clientsChanged(): void {
+    if (this.core.output.attachments.all.length > 0) return;
     this.core.vanish();
     for (const prompt of this.core.inbox.prompts) if (prompt.prompter.isGone) prompt.cancel();
   }
@@ -130,6 +134,4 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
   refusalOf(): undefined {}
   save(): void {}
   refresh(): void {}
-  becameLive(): void {}
-  clientsChanged(): void {}
 }

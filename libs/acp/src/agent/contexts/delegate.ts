@@ -1,10 +1,12 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import { KEPT_PATCH } from '../../protocol/extensions.js';
+import { isObject } from '../../protocol/json.js';
 import { withStandardKinds } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
 import { terminalReportIn } from '../../protocol/transcript/terminal-meta.js';
+import type { TokenUsage } from '../api/prompt-context.js';
 import { isToolUpdate } from '../core/updates.js';
 import { pickOption } from './questions.js';
 import type { Turn } from '../core/turn.js';
@@ -17,7 +19,7 @@ export async function delegate(
   turn.checkRunning();
   let stopSteering: (() => Promise<void>) | undefined;
   try {
-    const { stopReason } = await target.prompt(prompt, {
+    const { stopReason, usage } = await target.prompt(prompt, {
       signal: turn.work.signal,
       _meta: traceKeysOf(turn.request._meta),
       collect: false,
@@ -29,6 +31,7 @@ export async function delegate(
       onPermission: (request) => passPermission(turn, request),
       onElicitation: (request) => passElicitation(turn, request),
     });
+    if (isObject(usage)) turn.addUsage(usage as unknown as TokenUsage);
     return { stopReason };
   } finally {
     await stopSteering?.();

@@ -1,4 +1,4 @@
-// Every rule of a prompt's life, as one pure function.
+// Every change to a session's queue, as one pure function.
 import type { WhenBusy } from '../api/options.js';
 import { CANCELLED, type StoredOutcome } from './outcome.js';
 import { type Ending, nextOf, phaseOf, type Question, type Queue, type Ticket } from './queue.js';
@@ -58,7 +58,7 @@ export interface Situation {
   /** How many prompts may wait. */
   readonly limit: number;
   /** What it can do with one of its own prompts: run it now, later, or never. */
-  readiness(id: string): 'ready' | 'later' | 'gone';
+  readiness(ticket: Ticket): 'ready' | 'later' | 'gone';
 }
 
 export interface Step {
@@ -111,7 +111,7 @@ export function lostOf({ running, waiting, idleSince }: Queue, here: Situation):
   if (!suspect) return [];
   const theirs = waiting.filter(({ origin }) => origin === suspect.origin);
   if (suspect.origin === here.origin)
-    return theirs.filter(({ id }) => here.readiness(id) === 'gone');
+    return theirs.filter((ticket) => here.readiness(ticket) === 'gone');
   return running || here.now - idleSince >= ABANDONED_MS ? theirs : [];
 }
 
@@ -142,7 +142,7 @@ function submit(
 /** Starts the first waiting prompt, if this process can. */
 function start(queue: Queue, here: Situation): Step | undefined {
   const [ticket, ...behind] = queue.waiting;
-  if (ticket?.origin !== here.origin || here.readiness(ticket.id) !== 'ready') return undefined;
+  if (ticket?.origin !== here.origin || here.readiness(ticket) !== 'ready') return undefined;
   const running = { id: ticket.id, origin: ticket.origin, owner: ticket.owner };
   const waiting = behind.filter(({ refusesToWait }) => !refusesToWait);
   return step({ ...queue, running, waiting }, 'done', [{ type: 'started', ticket }]);
@@ -204,6 +204,7 @@ function drop(queue: Queue, tickets: Ticket[], outcome: StoredOutcome, here: Sit
 }
 
 function without(queue: Queue, tickets: Ticket[], { now }: Situation): Queue {
+  if (tickets.length === 0) return queue;
   const waiting = queue.waiting.filter((ticket) => !tickets.includes(ticket));
   return { ...queue, waiting, idleSince: waiting[0] === queue.waiting[0] ? queue.idleSince : now };
 }

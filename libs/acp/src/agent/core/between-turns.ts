@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { DONE, handled, type MaybePromise, noop } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
-import { dropped } from './dropped.js';
+import { discarded } from './discarded.js';
 import type { Environment } from './environment.js';
 import { ExposedError } from './failures.js';
 import { OutputGauge } from './output-gauge.js';
@@ -47,7 +47,7 @@ export class BetweenTurns {
   }
 
   /** Ends a silence. */
-  speak(): void {
+  endSilence(): void {
     this.isQuiet = undefined;
   }
 
@@ -69,7 +69,7 @@ export class BetweenTurns {
 
   /** Callers often don't await it, so a failure is also logged. */
   send(update: Acp.SessionUpdate): Promise<void> {
-    if (isHistory(update?.sessionUpdate) && this.isQuiet?.()) return dropped();
+    if (isHistory(update?.sessionUpdate) && this.isQuiet?.()) return discarded();
     try {
       if (!this.held) return this.sendNow(update);
       this.held.push(validUpdate(update, this.data.fields.workspace.cwd));

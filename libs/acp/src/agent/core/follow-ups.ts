@@ -61,8 +61,9 @@ export class FollowUps {
   private available(): Ticket[] {
     const { turn, inbox } = this;
     if (!turn.isLive || !turn.canWrite) return [];
-    return inbox.queue.waiting.filter(({ id, steers, owner, stored }) => {
-      const here = inbox.find(id);
+    return inbox.queue.waiting.filter((ticket) => {
+      const { id, steers, owner, stored } = ticket;
+      const here = inbox.find(ticket);
       // Where its content is not stored, neither is the turn's output, which then only its prompter gets.
       const isInReach = stored !== undefined || here?.prompter === turn.prompter;
       const isWanted = here?.isLive !== false && id !== this.offered;
@@ -70,8 +71,9 @@ export class FollowUps {
     });
   }
 
-  private async contentOf({ id, stored }: Ticket): Promise<Blocks> {
-    return this.inbox.find(id)?.request.prompt ?? (stored ? this.storage.readContent(stored) : []);
+  private async contentOf(ticket: Ticket): Promise<Blocks> {
+    const here = this.inbox.find(ticket)?.request.prompt;
+    return here ?? (ticket.stored ? this.storage.readContent(ticket.stored) : []);
   }
 
   /** Tells whether the prompt was still there. */

@@ -5,7 +5,7 @@ import type { Outcome } from './outcome.js';
 export interface Lease {
   /** `true` once a write has failed. Nothing more of this turn is then stored. */
   readonly isBroken: boolean;
-  /** Throws if the turn's outcome or the state can't be stored. The state is then the stored one again. */
+  /** Throws if the turn's outcome or the state can't be stored. What stood in the state's way is undone. */
   check(outcome: Outcome): void;
   /** Stores everything so far. Success also shows that the lease still holds. */
   flush(): MaybePromise<void>;

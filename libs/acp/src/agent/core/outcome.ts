@@ -18,10 +18,17 @@ export function storedOutcome(outcome: Outcome): StoredOutcome {
   return 'error' in outcome ? { ...outcome, error: outcome.error.toErrorResponse() } : outcome;
 }
 
-export function restoredOutcome(stored: StoredOutcome): Outcome {
-  if ('result' in stored) return { result: stored.result };
+/** Only the turn's own prompt has its tokens, so that a sum over answers counts them once. */
+export function restoredOutcome(stored: StoredOutcome, hasUsage: boolean): Outcome {
+  if ('result' in stored) {
+    const { usage: _, ...plain } = stored.result;
+    return { result: hasUsage ? stored.result : plain };
+  }
   const { code, message, data } = stored.error;
-  return { error: new RequestError(code, message, data), usage: stored.usage };
+  return {
+    error: new RequestError(code, message, data),
+    usage: hasUsage ? stored.usage : undefined,
+  };
 }
 
 /** The outcome with the turn's tokens, unless the handler has given its own count. */

@@ -1,7 +1,7 @@
 import type { MaybePromise } from '../../protocol/async.js';
 import { ChangeSignal } from './change-signal.js';
 import type { Prompt } from './prompt.js';
-import { EMPTY_QUEUE, type Queue } from './queue.js';
+import { EMPTY_QUEUE, type Queue, type Ticket } from './queue.js';
 import { TurnProgress } from './turn-progress.js';
 
 interface Contents {
@@ -54,9 +54,9 @@ export class PromptInbox {
     this.contents = other.contents;
   }
 
-  /** The prompt that has the ticket `id`. A repeat of it comes later, and has none. */
-  find(id: string): Prompt | undefined {
-    return this.prompts.find((prompt) => prompt.id === id);
+  /** The prompt that has this ticket. A repeat of it has the same id, but came later. */
+  find({ id, at }: Ticket): Prompt | undefined {
+    return this.prompts.find((prompt) => prompt.id === id && prompt.at === at);
   }
 
   add(prompt: Prompt): void {

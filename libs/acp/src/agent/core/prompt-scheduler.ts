@@ -22,12 +22,14 @@ export const NO_RUNNING_TURN = { reason: 'noRunningTurn' } as const;
 
 /** How long a cancelled turn in another process is waited for. */
 const ELSEWHERE_MS = 2000;
+/** How long a prompt that another's turn may run waits out a failing store. An error would invite a resend. */
+const OUTAGE_MS = 8000;
 const OUTCOME_FORGOTTEN = 'the prompt ran, but too many turns have followed to tell how it ended';
 
 /** Takes this process's prompts through a session's queue, by sending commands and waiting for their phases. */
 export class PromptScheduler {
   private inserted: InsertedPrompts | undefined;
-  /** The last cancel. While `isPending`, it is of everything and has yet to look at the queue. */
+  /** `isPending` while a cancel of all prompts has not read the queue yet, so that another would add nothing. */
   private lastCancel = { stored: DONE, isPending: false };
 
   constructor(
@@ -44,7 +46,7 @@ export class PromptScheduler {
     const { whenBusy, id } = prompt.options;
     if (whenBusy === 'reject' && id === undefined && prompts.some(({ isLive }) => isLive))
       throw this.refusal('busy');
-    if (prompts.length === 0) this.between.speak();
+    if (prompts.length === 0) this.between.endSilence();
     this.lastCancel.isPending = false;
     this.inbox.add(prompt);
   }
@@ -106,7 +108,7 @@ export class PromptScheduler {
     const isOver = ({ running }: Queue): boolean =>
       !running?.isCancelled || inbox.current !== undefined || performance.now() > deadline;
     const elsewhere = this.lastCancel.stored.then(
-      () => isOver(inbox.queue) || this.until(isOver, storage.pollMs / 5),
+      () => isOver(inbox.queue) || this.until(isOver, { pollMs: storage.pollMs / 5 }),
     );
     await Promise.all([
       inbox.until(() => !cancelled.some((prompt) => inbox.prompts.includes(prompt))),
@@ -114,13 +116,22 @@ export class PromptScheduler {
     ]);
   }
 
-  /** The one way to wait for a phase: `check` sees the queue as it is stored, whoever has changed it. */
+  /**
+   * The one way to wait for a phase: `check` sees the queue as it is stored, whoever has changed it.
+   * A store that fails for longer than `patience` fails the wait.
+   */
   until<T>(
     check: (queue: Queue) => MaybePromise<T | false | undefined>,
-    pollMs = this.storage.pollMs,
+    { pollMs = this.storage.pollMs, patience = 0 } = {},
   ): Promise<T> {
+    let readAt = performance.now();
     return this.inbox.until(async () => {
-      await this.storage.refresh();
+      try {
+        await this.storage.refresh();
+        readAt = performance.now();
+      } catch (error) {
+        if (!(error instanceof ExposedError) || performance.now() - readAt >= patience) throw error;
+      }
       return check(this.inbox.stored);
     }, pollMs);
   }
@@ -147,8 +158,8 @@ export class PromptScheduler {
     const { id, at, owner, work, options, request } = prompt;
     const { whenBusy } = options;
     work.throwIfAborted();
-    // An interrupting prompt that the next one cancels is still what the user said, unless its
-    // caller is told that it was not inserted.
+    // The history keeps an interrupting prompt that the next one cancels, since the user did say it.
+    // A caller that waits for `onInserted` is told instead that it was not inserted.
     const isKept = options.isAcknowledged || (whenBusy === 'interrupt' && !options.onInserted);
     const ticket: Ticket = {
       id,
@@ -174,44 +185,42 @@ export class PromptScheduler {
     submitted: MaybePromise<Verdict>,
     isInHistory: boolean,
   ): Promise<Outcome | undefined> {
-    const { options, work } = prompt;
-    const verdict = await untilAborted(Promise.resolve(submitted), work.signal).catch(
-      async (error: unknown) => {
-        // Once it has started, its end has to follow its start into the store.
-        if (prompt.hasStarted) await submitted;
-        else if (work.aborted) void this.withdraw(prompt, error);
-        throw error;
-      },
-    );
-    if (verdict !== 'done' && verdict !== 'known') throw this.refusal(verdict);
-    options.onAccepted?.();
-    const isRepeat = verdict === 'known';
-    if (isRepeat) prompt.prompter.claim(prompt.id);
+    const { id, options, work } = prompt;
+    let verdict: Verdict | undefined;
     try {
-      if (!prompt.hasStarted) await this.leftLine(prompt, isRepeat);
+      verdict = await untilAborted(Promise.resolve(submitted), work.signal);
+      if (verdict !== 'done' && verdict !== 'known') throw this.refusal(verdict);
+      options.onAccepted?.();
+      if (verdict === 'known') prompt.prompter.claim(id);
+      if (!prompt.hasStarted) await this.waitInLine(prompt, verdict === 'known');
     } catch (error) {
-      if (!isRepeat && !prompt.hasStarted) await this.withdraw(prompt, error);
+      // Once it has started, its end has to follow its start into the store.
+      if (prompt.hasStarted) await submitted;
+      else if (verdict === 'done') await this.withdraw(prompt, error);
+      // With no verdict it may have got its place all the same.
+      else if (!verdict) void this.withdraw(prompt, error);
       throw error;
     }
-    return this.goOn(prompt, isRepeat, isInHistory);
+    return this.afterLine(prompt, verdict === 'known', isInHistory);
   }
 
   /** Resolves when the prompt no longer waits. It starts the prompt when its time has come. */
-  private leftLine(prompt: Prompt, isRepeat: boolean): Promise<unknown> {
+  private waitInLine(prompt: Prompt, isRepeat: boolean): Promise<unknown> {
     const { inbox, storage } = this;
     const { id, work } = prompt;
     work.onAbort(() => inbox.notify());
-    return this.until(async (queue) => {
+    const hasLeft = async (queue: Queue): Promise<boolean> => {
       if (phaseOf(queue, id) !== 'waiting') return true;
       this.checkWanted(prompt);
       if (isRepeat || nextOf(queue)?.id !== id || inbox.current) return false;
       await storage.execute({ type: 'start', id }, { work });
       return prompt.hasStarted;
-    });
+    };
+    return this.until(hasLeft, { patience: prompt.options.whenBusy === 'steer' ? OUTAGE_MS : 0 });
   }
 
   /** What becomes of a prompt that no longer waits. A repeat gets what its original gets. */
-  private async goOn(
+  private async afterLine(
     prompt: Prompt,
     isRepeat: boolean,
     isInHistory: boolean,
@@ -230,11 +239,12 @@ export class PromptScheduler {
       if (options.needsTurn) throw this.refusal('missing');
       throw options.whenBusy === 'reject' ? this.refusal('busy') : new ExposedError(NEVER_RAN);
     }
-    prompt.enter('joined');
-    const outcome = await this.until((queue) => {
+    if (turn !== undefined) prompt.enter('joined');
+    const hasEnded = (queue: Queue): Outcome | undefined => {
       if (phaseOf(queue, id) === 'arrived') throw new ExposedError(OUTCOME_FORGOTTEN);
       return this.endedIn(queue, id) ?? this.checkWanted(prompt);
-    });
+    };
+    const outcome = await this.until(hasEnded, { patience: OUTAGE_MS });
     await untilAborted(prompter.reached(), prompt.isCancelled ? undefined : work.signal);
     return outcome;
   }
@@ -242,7 +252,7 @@ export class PromptScheduler {
   /** The prompt's outcome, once the turn that had it has been answered. */
   private endedIn(queue: Queue, id: string): Outcome | undefined {
     const outcome = this.inbox.current?.phase === 'ended' ? undefined : outcomeOf(queue, id);
-    return outcome && restoredOutcome(outcome);
+    return outcome && restoredOutcome(outcome, turnOf(queue, id) === id);
   }
 
   /** Throws if its caller has given up. A cancelled follow-up goes on, to be answered behind its turn. */

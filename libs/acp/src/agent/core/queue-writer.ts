@@ -61,8 +61,8 @@ export class QueueWriter implements Situation {
     return queue.running !== null || queue.dropped.length > 0 || lostOf(queue, this).length > 0;
   }
 
-  readiness(id: string): 'ready' | 'later' | 'gone' {
-    const prompt = this.inbox.find(id);
+  readiness(ticket: Ticket): 'ready' | 'later' | 'gone' {
+    const prompt = this.inbox.find(ticket);
     // The last turn's answer goes out before the next one's updates.
     return !prompt ? 'gone' : prompt.isLive && !this.inbox.current ? 'ready' : 'later';
   }
@@ -161,7 +161,7 @@ export class QueueWriter implements Situation {
     if (queue === inbox.queue) return verdict;
     const [event] = events;
     // First, since a limit may still refuse the turn.
-    const started = event?.type === 'started' ? inbox.find(event.ticket.id) : undefined;
+    const started = event?.type === 'started' ? inbox.find(event.ticket) : undefined;
     if (started) this.start(started);
     inbox.update(queue);
     this.storage.markChanged();

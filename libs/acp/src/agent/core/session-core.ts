@@ -3,7 +3,7 @@ import { handled, type MaybePromise } from '../../protocol/async.js';
 import { Attachment, type AttachmentObserver } from './attachment.js';
 import { BetweenTurns } from './between-turns.js';
 import { ClientRouter } from './client-router.js';
-import { dropped } from './dropped.js';
+import { discarded } from './discarded.js';
 import type { Environment } from './environment.js';
 import { ExposedError } from './failures.js';
 import type { ListenedSession, Participant } from './participant.js';
@@ -34,7 +34,7 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
   readonly scheduler: PromptScheduler;
   private holds = 0;
   private hasVanished = false;
-  private undone = 0;
+  private undone: Error | undefined;
   private resources: Resources | undefined;
   private answers: Map<string, boolean> | undefined;
   private closing: Promise<void> | undefined;
@@ -79,11 +79,6 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
     return this.hasVanished;
   }
 
-  /** Goes up whenever changes to its data were undone, because they could not be stored. */
-  get rollbacks(): number {
-    return this.undone;
-  }
-
   /** The "always" answers to permission requests. */
   get decisions(): Map<string, boolean> {
     return (this.answers ??= new Map());
@@ -91,7 +86,7 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
 
   /** Keeps the session live until `release()`. */
   hold(): void {
-    if (this.holds++ === 0) this.storage.becameLive();
+    if (this.holds++ === 0) this.storage.liveChanged();
   }
 
   release(): void {
@@ -104,8 +99,8 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
     const { cwd, additionalDirectories } = this.data.fields.workspace;
     this.data.change({ workspace: { cwd, additionalDirectories } });
     this.resources = this.answers = undefined;
-    this.between.speak();
-    this.storage.becameIdle(closing);
+    this.between.endSilence();
+    this.storage.liveChanged(closing);
   }
 
   /** Gives a participant its place, which it may have already. The caller has to `release()` it. */
@@ -133,12 +128,12 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
   left(attachment: Attachment): void {
     this.output.attachments.remove(attachment);
     this.router.remove(attachment);
-    this.storage.detached();
+    this.storage.clientsChanged();
     this.release();
   }
 
   /** Makes a change to the data that this process's clients don't know of, and tells them. */
-  showing(change: () => void): void {
+  changeAndTell(change: () => void): void {
     const { settings, latest } = this.data.fields;
     change();
     if (this.settings !== settings) this.output.announce(settings);
@@ -148,10 +143,18 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
     }
   }
 
-  /** Undoes, with `undo`, what could not be stored. The calls that were changing the session then fail. */
-  rollBack(undo: () => void): void {
-    this.undone++;
-    this.showing(undo);
+  /** Gives a function that throws if changes have been undone since, which may have been the caller's. */
+  watchChanges(): () => void {
+    const { undone } = this;
+    return () => {
+      if (this.undone && this.undone !== undone) throw this.undone;
+    };
+  }
+
+  /** Undoes, with `undo`, what could not be stored. The calls that were changing the session fail with `cause`. */
+  rollBack(undo: () => void, cause: Error = new ExposedError('the session store failed')): void {
+    this.undone = cause;
+    this.changeAndTell(undo);
   }
 
   /** A write has failed. What was not stored must never be, since another process may have gone on. */
@@ -173,7 +176,7 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
   }
 
   update(update: Acp.SessionUpdate): Promise<void> {
-    return this.isGone ? dropped() : this.between.send(update);
+    return this.isGone ? discarded() : this.between.send(update);
   }
 
   resource<T>(

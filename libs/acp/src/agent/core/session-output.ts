@@ -105,8 +105,8 @@ export class SessionOutput {
   }
 
   /**
-   * Tells clients how the settings differ from `before`. With no `chooser`, all know of a change of the
-   * kind `known`. With no such kind, the chooser knows all.
+   * Tells clients how the settings differ from `before`, and leaves out what they know. `chooser` knows the
+   * update of the kind `known`, or all if no kind is given. With no chooser, every client knows that kind.
    */
   announce(before: Settings, chooser?: Participant, known?: string): void {
     for (const update of this.data.fields.settings.changesSince(before)) {

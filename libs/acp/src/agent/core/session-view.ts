@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { AgentSession, SessionState } from '../api/context.js';
-import { dropped } from './dropped.js';
+import { discarded } from './discarded.js';
 import type { SessionData, Workspace } from './session-data.js';
 import type { Settings } from './settings.js';
 
@@ -70,7 +70,7 @@ export class SessionView implements AgentSession {
   }
 
   update(update: Acp.SessionUpdate): Promise<void> {
-    return this.#overlay.fenced ? dropped() : this.#session.update(update);
+    return this.#overlay.fenced ? discarded() : this.#session.update(update);
   }
 
   resource<T>(key: unknown, open: () => T | Promise<T>, close?: (value: T) => unknown): Promise<T> {

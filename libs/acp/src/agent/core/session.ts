@@ -188,7 +188,7 @@ export class Session {
 
   /** A client has called, so conversation updates are no longer taken for a cancelled turn's. */
   expectUpdates(): void {
-    this.#core.between.speak();
+    this.#core.between.endSilence();
   }
 
   /** Resolves when the updates that were sent between turns are in the history. */
@@ -226,11 +226,8 @@ export class Session {
 
   /** Begins a call's changes. The function that this gives stores them, and throws if they were undone. */
   edit(): () => MaybePromise<void> {
-    const core = this.#core;
-    const { rollbacks, storage, between } = core;
-    const checkKept = (): void => {
-      if (rollbacks !== core.rollbacks) throw new ExposedError('the session store failed');
-    };
+    const { storage, between } = this.#core;
+    const checkKept = this.#core.watchChanges();
     return () => {
       checkKept();
       const saved = between.recorded?.then(() => storage.save()) ?? storage.save();

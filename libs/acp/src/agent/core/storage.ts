@@ -93,12 +93,8 @@ export interface SessionStorage extends HistorySource {
   /** Runs after that handler, and resolves when the caller has been sent its replay. */
   finishReopening(reopening: Reopening): MaybePromise<void>;
 
-  /** Something holds the session, where nothing did. */
-  becameLive(): void;
-  /** Nothing holds it any more. `closing` resolves when its resources are closed. */
-  becameIdle(closing: Promise<void> | undefined): void;
-  /** A client has come, or has claimed a turn. */
+  /** Something holds the session where nothing did, or nothing does any more. `closing` is for its resources. */
+  liveChanged(closing?: Promise<void>): void;
+  /** A participant has come, left or claimed a turn. */
   clientsChanged(): void;
-  /** A participant has left. */
-  detached(): void;
 }

@@ -9,7 +9,7 @@ import type { AgentSession } from '../api/context.js';
 import type { HistoryItem, TokenUsage } from '../api/prompt-context.js';
 import { askClients, questionOf } from './ask-clients.js';
 import { STRAGGLER_MS } from './between-turns.js';
-import { dropped } from './dropped.js';
+import { discarded } from './discarded.js';
 import { Overrun, overLimit, stopped } from './failures.js';
 import { FollowUps } from './follow-ups.js';
 import { type Outcome, withUsage } from './outcome.js';
@@ -163,7 +163,7 @@ export class Turn extends Prompt {
     const { output, between } = this.#core;
     // Guards, interceptors and filters can send for a turn that has not started.
     if (!this.hasStarted && this.phase !== 'ended') return between.send(update);
-    if (!this.canWrite) return dropped();
+    if (!this.canWrite) return discarded();
     const startsTool = output.send(update, reporter);
     if (!isToolUpdate(update) || reporter === 'delegate') return output.ready();
     this.#trace?.toolUpdate(update, reporter === 'tool');
@@ -173,7 +173,7 @@ export class Turn extends Prompt {
   }
 
   remember(note: unknown): Promise<void> {
-    if (!this.canWrite) return dropped();
+    if (!this.canWrite) return discarded();
     try {
       this.#core.output.remember(note);
     } catch (error) {
@@ -251,7 +251,7 @@ export class Turn extends Prompt {
     try {
       this.work.throwIfAborted();
       const response: Acp.PromptResponse & { usage?: TokenUsage } = await handle();
-      if (this.work.aborted) this.#usage = response.usage ?? this.#usage;
+      this.#usage = response.usage ?? this.#usage;
       this.work.throwIfAborted();
       return response;
     } finally {

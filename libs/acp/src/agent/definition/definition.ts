@@ -20,10 +20,13 @@ export interface HandlerDeclaration {
 export interface Invoke {
   (): unknown;
   /**
-   * There if it has pipes. Runs those of the prompt ahead of the handler, and tells `onPiped` the
-   * value that each gave for the prompt's blocks. With `checksAll`, its other pipes can refuse too.
+   * There if it has pipes. Runs the prompt's pipes ahead of the handler, and gives `onPiped` what each
+   * made of the request or of its blocks. With `runsAll`, the other parameters' pipes can refuse it too.
    */
-  pipePrompt?(onPiped: (blocks: unknown) => void, checksAll: boolean): Promise<void>;
+  pipePrompt?(
+    onPiped: (value: unknown, isRequest: boolean) => void,
+    runsAll: boolean,
+  ): Promise<void>;
 }
 
 /** Who makes a call, as far as guards and other enhancers can tell. */

@@ -62,7 +62,7 @@ export async function runMethod<Params>(
     try {
       return await method.fail(call, error);
     } catch (later) {
-      throw later === error ? error : call.failure(later);
+      throw later instanceof RequestError ? later : call.failure(later);
     }
   }
 }

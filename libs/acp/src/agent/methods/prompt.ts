@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { type MaybePromise, noop } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
@@ -7,6 +6,7 @@ import { promptRequestSchema } from '../../protocol/sdk-internals.js';
 import { responseOf, sendOutput } from '../contexts/prompt-output.js';
 import { AcpPermissionError } from '../api/permission-error.js';
 import type { TokenUsage } from '../api/prompt-context.js';
+import { ExposedError } from '../core/failures.js';
 import { answerOf, CANCELLED, type Outcome } from '../core/outcome.js';
 import type { Turn } from '../core/turn.js';
 import type { Invoke } from '../definition/definition.js';
@@ -29,9 +29,10 @@ export const prompt = {
 
   skips: (call) => call.aborted !== undefined,
 
-  async run({ turn, caller }, handler = noop) {
+  async run(call, handler = noop) {
+    const { turn, caller } = call;
     try {
-      if (turn.phase === 'arrived' && 'pipePrompt' in handler) await pipe(turn, handler);
+      if (turn.phase === 'arrived' && 'pipePrompt' in handler) await pipe(call, handler);
       const beginning = turn.begin();
       const outcome = beginning && (await beginning);
       if (outcome) return answerOf(outcome);
@@ -78,20 +79,19 @@ function checkContent({ caller, params }: Call<Acp.PromptRequest>): void {
   }
 }
 
-/**
- * What the pipes give is the prompt, so they run before it is stored or another turn can take it.
- * A pipe that makes something else of it, such as a string, does that only for its own parameter.
- */
-async function pipe(turn: Turn, handler: Invoke): Promise<void> {
-  const sent = turn.request.prompt;
-  const onPiped = (blocks: unknown): void => {
-    if (blocks === sent || !Array.isArray(blocks)) return;
-    try {
-      const { prompt } = parsedPrompt({ sessionId: '', prompt: blocks });
-      if (prompt.length === blocks.length && !isDeepStrictEqual(prompt, sent)) turn.rewrite(prompt);
-    } catch {
-      // They are no content blocks.
-    }
+/** What the pipes give is the prompt, so they run before it is stored or another turn can take it. */
+async function pipe(call: Call<Acp.PromptRequest>, handler: Invoke): Promise<void> {
+  const { turn } = call;
+  const onPiped = (given: unknown, isRequest: boolean): void => {
+    const blocks: unknown = isRequest ? Reflect.get(Object(given), 'prompt') : given;
+    if (!Array.isArray(blocks) || blocks === turn.request.prompt) return;
+    const prompt = blocks.filter((block) => block != null);
+    const parsed = promptRequestSchema().safeParse({ sessionId: '', prompt });
+    // A pipe of the blocks alone may make something else of them, for its own parameter.
+    if (!parsed.success && !isRequest) return;
+    if (!parsed.success) throw new ExposedError('a pipe gave a prompt that is not content blocks');
+    turn.rewrite(parsed.data.prompt);
+    call.becomes(turn.request);
   };
   await handler.pipePrompt?.(onPiped, turn.options.whenBusy === 'steer');
 }

@@ -40,14 +40,13 @@ export function handlerOf(
   const pipeAll = (): Promise<unknown[]> => Promise.all(params.map((param) => pipe(param)));
 
   const handler: Invoke = async () => call(instance, await pipeAll());
-  handler.pipePrompt = async (onPiped, checksAll) => {
+  handler.pipePrompt = async (onPiped, runsAll) => {
     const holders = params.filter(({ holds }) => holds);
     for (const param of holders.length > 0 ? holders : [WHOLE_REQUEST]) {
-      const report = (value: unknown): void =>
-        onPiped(param.holds === 'prompt' ? value : Reflect.get(Object(value), 'prompt'));
+      const report = (value: unknown): void => onPiped(value, param.holds === 'request');
       pipedAhead.set(param, await pipe(param, report));
     }
-    if (checksAll) await pipeAll();
+    if (runsAll) await pipeAll();
   };
   return handler;
 }

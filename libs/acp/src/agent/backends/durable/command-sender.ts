@@ -2,6 +2,7 @@ import type { Verdict } from '../../core/advance.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import { ExposedError } from '../../core/failures.js';
 import type { SessionCore } from '../../core/session-core.js';
+import { LEASE_MS } from './history-writer.js';
 import type { LeaseHolder } from './lease-holder.js';
 import type { ReplicaBus, WriteCommand } from './replica-bus.js';
 import type { RecordTracker } from './session-record.js';
@@ -37,7 +38,11 @@ export class CommandSender {
     const { core, lease, record, bus } = this;
     let sending: Sending | undefined;
     return core.inbox.until(async () => {
-      const writer = await lease.take();
+      const writer = await lease.take().catch((error: unknown) => {
+        // The holder may apply what it was sent, so a failed read must not end the wait for its receipt.
+        const isOwed = sending && performance.now() - sending.since < LEASE_MS;
+        if (!isOwed || !(error instanceof ExposedError)) throw error;
+      });
       try {
         const receipt = record.receiptFor(bus.address);
         if (sending && receipt?.seq === sending.seq) return receipt.verdict;
@@ -66,7 +71,7 @@ export class CommandSender {
       const expiry = lease.foreign?.expiresAt;
       return expiry !== undefined && (seen ??= expiry) !== expiry;
     };
-    if (!isSettled()) await core.scheduler.until(isSettled, RETRY_MS);
+    if (!isSettled()) await core.scheduler.until(isSettled, { pollMs: RETRY_MS });
   }
 
   private forward(command: WriteCommand, to: string, last: Sending | undefined): Sending {

@@ -116,7 +116,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     const { core, record, forkedFrom } = sync;
     core.data.change({ id, owner });
     core.between.absorbHeld();
-    record.checkState();
+    sync.checkState();
     record.identify({ uid: randomUUID(), isPending: forkedFrom && true });
     // All of a new record differs from what is stored.
     const { fields, stored } = record.changes() as RecordChange;

@@ -70,7 +70,7 @@ export class DurableStorage implements SessionStorage {
   /** It doesn't wait for a turn elsewhere, whose process stores the change instead. */
   save(): Promise<void> {
     const { record, lease } = this.sync;
-    record.checkState();
+    this.sync.checkState();
     return this.inOrder(async () => {
       const change = record.unsaved;
       if (!change) return;
@@ -82,7 +82,7 @@ export class DurableStorage implements SessionStorage {
         const verdict = await this.commands.send({ type: 'change', ...change }, applyHere);
         if (verdict === 'failed')
           throw new ExposedError("the turn's process did not store a change");
-        if (verdict === 'known') this.core.showing(() => record.handedOver(change));
+        if (verdict === 'known') this.core.changeAndTell(() => record.handedOver(change));
       } catch (error) {
         if (!lease.writer) this.core.rollBack(() => record.rollBack());
         throw error;
@@ -146,21 +146,13 @@ export class DurableStorage implements SessionStorage {
     await untilAborted(attachment.reached(), reopening.work.signal);
   }
 
-  becameLive(): void {
-    this.sync.liveChanged();
-  }
-
-  becameIdle(closing: Promise<void> | undefined): void {
+  liveChanged(closing?: Promise<void>): void {
     if (closing) this.shared.work.add(closing);
     this.sync.liveChanged();
   }
 
   clientsChanged(): void {
     this.sync.follower.report();
-  }
-
-  detached(): void {
-    this.clientsChanged();
   }
 
   /** Commands are sent one after another. */

@@ -18,8 +18,8 @@ export interface LeaseOwner extends Omit<WriterOwner, 'write'> {
   readonly hasOpenTurn: boolean;
   /** This process has got the lease. */
   leased(): void;
-  /** Finishes what has to be written before another turn starts, if there is anything. It doesn't fail. */
-  tidy(): Promise<void> | undefined;
+  /** Puts the prompts that never ran into the history, if there are any. It doesn't fail. */
+  recordDropped(): Promise<void> | undefined;
   /** The session is no longer in the store. */
   vanished(): void;
 }
@@ -118,7 +118,7 @@ export class LeaseHolder {
   /** Stores everything. The last user also gives the lease up. */
   giveBack(writer: HistoryWriter): Promise<void> {
     return this.steps.run(async () => {
-      if (writer === this.writer) await this.owner.tidy();
+      if (writer === this.writer) await this.owner.recordDropped();
       if (writer !== this.held?.writer || --this.held.users > 0) return writer.flush();
       this.close(writer, writer.position);
       await writer.release();
@@ -178,7 +178,7 @@ export class LeaseHolder {
     );
     this.held = { writer, users: 0 };
     owner.leased();
-    await owner.tidy();
+    await owner.recordDropped();
   }
 
   private close(writer: HistoryWriter, end: number): void {

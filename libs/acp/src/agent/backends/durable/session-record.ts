@@ -1,4 +1,5 @@
 // A session's `data`, `state` and `info`, which docs/storage.md describes. What is stored stays readable.
+import { isObject } from '../../../protocol/json.js';
 import type { SessionRecord } from '../../../sessions/session-store.js';
 import type { Verdict } from '../../core/advance.js';
 import { ExposedError } from '../../core/failures.js';
@@ -12,6 +13,8 @@ import type { RecordChange } from './history-writer.js';
 
 /** For how many other processes the last command is remembered. */
 const KEPT_SENDERS = 16;
+/** Each try turns the whole state into JSON, so after this many all its changes are undone. */
+const MOST_UNDONE_KEYS = 8;
 
 /** What any process may change. All but `state` are in `data`. */
 const DATA_FIELDS = ['settings', 'workspace', 'title', 'isRenamed', 'latest'] as const;
@@ -96,14 +99,27 @@ export class RecordTracker {
     this.identity = identity;
   }
 
-  /** Throws if the state can't be stored, and goes back to the stored one, so that the session stays usable. */
-  checkState(): void {
-    try {
-      this.storableState();
-    } catch (error) {
-      this.apply({ state: this.base.state ?? '{}' });
-      throw error;
+  /** Why the state can't be stored, if it can't. */
+  get stateProblem(): ExposedError | undefined {
+    const json = this.storableState();
+    return typeof json === 'string' ? undefined : json;
+  }
+
+  /** Undoes the state's changed keys, the largest first, until it can be stored. Other handlers' keys so survive. */
+  shrinkState(): void {
+    const { state } = this.data.fields;
+    const stored = this.base.state ?? '{}';
+    if (isObject(state) && stored.startsWith('{')) {
+      const base = JSON.parse(stored) as Record<string, unknown>;
+      const growth = (key: string): number => jsonSize(state[key]) - jsonSize(base[key]);
+      const grown = Object.keys(state).map((key) => ({ key, by: growth(key) }));
+      for (const { key } of grown.sort((a, b) => b.by - a.by).slice(0, MOST_UNDONE_KEYS)) {
+        if (Object.hasOwn(base, key)) Reflect.set(state, key, base[key]);
+        else Reflect.deleteProperty(state, key);
+        if (!this.stateProblem) return;
+      }
     }
+    this.apply({ state: stored });
   }
 
   /** What to write, unless the store has it. */
@@ -228,27 +244,32 @@ export class RecordTracker {
     };
   }
 
-  /** A handler may be halfway through a change. `checkState` judges the state when it has ended. */
+  /** A handler may be halfway through a change, so its state is judged only when it has ended. */
   private stateJson(): string {
-    try {
-      return this.storableState();
-    } catch {
-      return this.base.state ?? '{}';
-    }
+    const json = this.storableState();
+    return typeof json === 'string' ? json : (this.base.state ?? '{}');
   }
 
-  private storableState(): string {
+  private storableState(): string | ExposedError {
     let json: string;
     try {
       json = JSON.stringify(this.data.fields.state) ?? '{}';
     } catch (cause) {
-      const message = "session.state can't be turned into JSON, so its changes were undone";
-      throw new ExposedError(message, { cause });
+      const message = "session.state can't be turned into JSON, so a change to it was undone";
+      return new ExposedError(message, { cause });
     }
     const growth = json.length - Math.max(this.stateBytes, 2);
     const refusal = growth > 0 && this.refuseGrowth(growth);
-    if (refusal)
-      throw new ExposedError(`the changes to session.state were undone, because ${refusal}`);
-    return json;
+    return refusal
+      ? new ExposedError(`a change to session.state was undone, because ${refusal}`)
+      : json;
+  }
+}
+
+function jsonSize(value: unknown): number {
+  try {
+    return JSON.stringify(value)?.length ?? 0;
+  } catch {
+    return Number.MAX_VALUE;
   }
 }

@@ -5,6 +5,7 @@ import type { LeasedSession, SessionKey } from '../../../sessions/session-store.
 import type { SessionOptions } from '../../api/options.js';
 import type { Verdict } from '../../core/advance.js';
 import type { Environment } from '../../core/environment.js';
+import { ExposedError } from '../../core/failures.js';
 import type { PageSlots } from '../../core/page-slots.js';
 import type { PendingWork } from '../../core/pending-work.js';
 import type { SessionCore } from '../../core/session-core.js';
@@ -124,6 +125,14 @@ export class SessionSync implements LeaseOwner {
     this.lease.writer?.flushSoon();
   }
 
+  /** Throws if the state can't be stored, and makes it so that it can. */
+  checkState(): void {
+    const problem = this.record.stateProblem;
+    if (!problem) return;
+    this.core.rollBack(() => this.record.shrinkState(), problem);
+    throw problem;
+  }
+
   /** Calls that come before the read has begun share it. */
   refresh(): Promise<void> {
     const { lease, core } = this;
@@ -133,7 +142,11 @@ export class SessionSync implements LeaseOwner {
       await lease.refresh();
       if (lease.writer || lease.foreign || !core.writer.needsRepair) return;
       const writer = await lease.take();
-      if (writer) await lease.giveBack(writer);
+      if (!writer) return;
+      await lease.giveBack(writer);
+      const { running, dropped } = core.inbox.queue;
+      if (!running && dropped.length > 0)
+        throw new ExposedError('the session store failed to read a prompt');
     };
     return (this.nextRead ??= this.holding(read()));
   }
@@ -186,7 +199,7 @@ export class SessionSync implements LeaseOwner {
   adopt(record: LeasedSession): void {
     const { core, lease } = this;
     checkField(record, 'state');
-    core.showing(() => this.record.adopt(record));
+    core.changeAndTell(() => this.record.adopt(record));
     this.countState();
     core.output.catchUp();
     const turn = core.inbox.queue.running?.id;
@@ -199,7 +212,7 @@ export class SessionSync implements LeaseOwner {
   }
 
   /** A failure leaves the rest to whoever has the lease next. */
-  tidy(): Promise<void> | undefined {
+  recordDropped(): Promise<void> | undefined {
     const { inbox, writer } = this.core;
     return inbox.queue.dropped.length > 0 ? writer.recordDropped().catch(noop) : undefined;
   }
@@ -241,7 +254,7 @@ export class SessionSync implements LeaseOwner {
     if (!this.lease.writer || seq <= (record.receiptFor(from)?.seq ?? 0)) return;
     let verdict: Verdict = 'known';
     try {
-      if (command.type === 'change') core.showing(() => record.merge(command, false));
+      if (command.type === 'change') core.changeAndTell(() => record.merge(command, false));
       else verdict = core.writer.apply(command);
     } catch (error) {
       verdict = 'failed';

@@ -7,12 +7,14 @@ import type { SessionSync } from './session-sync.js';
 /** A running turn's use of the lease that this process holds. */
 export class TurnLease implements Lease {
   private readonly writer: HistoryWriter;
+  private readonly checkKept: () => void;
 
   constructor(
     private readonly sync: SessionSync,
     private readonly bus: ReplicaBus,
   ) {
     this.writer = sync.lease.share();
+    this.checkKept = sync.core.watchChanges();
     bus.expect(this.writer, true);
   }
 
@@ -21,7 +23,8 @@ export class TurnLease implements Lease {
   }
 
   check(outcome: Outcome): void {
-    this.sync.record.checkState();
+    this.sync.checkState();
+    this.checkKept();
     JSON.stringify('error' in outcome ? outcome.error.data : outcome.result);
   }
 
