@@ -39,6 +39,8 @@ export class World {
   everybody = [];
   /** The ids that each user has been given. */
   ids = Object.fromEntries(USERS.map((user) => [user, []]));
+  /** The ids of forks, whose copy of a running turn says nothing of what its origin did next. */
+  forks = new Set();
   /** Goes up when a delete of an id is sent, and again when it is answered. */
   deletes = new Map();
   /** What was answered with success, and so has to be stored. */
@@ -47,6 +49,8 @@ export class World {
   violations = [];
   private running = new Set<any>();
   private ran = new Set();
+  /** The prompts whose tool has had its effect. */
+  private effects = new Set();
   private count = 0;
 
   constructor(
@@ -71,7 +75,11 @@ export class World {
     const test = agentOf({
       promptOptions: { whenBusy: this.whenBusy },
       onNewSession: name,
-      onForkSession: name,
+      onForkSession: (request, context) => {
+        const named = name(request, context);
+        this.forks.add(named?.sessionId ?? context.session.id);
+        return named;
+      },
       onLoadSession() {},
       onCloseSession() {},
       onDeleteSession() {},
@@ -140,6 +148,15 @@ export class World {
     if (token) expect(prompts.filter((it) => it === token)).toEqual([token]);
     if (isRun) expect(log).toContain(token);
     expect(log).toEqual(prompts.filter((it) => log.includes(it)));
+    // No effect without a record, and no record that denies one.
+    for (const prompt of prompts) {
+      const call = entries.find(({ type, title }) => type === 'tool_call' && title === prompt);
+      const ending = call?._meta?.['nestjs-acp/ending'] ?? call?.status;
+      const possible = this.effects.has(prompt)
+        ? ['completed', 'unknown']
+        : [undefined, 'notRun', 'unknown'];
+      if (!this.forks.has(id)) expect(possible).toContain(ending);
+    }
     expect(entries.at(-1)?.type ?? 'turn_end').toBe('turn_end');
   }
 
@@ -157,7 +174,10 @@ export class World {
     try {
       take(text);
       await turn.sendMessage(`<${text}>`);
-      if (text.endsWith('asks')) await turn.askPermission(text);
+      if (!text.endsWith('quick')) {
+        const permission = text.endsWith('asks');
+        await turn.tool({ title: text, permission }, () => this.effects.add(text));
+      }
       if (text.endsWith('slow')) {
         await new Promise((resolve) => (setTimeout(resolve, 1500), turn.onCancel(resolve)));
       }
