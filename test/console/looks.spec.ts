@@ -31,7 +31,7 @@ describe.skipIf(skipBrowser)('how the console looks', () => {
       const { ui, page } = await openConsole(showcase(), { ...stored(), identify }, profile);
       const isNarrow = look === 'narrow';
       // The dark page differs from the light one only in its colours.
-      const runOnly = look === 'dark' ? ['cat.color'] : undefined;
+      const runOnly = look === 'dark' ? ['color-contrast', 'link-in-text-block'] : undefined;
       const options = JSON.stringify({ preload: false, resultTypes: ['violations'], runOnly });
       await page.evaluate(AXE);
       const check = async (scene, sign) => {
