@@ -132,6 +132,28 @@ describe('a cut connection', () => {
     },
   );
 
+  it.each([0, 20])(
+    'gives a turn its output, and runs it once, behind %i later turns',
+    async (turns) => {
+      const [end, prompts] = [gate(), [] as string[]];
+      const { session, proxy, address } = await converse(async (_, turn) => {
+        prompts.push(turn.text);
+        await turn.sendMessage('Working');
+        await end;
+        return { stopReason: 'end_turn', _meta: { 'nestjs-acp/output': 7 } };
+      });
+      const other = await (await open(`ws://${address}/acp`)).loadSession(session.id);
+      const ended = session.prompt('Mine');
+      await shows(session, 'Working');
+      proxy.cut();
+      end.open();
+      for (let i = 0; i < turns; i++) await other.prompt('Theirs');
+      proxy.state = 'up';
+      expect(await ended).toMatchObject({ stopReason: 'end_turn', output: 7 });
+      expect(prompts.filter((text) => text === 'Mine')).toHaveLength(1);
+    },
+  );
+
   it('is noticed when the socket stays open and silent', async () => {
     const { session, agent, proxy } = await converse(echo);
     const watched = await open(proxy.url, { heartbeat: 200, retry: () => true });
@@ -294,6 +316,22 @@ describe('a reload', () => {
         error: { message: expect.stringContaining('attachments') },
       },
     ]);
+  });
+
+  it("doesn't give one user's prompts to the next", async () => {
+    const storage = tabStorage();
+    const identify = ({ headers }) => ({ id: headers.authorization });
+    const { session, agent, proxy } = await converse(echo, { identify }, { storage, token: 'ada' });
+    proxy.state = 'deaf';
+    void session.prompt('Secret');
+    agent.close();
+    proxy.state = 'up';
+    const takenBy = async (token) => {
+      const copy = tabStorage();
+      for (const [key, text] of storage.items) copy.setItem(key, text);
+      return (await open(proxy.url, { storage: copy, token })).takeUnsent(session.id).flat();
+    };
+    expect([await takenBy('bob'), await takenBy('ada')]).toMatchObject([[], [{ text: 'Secret' }]]);
   });
 
   it('gives back the prompts of a session that is gone', async () => {

@@ -239,9 +239,10 @@ describe('a session', () => {
     taken.open();
     expect(await injected).toBe('injected');
     await shows(session, 'LEFT');
-    void session.steer('Too late');
+    const late = session.steer('Too late');
     await arrived();
     over.open();
+    expect(await late).toBe('queued');
     await shows(session, 'Echo: Too late');
     await settled(session);
     expect(linesOf(session).join()).toBe(
@@ -249,7 +250,7 @@ describe('a session', () => {
     );
   });
 
-  it('keeps a follow-up that a stopped turn never took', async () => {
+  it('returns a follow-up that a stopped turn never took', async () => {
     const waiting = (_, turn) =>
       turn.sendMessage('Working').then(() => new Promise((done) => turn.onCancel(done)));
     const { session, arrived } = await converse(agentWith(waiting, { whenBusy: 'steer' }));
@@ -259,8 +260,24 @@ describe('a session', () => {
     await arrived();
     session.cancel();
     await ended;
-    await settled(session);
-    expect(linesOf(session).join()).toBe('Go,Working,[cancelled],Left,[cancelled]');
+    const { unsent } = await until(session, ({ status }) => status === 'idle');
+    expect(linesOf(session).join()).toBe('Go,Working,[cancelled]');
+    expect(unsent).toEqual([
+      { id: expect.any(String), status: 'returned', content: [{ type: 'text', text: 'Left' }] },
+    ]);
+  });
+
+  it("tells the agent of a handler's failure, and not its text", async () => {
+    const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
+    onTestFinished(() => logged.mockRestore());
+    const secret = new Error('The token is swordfish.');
+    const { session } = await converse(
+      (_, turn) => turn.connection.request('_app/fail').catch(({ message }) => message),
+      {},
+      { onRequest: { '_app/fail': () => Promise.reject(secret) } },
+    );
+    await session.prompt('Go');
+    expect([linesOf(session)[1], logged.mock.calls]).toEqual(['Internal error', [[secret]]]);
   });
 
   it('sets modes and options, and serves the agent’s own requests', async () => {

@@ -1,9 +1,10 @@
 import { AcpAgentBuilder, AcpCapabilityError, memoryStore } from 'nestjs-acp';
 import { createTestClient, FakeAgent } from 'nestjs-acp/testing';
-import { firstValueFrom } from 'rxjs';
+import { filter, firstValueFrom } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { startApp } from '../support/app.js';
-import { chunk, connect, cwd, gate, open, rawAgent, script } from './support.js';
+import { startProxy } from '../support/cuttable-proxy.js';
+import { chunk, connect, cwd, gate, open, rawAgent, script, textOf } from './support.js';
 
 const queue = { whenBusy: 'queue' } as const;
 const STEERS = { _meta: { steering: { supported: true } } };
@@ -166,6 +167,127 @@ describe('steer()', () => {
     expect(await client.steer('more')).toBe('injected');
     expect((await turn).text).toBe('Go on. Took more');
     expect(fake.prompts).toHaveLength(1);
+  });
+});
+
+describe.each([1, 2])("with this package's agent, in version %i", (version) => {
+  /** An agent whose first turn waits for `take` to take its follow-ups, and then for `end`. */
+  async function steerable({ delegates = false } = {}) {
+    const [take, end, seen] = [gate(), gate(), []];
+    async function* work(_, turn) {
+      seen.push(turn.text);
+      if (turn.text === 'one') {
+        yield 'Working. ';
+        await take.opened;
+        for (const { text } of await turn.takeFollowUps())
+          yield `took ${(seen.push(text), text)}, `;
+        yield 'done: ';
+        await end.opened;
+      }
+      yield `answer to ${turn.text}`;
+      return { stopReason: 'end_turn', _meta: { 'nestjs-acp/output': turn.text } };
+    }
+    const serve = async (onPrompt) => {
+      const only = new AcpAgentBuilder().onPrompt(onPrompt, { whenBusy: 'steer' }).build();
+      const sessions = { store: memoryStore(), anonymous: true };
+      const acp = { agents: { only }, sessions, protocolVersions: [1, 2], shutdownTimeout: 0 };
+      const { address } = await startApp({ acp, platform: 'express' });
+      const proxy = await startProxy(address);
+      const options = { protocolVersions: [version] };
+      const client = await connect({ url: proxy.url.replace('http', 'ws') }, options);
+      return { address, proxy, client, session: await client.newSession({ cwd }) };
+    };
+    const inner = await serve(work);
+    const front = delegates ? await serve((_, turn) => turn.delegate(inner.session)) : inner;
+    const turn = front.session.prompt('one');
+    const says = (text) =>
+      firstValueFrom(turn.updates$.pipe(filter((it) => textOf(it)?.includes(text))));
+    await says('Working. ');
+    /** Resolves when the agent has had what was sent before. */
+    const arrived = async () => {
+      await new Promise(setImmediate);
+      await front.client.ping();
+      await inner.client.ping();
+    };
+    return { ...front, turn, take, end, seen, says, arrived };
+  }
+
+  it.each([false, true])(
+    'a follow-up behind the last takeFollowUps() gets a turn of its own, with delegate(): %s',
+    async (delegates) => {
+      const { session, turn, take, end, says, arrived } = await steerable({ delegates });
+      take.open();
+      await says('done: ');
+      const queued = gate();
+      const steered = session.steer('two', { onQueued: queued.open });
+      await arrived();
+      const third = session.prompt('three', queue);
+      end.open();
+      expect(await steered).toBe('queued');
+      expect([await turn, await queued.opened, await third].map(({ text }) => text)).toEqual([
+        'Working. done: answer to one',
+        'answer to two',
+        'answer to three',
+      ]);
+    },
+  );
+
+  it('a follow-up is taken back by its signal, and the others are taken in order', async () => {
+    const { session, turn, take, end, seen, arrived } = await steerable();
+    const abort = new AbortController();
+    const steered = ['a', 'b', 'c'].map((text) =>
+      session.steer(text, text === 'b' ? { signal: abort.signal } : {}),
+    );
+    await arrived();
+    abort.abort();
+    await steered[1];
+    take.open();
+    end.open();
+    expect(await Promise.all(steered)).toEqual(['injected', 'queued', 'injected']);
+    expect((await turn).output).toBe('one');
+    await session.prompt('last', queue);
+    expect(seen).toEqual(['one', 'a', 'c', 'last']);
+  });
+
+  it.each(['on its way', 'waiting', 'taken'])(
+    'a follow-up that is %s when the connection drops runs once',
+    async (when) => {
+      const { session, proxy, turn, take, end, seen, says, arrived } = await steerable();
+      if (when === 'on its way') proxy.state = 'deaf';
+      const steered = session.steer('two');
+      if (when !== 'on its way') await arrived();
+      // The agent takes it before it has heard of the drop.
+      if (when === 'taken') take.open();
+      proxy.cut();
+      if (when === 'taken') await expect.poll(() => seen).toContain('two');
+      proxy.state = 'up';
+      await session.rename('Back').catch(() => session.rename('Back'));
+      await arrived();
+      take.open();
+      await says('done: ');
+      end.open();
+      expect(await steered).toBe('injected');
+      expect(await turn).toMatchObject({
+        text: 'Working. took two, done: answer to one',
+        output: 'one',
+      });
+      await session.prompt('last', queue);
+      expect(seen).toEqual(['one', 'two', 'last']);
+    },
+  );
+
+  it("a turn whose answer the agent has forgotten fails, and doesn't run again", async () => {
+    const { session, address, proxy, turn, take, end, seen } = await steerable();
+    const other = await connect({ url: `ws://${address}/acp` });
+    const theirs = await other.loadSession({ sessionId: session.id, cwd });
+    proxy.cut();
+    take.open();
+    end.open();
+    await expect.poll(async () => (await theirs.prompt('x', queue)).text).toBe('answer to x');
+    for (let i = 0; i < 20; i++) await theirs.prompt('x');
+    proxy.state = 'up';
+    await expect(turn).rejects.toThrow('The turn ran');
+    expect(seen.filter((text) => text === 'one')).toHaveLength(1);
   });
 });
 

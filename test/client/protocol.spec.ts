@@ -265,3 +265,14 @@ it('stops following cursors that go in a circle', async () => {
   );
   await expect((await connect(transport)).listSessions()).rejects.toThrow('in a circle');
 });
+
+it("tells the agent of a RequestError from the app's own copy of the SDK", async () => {
+  const copy = '../../node_modules/@agentclientprotocol/sdk/dist/core/jsonrpc.js?copy';
+  const { RequestError: Theirs } = await import(copy);
+  const error = new Theirs(429, 'Too many reads', { retry: 1 });
+  expect(error).not.toBeInstanceOf(RequestError);
+  const { run } = await open('websocket', { files: { readTextFile: () => Promise.reject(error) } });
+  expect(await run(['call', 'fs/read_text_file', { path: '/a' }])).toMatchObject([
+    { code: 429, message: 'Too many reads' },
+  ]);
+});

@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY } from '#portable';
+import { ACTIVITY, USER_TAG } from '#portable';
 import type { AgentSnapshot, ListedSession } from './api.js';
 import { AUTH_REQUIRED, hasCode, toError } from './codes.js';
 import type { Connection } from './connection.js';
@@ -28,6 +28,8 @@ export class Agent {
   /** A load moves a session to the folder that it names, so the listed one is remembered. */
   private readonly listed = new Map<string, Acp.SessionInfo>();
   private authError: Error | undefined;
+  /** The server's tag for the user, if there is one. */
+  private user: unknown;
 
   constructor(options: ConnectOptions) {
     this.endpoint = endpointOf(options);
@@ -115,7 +117,10 @@ export class Agent {
 
   async authenticate(methodId: string): Promise<void> {
     const connection = await this.redialer.connected();
-    await connection.request('authenticate', { methodId });
+    const { _meta } = await connection.request<Acp.AuthenticateResponse>('authenticate', {
+      methodId,
+    });
+    this.user = _meta?.[USER_TAG];
     this.authError = undefined;
     this.snapshots.changed();
     for (const session of this.restorable) {
@@ -163,7 +168,7 @@ export class Agent {
   }
 
   private storeOf(sessionId: string): PromptStore {
-    return new PromptStore(this.storage, this.endpoint.url, sessionId);
+    return new PromptStore(this.storage, this.endpoint.url, sessionId, this.user);
   }
 
   private refused(error: RequestError): void {
@@ -174,7 +179,7 @@ export class Agent {
 
   private connectionChanged(): void {
     const { live, isClosed, error } = this.redialer;
-    if (live) this.authError = undefined;
+    if (live) [this.authError, this.user] = [undefined, live.info._meta?.[USER_TAG]];
     for (const session of this.restorable) {
       if (isClosed) session.end(error!, true);
       else if (live) session.restore(live);

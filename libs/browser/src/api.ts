@@ -58,9 +58,10 @@ export interface BrowserSession extends SnapshotSource<SessionSnapshot> {
   readonly cwd: string;
   /**
    * Sends a prompt, once there is a connection and the turns before it have ended. It resolves when
-   * its own turn ends. It needs no `await`: the snapshot shows a failure too.
+   * its own turn ends, with `output` if that made a typed value. It needs no `await`: the snapshot
+   * shows a failure too.
    */
-  prompt(this: void, content: Content): Promise<Acp.PromptResponse>;
+  prompt(this: void, content: Content): Promise<Acp.PromptResponse & { output?: unknown }>;
   /**
    * Offers a follow-up to the running turn, and resolves once that has taken it or has ended. One
    * that it didn't take runs as a turn of its own.

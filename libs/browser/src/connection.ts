@@ -4,7 +4,6 @@ import {
   ErrorCode,
   isObject,
   JsonRpc,
-  messageOf,
   noop,
   PING,
   RECONNECT,
@@ -51,10 +50,7 @@ export class Connection {
         onRequest: ({ method, params }) =>
           withSignal((signal) => receiver.asked(method, params ?? {}, signal)),
         onNotification: (method, params) => receiver.notified(method, params ?? {}),
-        errorFor: (thrown) =>
-          thrown instanceof RequestError
-            ? thrown
-            : new RequestError(ErrorCode.internal, messageOf(thrown)),
+        errorFor,
       },
       RequestError,
     );
@@ -161,6 +157,13 @@ export class Connection {
     if (beats === 1 && this.isOpened) this.call(PING, {}, noop);
     if (beats === 2) this.close(new AcpConnectionError('The server stopped answering.'));
   }
+}
+
+/** The agent gets a `RequestError` as it is, and no other error's text. */
+function errorFor(thrown: unknown): RequestError {
+  if (thrown instanceof RequestError) return thrown;
+  if (!(thrown instanceof AcpConnectionError)) console.error(thrown);
+  return new RequestError(ErrorCode.internal, 'Internal error');
 }
 
 function parsed(text: string): unknown {

@@ -23,7 +23,10 @@ export interface ConnectOptions {
   clientInfo?: Acp.Implementation;
   /** Laid over the default ones: forms, links, notices and boolean options. */
   capabilities?: Acp.ClientCapabilities;
-  /** Answers the agent's other requests by method, such as `fs/read_text_file`. */
+  /**
+   * Answers the agent's other requests by method, such as `fs/read_text_file`. The agent sees any
+   * error but a `RequestError` as "Internal error".
+   */
   onRequest?: Record<string, (params: never) => unknown>;
   /** Sees each JSON-RPC message, as text and parsed. */
   onMessage?(this: void, direction: 'sent' | 'received', text: string, message: object): void;

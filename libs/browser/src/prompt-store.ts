@@ -5,7 +5,7 @@ import { Prompt, type PromptFacts } from './prompt.js';
 const LONGEST_WHOLE = 1_000_000;
 const NO_ROOM = 'Its attachments were too large to keep across the reload.';
 
-/** Keeps one session's undelivered prompts across a reload. */
+/** Keeps one session's undelivered prompts across a reload, for the user who wrote them. */
 export class PromptStore {
   private readonly key: string;
 
@@ -13,14 +13,18 @@ export class PromptStore {
     private readonly storage: PromptStorage | null | undefined,
     url: string,
     sessionId: string,
+    private readonly user: unknown,
   ) {
     // A query may hold a secret, and may differ after the reload.
     this.key = `nestjs-acp unsent ${url.replace(/\?.*/, '')} ${sessionId}`;
   }
 
   load(): Prompt[] {
-    const saved = JSON.parse(this.storage?.getItem(this.key) ?? '[]') as PromptFacts[];
-    return saved.map((facts) => {
+    const saved = JSON.parse(this.storage?.getItem(this.key) ?? '[]') as (PromptFacts & {
+      user?: unknown;
+    })[];
+    const own = saved.filter(({ user }) => user === undefined || user === this.user);
+    return own.map((facts) => {
       const prompt = new Prompt(facts);
       // Only the agent can tell what became of one that was on its way.
       if (prompt.isStopped && !facts.mayHaveArrived) prompt.become('returned');
@@ -32,7 +36,7 @@ export class PromptStore {
     this.storage?.removeItem(this.key);
     if (!this.storage || prompts.length === 0) return;
     for (const longest of [LONGEST_WHOLE, 0]) {
-      const saved = prompts.map(({ facts }) => fitted(facts, longest));
+      const saved = prompts.map(({ facts }) => ({ ...fitted(facts, longest), user: this.user }));
       try {
         return this.storage.setItem(this.key, JSON.stringify(saved));
       } catch {

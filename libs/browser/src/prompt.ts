@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { deferred, handled, RECONNECT, type TranscriptEntry } from '#portable';
+import { deferred, handled, RECONNECT, type TranscriptEntry, withOutput } from '#portable';
 import type { UnsentPrompt } from './api.js';
 import { entryFor } from './conversation.js';
 
@@ -94,6 +94,6 @@ export class Prompt {
     if (error) this.steered.reject(error);
     else this.steered.resolve('queued');
     if (error) this.ended.reject(error);
-    else this.ended.resolve(response);
+    else this.ended.resolve(withOutput(response));
   }
 }

@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, backoffDelay, RECONNECT, SOUND_MS, TURN_ORDER } from '#portable';
+import { ACTIVITY, backoffDelay, RECONNECT, SOUND_MS, TURN_ORDER, USER_TAG } from '#portable';
 import { toError } from './codes.js';
 import { Connection, type Receiver } from './connection.js';
 import { AcpConnectionError } from './errors.js';
@@ -131,6 +131,7 @@ function greetingOf({ clientInfo, capabilities }: ConnectOptions): Acp.Initializ
         [RECONNECT.capability]: {},
         [ACTIVITY.capability]: {},
         [TURN_ORDER.capability]: {},
+        [USER_TAG]: {},
       },
     },
   };

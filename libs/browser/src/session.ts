@@ -175,8 +175,8 @@ export class Session implements TurnsHost {
     this.turnsChanged();
   }
 
-  receiveEnd({ turn, _meta, ...outcome }: TurnEnd): void {
-    this.conversation.position = advancedPosition(this.conversation.position, _meta);
+  receiveEnd({ turn, ...outcome }: TurnEnd): void {
+    this.conversation.position = advancedPosition(this.conversation.position, outcome._meta);
     this.turns.sawEnd(turn, outcome);
   }
 

@@ -4,6 +4,7 @@ import {
   isPromptLost,
   NO_TURN,
   RECONNECT,
+  STEERING,
   type Transcript,
   TURN_ORDER,
   type TurnSign,
@@ -11,8 +12,7 @@ import {
 import { isInactive } from './codes.js';
 import type { Connection } from './connection.js';
 import type { Conversation } from './conversation.js';
-import { AcpConnectionError } from './errors.js';
-import { offer } from './follow-up.js';
+import { AcpConnectionError, RequestError } from './errors.js';
 import { isTooLarge, type Outbox } from './outbox.js';
 import type { Prompt } from './prompt.js';
 
@@ -40,6 +40,8 @@ export class Turns {
   private turn = NO_TURN;
   /** An end is told by an answer and by a notification, in either order. */
   private lastEnded: string | undefined;
+  /** How the history says that the turn of `own` ended. The agent answers only for the last few. */
+  private ownEnd: Outcome | undefined;
   /** The turn that the user stopped. The cancel is repeated if its connection is lost. */
   private cancelled: string | undefined;
 
@@ -111,6 +113,7 @@ export class Turns {
   sawEnd(id: string | undefined, outcome: Outcome): void {
     if (id !== undefined && id === this.lastEnded) return;
     this.sawWork();
+    if (this.own && this.turn.includes(this.own.id)) this.ownEnd = outcome;
     this.record(id, outcome);
     this.sendNext();
   }
@@ -139,6 +142,7 @@ export class Turns {
 
   private send(prompt: Prompt, connection: Connection): void {
     this.own = prompt;
+    this.ownEnd = undefined;
     this.outbox.set(prompt, 'sending');
     // It is not to run, unless it already does.
     if (prompt.isStopped) return this.follow(prompt.id, connection);
@@ -149,15 +153,27 @@ export class Turns {
     );
   }
 
+  /** Offers a prompt to the running turn. The answer may take as long as that turn. */
   private steer(prompt: Prompt, connection: Connection): void {
-    offer(prompt, connection, {
-      sessionId: this.host.id,
-      outbox: this.outbox,
-      taken: () => {
+    const { outbox } = this;
+    outbox.set(prompt, 'steering');
+    // No request would own a turn that the agent started for it.
+    const params = prompt.paramsFor(this.host.id, { steering: { idleBehavior: 'promptRequired' } });
+    connection.call<{ outcome?: string }>(STEERING, params, (error, { outcome }) => {
+      // The history may have shown it first, or its session may have ended.
+      if (prompt.status !== 'steering' || !outbox.find(prompt.id)) return;
+      if (error instanceof AcpConnectionError) outbox.retry(prompt, error);
+      else if (error) outbox.set(prompt, 'returned', prompt.isStopped ? undefined : error);
+      else if (outcome === 'promptRequired') {
+        prompt.note({ mayHaveArrived: false });
+        prompt.waitForOwnTurn();
+        outbox.retry(prompt);
+      } else {
+        prompt.steered.resolve(outcome === 'injected' ? 'injected' : 'queued');
         this.sawWork();
         this.confirm(prompt);
-      },
-      notTaken: () => this.sendNext(),
+      }
+      this.sendNext();
     });
   }
 
@@ -180,7 +196,15 @@ export class Turns {
       this.confirm(own);
     }
     if (own) this.own = undefined;
-    if (isPromptLost(error)) {
+    if (own && this.ownEnd && isPromptLost(error)) {
+      const { error: failure, ...response } = this.ownEnd as Acp.PromptResponse & {
+        error?: RequestError;
+      };
+      own.settle(
+        failure && new RequestError(failure.code, failure.message, failure.data),
+        response,
+      );
+    } else if (isPromptLost(error)) {
       this.saw({ type: 'end', id });
       own?.note({ mayHaveArrived: false });
       if (own)

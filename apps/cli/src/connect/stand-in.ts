@@ -129,9 +129,10 @@ export class StandIn {
         messages: _all,
         toolCalls: _calls,
         plan: _plan,
+        output: _output,
         ...response
       } = await remote;
-      return withoutOurMeta(response);
+      return response;
     } finally {
       this.turns--;
     }

@@ -1,11 +1,5 @@
 // What the console's page and its server agree on.
 
-/** The page's `clientInfo.name`. */
-export const CONSOLE_NAME = 'nestjs-acp-console';
-
-/** In the `_meta` of the page's answers to `initialize` and `authenticate`: a digest of its user's id. */
-export const USER_TAG = 'nestjs-acp/user';
-
 /**
  * A browser doesn't tell a page why a WebSocket was refused. A POST with this header is answered
  * with the refusal that an upgrade would get, or with 204.

@@ -107,6 +107,12 @@ export const TURN_ORDER = {
   queue: 'nestjs-acp/queue',
 } as const;
 
+/**
+ * A client that has this key in its capabilities' `_meta` finds a digest of its user's id under it,
+ * in the `_meta` of the answers to `initialize` and `authenticate`.
+ */
+export const USER_TAG = 'nestjs-acp/user';
+
 /** In the `_meta` of a failed tool call, with the value `true`: permission for it was not given. */
 export const REFUSED = 'nestjs-acp/refused';
 
@@ -118,3 +124,11 @@ export const KEPT_PATCH = 'nestjs-acp/patch';
 
 /** In the `_meta` of a prompt's response: the turn's typed result, as JSON. */
 export const OUTPUT = 'nestjs-acp/output';
+
+/** The answer to a prompt, with the value under `OUTPUT` as its `output`. */
+export function withOutput<T extends { _meta?: Record<string, unknown> | null }>(
+  response: T,
+): T & { output?: unknown } {
+  const output = response._meta?.[OUTPUT];
+  return output === undefined ? response : { ...response, output };
+}

@@ -6,7 +6,7 @@ import {
   type BrowserAgent,
   connect,
 } from 'nestjs-acp/browser';
-import { CONSOLE_NAME, RECONNECT, USER_TAG } from '#portable';
+import { RECONNECT, USER_TAG } from '#portable';
 import { Belongings } from './belongings.js';
 import { describe } from './errors.js';
 import { pageAddress, type Refusal, whyRefused } from './refusal.js';
@@ -82,7 +82,7 @@ export class Link {
       signal,
       storage: userStorage,
       retry: (error) => this.explain(error, signal),
-      clientInfo: { name: CONSOLE_NAME, title: 'ACP console', version: VERSION },
+      clientInfo: { name: 'nestjs-acp-console', title: 'ACP console', version: VERSION },
       capabilities: { fs: { readTextFile: true, writeTextFile: true } },
       onRequest: {
         'fs/read_text_file': (params: acp.ReadTextFileRequest) => ({

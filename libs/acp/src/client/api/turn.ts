@@ -21,6 +21,8 @@ export interface AcpTurnResult extends Acp.PromptResponse {
   toolCalls: AcpToolCall[];
   /** The last plan; empty if there was none. */
   plan: Acp.PlanEntry[];
+  /** The typed value of a turn that made one, such as with `streamTurn`'s option `output`. */
+  output?: unknown;
 }
 
 /** A running turn. Await it for the result, iterate it for its updates, or cancel it. */

@@ -49,6 +49,7 @@ export interface SessionTurn {
   deliver(update: AcpUpdate): Promise<void> | undefined;
   /** Gives the call with what the turn's earlier updates said about it. */
   addToolCall(update: Acp.ToolCallUpdate): Acp.ToolCallUpdate;
+  sawInHistory(turnId: string): void;
   /** Rejects it at once, and tells the agent to stop. */
   fail(error: unknown): void;
   /** Ends a cancelled turn without waiting for the agent or for consumers. */
@@ -211,6 +212,7 @@ export class SessionState {
     const isOwn = prompt.id.startsWith(this.turnPrefix);
     // Live, the connection tells of the client's turn. Others' prompts count in what it missed.
     if (isOwn || replay) this.saw(prompt);
+    if (isOwn) this.turn?.sawInHistory(prompt.id);
     return isOwn;
   }
 

@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { constants } from 'node:buffer';
 import { getHeapStatistics } from 'node:v8';
+import { withOutput } from '../../protocol/extensions.js';
 import type { UnknownUpdate } from '../../protocol/prompt-target.js';
 import type { TranscriptToolCall } from '../../protocol/transcript/entries.js';
 import { Transcript } from '../../protocol/transcript/transcript.js';
@@ -103,7 +104,7 @@ export class FullRecord implements TurnRecord {
       .filter(Boolean);
     const toolCalls = entries.filter((entry) => entry.type === 'tool_call').map(toToolCall);
     const text = this.text ?? messages.join('');
-    return { ...response, text, messages, toolCalls, plan: this.plan.entries };
+    return { ...withOutput(response), text, messages, toolCalls, plan: this.plan.entries };
   }
 
   release(): void {
@@ -174,7 +175,7 @@ export class OpenCallsRecord implements TurnRecord {
   }
 
   toResult(response: Acp.PromptResponse): AcpTurnResult {
-    return { ...response, text: '', messages: [], toolCalls: [], plan: [] };
+    return { ...withOutput(response), text: '', messages: [], toolCalls: [], plan: [] };
   }
 
   release(): void {

@@ -32,6 +32,7 @@ export class Turn implements SessionTurn {
   private readonly submission: Submission;
   /** Whether the prompt may have reached the agent. */
   private isSent = false;
+  private isInHistory = false;
   private graceTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -102,6 +103,10 @@ export class Turn implements SessionTurn {
 
   addToolCall(update: Acp.ToolCallUpdate): Acp.ToolCallUpdate {
     return this.source.record.addToolCall(update);
+  }
+
+  sawInHistory(turnId: string): void {
+    this.isInHistory ||= turnId === this.submission.turnId;
   }
 
   fail(error: unknown): void {
@@ -217,6 +222,9 @@ export class Turn implements SessionTurn {
     this.connection = connection;
     if (this.isCancelled) this.tellAgent(connection);
     const response = await connection.rejoin(this.submission);
+    if (!response && (this.isInHistory || this.updates > 0)) {
+      throw new AcpConnectionError('The turn ran, but the agent no longer knows how it ended.');
+    }
     this.isSent = response !== undefined;
     return response;
   }

@@ -70,12 +70,16 @@ export class V1Listener implements SessionListener {
   private turnEnded({ end, turn, position }: EndItem & { position?: number }): void {
     const { capabilities, stream } = this.connection;
     if (!capabilities.meta[ACTIVITY.capability]) return;
+    const hasPosition = this.wantsPositions && position !== undefined;
+    const meta = {
+      ...('error' in end ? {} : end._meta),
+      ...(hasPosition && { [RECONNECT.position]: position }),
+    };
     stream.notify(ACTIVITY.turnEnd, {
       sessionId: this.session.id,
       turn,
       ...('error' in end ? { error: end.error } : { stopReason: end.stopReason }),
-      ...(this.wantsPositions &&
-        position !== undefined && { _meta: { [RECONNECT.position]: position } }),
+      ...(Object.keys(meta).length > 0 && { _meta: meta }),
     });
   }
 }
