@@ -7,6 +7,22 @@ import { startKeeper, transcript } from '../sessions/support.js';
 import { describeDatabases, opened, storeProcess, tempDir } from './support.js';
 
 const fixture = (name) => new URL(`../fixtures/sessions-format-${name}`, import.meta.url);
+/** For each database: SQL that makes the upgrade's third batch hang, and SQL that undoes that. */
+const STALLS = {
+  SQLite: [
+    `create trigger stall before update of data on acp_sessions when new.ref = 500 begin
+       select sum(a.ref) from acp_sessions a, acp_sessions b, acp_sessions c, acp_sessions d; end`,
+    'drop trigger stall',
+  ],
+  PostgreSQL: [
+    `create function stall() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+     create trigger stall before update on acp_sessions for each row when (new.ref = 500)
+       execute function stall()`,
+    `select pg_terminate_backend(pid) from pg_stat_activity
+       where datname = current_database() and pid <> pg_backend_pid();
+     drop function stall cascade`,
+  ],
+};
 const scope = { agent: 'keeper', owner: 'local', limit: 100 };
 
 describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
@@ -69,7 +85,7 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
   });
 
   describe('a large database', () => {
-    const COPIES = 3000;
+    const COPIES = 600;
 
     async function large() {
       const target = await released(2);
@@ -106,14 +122,17 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
 
     it('is upgraded to the end after a kill', async () => {
       const target = await large();
+      const [stall, unstall] = STALLS[kind];
+      await runSql(target, stall);
       const { child, kill } = await storeProcess(target);
       child.send({ method: 'open', args: [] });
       const progress = async () =>
         Number(
           (await runSql(target, 'select * from acp_format where version = 3'))[0]?.upgraded_to,
         );
-      await expect.poll(progress, { interval: 1 }).toBeGreaterThan(0);
+      await expect.poll(progress).toBe(400);
       await kill();
+      await runSql(target, unstall);
       await opened(storeAt(target));
       await expectUpgraded(target);
     });

@@ -1,22 +1,13 @@
-import type {
-  HistoryEntry,
-  LeasedSession,
-  SessionChange,
-  SessionKey,
-  SessionLease,
-  SessionQuery,
-  SessionRecord,
-  SessionRelay,
-  SessionStore,
-  SessionSummary,
-} from 'nestjs-acp';
+import type { SessionRelay, SessionStore } from 'nestjs-acp';
 import { DONE, noop } from '#portable';
 
 export type WakeListener = (topic?: string) => void;
 
+type Queries = Omit<SessionStore, 'open' | 'close' | 'relay'>;
+
 /** A database that is open and migrated. */
 export interface Connection {
-  sessions: Omit<Required<SessionStore>, 'open' | 'close' | 'relay'>;
+  sessions: Queries;
   mail: Pick<SessionRelay, 'send' | 'receive'>;
   wake(topic: string): Promise<void>;
   close(): Promise<void>;
@@ -24,6 +15,17 @@ export interface Connection {
 
 /** A store's life from `open()` to `close()` and round again. It loads no optional peer. */
 export class SqlStore implements Required<SessionStore> {
+  readonly create = this.forward('create');
+  readonly get = this.forward('get');
+  readonly list = this.forward('list');
+  readonly delete = this.forward('delete');
+  readonly deleteOwned = this.forward('deleteOwned');
+  readonly usage = this.forward('usage');
+  readonly prune = this.forward('prune');
+  readonly acquire = this.forward('acquire');
+  readonly write = this.forward('write');
+  readonly read = this.forward('read');
+  readonly readBack = this.forward('readBack');
   readonly relay: SessionRelay = {
     send: (to, message) => this.use(({ mail }) => mail.send(to, message)),
     receive: (to) => this.use(({ mail }) => mail.receive(to)),
@@ -68,48 +70,10 @@ export class SqlStore implements Required<SessionStore> {
     await closing;
   }
 
-  create(session: SessionRecord): Promise<boolean> {
-    return this.use(({ sessions }) => sessions.create(session));
-  }
-
-  get(key: SessionKey): Promise<LeasedSession | undefined> {
-    return this.use(({ sessions }) => sessions.get(key));
-  }
-
-  list(query: SessionQuery): Promise<SessionSummary[]> {
-    return this.use(({ sessions }) => sessions.list(query));
-  }
-
-  delete(key: SessionKey): Promise<void> {
-    return this.use(({ sessions }) => sessions.delete(key));
-  }
-
-  deleteOwned(key: SessionKey, owner: string): Promise<void> {
-    return this.use(({ sessions }) => sessions.deleteOwned(key, owner));
-  }
-
-  usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
-    return this.use(({ sessions }) => sessions.usage(agent, owner));
-  }
-
-  prune(agent: string, time: number): Promise<void> {
-    return this.use(({ sessions }) => sessions.prune(agent, time));
-  }
-
-  acquire(key: SessionKey, holder: string, leaseMs: number): Promise<LeasedSession | undefined> {
-    return this.use(({ sessions }) => sessions.acquire(key, holder, leaseMs));
-  }
-
-  write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
-    return this.use(({ sessions }) => sessions.write(key, lease, change));
-  }
-
-  read(key: SessionKey, position: number): Promise<HistoryEntry[]> {
-    return this.use(({ sessions }) => sessions.read(key, position));
-  }
-
-  readBack(key: SessionKey, position: number, limit: number): Promise<HistoryEntry[]> {
-    return this.use(({ sessions }) => sessions.readBack(key, position, limit));
+  private forward<Name extends keyof Queries>(name: Name): Queries[Name] {
+    const call = (...args: unknown[]): Promise<unknown> =>
+      this.use(({ sessions }) => Reflect.apply(sessions[name], sessions, args) as Promise<unknown>);
+    return call as Queries[Name];
   }
 
   /** Hundreds of streaming sessions come through here many times a second, so it allocates little. */
