@@ -1,29 +1,48 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  unlinkSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
-import { expect, it } from 'vitest';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { session, tempDir } from './support.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 
-/** Opens a store in a copy of the package whose node_modules lacks `missing`. */
-async function openWithout(missing: string, store: string) {
-  const cwd = tempDir();
-  for (const path of [
-    'package.json',
-    'dist/libs',
+/** A copy of the package, with links to its dependencies. */
+let cwd: string;
+const link = (name) =>
+  symlinkSync(join(root, 'node_modules', name), join(cwd, 'node_modules', name));
+
+beforeAll(() => {
+  cwd = mkdtempSync(join(tmpdir(), 'nestjs-acp-'));
+  const paths = [
+    'dist/libs/acp',
+    'dist/libs/sql',
     'libs/acp/otel-api.cjs',
     'libs/sql/driver-path.cjs',
-  ]) {
-    cpSync(join(root, path), join(cwd, path), { recursive: true });
+  ];
+  const filter = (path) => !path.endsWith('.d.ts');
+  for (const path of ['package.json', ...paths]) {
+    cpSync(join(root, path), join(cwd, path), { recursive: true, filter });
   }
   mkdirSync(join(cwd, 'node_modules'));
-  for (const name of readdirSync(join(root, 'node_modules')).filter((name) => name !== missing)) {
-    symlinkSync(join(root, 'node_modules', name), join(cwd, 'node_modules', name));
-  }
+  readdirSync(join(root, 'node_modules')).forEach(link);
+  return () => rmSync(cwd, { recursive: true });
+});
+
+async function openWithout(missing: string, store: string) {
+  unlinkSync(join(cwd, 'node_modules', missing));
+  onTestFinished(() => link(missing));
   const script = `require('nestjs-acp/sql').${store}.open().then(() => 'open', (e) => e.message).then(console.log)`;
   return (await promisify(execFile)(process.execPath, ['-e', script], { cwd })).stdout;
 }

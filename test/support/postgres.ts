@@ -2,6 +2,7 @@ import { type ChildProcess, execFile, execFileSync, spawn } from 'node:child_pro
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { rename } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -20,10 +21,12 @@ const bin = [
 /** For `describe.skipIf`. With REQUIRE_POSTGRES set, as in CI, a missing server fails the tests. */
 export const skipPostgres = !bin && !process.env.REQUIRE_POSTGRES;
 
-/** Vitest's global set-up: says once what the run leaves out. */
+/** Vitest's global set-up: says once what the run leaves out, and gives it a folder for `init()`. */
 export function setup() {
-  if (!skipPostgres) return;
-  console.warn(`Skipping the PostgreSQL tests: no initdb on PATH or in ${DEBIAN}.`);
+  if (skipPostgres)
+    console.warn(`Skipping the PostgreSQL tests: no initdb on PATH or in ${DEBIAN}.`);
+  const shared = (process.env.TEST_POSTGRES_TEMPLATES = mkdtempSync(join(tmpdir(), 'nestjs-acp-')));
+  return () => rmSync(shared, { recursive: true });
 }
 
 /** Starts a throwaway server on loopback. End it with `close()`. */
@@ -57,10 +60,18 @@ export class TestPostgres {
     process.once('exit', this.killOnExit);
   }
 
+  /** `initdb` is slow, so the run's later servers copy what it made for the first. */
   async init() {
+    const shared = process.env.TEST_POSTGRES_TEMPLATES;
+    if (shared && existsSync(join(shared, 'ready'))) return copy(join(shared, 'ready'), this.dir);
     if (this.user) chownSync(this.dir, this.user.uid, this.user.gid);
     const args = ['-D', '.', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '-N'];
     await promisify(execFile)(join(this.bin, 'initdb'), args, { ...this.user, cwd: this.dir });
+    if (!shared) return;
+    const draft = mkdtempSync(join(shared, 'draft'));
+    await copy(this.dir, draft);
+    // Another server may have been first.
+    await rename(draft, join(shared, 'ready')).catch(() => {});
   }
 
   /** Starts the server, on the same port and data each time, and waits until it takes queries. */
@@ -133,6 +144,10 @@ export async function query(url: string, text: string, values?: unknown[]): Prom
   } finally {
     await client.end();
   }
+}
+
+async function copy(from: string, to: string) {
+  await promisify(execFile)('cp', ['-Rp', `${from}/.`, to]);
 }
 
 function idsOf(user: string) {
