@@ -3,8 +3,8 @@ import type { SqliteFile } from './sqlite-file.js';
 
 /** Deletions that follow each other share one rewrite. */
 const LEAST_PAUSE_MS = 5000;
-/** The pause before a rewrite is this many times as long as the last one took. */
-const PAUSE_FACTOR = 1000;
+/** After a rewrite, the pause grows with the file, so that rewrites never take much of the disk's time. */
+const PAUSE_MS_PER_MB = 10_000;
 const RETRY_MS = 600_000;
 /** Calls wait for a rewrite. These are the largest files for one during a turn, and before the close. */
 const BUSY_BYTES = 16 * 1024 * 1024;
@@ -45,10 +45,9 @@ export class Rewriter {
     const [due] = await this.file.query<Due>(FIND_DUE, [Date.now()]);
     const most = due?.isBusy ? BUSY_BYTES : isClosing ? Infinity : IDLE_BYTES;
     if (!due || due.bytes > most) return false;
-    const start = performance.now();
     try {
       await this.rewrite(path, due);
-      this.pauseMs = Math.max((performance.now() - start) * PAUSE_FACTOR, LEAST_PAUSE_MS);
+      this.pauseMs = Math.max((due.bytes / 1e6) * PAUSE_MS_PER_MB, LEAST_PAUSE_MS);
     } catch (error) {
       this.pauseMs = RETRY_MS;
       const left = `Fragments of deleted sessions may stay in ${path} until it can be rewritten`;
