@@ -203,3 +203,27 @@ describe('nestjs-acp connect', () => {
     });
   });
 });
+
+it("passes on a follow-up's outcome, and a turn's output", async () => {
+  const [end, _meta] = [gate(), { 'nestjs-acp/output': { total: 7 } }];
+  const work = async (_, turn) => {
+    await turn.sendMessage('Working');
+    await end;
+    return { stopReason: 'end_turn', _meta } as const;
+  };
+  const agent = new AcpAgentBuilder().onPrompt(work, { whenBusy: 'steer' }).build();
+  const { address } = await startApp({ platform: 'express', acp: { agents: { agent } } });
+  const { editor } = await editorOn(`ws://${address}/acp`);
+  const sessionId = await editor.newSession();
+  const turn = editor.prompt(sessionId, 'one');
+  await expect.poll(() => editor.text()).toBe('Working');
+  const steered = editor.request('_session/steering', {
+    sessionId,
+    prompt: [{ type: 'text', text: 'two' }],
+    _meta: { steering: { idleBehavior: 'promptRequired' } },
+  });
+  await editor.newSession();
+  end.open();
+  expect(await turn).toEqual({ stopReason: 'end_turn', _meta });
+  expect(await steered).toMatchObject({ outcome: 'promptRequired' });
+});

@@ -14,6 +14,7 @@ import {
   rawAgent,
   scratch,
   script,
+  skippableClock,
 } from './support.js';
 
 async function giveUp(session, prompt) {
@@ -25,21 +26,26 @@ async function giveUp(session, prompt) {
 
 describe('after a subprocess has frozen and ignored the cancel', () => {
   async function frozen() {
+    const skip = skippableClock();
     const opened = await open('subprocess', { cancelGrace: 20 });
     const { pid } = await opened.client.extRequest<any>('_test/process');
     await giveUp(opened.session, script(['say', 'so far'], ['freeze']));
-    return { ...opened, pid };
+    return { ...opened, pid, skip };
   }
 
   it('the next prompt gets a fresh process', async () => {
-    const { session, pid } = await frozen();
-    expect((await session.prompt('next')).text).toBe('Echo: next');
+    const { session, pid, skip } = await frozen();
+    const next = session.prompt('next');
+    await skip(2000);
+    expect((await next).text).toBe('Echo: next');
     expect(isRunning(pid)).toBe(false);
   });
 
   it('so does a new session', async () => {
-    const { client, pid } = await frozen();
-    expect((await (await client.newSession({ cwd })).prompt('next')).text).toBe('Echo: next');
+    const { client, pid, skip } = await frozen();
+    const session = client.newSession({ cwd });
+    await skip(3000);
+    expect((await (await session).prompt('next')).text).toBe('Echo: next');
     expect(client.logs).toEqual([expect.stringContaining('answered nothing for 3000 ms')]);
     expect(isRunning(pid)).toBe(false);
   });
@@ -92,6 +98,7 @@ describe('while an agent goes on with a turn that was given up', () => {
   });
 
   it("its session's prompts fail rather than end another's turn, until it answers", async () => {
+    const skip = skippableClock();
     const ends = { stubborn: gate(), other: gate() };
     const agent = await rawAgent(
       {
@@ -109,6 +116,9 @@ describe('while an agent goes on with a turn that was given up', () => {
     const running = other.prompt('other');
     await giveUp(session, 'stubborn');
     const refused = session.prompt('next');
+    refused.catch(() => {});
+    await client.ping();
+    await skip(2000);
     await expect(refused).rejects.toThrow('has not ended the cancelled turn of the session s1');
     await expect(refused).rejects.toBeInstanceOf(AcpConnectionError);
     ends.stubborn.open();

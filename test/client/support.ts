@@ -13,7 +13,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { scriptedAgent } from '../fixtures/scripted-sdk-agent.mjs';
 
@@ -121,6 +121,16 @@ export const failureOf = (work) =>
     (error) => error,
   );
 export const never = () => new Promise<never>(() => {});
+
+/** Call before a client is made. Its timers then run as usual, and what this gives skips time. */
+export function skippableClock() {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  return async (ms) => {
+    await new Promise(setImmediate);
+    await vi.advanceTimersByTimeAsync(ms);
+  };
+}
 
 export function gate() {
   let open;

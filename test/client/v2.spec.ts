@@ -204,47 +204,17 @@ describe('in version 2', () => {
 });
 
 describe("a turn among other clients' turns", () => {
-  const turn = (words, id, answer) => [
-    user(words, id),
-    state('running'),
-    said(answer, `to ${id}`),
-    idle(),
-  ];
-  const ANSWER = 'the answer';
-  const SLOW = 'wait until the client has stopped holding updates back';
-
-  it.each<[string, (own: any[]) => any[]]>([
-    ['answered first', (own) => [ANSWER, ...own]],
-    ['answered behind its echo', ([echo, ...rest]) => [echo, ANSWER, ...rest]],
-    ['answered behind its end', (own) => [...own, ANSWER]],
-    ['answered long after its end', (own) => [...own, SLOW, ANSWER]],
-    ['with a repeated idle state', (own) => [ANSWER, own[0], state('idle'), ...own.slice(1)]],
-    ['behind one with other text', (own) => [...turn('other', 'x', 'theirs'), ANSWER, ...own]],
-    ['behind one with the same text', (own) => [...turn('go', 'x', 'theirs'), ...own, ANSWER]],
-    ['behind a slow one', (own) => [...turn('other', 'x', 'theirs'), SLOW, ...own, ANSWER]],
-    [
-      'behind a slow one with the same text',
-      (own) => [...turn('go', 'x', 'theirs'), SLOW, ANSWER, ...own],
-    ],
-    [
-      'behind work that the agent began',
-      (own) => [state('running'), said('theirs'), idle(), ANSWER, ...own],
-    ],
-    ['before another', (own) => [...own, ...turn('other', 'x', 'theirs'), ANSWER]],
-  ])('gets its own result when it is %s', async (_name, arrange) => {
-    const onPrompt = ({ update, messageId }) =>
-      new Promise((answer) => {
-        void (async () => {
-          for (const step of arrange(turn('go', messageId, 'ours'))) {
-            if (step === ANSWER)
-              await new Promise((sent) => (answer({ messageId }), setImmediate(sent)));
-            else if (step === SLOW) await expect.poll(() => updates.length).toBeGreaterThan(0);
-            else await update(step);
-          }
-        })();
-      });
-    const { session, updates } = await openV2('websocket', { onPrompt });
-    expect(await session.prompt('go')).toMatchObject({ text: 'ours', stopReason: 'end_turn' });
+  // libs/acp/src/client/wire/v2/turn-tracker.spec.ts has the other orders.
+  it('gets its own result behind one with the same text', async () => {
+    const onPrompt = async ({ update, messageId }) => {
+      for (const id of ['theirs', messageId]) {
+        for (const each of [user('go', id), state('running'), said(`to ${id}`, `to ${id}`), idle()])
+          await update(each);
+      }
+      return { messageId };
+    };
+    const { session } = await openV2('websocket', { onPrompt });
+    expect(await session.prompt('go')).toMatchObject({ text: 'to user-1', stopReason: 'end_turn' });
   });
 
   it('ends as cancelled when a cancel came before it was inserted', async () => {

@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, USER_TAG } from '#portable';
+import { ACTIVITY, ErrorCode, USER_TAG } from '#portable';
 import type { AgentSnapshot, ListedSession } from './api.js';
-import { AUTH_REQUIRED, hasCode, toError } from './codes.js';
+import { hasCode, toError } from './codes.js';
 import type { Connection } from './connection.js';
 import type { RequestError } from './errors.js';
 import type { ConnectOptions, PromptStorage } from './options.js';
@@ -172,7 +172,7 @@ export class Agent {
   }
 
   private refused(error: RequestError): void {
-    if (!hasCode(error, AUTH_REQUIRED)) return;
+    if (!hasCode(error, ErrorCode.authRequired)) return;
     this.authError = error;
     this.snapshots.changed();
   }

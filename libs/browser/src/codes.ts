@@ -1,10 +1,5 @@
+import { ErrorCode } from '#portable';
 import { RequestError } from './errors.js';
-
-export const METHOD_NOT_FOUND = -32601;
-export const INTERNAL = -32603;
-export const CANCELLED = -32800;
-export const AUTH_REQUIRED = -32000;
-export const NOT_FOUND = -32002;
 
 /** The WebSocket close code for a message that is too large. */
 export const TOO_LARGE = 1009;
@@ -15,7 +10,7 @@ export function hasCode(error: unknown, ...codes: number[]): error is RequestErr
 
 /** The answer to a call in a session that was closed or deleted elsewhere. */
 export function isInactive(error: unknown): boolean {
-  return hasCode(error, NOT_FOUND) && 'sessionId' in Object(error.data);
+  return hasCode(error, ErrorCode.notFound) && 'sessionId' in Object(error.data);
 }
 
 export function toError(thrown: unknown): Error {

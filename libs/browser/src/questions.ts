@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { allowAll, cancelledPermission, rejectAll, standardKind } from '#portable';
+import { cancelledPermission, standardKind, toPermissionResponse } from '#portable';
 import type { Question, QuestionAnswer } from './api.js';
 import { AcpConnectionError } from './errors.js';
 
@@ -47,7 +47,7 @@ export class Questions {
     const question = this.open.find((open) => open.id === id);
     if (!question) return false;
     if (question.type === 'elicitation') this.reply(question, elicitationResponse(answer));
-    else this.decide(question, permissionResponse(question.request, answer));
+    else this.decide(question, toPermissionResponse(question.request, answer as string));
     return true;
   };
 
@@ -80,20 +80,6 @@ export class Questions {
     this.replies.delete(question);
     this.changed();
   }
-}
-
-function permissionResponse(
-  request: Acp.RequestPermissionRequest,
-  answer: QuestionAnswer,
-): Acp.RequestPermissionResponse {
-  if (typeof answer === 'boolean') return answer ? allowAll(request) : rejectAll(request);
-  const response = (
-    typeof answer === 'string' ? { outcome: { outcome: 'selected', optionId: answer } } : answer
-  ) as Acp.RequestPermissionResponse;
-  const outcome = response?.outcome;
-  const offered = request.options.map(({ optionId }) => optionId);
-  if (outcome?.outcome === 'cancelled' || offered.includes(outcome?.optionId)) return response;
-  throw new TypeError(`Answer with true, false or one of the options: ${offered.join(', ')}.`);
 }
 
 function elicitationResponse(answer: QuestionAnswer): Acp.CreateElicitationResponse {

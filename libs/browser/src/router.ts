@@ -1,7 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, TURN_ORDER } from '#portable';
+import { ACTIVITY, ErrorCode, TURN_ORDER } from '#portable';
 import type { Question } from './api.js';
-import { METHOD_NOT_FOUND, NOT_FOUND } from './codes.js';
 import { RequestError } from './errors.js';
 import type { ConnectOptions } from './options.js';
 import type { Questions } from './questions.js';
@@ -63,10 +62,11 @@ export class Router {
     const type = QUESTION_TYPES.get(method);
     if (type) {
       const questions = sessionId == null ? this.questions : session?.questions;
-      if (!questions) throw new RequestError(NOT_FOUND, 'Session not found', { sessionId });
+      if (!questions)
+        throw new RequestError(ErrorCode.notFound, 'Session not found', { sessionId });
       return questions.ask(type, params as Question['request'], withdrawn);
     }
     if (Object.hasOwn(this.handlers, method)) return this.handlers[method]!(params as never);
-    throw new RequestError(METHOD_NOT_FOUND, 'Method not found', { method });
+    throw new RequestError(ErrorCode.methodNotFound, 'Method not found', { method });
   }
 }

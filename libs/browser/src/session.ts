@@ -3,6 +3,7 @@ import {
   advancedPosition,
   backoffDelay,
   type Content,
+  ErrorCode,
   isStateUpdate,
   promptIn,
   RECONNECT,
@@ -11,7 +12,7 @@ import {
   wayToRestore,
 } from '#portable';
 import type { SessionSnapshot } from './api.js';
-import { AUTH_REQUIRED, CANCELLED, hasCode, INTERNAL, NOT_FOUND, toError } from './codes.js';
+import { hasCode, toError } from './codes.js';
 import type { Connection } from './connection.js';
 import { Conversation } from './conversation.js';
 import { RequestError } from './errors.js';
@@ -129,12 +130,12 @@ export class Session implements TurnsHost {
       if (!connection.isOpen || this.isEnded) return;
       this.error = toError(thrown);
       this.snapshots.changed();
-      if (hasCode(thrown, INTERNAL, CANCELLED, 429, 503)) {
+      if (hasCode(thrown, ErrorCode.internal, ErrorCode.cancelled, 429, 503)) {
         const again = (): void => this.restore(connection, failures + 1);
         this.retryTimer = setTimeout(again, backoffDelay(failures));
-      } else if (hasCode(thrown, NOT_FOUND))
-        this.end(new RequestError(NOT_FOUND, GONE, thrown.data));
-      else if (!hasCode(thrown, AUTH_REQUIRED)) this.end(this.error);
+      } else if (hasCode(thrown, ErrorCode.notFound))
+        this.end(new RequestError(ErrorCode.notFound, GONE, thrown.data));
+      else if (!hasCode(thrown, ErrorCode.authRequired)) this.end(this.error);
     });
   }
 

@@ -21,6 +21,22 @@ export function rejectAll(request: Acp.RequestPermissionRequest): Acp.RequestPer
   return choose(request, 'reject_once', 'reject_always') ?? cancelledPermission();
 }
 
+/** An app's answer as the protocol's. Throws unless it is one that the agent offered. */
+export function toPermissionResponse(
+  request: Acp.RequestPermissionRequest,
+  answer: boolean | string | Acp.RequestPermissionResponse,
+): Acp.RequestPermissionResponse {
+  if (typeof answer === 'boolean') return answer ? allowAll(request) : rejectAll(request);
+  const response = typeof answer === 'string' ? selected(answer) : answer;
+  const outcome = response?.outcome;
+  const offered = request.options.map(({ optionId }) => optionId);
+  if (outcome?.outcome === 'cancelled' || offered.includes(outcome?.optionId)) return response;
+  throw new TypeError(
+    `${JSON.stringify(answer)} is no answer to this permission request. ` +
+      `Give true, false or one of the options: ${offered.join(', ')}.`,
+  );
+}
+
 function choose(
   { options }: Acp.RequestPermissionRequest,
   ...kinds: Acp.PermissionOptionKind[]
@@ -33,6 +49,6 @@ function choose(
   return option && selected(option.optionId);
 }
 
-export function selected(optionId: string): Acp.RequestPermissionResponse {
+function selected(optionId: string): Acp.RequestPermissionResponse {
   return { outcome: { outcome: 'selected', optionId } };
 }

@@ -1,6 +1,6 @@
 import type { ModelMessage } from 'ai';
 import { type Acp, type SessionUpdate, Transcript, type TranscriptToolCall } from 'nestjs-acp';
-import { ENDING, ENDING_TEXT } from '#internal';
+import { ENDING, ENDING_TEXT } from '#portable';
 import { textOfBlock } from '../content/blocks.js';
 import type { SaidPart } from '../content/messages.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';

@@ -1,5 +1,5 @@
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
-import { ENDING, ENDING_TEXT, type ToolEnding } from '#internal';
+import { ENDING, ENDING_TEXT, type ToolEnding } from '#portable';
 import { deferred, type Deferred, REFUSED, untilAborted } from '#portable';
 import { NOT_ALLOWED } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';

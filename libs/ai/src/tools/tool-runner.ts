@@ -6,7 +6,8 @@ import {
   RequestError,
   type ToolCall,
 } from 'nestjs-acp';
-import { ENDING_TEXT, endingOf, logOf, publicError } from '#internal';
+import { logOf, publicError } from '#internal';
+import { ENDING_TEXT, endingOf } from '#portable';
 import { stackOf } from '#portable';
 import { NOT_ALLOWED } from '../content/text.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';

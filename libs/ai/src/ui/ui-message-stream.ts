@@ -7,7 +7,8 @@ import {
   type TranscriptToolCall,
   type TranscriptUpdate,
 } from 'nestjs-acp';
-import { ENDING_TEXT, publicError } from '#internal';
+import { publicError } from '#internal';
+import { ENDING_TEXT } from '#portable';
 import { noop } from '#portable';
 import { attachmentOf, textOfBlock } from '../content/blocks.js';
 

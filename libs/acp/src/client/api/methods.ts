@@ -1,16 +1,11 @@
+import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
+
 /** The methods that the client serves itself, or refuses for want of a handler. */
 export const CLIENT_METHODS: ReadonlySet<string> = new Set([
+  ...clientRequestSchemas.keys(),
   'session/update',
-  'session/request_permission',
   'elicitation/create',
   'elicitation/complete',
-  'fs/read_text_file',
-  'fs/write_text_file',
-  'terminal/create',
-  'terminal/output',
-  'terminal/wait_for_exit',
-  'terminal/kill',
-  'terminal/release',
 ]);
 
 /** The methods that change what the client knows of the connection and its sessions. */

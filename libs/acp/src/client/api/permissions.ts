@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { allowAll, rejectAll, selected } from '../../protocol/permission-answers.js';
-import type { PermissionContext, PermissionHandler } from './handlers.js';
+import { allowAll, rejectAll } from '../../protocol/permission-answers.js';
+import type { PermissionContext } from './handlers.js';
 
 /**
  * Allows tool calls of these kinds and rejects the others. A call without a kind counts as `other`.
@@ -16,20 +16,4 @@ export function allowKinds(
     const kind = request.toolCall.kind ?? context?.toolCall.kind ?? 'other';
     return kinds.includes(kind) ? allowAll(request) : rejectAll(request);
   };
-}
-
-/** A handler's answer as the protocol's. Throws unless it is one that the agent offered. */
-export function toPermissionResponse(
-  request: Acp.RequestPermissionRequest,
-  answer: Awaited<ReturnType<PermissionHandler>>,
-): Acp.RequestPermissionResponse {
-  if (typeof answer === 'boolean') return answer ? allowAll(request) : rejectAll(request);
-  const response = typeof answer === 'string' ? selected(answer) : answer;
-  const outcome = response?.outcome;
-  const offered = request.options.map(({ optionId }) => optionId);
-  if (outcome?.outcome === 'cancelled' || offered.includes(outcome?.optionId)) return response;
-  throw new TypeError(
-    `onPermission gave ${JSON.stringify(answer)}, so the request was rejected. ` +
-      `Return true, false or one of the offered options: ${offered.join(', ')}.`,
-  );
 }

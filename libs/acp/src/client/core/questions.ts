@@ -1,8 +1,12 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { type MaybePromise, untilAborted } from '../../protocol/async.js';
 import { RequestError } from '../../protocol/sdk.js';
-import { abstaining, cancelledPermission, rejectAll } from '../../protocol/permission-answers.js';
-import { toPermissionResponse } from '../api/permissions.js';
+import {
+  abstaining,
+  cancelledPermission,
+  rejectAll,
+  toPermissionResponse,
+} from '../../protocol/permission-answers.js';
 import { NO_TOOL_CALL } from './connection.js';
 import type { ClientParts } from './parts.js';
 import type { SessionState, SessionTurn } from './session-state.js';

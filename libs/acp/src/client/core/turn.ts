@@ -190,7 +190,7 @@ export class Turn implements SessionTurn {
         } else if (!(error instanceof ConnectionDropped)) throw error;
         this.connection = undefined;
         // The prompt may never have arrived. If it did, the replay has it before its updates.
-        if (this.updates === 0 && submission.prompt.length > 0) submission.saw('end');
+        if (this.updates === 0) submission.saw('end');
         clearTimeout(this.graceTimer);
         if (this.isCancelled) this.resolveSoon();
       }

@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { Question } from '../../agent/core/queue.js';
-import { toPermissionResponse } from '../../client/internal.js';
+import { toPermissionResponse } from '../../protocol/permission-answers.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import type { AcpAnswer, AcpQuestion } from './acp-sessions.types.js';
 

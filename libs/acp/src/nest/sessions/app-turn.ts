@@ -3,7 +3,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { DirectCaller } from '../../agent/wire/direct/direct-caller.js';
 import type { SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import type { AcpTurn } from '../../client/index.js';
-import { TurnSource } from '../../client/internal.js';
+import { TurnSource } from '../../client/core/turn-source.js';
 import { type Content, toBlocks } from '../../protocol/content.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { AcpStoredSession } from './acp-sessions.types.js';
