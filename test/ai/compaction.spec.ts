@@ -174,7 +174,10 @@ describe('a conversation that outgrows the memory', () => {
     expect(linesOf(requests.at(-2))[0]).toContain('user: Never touch prod.\nassistant: ok');
   });
 
-  it('reads no more of its photos than the memory holds', async () => {
+  it.each([
+    ['answered', says('ok')],
+    ['unanswered', (answer) => answer.refuse(503, 'Down')],
+  ])('reads no more of its %s photos than the memory holds', async (name, step) => {
     const store = memoryStore();
     const readBack = store.readBack.bind(store);
     let read = 0;
@@ -183,11 +186,11 @@ describe('a conversation that outgrows the memory', () => {
       for (const { data } of page) read += data.length;
       return page;
     };
-    const { peer, sessionId } = await talk({ memory: 60_000 }, { store });
-    const photo = { type: 'image', mimeType: 'image/png', data: 'A'.repeat(1_600_000) };
-    for (let i = 0; i < 14; i++) await peer.prompt(sessionId, [photo]);
+    const { peer, sessionId } = await talk({ memory: 60_000 }, { store, step });
+    const photo = { type: 'image', mimeType: 'image/png', data: 'A'.repeat(1_200_000) };
+    for (let i = 0; i < 14; i++) await peer.prompt(sessionId, [photo]).catch(String);
     read = 0;
-    await peer.prompt(sessionId, 'hi');
+    await peer.prompt(sessionId, 'hi').catch(String);
     expect(read).toBeLessThan(3 * photo.data.length);
   });
 });

@@ -184,6 +184,18 @@ describe('a request that is refused for an unknown reason', () => {
     ]);
   });
 
+  it('is mended when a tool and the conversation are both at fault', async () => {
+    let isStrict = false;
+    const rule = (body) =>
+      isStrict && (has(body.tools ?? [], 'Does fail') || has(body, PIXEL)) && 'E7';
+    const session = { mcpServers: [(await webServer()).at('/mcp')] };
+    const { ask, peer } = await talkTo('Claude', { rule }, {}, { mcp: true, session });
+    await ask(withImage('One'));
+    isStrict = true;
+    expect(await ask('Two')).toBe('Done.');
+    expect(noticesOf(peer)).toEqual([expect.stringMatching(/out: fail\. .*earlier attachments/)]);
+  });
+
   it('is given up after a few attempts, which cost nothing of the memory', async () => {
     let isBroken = false;
     const { ask, peer, refusals, conversations } = await talkTo('Claude', {

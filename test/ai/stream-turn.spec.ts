@@ -215,15 +215,16 @@ describe('an approval', () => {
 
   it('does not start the count of steps again', async () => {
     const { keys, tools } = counted();
-    const numbers = [];
+    const [numbers, finished] = [[], []];
     const { peer, sessionId, requests } = await withModel([calls('lookup')], {
       tools,
       stopWhen: ai.stepCountIs(3),
       prepareStep: ({ stepNumber }) => void numbers.push(stepNumber),
+      onStepFinish: ({ finishReason }) => void finished.push(finishReason),
     });
     expect(await peer.prompt(sessionId, 'Go')).toEqual({ stopReason: 'max_turn_requests' });
     expect([keys.length, requests.length, numbers]).toEqual([3, 3, [0, 1, 2]]);
-    expect(storyOf(peer).at(-1)).toBe('completed');
+    expect([storyOf(peer).at(-1), finished]).toEqual(['completed', Array(3).fill('tool-calls')]);
   });
 
   it('that is open at a cancel runs nothing', async () => {

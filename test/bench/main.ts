@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { CASES } from './cases.js';
 import { median } from './measures.js';
+import { MODEL_CASES } from './model-cases.js';
 import { PACE_CASES } from './pace-cases.js';
 
 const { values, positionals } = parseArgs({
@@ -10,7 +11,11 @@ const { values, positionals } = parseArgs({
 });
 const short = (number) => Number(number.toPrecision(3));
 
-for (const { name, unit, sides, targets, rounds = 5 } of [...CASES, ...PACE_CASES] as any[]) {
+for (const { name, unit, sides, targets, rounds = 5 } of [
+  ...CASES,
+  ...PACE_CASES,
+  ...MODEL_CASES,
+] as any[]) {
   if (positionals.length > 0 && !positionals.some((part) => name.includes(part))) continue;
   const names = Object.keys(sides);
   const results = [];

@@ -23,8 +23,12 @@ export function modelAt({ url, name, apiKey }: ModelSettings): LanguageModel {
     // Some endpoints count tokens only if asked to, and others refuse a field that they don't know.
     async fetch(address, init) {
       if (asksForUsage) {
-        const request = JSON.parse(init?.body as string) as object;
-        const body = JSON.stringify({ ...request, stream_options: { include_usage: true } });
+        // As bytes, since parsing it would put more copies of every attachment on the heap.
+        const rest = Buffer.from(init?.body as string).subarray(1);
+        const body = Buffer.concat([
+          Buffer.from('{"stream_options":{"include_usage":true},'),
+          rest,
+        ]);
         const response = await fetch(address, { ...init, body });
         if (!(await refusesUsage(response))) return streamed(response);
       }

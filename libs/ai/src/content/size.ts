@@ -4,8 +4,8 @@ type Part = { type: string; text?: string; data?: unknown; input?: unknown; outp
 
 /** A model reads an image as about a thousand tokens, whatever its size in bytes. */
 const FILE_CHARACTERS = 4000;
-/** This bounds the bytes that a conversation holds: 16 MB of base64, with the default memory. */
-const BASE64_PER_CHARACTER = 80;
+/** A request is copied several times on its way, so the default memory holds only 12 MB of base64. */
+const BASE64_PER_CHARACTER = 60;
 
 /** How many characters of a model's memory these messages take. */
 export function sizeOf(messages: readonly ModelMessage[]): number {

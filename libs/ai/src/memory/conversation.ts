@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ModelMessage } from 'ai';
 import type { ContentBlock, PromptContext } from 'nestjs-acp';
 import { Exchange } from './exchange.js';
@@ -19,10 +20,12 @@ export class Conversation {
   ) {}
 
   static async open(turn: PromptContext, memory: number): Promise<Conversation> {
-    const { running, ...past } = await recall(turn, memory, HAS_PROMPTS.has(turn));
+    const { running, unused, ...past } = await recall(turn, memory, HAS_PROMPTS.has(turn));
     if (!HAS_PROMPTS.has(turn)) HAS_PROMPTS.set(turn, running !== undefined);
     const conversation = new Conversation(turn, past, running ?? new Exchange());
     conversation.note(running ? { model: 'start' } : { model: 'prompt', content: turn.content });
+    // A checkpoint spares later turns that reading.
+    if (unused > memory / 4) conversation.rewrite(conversation.memory);
     return conversation;
   }
 
@@ -49,8 +52,9 @@ export class Conversation {
 
   /** Replaces the whole memory. Only between two steps. */
   rewrite(memory: Memory): void {
-    this.note({ model: 'checkpoint', ...memory });
     const { running, ...past } = memory;
+    const isKnown = running.length === 1 && isDeepStrictEqual(running, this.exchange.running());
+    this.note({ model: 'checkpoint', ...(isKnown ? past : memory) });
     this.past = past;
     this.exchange = new Exchange(running);
   }

@@ -35,8 +35,10 @@ export interface StepNote {
 }
 
 /** The whole memory, after it was rewritten. Nothing before this note is read again. */
-export interface CheckpointNote extends Memory {
+export interface CheckpointNote extends Omit<Memory, 'running'> {
   model: 'checkpoint';
+  /** Left out if the turn is only its prompt so far, which may be large. That is then read too. */
+  running?: ModelMessage[];
 }
 
 /** What a model is given of a conversation. */

@@ -8,6 +8,8 @@ import { type CheckpointNote, type Memory, noteIn } from './notes.js';
 export interface Recalled extends Omit<Memory, 'running'> {
   /** The running turn. There is none in a history that has only notes, until its prompt is noted. */
   running: Exchange | undefined;
+  /** How many characters were read for nothing, such as the files of prompts that got no answer. */
+  unused: number;
 }
 
 /**
@@ -19,7 +21,7 @@ export async function recall(
   memory: number,
   isPromptNoted: boolean,
 ): Promise<Recalled> {
-  const recalled: Recalled = { earlier: [], running: undefined };
+  const recalled: Recalled = { earlier: [], running: undefined, unused: 0 };
   const gists: ModelMessage[][] = [];
   let [room, gistRoom, isLatest] = [memory, memory, true];
   for await (const { items, checkpoint } of turnsBackwards(turn.history({ newestFirst: true }))) {
@@ -27,7 +29,11 @@ export async function recall(
     const exchange = exchangeOf(items, checkpoint);
     const messages: ModelMessage[][] = [];
     if (isLatest && (isPromptNoted || items.some(isUserBlock))) recalled.running = exchange;
-    else messages.push(exchange.ended());
+    else {
+      const ended = exchange.ended();
+      recalled.unused += Math.max(sizeOf(exchange.running()) - sizeOf(ended), 0);
+      messages.push(ended);
+    }
     isLatest = false;
     if (checkpoint) {
       messages.push(...checkpoint.earlier.toReversed());
@@ -54,21 +60,24 @@ async function* turnsBackwards(
   history: AsyncIterable<HistoryItem>,
 ): AsyncGenerator<{ items: HistoryItem[]; checkpoint?: CheckpointNote }> {
   let items: HistoryItem[] = [];
+  let checkpoint: CheckpointNote | undefined;
   let isNoted = false;
   for await (const item of history) {
     const later = items.at(-1);
     if (later && isPrompt(later) && !isSameMessage(item, later)) {
+      if (checkpoint) break;
       yield { items: items.reverse() };
       items = [];
     }
     const note = noteIn(item);
-    if (note?.model === 'checkpoint') return yield { items: items.reverse(), checkpoint: note };
+    if (note?.model === 'checkpoint') checkpoint = { ...note, ...checkpoint };
+    if (checkpoint?.running) break;
     if (note || isUserBlock(item)) isNoted = note?.model === 'step';
     else if ('update' in item && isNoted && !isEnding(item.update)) continue;
     items.push(item);
   }
   // With no store, the start of the oldest turn may be gone.
-  if (items.some(isPrompt)) yield { items: items.reverse() };
+  if (checkpoint || items.some(isPrompt)) yield { items: items.reverse(), checkpoint };
 }
 
 function exchangeOf(items: readonly HistoryItem[], checkpoint?: CheckpointNote): Exchange {

@@ -39,19 +39,33 @@ const EARLIER_FILES_LEFT_OUT = 'The model refused earlier attachments, so they w
 const PAST_SHORTENED = 'The model refused the earlier conversation, so that was shortened.';
 const PAST_LEFT_OUT = 'The model refused the earlier conversation, so much of it was left out.';
 
-/** Ever plainer and then ever shorter forms of the request: a dozen at most, those that lose least first. */
+/** What to try after a refusal: a dozen requests at most, those that lose least first. */
 export async function* attemptsAfter(refusal: Refusal): AsyncGenerator<Attempt, void> {
-  const { error, memory } = refusal;
+  const { error, memory, lessons, adapter, optionalTools } = refusal;
+  const odd = error.kind === 'invalid' ? await adapter.oddTools(optionalTools) : [];
+  if (odd.length === 0) return yield* otherForms(refusal);
+  const oddTools = [...(lessons.oddTools ?? []), ...odd.map(({ digest }) => digest)];
+  const told = `The model refused these tools, so they were left out: ${odd.map(({ name }) => name).join(', ')}.`;
+  yield { memory, lessons: { oddTools }, told };
+  for await (const attempt of otherForms(refusal)) {
+    const both = `${told} ${attempt.told ?? ''}`.trim();
+    yield { ...attempt, lessons: { ...attempt.lessons, oddTools }, told: both, isMinor: false };
+  }
+}
+
+/** Ever plainer and then ever shorter forms of the conversation. */
+async function* otherForms(refusal: Refusal): AsyncGenerator<Attempt, void> {
+  const { error, memory, adapter } = refusal;
   const tried = [messagesOf(memory)];
   const isNew = (attempt: Attempt): boolean => {
     const messages = messagesOf(attempt.memory);
     return !tried.some((it) => isDeepStrictEqual(it, messages)) && tried.push(messages) > 0;
   };
-  if (error.kind !== 'tooLong') {
-    for (const attempt of plainerForms(refusal)) if (isNew(attempt)) yield attempt;
-  }
+  if (error.kind !== 'tooLong') yield* plainerForms(refusal).filter(isNew);
   if (error.kind === 'notFound') return;
-  if (error.kind === 'invalid') yield* withoutExtras(refusal);
+  if (error.kind === 'invalid' && adapter.isMarked) {
+    yield { memory, lessons: { refusesCacheMark: true } };
+  }
   for await (const attempt of shorterForms(refusal)) if (isNew(attempt)) yield attempt;
 }
 
@@ -80,18 +94,6 @@ function plainerForms({ error, memory, lessons }: Refusal): Attempt[] {
     },
     { memory: withTurns(named, withCallsAsText), told: FILES_LEFT_OUT },
   ];
-}
-
-/** Without what a request has beside the conversation. */
-async function* withoutExtras(refusal: Refusal): AsyncGenerator<Attempt> {
-  const { memory, lessons, adapter, optionalTools } = refusal;
-  const odd = await adapter.oddTools(optionalTools);
-  if (odd.length > 0) {
-    const oddTools = [...(lessons.oddTools ?? []), ...odd.map(({ digest }) => digest)];
-    const told = `The model refused these tools, so they were left out: ${odd.map(({ name }) => name).join(', ')}.`;
-    yield { memory, lessons: { oddTools }, told };
-  }
-  if (adapter.isMarked) yield { memory, lessons: { refusesCacheMark: true } };
 }
 
 async function* shorterForms({ error, memory, compact }: Refusal): AsyncGenerator<Attempt> {

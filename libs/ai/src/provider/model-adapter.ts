@@ -8,7 +8,7 @@ import { pacedStream } from './paced-stream.js';
 import type { Model, ModelPart, ModelRequest, RequestTool } from './request.js';
 import { acceptedSchema } from './tool-schema.js';
 
-const MOST_PROBES = 24;
+const MOST_PROBES = 64;
 
 /** What a model has refused before. */
 export interface Omissions {

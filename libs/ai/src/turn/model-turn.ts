@@ -88,8 +88,16 @@ export class ModelTurn {
     const earlier = this.steps;
     const isApproving = answers.length > 0;
     if (!isApproving) await this.getReady();
+    // `result.steps` would read the whole stream a second time. `onStepEnd` is the AI SDK 7's name.
+    const finished: Step[] = [];
+    const { onStepEnd = options.onStepFinish } = options as { onStepEnd?: (step: Step) => unknown };
+    const onStepFinish = async (step: Step): Promise<void> => {
+      finished.push(step);
+      await onStepEnd?.(step);
+    };
+    const settings = { ...options, onStepFinish, onStepEnd: onStepFinish };
     const result = sdk.ai.streamText({
-      ...options,
+      ...settings,
       tools: tools.offered,
       messages: isApproving ? this.withAnswers(answers) : this.messages,
       abortSignal: signal,
@@ -107,7 +115,7 @@ export class ModelTurn {
       onError() {},
     });
     await readStream(result.fullStream, signal, (part) => this.take(part));
-    this.steps = [...earlier, ...(await result.steps)];
+    this.steps = [...earlier, ...finished];
   }
 
   /** Brings the tools and the conversation up to date, for the next step. */
