@@ -13,7 +13,7 @@ interface Waiting<Change, Result> {
 
 /** Gives changes a shared commit, which is most of a change's cost. */
 export class Batcher<Change, Result> {
-  private readonly batch = new Map<unknown, Waiting<Change, Result>>();
+  private batch = new Map<unknown, Waiting<Change, Result>>();
   private bytes = 0;
   private isScheduled = false;
   private committing: Promise<void> | undefined;
@@ -49,7 +49,8 @@ export class Batcher<Change, Result> {
     const committing = (this.committing = this.commit([...this.batch.values()]).then(() => {
       if (this.committing === committing) this.committing = undefined;
     }));
-    this.batch.clear();
+    // Not `clear()`, which links V8's old table to the next. Every batch would then live until a full GC.
+    this.batch = new Map();
     this.bytes = 0;
   }
 
