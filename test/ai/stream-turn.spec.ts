@@ -51,6 +51,21 @@ describe('streamTurn', () => {
     );
   });
 
+  it("gives the app's callbacks each chunk and the whole text", async () => {
+    const seen = [];
+    const onChunk = ({ chunk }) => chunk.type === 'text-delta' && seen.push(chunk.text);
+    const { peer, sessionId } = await withModel(
+      [(answer) => answer.say('a', 'b').end()],
+      (turn) => ({
+        onChunk: turn.text === 'Chunks' ? onChunk : undefined,
+        onFinish: ({ text }) => void seen.push(text),
+      }),
+    );
+    for (const prompt of ['Text', 'Chunks']) await peer.prompt(sessionId, prompt);
+    expect(seen).toEqual(['ab', 'a', 'b', 'ab']);
+    expect(peer.updates('agent_message_chunk')).toHaveLength(4);
+  });
+
   it('shows what a tool yields, and gives the model the last of it', async () => {
     const tool = lookup(async function* () {
       yield* ['half', 'whole'];

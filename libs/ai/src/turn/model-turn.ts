@@ -20,6 +20,7 @@ import { isAboutContent, ModelError, modelErrorOf } from '../provider/model-erro
 import type { AiSdk } from '../sdk.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { PartReporter } from './part-reporter.js';
+import { tap } from './tap.js';
 
 export type Step = StepResult<ToolSet>;
 type StepStart = Parameters<PrepareStepFunction<ToolSet>>[0];
@@ -101,11 +102,12 @@ export class ModelTurn {
       tools: tools.offered,
       messages: isApproving ? this.withAnswers(answers) : this.messages,
       abortSignal: signal,
+      experimental_transform: [options.experimental_transform ?? [], () => this.tap()].flat(),
       stopWhen: async ({ steps }) =>
         (this.isStopped = await this.meetsStop([...earlier, ...steps])),
       prepareStep: async (start) => {
         this.steps = [...earlier, ...start.steps];
-        await reporter.caughtUp(this.steps.length, signal);
+        await reporter.caughtUp(signal);
         const isFirst = start.steps.length === 0;
         if (isFirst && isApproving && (this.isStopped = await this.meetsStop(earlier))) throw STOP;
         if (!isFirst || isApproving) await this.getReady();
@@ -114,7 +116,10 @@ export class ModelTurn {
       // The stream has the error too, and only one that ends the turn is reported.
       onError() {},
     });
-    await readStream(result.fullStream, signal, (part) => this.take(part));
+    await readStream(result.fullStream, signal, (part) => {
+      const failure = failureIn(part);
+      if (failure) throw failure;
+    });
     this.steps = [...earlier, ...finished];
   }
 
@@ -157,8 +162,17 @@ export class ModelTurn {
     return { ...prepared, model, messages: messagesFor(model, prepared?.messages ?? messages) };
   }
 
+  private tap(): TransformStream<Part, Part> {
+    const { signal, options } = this.parts;
+    let hasFailed = false;
+    const take = (part: Part): Promise<void> | void => {
+      hasFailed ||= signal.aborted || failureIn(part) !== undefined;
+      return hasFailed ? undefined : this.take(part);
+    };
+    return tap(take, !options.onChunk);
+  }
+
   private take(part: Part): Promise<void> | void {
-    checkHealthy(part);
     if (part.type === 'start-step') this.request = 'begun';
     else if (this.request === 'begun' && part.type !== 'raw') return this.takeFirst(part);
     return part.type === 'finish-step' ? this.takeLast(part) : this.parts.reporter.report(part);
@@ -203,13 +217,12 @@ export class ModelTurn {
   }
 }
 
-/** Throws for a part that says that the model has failed. */
-function checkHealthy(part: Part): void {
-  if (part.type === 'error') throw modelErrorOf(part.error) ?? part.error;
-  if (part.type === 'abort') throw new ModelError('timeout', new Error(part.reason));
-  if (part.type !== 'finish-step') return;
-  if (part.finishReason === 'error' || (part.finishReason === 'other' && !part.rawFinishReason)) {
-    const reason = part.rawFinishReason ?? 'none';
-    throw new ModelError('brokeOff', new Error(`Its finish reason is ${reason}.`));
-  }
+/** The error, if a part says that the model has failed. */
+function failureIn(part: Part): unknown {
+  if (part.type === 'error') return modelErrorOf(part.error) ?? part.error;
+  if (part.type === 'abort') return new ModelError('timeout', new Error(part.reason));
+  if (part.type !== 'finish-step') return undefined;
+  const { finishReason, rawFinishReason = '' } = part;
+  if (finishReason !== 'error' && (finishReason !== 'other' || rawFinishReason)) return undefined;
+  return new ModelError('brokeOff', new Error(`Its finish reason is "${rawFinishReason}".`));
 }

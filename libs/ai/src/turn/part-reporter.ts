@@ -37,7 +37,6 @@ export class PartReporter {
   private readonly approvals = new Map<string, Call>();
   /** The approved calls whose results are still to come. */
   private readonly approved = new Set<string>();
-  private finishedSteps = 0;
   private progressed: Deferred | undefined;
 
   constructor(
@@ -48,9 +47,9 @@ export class PartReporter {
     this.reports = CallReports.of(turn);
   }
 
-  /** The AI SDK runs ahead of a slow client. The next step needs all that came before it. */
-  async caughtUp(steps: number, signal: AbortSignal): Promise<void> {
-    while (this.finishedSteps < steps || this.approved.size > 0) {
+  /** After an approval, the AI SDK starts the next step before its stream has told how the calls ended. */
+  async caughtUp(signal: AbortSignal): Promise<void> {
+    while (this.approved.size > 0) {
       await untilAborted((this.progressed ??= deferred()).promise, signal);
     }
   }
@@ -131,9 +130,7 @@ export class PartReporter {
       case 'tool-output-denied':
         return this.deny(part.toolCallId);
       case 'finish-step':
-        notes.write();
-        this.finishedSteps++;
-        return this.wake();
+        return notes.write();
       default:
     }
   }
@@ -181,10 +178,6 @@ export class PartReporter {
 
   private settle(toolCallId: string): void {
     this.approved.delete(toolCallId);
-    this.wake();
-  }
-
-  private wake(): void {
     this.progressed?.resolve();
     this.progressed = undefined;
   }
