@@ -124,8 +124,10 @@ describe("with this package's agent", () => {
       await firstValueFrom(turn.updates$);
       network.up = done.opened;
       relay.cut();
-      expect(await watched.steer('more')).toBe('injected');
+      const injected = watched.steer('more');
+      await other.newSession({ cwd });
       steered.open();
+      expect(await injected).toBe('injected');
       expect((await turn).messages).toEqual(['Before, ', 'then more']);
     },
   );
@@ -154,20 +156,19 @@ describe("with this package's agent", () => {
   });
 
   it('a version 2 client steers, and sees the cause of a masked failure in a test', async () => {
-    const [cause, steered] = [new Error('Broken'), gate()];
+    const cause = new Error('Broken');
     const work = async (turn) => {
       if (turn.text === 'fail') throw cause;
       await turn.sendMessage('Took ');
-      await steered.opened;
-      return (await turn.takeFollowUps()).map(({ text }) => text).join();
+      let taken = [];
+      await expect.poll(async () => (taken = await turn.takeFollowUps())).toHaveLength(1);
+      return taken[0].text;
     };
     const { app } = await serving(work, { whenBusy: 'steer' });
     const client = await createTestClient(app, { protocolVersions });
     const turn = client.prompt('go');
     await firstValueFrom(turn.updates$);
-    expect(await client.steer('more')).toBe('injected');
-    steered.open();
-    expect((await turn).text).toBe('Took more');
+    expect([await client.steer('more'), (await turn).text]).toEqual(['injected', 'Took more']);
     await expect(client.prompt('fail')).rejects.toMatchObject({ code: -32603, cause });
   });
 });

@@ -1,4 +1,4 @@
-import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
+import type { AnyMessage } from '@agentclientprotocol/sdk';
 import { deferred, type Deferred, noop } from '../protocol/async.js';
 import { messageOf } from '../protocol/errors.js';
 import { checkEnvelope } from './decode.js';
@@ -15,12 +15,11 @@ interface ServerEnd {
 
 /** Messages over one of the SDK's own streams, as its Streamable HTTP client and server give. */
 export function fromWebStream(
-  source: Stream,
+  reader: Pick<ReadableStreamDefaultReader<AnyMessage>, 'read'>,
+  writer: WritableStreamDefaultWriter<AnyMessage>,
   limits: StreamLimits,
   server?: ServerEnd,
 ): MessageStream {
-  const reader = source.readable.getReader();
-  const writer = source.writable.getWriter();
   const lose = (error: unknown): void => stream.abort(messageOf(error));
   let resumed: Deferred | undefined;
 

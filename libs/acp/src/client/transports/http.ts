@@ -1,4 +1,4 @@
-import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
+import type { AnyMessage } from '@agentclientprotocol/sdk';
 import { createHttpStream } from '@agentclientprotocol/sdk/experimental/http-client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { after, deferred, noop, within } from '../../protocol/async.js';
@@ -61,11 +61,7 @@ class HttpChannel implements Channel {
     });
     const reader = source.readable.getReader();
     this.writer = source.writable.getWriter();
-    const paced = {
-      readable: { getReader: () => ({ read: () => this.read(reader) }) },
-      writable: { getWriter: () => this.writer },
-    };
-    this.stream = fromWebStream(paced as unknown as Stream, limits);
+    this.stream = fromWebStream({ read: () => this.read(reader) }, this.writer, limits);
   }
 
   explain(reason: string): Promise<AcpConnectionError> {
@@ -89,7 +85,9 @@ class HttpChannel implements Channel {
     this.writer.abort().catch(noop);
   }
 
-  private async read(reader: ReadableStreamDefaultReader<AnyMessage>): Promise<unknown> {
+  private async read(
+    reader: ReadableStreamDefaultReader<AnyMessage>,
+  ): ReturnType<typeof reader.read> {
     await this.gate;
     this.demand.resolve();
     try {

@@ -130,8 +130,8 @@ export class HttpConnection {
     response.setHeader('access-control-expose-headers', exposed.flat().join(', '));
   }
 
-  private connect(source: Stream): void {
-    const stream = fromWebStream(source, this.limits, {
+  private connect({ readable, writable }: Stream): void {
+    const stream = fromWebStream(readable.getReader(), writable.getWriter(), this.limits, {
       drop: () => this.sdk.close(),
       sizeOf: (message) => this.sizes.get(message) ?? 0,
     });
