@@ -164,6 +164,14 @@ describe('the tokens of finished steps', () => {
     expect(await ends()).toMatchObject([{ error: { code: -32603 }, usage: USAGE }]);
   });
 
+  it('are the sum of those reported, whatever the last step returns', async () => {
+    const { answer } = await spending((turn) => {
+      turn.reportUsage(USAGE);
+      return { stopReason: 'end_turn', usage: USAGE };
+    });
+    expect((await answer).usage.totalTokens).toBe(30);
+  });
+
   it('stay with a turn that ran too long', async () => {
     const { answer } = await spending((turn) => setTimeout(60_000, 0, turn), {
       maxTurnDuration: 300,
@@ -172,7 +180,9 @@ describe('the tokens of finished steps', () => {
   });
 
   it("are a delegate's too, and count once over a turn and its follow-up", async () => {
-    const target = { prompt: () => setTimeout(1, { stopReason: 'end_turn', usage: USAGE }) };
+    const target = {
+      prompt: () => setTimeout(1, { stopReason: 'end_turn', usage: USAGE, output: 7 }),
+    };
     const onPrompt = async (_, turn) => {
       await expect.poll(() => turn.takeFollowUps()).toHaveLength(1);
       return turn.delegate(target);
@@ -181,6 +191,7 @@ describe('the tokens of finished steps', () => {
     const { peer, sessionId } = await withPrompt(onPrompt, { handlers });
     const answers = await Promise.all(['one', 'two'].map((text) => peer.prompt(sessionId, text)));
     expect(answers.map(({ usage }) => usage)).toEqual([USAGE, undefined]);
+    expect(answers[0]._meta).toEqual({ 'nestjs-acp/output': 7 });
   });
 
   it('stay with a turn whose process has died', async () => {

@@ -43,5 +43,5 @@ export interface PromptTarget {
   prompt(
     content: readonly Acp.ContentBlock[],
     options: DelegationOptions,
-  ): PromiseLike<{ stopReason: Acp.StopReason; usage?: unknown }>;
+  ): PromiseLike<{ stopReason: Acp.StopReason; usage?: unknown; output?: unknown }>;
 }

@@ -75,7 +75,7 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    * turns. Without a store it has only the last 16 MiB of notes.
    */
   history(options?: { newestFirst?: boolean }): AsyncIterable<HistoryItem>;
-  /** Adds to the turn's token counts. Its end has their sum as `usage`, however it ends. */
+  /** Adds to the turn's token counts. However it ends, their sum is its `usage`, in place of a returned one. */
   reportUsage(usage: TokenUsage): void;
 
   readonly isCancelled: boolean;
@@ -85,8 +85,8 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   readonly cancelled$: Observable<void>;
 
   /**
-   * Hands the prompt, or another one, to `target`. Updates, questions, cancellation and the stop
-   * reason cross over; files and terminals stay the target's client's.
+   * Hands the prompt, or another one, to `target`. Updates, questions, cancellation, the stop
+   * reason, the tokens and a typed output cross over; files and terminals stay the target's client's.
    */
   delegate(target: PromptTarget, prompt?: Content): Promise<Acp.PromptResponse>;
 }

@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { AcpCapabilityError } from '../../protocol/errors.js';
-import { KEPT_PATCH } from '../../protocol/extensions.js';
+import { KEPT_PATCH, OUTPUT } from '../../protocol/extensions.js';
 import { isObject } from '../../protocol/json.js';
 import { withStandardKinds } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
@@ -19,7 +19,7 @@ export async function delegate(
   turn.checkRunning();
   let stopSteering: (() => Promise<void>) | undefined;
   try {
-    const { stopReason, usage } = await target.prompt(prompt, {
+    const { stopReason, usage, output } = await target.prompt(prompt, {
       signal: turn.work.signal,
       _meta: traceKeysOf(turn.request._meta),
       collect: false,
@@ -32,7 +32,7 @@ export async function delegate(
       onElicitation: (request) => passElicitation(turn, request),
     });
     if (isObject(usage)) turn.addUsage(usage as unknown as TokenUsage);
-    return { stopReason };
+    return { stopReason, ...(output !== undefined && { _meta: { [OUTPUT]: output } }) };
   } finally {
     await stopSteering?.();
   }

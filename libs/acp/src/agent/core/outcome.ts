@@ -31,11 +31,10 @@ export function restoredOutcome(stored: StoredOutcome, hasUsage: boolean): Outco
   };
 }
 
-/** The outcome with the turn's tokens, unless the handler has given its own count. */
 export function withUsage(outcome: Outcome, usage: TokenUsage | undefined): Outcome {
   if (!usage) return outcome;
   if ('error' in outcome) return { ...outcome, usage };
-  return { result: { ...outcome.result, usage: outcome.result.usage ?? usage } };
+  return { result: { ...outcome.result, usage } };
 }
 
 /** The outcome as the history has it. */

@@ -251,7 +251,7 @@ export class Turn extends Prompt {
     try {
       this.work.throwIfAborted();
       const response: Acp.PromptResponse & { usage?: TokenUsage } = await handle();
-      this.#usage = response.usage ?? this.#usage;
+      this.#usage ??= response.usage;
       this.work.throwIfAborted();
       return response;
     } finally {

@@ -1,8 +1,9 @@
 import { after, every } from '../../../protocol/async.js';
 
-/** Output waits this long for more, and then for the next tick. That leaves time to store it within 100 ms. */
+/** Output waits this long for more. */
 const GATHER_MS = 68;
-const TICK_MS = 8;
+/** With several sessions writing, it then waits for the next tick. A commit costs far more than a write in it. */
+const TICK_MS = 64;
 const RENEW_MS = 1000;
 
 export interface TimedWriter {
