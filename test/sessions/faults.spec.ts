@@ -1,9 +1,11 @@
 import { memoryStore } from 'nestjs-acp';
 import { sqliteStore } from 'nestjs-acp/sql';
+import { once } from 'node:events';
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { numbers } from '../fixtures/keeper-agent.js';
+import { expireLeases } from '../support/leases.js';
 import { Peer, streamTo } from '../support/peer.js';
 import { skipPostgres } from '../support/postgres.js';
 import { built, scratchFolder, startProcess } from '../support/process.js';
@@ -48,6 +50,8 @@ describe('stdio processes that share a SQLite file', () => {
     const { sessionId } = await stuckTurn(await doomed.connect(), watching);
     watcher.child.kill('SIGKILL');
     doomed.child.kill('SIGKILL');
+    await Promise.all([watcher, doomed].map(({ child }) => once(child, 'exit')));
+    expireLeases(path);
 
     const peer = await next.connect();
     await peer.load(sessionId);

@@ -66,11 +66,13 @@ export type {
 export type {
   Elicitation,
   ElicitationResult,
+  EndItem,
   ExecuteOptions,
   ExecuteResult,
   FileDiff,
   FollowUp,
   HistoryItem,
+  NoteItem,
   PlanStep,
   PromptChunk,
   PromptContext,
@@ -79,6 +81,8 @@ export type {
   ToolCall,
   ToolDetails,
   ToolProgress,
+  TurnEnd,
+  UpdateItem,
 } from './agent/api/prompt-context.js';
 export { AcpPermissionError } from './agent/api/permission-error.js';
 export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';

@@ -1,6 +1,5 @@
 // What the other libs take from this one's core, as `#internal`. Users can't import it.
 export { servingSettings } from './agent/api/options.js';
-export type { HistoryItem, TurnEnd } from './agent/api/prompt-context.js';
 export type { FunctionAgent } from './agent/built-agent.js';
 export { CallContext } from './agent/contexts/call-context.js';
 export { logOf } from './agent/contexts/turn-log.js';

@@ -3,8 +3,8 @@ import { dirname, join } from 'node:path';
 import { attempt } from '#internal';
 import { follow, isLink, isWithin } from './paths.js';
 
-/** What SQLite and editors add to a file's name, for other files with its content. */
-const COMPANION = /^(-wal|-shm|-journal|~|\.(bak|old|tmp))$/;
+/** What the SQLite store and editors add to a file's name, for other files that belong to it. */
+const COMPANION = /^(-wal|-shm|-journal|-reserve|~|\.(bak|old|tmp))$/;
 
 /** Tells whether a real path is among `hidden`, or holds the content of one of them. */
 export function hiddenBy(hidden: readonly string[]): (path: string) => boolean {

@@ -1,5 +1,5 @@
 import type { Acp, SessionUpdate } from 'nestjs-acp';
-import type { TurnEnd } from '#internal';
+import type { TurnEnd } from 'nestjs-acp';
 import type { A2aState } from '../../events.js';
 import type { JsonObject } from '../../json.js';
 

@@ -1,5 +1,5 @@
 import type { StreamResponse } from '@a2a-js/sdk';
-import type { TurnEnd } from '#internal';
+import type { TurnEnd } from 'nestjs-acp';
 import type { TaskKey } from './ids.js';
 import type { ServerSdk } from './sdk.js';
 import type { TaskSession } from './task-session.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ContentBlock, HistoryItem } from 'nestjs-acp';
+import type { ContentBlock, HistoryItem, TurnEnd } from 'nestjs-acp';
 import {
   type DirectCaller,
   endOf,
@@ -7,7 +7,6 @@ import {
   type Question,
   type SessionHandle,
   type Ticket,
-  type TurnEnd,
 } from '#internal';
 import { deferred, noop, untilAborted } from '#portable';
 

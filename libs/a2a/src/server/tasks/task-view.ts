@@ -1,6 +1,6 @@
 import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from '@a2a-js/sdk';
-import type { ContentBlock } from 'nestjs-acp';
-import type { HistoryItem, Question, TurnEnd } from '#internal';
+import type { ContentBlock, HistoryItem, TurnEnd } from 'nestjs-acp';
+import type { Question } from '#internal';
 import { OUTPUT } from '#portable';
 import type { A2aState } from '../../events.js';
 import { type A2aPart, toPart } from '../../message.js';

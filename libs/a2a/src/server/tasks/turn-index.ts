@@ -1,4 +1,4 @@
-import type { TurnEnd } from '#internal';
+import type { TurnEnd } from 'nestjs-acp';
 import type { TaskSession, TaskSnapshot } from './task-session.js';
 import { exchangeIn } from './task-view.js';
 
