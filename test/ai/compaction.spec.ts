@@ -126,6 +126,13 @@ describe('a conversation that outgrows the memory', () => {
     },
   );
 
+  it('keeps more of a long first prompt than of later ones when it is shortened', async () => {
+    const { peer, sessionId, requests } = await talk({ memory: 20_000, summarize: false });
+    await peer.prompt(sessionId, `${'a'.repeat(1500)} Never touch prod. ${'b'.repeat(1500)}`);
+    for (let i = 0; i < 20; i++) await peer.prompt(sessionId, 'y'.repeat(2000));
+    expect(linesOf(requests.at(-1))[0]).toMatch(/^user: \[A summary.*Never touch prod/s);
+  });
+
   it('is summed up by another model, which gets no headers, or by a function', async () => {
     const other = await startModel(says('By the other.'));
     const given = [];

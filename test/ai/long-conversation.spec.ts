@@ -86,7 +86,8 @@ it.each([
     const where = `turn ${index}: ${kind}, ${name}`;
     expect(await turn.catch(() => endpoints[name].refusals), where).toMatchObject({ stopReason });
     expect(runs, where).toBe(looks ? 1 : 0);
-    const sent = JSON.stringify(endpoints[name].conversations.at(-1));
+    // A refusal is followed by a trial of the earlier turns.
+    const sent = JSON.stringify(endpoints[name].conversations.at(isRefused ? -2 : -1));
     expect(sent, where).toContain('RULE-never-touch-prod');
     expect(sent, where).toContain(`Turn ${index} `);
   }

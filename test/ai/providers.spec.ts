@@ -1,13 +1,14 @@
 import { anthropic as provider } from '@ai-sdk/anthropic';
+import { openai } from '@ai-sdk/openai';
 import { memoryStore } from 'nestjs-acp';
 import { streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
 import { PIXEL } from '../fixtures/mcp-server.mjs';
 import { webServer } from '../mcp/support.js';
 import { gate } from '../support/app.js';
-import { never } from '../support/peer.js';
+import { choose, never } from '../support/peer.js';
 import { anthropic, PROVIDERS, SIGNATURE, startProvider } from './provider-mocks.js';
-import { lookup, serveHandler, storyOf } from './support.js';
+import { endsOf, lookup, serveHandler, storyOf } from './support.js';
 
 const PDF = Buffer.from('%PDF-1.4 tiny').toString('base64');
 const file = (name, mimeType, blob) => ({
@@ -79,7 +80,10 @@ describe.each(Object.entries(PROVIDERS))('%s', (name, mock) => {
   it('answers a prompt with an attachment of a type that it may not take', async () => {
     const { peer, sessionId, conversations } = await start(lookup());
     const prompt = [{ type: 'text', text: 'Look' }, file('a.zip', 'application/zip', 'UEsDBA==')];
-    expect(await peer.ask(sessionId, prompt)).toBe('Let me check.Done.');
+    const answer = await peer.ask(sessionId, prompt);
+    const isSent = JSON.stringify(conversations[1]).includes('UEsDBA==');
+    const remark = isSent ? '' : "[The model can't read an attachment, so that was left out.]\n\n";
+    expect(answer).toBe(`${remark}Let me check.Done.`);
     expect(JSON.stringify(conversations[1])).toMatch(/UEsDBA==|can't read: a\.zip/);
   });
 });
@@ -119,4 +123,43 @@ it("gives Anthropic back its own web search, and an MCP tool's image as an image
   expect(peer.updates('tool_call')[0]).toMatchObject({ name: 'search', rawInput: { query: 'a' } });
   expect(peer.updates('agent_message_chunk')[0].content).toMatchObject({ uri: result.url });
   expect(JSON.stringify(peer.wire)).not.toContain('sealed');
+});
+
+it.each([
+  ['allow_once', true, 'completed'],
+  ['reject_once', false, 'notRun'],
+])('asks about a tool that OpenAI runs, and passes %s on', async (choice, approve, end) => {
+  const call = { server_label: 'shop', name: 'pay', arguments: '{}', approval_request_id: 'ask_1' };
+  const answerIn = (input) => input.find(({ type }) => type === 'mcp_approval_response');
+  const { model, conversations } = await startProvider({
+    ...PROVIDERS.OpenAI,
+    problem: () => undefined,
+    reply: ({ input }) => ({ isCall: !answerIn(input), runs: input.at(-1).approve }),
+    events(id, isAsking, { runs }) {
+      const [created, ...answer] = PROVIDERS.OpenAI.events(id, false);
+      const item = isAsking
+        ? { type: 'mcp_approval_request', id: 'ask_1', ...call }
+        : { type: 'mcp_call', id: 'run_1', status: 'completed', output: 'paid', ...call };
+      const events = ['added', 'done'].map((it) => ({
+        type: `response.output_item.${it}`,
+        output_index: 9,
+        item,
+      }));
+      return [created, ...(isAsking || runs ? events : []), ...answer.slice(isAsking ? -1 : 0)];
+    },
+  });
+  const tools = {
+    shop: openai.tools.mcp({ serverLabel: 'shop', connectorId: 'shop', requireApproval: 'always' }),
+  };
+  const { peer } = await serveHandler((request, turn) => streamTurn(turn, { model, tools }), {
+    client: { handlers: { 'session/request_permission': choose(choice) } },
+  });
+  const sessionId = await peer.newSession();
+  expect([await peer.ask(sessionId, 'Pay'), await peer.ask(sessionId, 'Thanks')]).toEqual([
+    'Done.',
+    'Done.',
+  ]);
+  expect(answerIn(conversations[1])).toMatchObject({ approval_request_id: 'ask_1', approve });
+  expect(peer.calls('session/request_permission')).toHaveLength(1);
+  expect(endsOf(peer)).toEqual([expect.stringMatching(`^${end}`)]);
 });

@@ -14,6 +14,7 @@ const withImage = (text, mimeType = 'image/png', data = PIXEL) => [
 ];
 const has = (body, text) => JSON.stringify(body).includes(text);
 const noticesOf = (peer) => peer.updates('notice').map(({ title }) => title);
+const stopsOf = (peer) => peer.wire.flatMap((it) => it.result?.stopReason ?? []);
 
 async function talkTo(name, rules = {}, options: any = {}, { session, ...app }: any = {}) {
   const endpoint = await startStrict(name, rules);
@@ -50,7 +51,7 @@ describe('a current Claude model', () => {
   it('is told in words of an SVG from a tool, and of an image above 5 MB', async () => {
     const svg = { type: 'image-data', mediaType: 'image/svg+xml', data: btoa('<svg/>') };
     const toModelOutput = () => ({ type: 'content', value: [svg] });
-    const { ask, bodies, refusals } = await talkTo(
+    const { ask, peer, bodies, refusals } = await talkTo(
       'Claude',
       {},
       { tools: { lookup: lookup(undefined, { toModelOutput }) } },
@@ -59,24 +60,65 @@ describe('a current Claude model', () => {
     expect(JSON.stringify(bodies.at(-1))).toMatch(
       /can't read: a file, image\/png.*can't read: a file, image\/svg/,
     );
-    expect(refusals).toEqual([]);
+    expect([refusals, noticesOf(peer)]).toEqual([[], [expect.stringContaining('an attachment')]]);
   });
 
   it('never sees a prompt again that it has declined', async () => {
     for (const store of [memoryStore(), undefined]) {
       const { ask, peer, bodies } = await talkTo('Claude', {}, {}, { store });
       for (const prompt of ['One', FORBIDDEN, 'Two']) await ask(prompt);
-      expect(peer.wire.flatMap((it) => it.result?.stopReason ?? [])).toEqual([
-        'end_turn',
-        'refusal',
-        'end_turn',
-      ]);
+      expect(stopsOf(peer)).toEqual(['end_turn', 'refusal', 'end_turn']);
       expect(bodies.at(-1).messages.map(({ content }) => content[0].text)).toEqual([
         'One',
         'Done.',
         'Two',
       ]);
     }
+  });
+
+  it('goes on after it has declined an earlier turn, which it took at the time', async () => {
+    let isDown = false;
+    const { ask, peer, bodies } = await talkTo('Claude', {
+      rule: () => isDown && 'invalid x-api-key',
+    });
+    await ask('RULE-1');
+    isDown = true;
+    await expect(ask(FORBIDDEN)).rejects.toThrow('API key');
+    isDown = false;
+    for (const prompt of ['Hello', 'Hello']) await ask(prompt);
+    expect(stopsOf(peer)).toEqual(['end_turn', 'refusal', 'end_turn']);
+    expect(noticesOf(peer)).toEqual([
+      expect.stringMatching(/earlier prompt.*Send your prompt again/),
+    ]);
+    expect(has(bodies.at(-1), 'RULE-1')).toBe(true);
+  });
+
+  it('goes on after it has declined a turn that another model answered', async () => {
+    const options: any = { model: (await startStrict('Compatible')).model };
+    const { ask, peer, bodies } = await talkTo('Claude', {}, options);
+    for (const prompt of ['RULE-1', FORBIDDEN]) await ask(prompt);
+    delete options.model;
+    for (const prompt of ['Hello', 'Hello']) await ask(prompt);
+    expect([stopsOf(peer).slice(2), has(bodies.at(-1), 'RULE-1')]).toEqual([
+      ['refusal', 'end_turn'],
+      true,
+    ]);
+  });
+
+  it('keeps the calls of a turn that it declined late, and no words of it, also in a summary', async () => {
+    let runs = 0;
+    const result = () => (++runs < 5 ? 'LOOK'.padEnd(900, '.') : FORBIDDEN);
+    const options = { memory: 3000, tools: { lookup: lookup(result) } };
+    const { ask, peer, bodies } = await talkTo('Claude', {}, options);
+    for (const prompt of ['RULE-1', 'LOOK RULE-declined', 'Did you?']) await ask(prompt);
+    expect([stopsOf(peer), bodies.some(isSummary)]).toEqual([
+      ['end_turn', 'refusal', 'end_turn'],
+      true,
+    ]);
+    expect(JSON.stringify(bodies.at(-1)).match(/RULE[\w-]*|Called lookup: done/g)).toEqual([
+      'RULE-1',
+      ...Array(5).fill('Called lookup: done'),
+    ]);
   });
 
   it('is asked to cache, unless the app has a mark of its own or the endpoint refuses one', async () => {
@@ -93,7 +135,7 @@ describe('a current Claude model', () => {
       { type: 'ephemeral' },
       undefined,
     ]);
-    expect(proxy.refusals).toHaveLength(1);
+    expect(proxy.refusals).toHaveLength(2);
   });
 
   it('gets a plain object for a schema that combines others', async () => {
@@ -153,20 +195,82 @@ describe('a request that is refused for an unknown reason', () => {
     const { ask, refusals, bodies } = await talkTo('DeepSeek', { window: 32_000 });
     await ask('RULE-1');
     for (let i = 0; i < 40; i++) expect(await ask(`${i}`.padEnd(2000, '.'))).toBe('Done.');
-    expect([refusals.length, has(bodies.at(-1), 'RULE-1')]).toEqual([1, true]);
+    expect([refusals.length, has(bodies.at(-1), 'RULE-1')]).toEqual([2, true]);
   });
+
+  it('costs nothing if the refusal was a stray one', async () => {
+    let count = 0;
+    const { ask, bodies } = await talkTo('Claude', { rule: () => ++count === 2 && 'E7' });
+    for (const prompt of ['One', 'Two', 'Three']) await ask(prompt);
+    expect(bodies.map((it) => it.cache_control?.type)).toEqual(Array(3).fill('ephemeral'));
+  });
+
+  it('costs only the prompt that was refused', async () => {
+    const { ask, peer, conversations } = await talkTo('Claude', {
+      rule: (it) => has(it, 'BAD') && 'E7',
+    });
+    for (let i = 0; i < 5; i++) await ask(`${i}`.padEnd(1000, '.'));
+    const before = conversations.at(-1);
+    await expect(ask('BAD')).rejects.toThrow('refused');
+    expect(await ask('Hello')).toBe('Done.');
+    expect(conversations.at(-1).slice(0, -2)).toEqual(before);
+    expect(peer.updates('usage_update').at(-1).size).toBe(50_000);
+  });
+
+  it("names the running turn's calls in its shortest form", async () => {
+    let runs = 0;
+    const tools = { lookup: lookup(() => (++runs < 2 ? 'LOOK' : 'found')) };
+    const rule = (body) => runs === 2 && has(body, 'BAD') && 'E7';
+    const { ask, bodies } = await talkTo('Claude', { rule }, { tools });
+    for (const prompt of ['BAD', 'Two', 'LOOK']) await ask(prompt);
+    expect(JSON.stringify(bodies.at(-1)).match(/BAD|Called lookup: done/g)).toEqual(
+      Array(2).fill('Called lookup: done'),
+    );
+  });
+
+  it('learns no size from files that fill the window', async () => {
+    const rule = (body) => JSON.stringify(body).split(PIXEL).length > 2 && 'prompt is too long';
+    const { ask, peer } = await talkTo('Claude', { rule });
+    for (const text of ['One', 'Two']) expect(await ask(withImage(text))).toBe('Done.');
+    expect([peer.updates('usage_update').at(-1).size, noticesOf(peer)]).toEqual([
+      50_000,
+      [expect.stringContaining('earlier attachments')],
+    ]);
+  });
+
+  it.each(['prompt is too long', 'E7'])(
+    'has fewer MCP tools if they fill the window (%s)',
+    async (words) => {
+      const web: any = await webServer();
+      const tools = Array.from({ length: 8 }, (_, i) => ({
+        name: `t${i}`,
+        description: 'd'.repeat(1500),
+        inputSchema: { type: 'object' },
+      }));
+      web.hooks.answer = ({ method, id }) =>
+        method === 'tools/list' && Response.json({ jsonrpc: '2.0', id, result: { tools } });
+      const rule = (body) => JSON.stringify(body).length > 12_000 && words;
+      const session = { mcpServers: [web.at('/mcp')] };
+      const { ask, offered, bodies } = await talkTo('Claude', { rule }, {}, { mcp: true, session });
+      for (const prompt of ['RULE-1', 'x'.repeat(2000)]) expect(await ask(prompt)).toBe('Done.');
+      expect([offered.at(-1), has(bodies.at(-1), 'RULE-1')]).toEqual([
+        ['lookup', 't0', 't1', 't2', 't3'],
+        true,
+      ]);
+    },
+  );
 
   it('stops sending reasoning to an endpoint that never takes it', async () => {
     const rule = (body) => has(body, 'reasoning_content') && 'E7';
     const { ask, refusals } = await talkTo('Compatible', { rule });
     for (let i = 0; i < 6; i++) await ask('LOOK');
-    expect(refusals).toHaveLength(3);
+    expect(refusals).toHaveLength(6);
   });
 
   it('leaves out only the MCP tools that are refused', async () => {
     const rule = (body) => /Does (fail|die)/.test(JSON.stringify(body.tools)) && 'E7';
     const session = { mcpServers: [(await webServer()).at('/mcp')] };
-    const { ask, peer, offered, refusals } = await talkTo(
+    const { ask, peer, offered, refusals, bodies } = await talkTo(
       'Claude',
       { rule },
       {},
@@ -174,6 +278,9 @@ describe('a request that is refused for an unknown reason', () => {
     );
     expect(await ask('Hello')).toBe('Done.');
     const { length } = refusals;
+    // The trials are short, and count.
+    expect(new Set(bodies.slice(0, -1).map((it) => it.max_tokens))).toEqual(new Set([16]));
+    expect(peer.wire.at(-1).result.usage.inputTokens).toBe(10 * bodies.length);
     await ask('Again');
     expect(offered.at(-1)).toEqual(
       expect.arrayContaining(['lookup', 'echo', 'picture', 'facts', 'hang', 'grow']),
@@ -207,7 +314,7 @@ describe('a request that is refused for an unknown reason', () => {
     await expect(ask(withImage('Next'))).rejects.toThrow(
       'The model refused the request (HTTP 400).',
     );
-    expect(refusals.length).toBeLessThanOrEqual(16);
+    expect(refusals.length).toBeLessThanOrEqual(20);
     isBroken = false;
     await ask('Again');
     expect([conversations.at(-1).slice(0, before.length), noticesOf(peer)]).toEqual([before, []]);

@@ -160,6 +160,13 @@ describe('the option output', () => {
     expect(outputs).toEqual([{ total: 3 }]);
   });
 
+  it('is also known by its older name', async () => {
+    const model = modelAt(await startModel(says('Three.')));
+    const options = { model, experimental_output: ai.Output.object({ schema }) };
+    const { peer } = await serveHandler((request, turn) => streamTurn(turn, options));
+    await expect(peer.prompt(await peer.newSession(), 'Go')).rejects.toThrow('does not fit');
+  });
+
   it.each(['{"total":"3"}', 'Three.'])('fails the turn for the answer %s', async (text) => {
     await expect((await answering(says(text))).turn).rejects.toThrow(
       'does not fit the expected form',

@@ -2,12 +2,25 @@ import { setTimeout } from 'node:timers/promises';
 import { ForbiddenException } from '@nestjs/common';
 import * as ai from 'ai';
 import { memoryStore, RequestError } from 'nestjs-acp';
-import { editorTools } from 'nestjs-acp/ai';
+import { editorTools, streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
+import { z } from 'zod';
+import { startModel } from '../apps/model-server.js';
 import { webServer } from '../mcp/support.js';
 import { gate } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
-import { calls, endsOf, lookup, resultsOf, says, storyOf, UNKNOWN, withModel } from './support.js';
+import {
+  calls,
+  endsOf,
+  lookup,
+  modelAt,
+  resultsOf,
+  says,
+  serveHandler,
+  storyOf,
+  UNKNOWN,
+  withModel,
+} from './support.js';
 
 const USAGE = { prompt_tokens: 10, completion_tokens: 2 };
 const aborted = (signal) => new Promise((resolve) => signal.addEventListener('abort', resolve));
@@ -136,6 +149,16 @@ it('keeps the usage of the finished steps in the end of a turn that fails', asyn
   ]);
 });
 
+it('counts the usage of every call of streamTurn in a turn', async () => {
+  const model = modelAt(await startModel((answer) => answer.say('ok').end('stop', USAGE)));
+  const { peer } = await serveHandler(async (request, turn) => {
+    await streamTurn(turn, { model });
+    return streamTurn(turn, { model });
+  });
+  await peer.prompt(await peer.newSession(), 'Go');
+  expect(peer.wire.at(-1).result.usage.totalTokens).toBe(24);
+});
+
 describe("a tool's error", () => {
   const secret = new Error('connect postgres://app:hunter2@db failed');
   const toolErrorText = (error, { toolName }) =>
@@ -163,6 +186,34 @@ describe("a tool's error", () => {
     expect(logs).toEqual(
       String(error).includes('hunter2') ? [expect.stringContaining('hunter2')] : [],
     );
+  });
+
+  const fail = () => Promise.reject(secret);
+  it.each([
+    [
+      'a check of its input',
+      { inputSchema: z.object({ key: z.string().refine(fail) }) },
+      {},
+      /^notRun: Invalid input/,
+    ],
+    [
+      'a repair',
+      { inputSchema: z.object({ id: z.string() }) },
+      { experimental_repairToolCall: fail },
+      /^notRun: .*expected string/s,
+    ],
+    ['toModelOutput', { toModelOutput: fail }, {}, /^completed/],
+  ])('is logged, and the turn goes on, if it comes from %s', async (name, rest, options, end) => {
+    const { peer, sessionId, requests, logs } = await withModel([calls('lookup'), says('Oh.')], {
+      tools: { lookup: lookup(undefined, rest) },
+      ...options,
+    });
+    expect(await peer.ask(sessionId, 'Go')).toBe('Oh.');
+    expect(JSON.stringify([peer.wire, requests])).not.toContain('hunter2');
+    expect([endsOf(peer), logs]).toEqual([
+      [expect.stringMatching(end)],
+      [expect.stringContaining('hunter2')],
+    ]);
   });
 
   it('is told for invalid input and for a tool that does not exist', async () => {
@@ -196,6 +247,23 @@ it("sends little of a tool's growing log", async () => {
   expect(resultsOf(requests[1])[0].length).toBeGreaterThan(220_000);
 });
 
+it('stores no more of a result than the memory holds', async () => {
+  let stored = 0;
+  const { peer, sessionId } = await withModel(
+    [calls('lookup'), says('Done.')],
+    (turn) => ({
+      tools: { lookup: lookup(() => 'r'.repeat(2_000_000)) },
+      async prepareStep() {
+        for await (const item of turn.history())
+          stored = Math.max(stored, JSON.stringify(item).length);
+      },
+    }),
+    { store: memoryStore() },
+  );
+  await peer.prompt(sessionId, 'Go');
+  expect(Math.round(stored / 1000)).toBe(200);
+});
+
 describe('an MCP tool', () => {
   const echo = calls('echo', { text: 'hi' });
   const withServer = async (script, options = {}, answer = 'allow_once') =>
@@ -214,6 +282,55 @@ describe('an MCP tool', () => {
       { title: 'picture (web)' },
     ]);
     expect(storyOf(peer).filter((line) => line === 'completed')).toHaveLength(4);
+  });
+
+  it('asks again, after "always", if its name has gone to another server', async () => {
+    const [web, other] = [await webServer(), await webServer()];
+    const { peer, sessionId } = await withModel(
+      [echo, says('1'), echo, says('2'), echo, says('3')],
+      {},
+      {
+        mcp: true,
+        store: memoryStore(),
+        client: { handlers: { 'session/request_permission': choose('allow_always') } },
+      },
+    );
+    const counts = [];
+    for (const server of [web, web, other]) {
+      await peer.request('session/resume', {
+        sessionId,
+        cwd: '/work',
+        mcpServers: [server.at('/mcp')],
+      });
+      await peer.prompt(sessionId, 'Go');
+      counts.push(peer.calls('session/request_permission').length);
+    }
+    expect(counts).toEqual([1, 1, 2]);
+  });
+
+  it.each([
+    ['hang', 200],
+    ['die', 5000],
+  ])('has an unknown outcome if it gets no answer (%s)', async (name, callTimeout) => {
+    const { peer, sessionId, requests, connect, logs } = await withModel(
+      [calls(name, {}), says('Oh.')],
+      {},
+      {
+        mcp: { callTimeout },
+        store: memoryStore(),
+        session: { mcpServers: [(await webServer()).at('/mcp')] },
+      },
+    );
+    expect(await peer.ask(sessionId, 'Go')).toBe('Oh.');
+    const later = await connect();
+    await later.load(sessionId);
+    const ends = [`unknown: ${UNKNOWN}`];
+    expect([endsOf(peer), endsOf(later), resultsOf(requests[1])]).toEqual([
+      ends,
+      ends,
+      [`tool: ${UNKNOWN}`],
+    ]);
+    expect(logs).toContainEqual(expect.stringContaining('The tool may have run.'));
   });
 
   it('does not run when it is refused', async () => {

@@ -134,6 +134,15 @@ describe('relayTurn', () => {
     expect(logs[0]).toContain('The tool "lookup" failed');
   });
 
+  it("hides the text of an invalid call's error", async () => {
+    const call = { toolCallId: '1', toolName: 'lookup', input: {}, errorText: 'password hunter2' };
+    const { peer, sessionId } = await relaying(() =>
+      ReadableStream.from([{ type: 'tool-input-error', ...call }]),
+    );
+    await peer.prompt(sessionId, 'Go');
+    expect(endsOf(peer)).toEqual(['notRun: Invalid input, or an unavailable tool.']);
+  });
+
   it('says that the outcome of a call is unknown, if a cancel cuts its stream', async () => {
     const started = gate();
     const tools = { lookup: lookup(() => (started.open(), never())) };

@@ -193,9 +193,11 @@ describe('a server that fails', () => {
     const session = await sessionWith([command('slow')], { mcp });
     expect(await session.use()).toEqual([]);
     await expect.poll(() => session.use(namesOf)).toEqual(NAMES);
-    await expect(session.use((tools, call) => call('hang'))).rejects.toThrow(
-      'The MCP server "slow" did not answer within mcp.callTimeout (50 ms). The tool may have run.',
-    );
+    await expect(session.use((tools, call) => call('hang'))).rejects.toMatchObject({
+      code: -32800,
+      message:
+        'The MCP server "slow" did not answer within mcp.callTimeout (50 ms). The tool may have run.',
+    });
   });
 
   it.each([404, 400])(

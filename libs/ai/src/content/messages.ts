@@ -1,14 +1,10 @@
 // Reads and rewrites a model's messages.
 import type { AssistantContent, ModelMessage, ToolResultPart } from 'ai';
+import type { Attachment } from './blocks.js';
 import { attachmentIn, type ToolOutput } from './tool-output.js';
 
 export type SaidPart = Exclude<AssistantContent, string>[number];
 export type MessagePart = Exclude<ModelMessage['content'], string>[number];
-
-export interface FileInMessage {
-  base64: string;
-  mediaType: string;
-}
 
 export function partsOf({ content }: ModelMessage): MessagePart[] {
   return typeof content === 'string' ? [{ type: 'text', text: content }] : content;
@@ -29,7 +25,7 @@ export function withParts(
 /** Tells of files in words, in place of sending them. That holds for those in results too. */
 export function withFilesNamed(
   messages: readonly ModelMessage[],
-  isLeftOut: (file: FileInMessage) => boolean = () => true,
+  isLeftOut: (file: Attachment) => boolean = () => true,
 ): ModelMessage[] {
   const named = <Part extends object>(part: Part): Part | { type: 'text'; text: string } => {
     const file = attachmentIn(part);

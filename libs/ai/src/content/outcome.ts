@@ -1,10 +1,8 @@
 import type { FinishReason, LanguageModelUsage } from 'ai';
 import type { PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
 
-/** The answer to a prompt, with the protocol's unstable `usage`. */
+/** The answer to a prompt. */
 export interface ModelResponse<Value = unknown> extends PromptResponse {
-  /** The tokens of all the turn's calls of the model, if it counts them. */
-  usage?: TokenUsage;
   /** With the option `output`: the parsed answer. A turn that stops before its answer has none. */
   output?: Value;
 }
@@ -26,12 +24,4 @@ export function tokensOf(usage: LanguageModelUsage): TokenUsage | undefined {
   }).filter(([, count]) => count);
   const totalTokens = inputTokens + outputTokens;
   return { inputTokens, outputTokens, totalTokens, ...Object.fromEntries(details) };
-}
-
-export function sumOf(a: TokenUsage | undefined, b: TokenUsage): TokenUsage {
-  const sum = { ...a, ...b };
-  for (const key of Object.keys(b) as (keyof TokenUsage)[]) {
-    sum[key] = (a?.[key] ?? 0) + (b[key] ?? 0);
-  }
-  return sum;
 }

@@ -37,4 +37,6 @@ export function reasonOf(error: unknown): string {
   return typeof error === 'string' ? error : (JSON.stringify(error) ?? 'It failed.');
 }
 
+/** Why a call did not run: the app, or the user, has refused it. */
+export const DENIED = 'This is not allowed.';
 export const NOT_ALLOWED = 'The user did not allow this.';

@@ -1,8 +1,9 @@
 // Decides what stays when a conversation has outgrown the model's memory.
-import type { ModelMessage } from 'ai';
+import type { ModelMessage, ToolResultPart } from 'ai';
 import { hasFailed, partsOf, textOf, textOfOutput, withParts } from '../content/messages.js';
 import { sizeOf, sizeOfPart } from '../content/size.js';
 import { clipped, fairShare } from '../content/text.js';
+import { outcomeOf } from './call-lines.js';
 import { messagesOf } from './conversation.js';
 import { gistOf } from './exchange.js';
 import type { Memory } from './notes.js';
@@ -61,15 +62,24 @@ export function split(memory: Memory, limit: number, recentShare = RECENT_SHARE)
   };
 }
 
-/** What stands in for a summary: the one before, the user's words, and the start of all else. */
-export function shortened({ kept, older, summaryRoom }: Split): string {
-  const before = clipped(kept.summary ?? '', older.length > 0 ? summaryRoom * 0.6 : summaryRoom);
-  const room = summaryRoom - before.length;
-  const linesOf = (messages: ModelMessage[]): string[] => messages.flatMap(briefLines);
-  const all = linesOf(older);
+/**
+ * What stands in for a summary: the one before, the user's words, and the start of all else. It ends
+ * with `calls`, the lines for the running turn.
+ */
+export function shortened({ kept, older, summaryRoom }: Split, calls = ''): string {
+  const done = clipped(calls, summaryRoom / 2);
+  const free = summaryRoom - done.length;
+  const before = clipped(kept.summary ?? '', older.length > 0 ? free * 0.6 : free - 3);
+  const room = free - before.length - 3;
+  const all = older.flatMap(briefLines);
   const fits = fairShare(lengthsOf(all), room) >= LONGEST_ASIDE;
-  const lines = fits ? all : linesOf(older.filter(({ role }) => role === 'user'));
-  return `${before}\n${fitted(lines, room - 1)}`.trim();
+  const lines = fits ? all : older.filter(({ role }) => role === 'user').flatMap(briefLines);
+  // The first words of a conversation often hold for all of it, so they get half of the room.
+  let lead = room / 2;
+  const count = before ? 0 : lines.findIndex(({ length }) => (lead -= length + 1) < 0) + 1;
+  const rest = fitted(lines.slice(count), count > 0 ? room / 2 : room);
+  const first = clipped(lines.slice(0, count).join('\n'), room - rest.length);
+  return [before, first, rest, done].filter(Boolean).join('\n');
 }
 
 /** The lines as one text of at most `room` characters. The longest lose most. */
@@ -85,11 +95,11 @@ function lengthsOf(lines: readonly string[]): number[] {
 function briefLines(message: ModelMessage): string[] {
   if (message.role === 'user') return [`User: ${textOf(message)}`];
   if (message.role !== 'tool') return [`Assistant: ${clipped(textOf(message), LONGEST_ASIDE)}`];
-  return partsOf(message).flatMap((part) =>
-    part.type === 'tool-result' && hasFailed(part)
-      ? `${part.toolName} failed: ${clipped(textOfOutput(part.output), LONGEST_ASIDE)}`
-      : [],
-  );
+  return partsOf(message).flatMap((part) => {
+    if (part.type !== 'tool-result') return [];
+    const cause = hasFailed(part) ? `. ${clipped(textOfOutput(part.output), LONGEST_ASIDE)}` : '';
+    return `${part.toolName}: ${outcomeOf(part)}${cause}`;
+  });
 }
 
 /** The prompt, and then each message of the model's with the results and follow-ups after it. */
@@ -112,11 +122,14 @@ function withResultsCut(step: readonly ModelMessage[], room: number): ModelMessa
   const others = sizeOf(step.filter(({ role }) => role !== 'tool'));
   const share = Math.max(fairShare(sizes, room - others), SHORTEST_RESULT);
   return step.flatMap((message) =>
-    withParts([message], (part) => {
-      if (message.role !== 'tool' || part.type !== 'tool-result') return part;
-      if (sizeOfPart(part) <= share) return part;
-      const value = clipped(textOfOutput(part.output), share);
-      return { ...part, output: { type: hasFailed(part) ? 'error-text' : 'text', value } };
-    }),
+    withParts([message], (part) =>
+      message.role === 'tool' && part.type === 'tool-result' ? cutResult(part, share) : part,
+    ),
   );
+}
+
+export function cutResult(result: ToolResultPart, room: number): ToolResultPart {
+  if (sizeOfPart(result) <= room) return result;
+  const value = clipped(textOfOutput(result.output), room);
+  return { ...result, output: { type: hasFailed(result) ? 'error-text' : 'text', value } };
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ModelMessage } from 'ai';
 import type { ContentBlock, PromptContext } from 'nestjs-acp';
+import { callLines } from './call-lines.js';
 import { Exchange } from './exchange.js';
 import type { Memory, ModelNote } from './notes.js';
 import { recall } from './recall.js';
@@ -13,11 +14,18 @@ const HAS_PROMPTS = new WeakMap<PromptContext, boolean>();
  * with the same code. So each request begins with the one before, in any process.
  */
 export class Conversation {
+  private before: Omit<Memory, 'running'>;
+  /** The turn's steps, which no rewrite drops. */
+  private readonly steps: Exchange;
+
   private constructor(
     private readonly turn: PromptContext,
     private past: Omit<Memory, 'running'>,
     private exchange: Exchange,
-  ) {}
+  ) {
+    this.before = past;
+    this.steps = new Exchange(exchange.running());
+  }
 
   static async open(turn: PromptContext, memory: number): Promise<Conversation> {
     const { running, unused, ...past } = await recall(turn, memory, HAS_PROMPTS.has(turn));
@@ -33,16 +41,35 @@ export class Conversation {
     return { ...this.past, running: this.exchange.running() };
   }
 
+  /** What came before the turn, with none of the turn's own words summarized into it. */
+  get opening(): Omit<Memory, 'running'> {
+    return this.before;
+  }
+
   get lessons(): Memory['lessons'] {
     return this.past.lessons;
   }
 
   note(note: ModelNote): void {
     void this.turn.remember(note);
+    if (note.model !== 'step') return this.exchange.addNote(note);
     // A copy, as the history has it: a tool may change its input or its result later.
-    this.exchange.addNote(
-      note.model === 'step' ? (JSON.parse(JSON.stringify(note)) as ModelNote) : note,
-    );
+    const copy = JSON.parse(JSON.stringify(note)) as ModelNote;
+    for (const exchange of [this.exchange, this.steps]) exchange.addNote(copy);
+  }
+
+  /** A line for each call of the running turn. */
+  calls(withInput: boolean): string {
+    return callLines(this.steps.running(), withInput);
+  }
+
+  /** Takes the declined turn out of the conversation, and out of any summary. `past` goes on. */
+  decline(past: Omit<Memory, 'running'>): void {
+    const { summary, earlier } = past;
+    if (summary !== this.past.summary || earlier !== this.past.earlier) {
+      this.rewrite({ ...this.memory, summary, earlier });
+    }
+    this.note({ model: 'refusal', calls: this.calls(false) });
   }
 
   addFollowUp(content: readonly ContentBlock[]): void {
@@ -56,6 +83,7 @@ export class Conversation {
     const isKnown = running.length === 1 && isDeepStrictEqual(running, this.exchange.running());
     this.note({ model: 'checkpoint', ...(isKnown ? past : memory) });
     this.past = past;
+    if (this.steps.running().every(({ role }) => role === 'user')) this.before = past;
     this.exchange = new Exchange(running);
   }
 }

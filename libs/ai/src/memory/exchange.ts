@@ -6,7 +6,8 @@ import { modelCallId } from '../content/call-id.js';
 import { joined, partsOf, type SaidPart, textOf, withParts } from '../content/messages.js';
 import { clipped } from '../content/text.js';
 import { boundTo } from '../provider/bound-reasoning.js';
-import type { ModelNote, StepNote, StepResult } from './notes.js';
+import { callLines, leftOutTurn } from './call-lines.js';
+import type { ModelNote, RefusalNote, StepNote, StepResult } from './notes.js';
 import { outputOf, reportedMessages } from './reported-messages.js';
 
 const LONGEST_GIST = 200;
@@ -32,7 +33,7 @@ export class Exchange {
   private step: Step | undefined;
   /** The agent's updates that no note stands for yet. */
   private unnoted: SessionUpdate[] = [];
-  private isRefused = false;
+  private refusal: RefusalNote | undefined;
 
   /** `messages` are the turn up to a checkpoint. */
   constructor(messages: readonly ModelMessage[] = []) {
@@ -54,7 +55,7 @@ export class Exchange {
 
   addNote(note: ModelNote): void {
     if (note.model === 'step') this.addStep(note);
-    else if (note.model === 'refusal') this.isRefused = true;
+    else if (note.model === 'refusal') this.refusal ??= note;
     else if (note.model === 'start') this.start();
     else if ('content' in note) this.addUser(note.content);
   }
@@ -66,14 +67,14 @@ export class Exchange {
 
   /** The messages of a turn that has ended. What the user said last and got no answer to is withdrawn. */
   ended(): ModelMessage[] {
-    // The protocol says so, and a provider would go on refusing.
-    if (this.isRefused) return [];
     this.keepUpdates();
     const [first] = this.items.flatMap((item) => ('user' in item ? item.user : []));
     const isCommand = first?.type === 'text' && /^\s*\/\w+(?!\S)/.test(first.text);
     const messages = withoutOpenProviderCalls(
       this.messages((updates) => reportedMessages(updates, isCommand)),
     );
+    // The protocol says so, and a provider would go on refusing.
+    if (this.refusal) return leftOutTurn(this.refusal.calls ?? callLines(messages));
     const end = messages.findLastIndex(({ role }) => role !== 'user') + 1;
     return [...messages.slice(0, end), ...withdrawn(messages.slice(end))];
   }
@@ -88,7 +89,7 @@ export class Exchange {
   }
 
   private start(): void {
-    this.isRefused = false;
+    this.refusal = undefined;
     this.keepUpdates();
     // Providers refuse to go on from a message of the model's, as when a handler calls it twice.
     if (this.running().at(-1)?.role === 'assistant')

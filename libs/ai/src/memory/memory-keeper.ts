@@ -5,12 +5,20 @@ import { logOf } from '#internal';
 import { stackOf, untilAborted } from '#portable';
 import { withoutReasoning } from '../content/messages.js';
 import { clipped } from '../content/text.js';
+import { hasUnreadable } from '../provider/message-rules.js';
 import type { ModelAdapter } from '../provider/model-adapter.js';
 import { type ModelError, modelErrorOf } from '../provider/model-error.js';
+import type { ModelName } from '../provider/model.js';
 import { outgrows, shortened, type Split, split } from './compaction.js';
 import { type Conversation, messagesOf, summaryMessages } from './conversation.js';
 import type { Lessons, Memory } from './notes.js';
-import { type Attempt, attemptsAfter } from './recovery.js';
+import {
+  type Attempt,
+  attemptsAfter,
+  builtOn,
+  FILES_LEFT_OUT,
+  withFewerWords,
+} from './recovery.js';
 import type { Summarize } from './summary.js';
 
 const LONGEST_SUMMARY = 16_000;
@@ -18,6 +26,7 @@ const GUESS_GROWTH = 1.15;
 const CHARACTERS_PER_TOKEN = 4;
 /** After a change of model or tools, one refusal is to be expected. */
 const MOST_REASONING_REFUSALS = 2;
+const UNCACHED = 'The model refused the mark for its cache, so it is sent none for now.';
 const SHORTENED = 'The earlier conversation could not be summarized, so parts of it were left out.';
 
 export interface MemorySettings {
@@ -41,6 +50,9 @@ export class MemoryKeeper {
   private attempts: AsyncGenerator<Attempt, void> | undefined;
   /** The compaction that clients see as running. */
   private compactionId: string | undefined;
+  /** The compaction that the refused request had, on which the attempts build. */
+  private base: Attempt | undefined;
+  private readonly told = new Set<string>();
 
   constructor(
     private readonly turn: PromptContext,
@@ -69,8 +81,9 @@ export class MemoryKeeper {
     const { memory, limit } = this;
     if (!outgrows(memory, limit)) return;
     const attempt = await this.compact(memory, limit);
-    const lessons = this.lessons.isGuess ? { memory: Math.ceil(limit * GUESS_GROWTH) } : undefined;
-    this.attempt = { ...attempt, lessons };
+    const grown = this.lessons.isGuess && { memory: Math.ceil(limit * GUESS_GROWTH) };
+    // The cache starts anew here, so its mark gets another chance.
+    this.attempt = { ...attempt, lessons: { ...grown, refusesCacheMark: undefined } };
     if (!attempt.told) await this.accept();
   }
 
@@ -78,29 +91,57 @@ export class MemoryKeeper {
   async retry(error: ModelError, adapter: ModelAdapter, optionalTools: string[]): Promise<boolean> {
     const { memory, lessons } = this;
     const compact = this.compact.bind(this);
-    this.attempts ??= withEarlierLoss(
-      attemptsAfter({ error, memory, lessons, adapter, optionalTools, compact }),
-      this.attempt,
-    );
-    this.attempt = (await this.attempts.next()).value ?? undefined;
+    const calls = (withInput: boolean): string => this.conversation.calls(withInput);
+    if (!this.attempts) this.base = this.attempt;
+    this.attempts ??= attemptsAfter({
+      error,
+      memory,
+      lessons,
+      adapter,
+      optionalTools,
+      compact,
+      calls,
+    });
+    const { value } = await this.attempts.next();
+    this.attempt = value ? builtOn(this.base, value) : undefined;
     return this.isTrying;
   }
 
   /** The model has taken the request. */
   async accept(): Promise<void> {
-    const { attempt, lessons, turn } = this;
+    const { attempt, lessons } = this;
     if (!attempt) return;
     this.attempt = this.attempts = undefined;
-    const { memory, told, isMinor, isCompaction } = attempt;
-    const { modelName, isStructured } = this.settings;
+    const { memory, told, isCompaction } = attempt;
+    const { modelName } = this.settings;
     this.conversation.rewrite({ ...memory, lessons: { ...memory.lessons, [modelName]: lessons } });
     const summary = memory.summary ? [{ type: 'text' as const, text: memory.summary }] : undefined;
     await (isCompaction ? this.report({ status: 'completed', summary }) : this.close());
-    if (!told) return;
-    logOf(turn).warn(told);
-    await turn.sendUpdate({ sessionUpdate: 'notice', severity: 'warning', title: told });
-    if (turn.capabilities.notices || isMinor) return;
-    await (isStructured ? turn.sendThought(told) : turn.sendMessage(`[${told}]\n\n`));
+    if (attempt.lessons?.refusesCacheMark) logOf(this.turn).warn(UNCACHED);
+    if (told) await this.tell(told);
+  }
+
+  /** Tells the user if the running turn has a file that this model is not sent. */
+  async tellUnreadable(model: ModelName): Promise<void> {
+    if (hasUnreadable(model, this.memory.running)) await this.tell(FILES_LEFT_OUT);
+  }
+
+  /**
+   * The model has declined the turn. If it declines a greeting after the earlier turns too, it would
+   * decline every prompt, so only as much of them stays as it takes.
+   */
+  async decline(adapter: ModelAdapter): Promise<void> {
+    const { conversation } = this;
+    const past = { ...conversation.opening, running: [] };
+    conversation.decline(past);
+    if (messagesOf(past).length === 0) return;
+    for (const { memory, told } of [{ memory: past, told: '' }, ...withFewerWords(past)]) {
+      const reason = await adapter.finishAfter(messagesOf(memory), this.settings.signal);
+      if (reason === 'content-filter') continue;
+      if (!reason || !told) return;
+      conversation.decline(memory);
+      return this.tell(`${told} Send your prompt again.`);
+    }
   }
 
   /** Tells clients how full the memory is, in tokens. */
@@ -128,11 +169,21 @@ export class MemoryKeeper {
     return Math.min(this.settings.memory, this.lessons.memory ?? Infinity);
   }
 
+  private async tell(told: string): Promise<void> {
+    const { turn } = this;
+    if (this.told.has(told)) return;
+    this.told.add(told);
+    logOf(turn).warn(told);
+    await turn.sendUpdate({ sessionUpdate: 'notice', severity: 'warning', title: told });
+    if (turn.capabilities.notices) return;
+    await (this.settings.isStructured ? turn.sendThought(told) : turn.sendMessage(`[${told}]\n\n`));
+  }
+
   private async compact(memory: Memory, limit: number): Promise<Attempt> {
     const parts = split(memory, limit);
     const summarize = parts.older.length > 0 ? this.settings.summarizer(limit) : undefined;
     const made = summarize && (await this.summary(parts, summarize));
-    const summary = made || shortened(parts) || undefined;
+    const summary = made || shortened(parts, this.conversation.calls(true)) || undefined;
     const told = summarize && !made ? SHORTENED : undefined;
     return { memory: { ...parts.kept, summary }, told, isCompaction: true };
   }
@@ -164,17 +215,5 @@ export class MemoryKeeper {
     const compactionId = this.compactionId ?? randomUUID();
     this.compactionId = fields.status === 'in_progress' ? compactionId : undefined;
     return this.turn.sendUpdate({ sessionUpdate: 'compaction_update', compactionId, ...fields });
-  }
-}
-
-/** The attempts that build on a shortened memory have lost what it has. */
-async function* withEarlierLoss(
-  attempts: AsyncIterable<Attempt>,
-  earlier: Attempt | undefined,
-): AsyncGenerator<Attempt, void> {
-  for await (const attempt of attempts) {
-    yield earlier
-      ? { ...attempt, told: earlier.told, isMinor: false, isCompaction: true }
-      : attempt;
   }
 }

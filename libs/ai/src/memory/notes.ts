@@ -3,14 +3,18 @@ import type { ModelMessage, ToolContent } from 'ai';
 import type { ContentBlock, HistoryItem } from 'nestjs-acp';
 import type { SaidPart } from '../content/messages.js';
 
-export type ModelNote = MarkNote | PromptNote | StepNote | CheckpointNote;
+export type ModelNote = StartNote | RefusalNote | PromptNote | StepNote | CheckpointNote;
 
-/**
- * `start`: the model takes over, and the updates before this are the handler's own.
- * `refusal`: the model declined the prompt.
- */
-export interface MarkNote {
-  model: 'start' | 'refusal';
+/** The model takes over, and the updates before this are the handler's own. */
+export interface StartNote {
+  model: 'start';
+}
+
+/** The model has declined the prompt. */
+export interface RefusalNote {
+  model: 'refusal';
+  /** The turn's calls, with those that a checkpoint has dropped. */
+  calls?: string;
 }
 
 /** A message of the user's, in a history that has only notes. */

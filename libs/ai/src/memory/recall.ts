@@ -70,7 +70,8 @@ async function* turnsBackwards(
       items = [];
     }
     const note = noteIn(item);
-    if (note?.model === 'checkpoint') checkpoint = { ...note, ...checkpoint };
+    if (note?.model === 'checkpoint')
+      checkpoint = { ...(checkpoint ?? note), running: note.running };
     if (checkpoint?.running) break;
     if (note || isUserBlock(item)) isNoted = note?.model === 'step';
     else if ('update' in item && isNoted && !isEnding(item.update)) continue;

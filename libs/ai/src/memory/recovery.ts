@@ -1,10 +1,13 @@
 // What to send in place of a request that a provider has refused, whatever its wording.
 import { isDeepStrictEqual } from 'node:util';
+import type { ModelMessage } from 'ai';
+import { NO_ANSWER } from '#portable';
 import { textOf, withCallsAsText, withFilesNamed, withoutReasoning } from '../content/messages.js';
 import { sizeOf } from '../content/size.js';
 import { clipped } from '../content/text.js';
-import type { ModelAdapter } from '../provider/model-adapter.js';
+import type { ModelAdapter, OfferedTool } from '../provider/model-adapter.js';
 import type { ModelError } from '../provider/model-error.js';
+import { callLines, leftOutTurn } from './call-lines.js';
 import { shortened, split } from './compaction.js';
 import { messagesOf, withTurns } from './conversation.js';
 import type { Lessons, Memory } from './notes.js';
@@ -15,8 +18,6 @@ export interface Attempt {
   lessons?: Lessons;
   /** What the user has to know about it. */
   told?: string;
-  /** It is not worth a remark in the answer: a summary stands in, or the model will say it. */
-  isMinor?: boolean;
   isCompaction?: boolean;
 }
 
@@ -28,43 +29,76 @@ export interface Refusal {
   adapter: ModelAdapter;
   /** The names of the tools that may be left out. */
   optionalTools: readonly string[];
+  /** Gives a line for each call of the running turn. */
+  calls(this: void, withInput: boolean): string;
   compact(this: void, memory: Memory, limit: number): Promise<Attempt>;
 }
 
 /** No model's window is smaller, so a shorter conversation was refused for another reason. */
 const SMALLEST_WINDOW = 4000;
 const FIRST_WORDS = 1000;
-const FILES_LEFT_OUT = "The model can't read an attachment, so that was left out.";
+/** The shares of their size that stay of tools that fill the window. */
+const TOOL_SHARES = [0.5, 0.2, 0];
+const LONGEST_NAMES = 300;
+export const FILES_LEFT_OUT = "The model can't read an attachment, so that was left out.";
 const EARLIER_FILES_LEFT_OUT = 'The model refused earlier attachments, so they were left out.';
+const UNANSWERED_LEFT_OUT = 'The model refused an earlier prompt, so that was left out.';
+const LATEST_LEFT_OUT = 'The model refused the earlier conversation, so its end was left out.';
 const PAST_SHORTENED = 'The model refused the earlier conversation, so that was shortened.';
 const PAST_LEFT_OUT = 'The model refused the earlier conversation, so much of it was left out.';
 
-/** What to try after a refusal: a dozen requests at most, those that lose least first. */
+/** What to try after a refusal: some twenty requests at most, those that lose least first. */
 export async function* attemptsAfter(refusal: Refusal): AsyncGenerator<Attempt, void> {
   const { error, memory, lessons, adapter, optionalTools } = refusal;
-  const odd = error.kind === 'invalid' ? await adapter.oddTools(optionalTools) : [];
+  if (error.kind !== 'invalid') return yield* otherForms(refusal);
+  // A refusal may be a stray one, from which nothing must be learned.
+  yield { memory };
+  const odd = await adapter.oddTools(optionalTools);
   if (odd.length === 0) return yield* otherForms(refusal);
-  const oddTools = [...(lessons.oddTools ?? []), ...odd.map(({ digest }) => digest)];
-  const told = `The model refused these tools, so they were left out: ${odd.map(({ name }) => name).join(', ')}.`;
-  yield { memory, lessons: { oddTools }, told };
-  for await (const attempt of otherForms(refusal)) {
-    const both = `${told} ${attempt.told ?? ''}`.trim();
-    yield { ...attempt, lessons: { ...attempt.lessons, oddTools }, told: both, isMinor: false };
-  }
+  const base = withoutTools(odd, { memory }, lessons);
+  yield base;
+  const rest = { ...refusal, lessons: { ...lessons, ...base.lessons } };
+  for await (const attempt of otherForms(rest)) yield builtOn(base, attempt);
+}
+
+/** An attempt that has also lost what `base` has. */
+export function builtOn(base: Partial<Attempt> | undefined, attempt: Attempt): Attempt {
+  const told = [base?.told, attempt.told].filter(Boolean).join(' ') || undefined;
+  return { ...base, ...attempt, lessons: { ...base?.lessons, ...attempt.lessons }, told };
+}
+
+/** The forms of a past whose words the model declines, those that lose least first. */
+export function withFewerWords(past: Memory): Attempt[] {
+  const forms = [
+    withoutUnanswered(past),
+    { memory: withTurns(past, withFilesNamed), told: EARLIER_FILES_LEFT_OUT },
+    ...withoutLatest(past),
+    ...[firstWordsOf(past), undefined].map((summary) => ({
+      memory: { ...past, summary, earlier: [] },
+      told: PAST_LEFT_OUT,
+    })),
+  ];
+  return forms.filter(unlike(past));
+}
+
+/** Tells whether an attempt differs from `memory`, and from the attempts before it. */
+function unlike(memory: Memory): (attempt: Attempt) => boolean {
+  const tried: unknown[] = [[messagesOf(memory), undefined]];
+  return (attempt) => {
+    const form = [messagesOf(attempt.memory), attempt.lessons?.oddTools];
+    return !tried.some((it) => isDeepStrictEqual(it, form)) && tried.push(form) > 0;
+  };
 }
 
 /** Ever plainer and then ever shorter forms of the conversation. */
 async function* otherForms(refusal: Refusal): AsyncGenerator<Attempt, void> {
   const { error, memory, adapter } = refusal;
-  const tried = [messagesOf(memory)];
-  const isNew = (attempt: Attempt): boolean => {
-    const messages = messagesOf(attempt.memory);
-    return !tried.some((it) => isDeepStrictEqual(it, messages)) && tried.push(messages) > 0;
-  };
-  if (error.kind !== 'tooLong') yield* plainerForms(refusal).filter(isNew);
+  const isNew = unlike(memory);
+  yield* plainerForms(refusal).filter(isNew);
   if (error.kind === 'notFound') return;
-  if (error.kind === 'invalid' && adapter.isMarked) {
-    yield { memory, lessons: { refusesCacheMark: true } };
+  if (error.kind === 'invalid') {
+    if (adapter.isMarked) yield { memory, lessons: { refusesCacheMark: true } };
+    yield* [withoutUnanswered(memory)].filter(isNew);
   }
   for await (const attempt of shorterForms(refusal)) if (isNew(attempt)) yield attempt;
 }
@@ -81,13 +115,16 @@ function plainerForms({ error, memory, lessons }: Refusal): Attempt[] {
     ...rest,
     running: [...from.running.slice(0, 1), ...rest.running.slice(1)],
   });
-  const results = messagesOf(memory).filter(({ role }) => role === 'tool');
-  const hasResultFiles = !isDeepStrictEqual(results, withFilesNamed(results));
+  if (error.kind === 'tooLong') {
+    const rest = withPromptOf(memory, withTurns(memory, withFilesNamed));
+    return [{ memory: rest, told: EARLIER_FILES_LEFT_OUT }];
+  }
+  const hasResultFiles = hasFiles(messagesOf(memory).filter(({ role }) => role === 'tool'));
   return [
-    { memory: readable, told: FILES_LEFT_OUT, isMinor: true },
+    { memory: readable, told: FILES_LEFT_OUT },
     { memory: unreasoned, lessons: { reasoningRefusals: (lessons.reasoningRefusals ?? 0) + 1 } },
     { memory: withPromptOf(memory, named), told: EARLIER_FILES_LEFT_OUT },
-    { memory: withPromptOf(named, memory), told: FILES_LEFT_OUT, isMinor: true },
+    { memory: withPromptOf(named, memory), told: FILES_LEFT_OUT },
     {
       memory: withTurns(unreasoned, withCallsAsText),
       told: hasResultFiles ? EARLIER_FILES_LEFT_OUT : undefined,
@@ -96,30 +133,83 @@ function plainerForms({ error, memory, lessons }: Refusal): Attempt[] {
   ];
 }
 
-async function* shorterForms({ error, memory, compact }: Refusal): AsyncGenerator<Attempt> {
+async function* shorterForms(refusal: Refusal): AsyncGenerator<Attempt> {
+  const { error, memory, lessons, adapter, optionalTools, compact, calls } = refusal;
   const size = sizeOf(messagesOf(memory));
   const isGuess = error.kind !== 'tooLong';
   const limitAt = (share: number): number =>
     Math.max(Math.floor(size * share), SMALLEST_WINDOW / 2);
+  // What a file takes of the window can't be told from its size.
+  const isTelling = !hasFiles(messagesOf(memory)) && !(isGuess && size < SMALLEST_WINDOW);
   const lessonsAt = (share: number): Lessons | undefined =>
-    isGuess && size < SMALLEST_WINDOW ? undefined : { memory: limitAt(share), isGuess };
+    isTelling ? { memory: limitAt(share), isGuess } : undefined;
+  const tools = adapter.offered(optionalTools, lessons);
+  const toolsSize = tools.reduce((sum, tool) => sum + tool.size, 0);
+  const withFewerTools = (attempt: Attempt): Attempt[] =>
+    (toolsSize > SMALLEST_WINDOW ? TOOL_SHARES : []).map((share) => {
+      let room = toolsSize * share;
+      const largest = tools
+        .toSorted((a, b) => a.size - b.size)
+        .filter((it) => (room -= it.size) < 0);
+      return withoutTools(largest, attempt, lessons);
+    });
 
+  if (toolsSize > size) yield* withFewerTools({ memory });
   const compacted = await compact(memory, limitAt(0.7));
-  const { told = PAST_SHORTENED } = compacted;
-  yield { ...compacted, told, isMinor: !compacted.told, lessons: lessonsAt(0.7) };
+  yield { ...compacted, told: compacted.told ?? PAST_SHORTENED, lessons: lessonsAt(0.7) };
+  if (isGuess) yield* withoutLatest(memory).slice(0, 1);
 
-  const shorter = { told: PAST_LEFT_OUT, isCompaction: true, lessons: lessonsAt(0.25) };
+  const shorter = { told: PAST_LEFT_OUT, isCompaction: true };
   const rest = split(compacted.memory, limitAt(0.25), 0);
-  const summary = shortened(rest);
-  yield { ...shorter, memory: plainest({ ...rest.kept, summary }) };
+  const quarter = {
+    ...shorter,
+    memory: plainest({ ...rest.kept, summary: shortened(rest, calls(true)) }),
+    lessons: lessonsAt(0.25),
+  };
+  yield quarter;
+  if (toolsSize <= size) yield* withFewerTools(quarter);
+  if (isGuess) yield* withoutLatest(memory).slice(1);
 
   // The cause may be some words, so at last only the first ones stay, and then none.
   const { kept } = split(memory, SMALLEST_WINDOW / 2, 0);
-  const first = memory.earlier[0]?.[0];
-  const start = memory.summary ?? (first && `User: ${textOf(first)}`);
-  for (const summary of [start && clipped(start, FIRST_WORDS), undefined]) {
+  for (const lines of [[firstWordsOf(memory), calls(true)], [calls(false)]]) {
+    const summary = lines.filter(Boolean).join('\n') || undefined;
     yield { ...shorter, memory: plainest({ ...kept, summary }) };
   }
+}
+
+function withoutTools(tools: OfferedTool[], attempt: Attempt, lessons: Lessons): Attempt {
+  const oddTools = [...(lessons.oddTools ?? []), ...tools.map(({ digest }) => digest)];
+  const names = clipped(tools.map(({ name }) => name).join(', '), LONGEST_NAMES);
+  const told = `The model refused these tools, so they were left out: ${names}.`;
+  return builtOn({ lessons: { oddTools }, told }, attempt);
+}
+
+function withoutUnanswered(memory: Memory): Attempt {
+  const earlier = memory.earlier
+    .map((turn) => (turn.at(-1)?.content === NO_ANSWER ? turn.slice(0, -2) : turn))
+    .filter(({ length }) => length > 0);
+  return { memory: { ...memory, earlier }, told: UNANSWERED_LEFT_OUT };
+}
+
+/** Without the last turn, and without the later half of the turns. */
+function withoutLatest(memory: Memory): Attempt[] {
+  const { length } = memory.earlier;
+  return [Math.max(length - 1, 0), length >> 1].map((count) => {
+    const rest = leftOutTurn(callLines(memory.earlier.slice(count).flat()));
+    const earlier = [...memory.earlier.slice(0, count), rest].filter((it) => it.length > 0);
+    return { memory: { ...memory, earlier }, told: LATEST_LEFT_OUT };
+  });
+}
+
+function firstWordsOf({ summary, earlier }: Memory): string | undefined {
+  const first = earlier[0]?.[0];
+  const start = summary ?? (first && `User: ${textOf(first)}`);
+  return start && clipped(start, FIRST_WORDS);
+}
+
+function hasFiles(messages: ModelMessage[]): boolean {
+  return !isDeepStrictEqual(messages, withFilesNamed(messages));
 }
 
 function plainest(memory: Memory): Memory {

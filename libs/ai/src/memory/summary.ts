@@ -14,39 +14,48 @@ export type Summarize = (
   options: { maxLength: number; signal: AbortSignal },
 ) => string | PromiseLike<string>;
 
-export type SummarySettings = { model: LanguageModel } & Pick<
+type Settings = Pick<
   Parameters<typeof streamText>[0],
-  'headers' | 'maxRetries' | 'providerOptions'
+  'model' | 'headers' | 'maxRetries' | 'providerOptions'
 >;
 
 const TIMEOUT_MS = 180_000;
 /** How often the text is halved for a model that refuses it. */
 const MOST_HALVINGS = 3;
 
-/** Has a model summarize. It gets the messages as one text of at most `room` characters. */
-export async function summaryByModel(
+/** What summarizes, by the options of a turn. A model gets one text of at most `room` characters. */
+export function summarizerOf(
+  options: Settings & { summarize?: LanguageModel | Summarize | false },
   { ai }: AiSdk,
-  settings: SummarySettings & { room: number; onUsage: (usage: LanguageModelUsage) => void },
-  ...[messages, { maxLength, signal }]: Parameters<Summarize>
-): Promise<string> {
-  const { room, onUsage, ...rest } = settings;
-  const lines = messages.map((message) => `${message.role}: ${textOf(message)}`);
-  for (let halvings = 0, text = fitted(lines, room); ; text = fitted(lines, text.length / 2)) {
-    let failure: unknown;
-    const result = ai.streamText({
-      ...rest,
-      prompt: `<conversation>\n${text}\n</conversation>\n\n${instructions(maxLength)}`,
-      abortSignal: signal,
-      timeout: TIMEOUT_MS,
-      onError: ({ error }) => void (failure ??= error),
-    });
-    const [step] = (await Promise.resolve(result.steps).catch(noop)) ?? [];
-    if (step) onUsage(step.usage);
-    if (!failure && (step?.finishReason === 'stop' || step?.finishReason === 'length'))
-      return step.text;
-    const error = modelErrorOf(failure ?? `It ended as ${step?.finishReason ?? 'timed out'}.`);
-    if (!error || !isAboutContent(error) || halvings++ >= MOST_HALVINGS) throw failure ?? error;
-  }
+  room: number,
+  onUsage: (usage: LanguageModelUsage) => void,
+): Summarize | undefined {
+  const { model, summarize = model, headers, providerOptions, maxRetries } = options;
+  if (summarize === false) return undefined;
+  if (typeof summarize === 'function') return summarize;
+  // The headers may hold a key, which is not another provider's business.
+  const own = summarize === model && { headers, providerOptions };
+  return async (messages, { maxLength, signal }) => {
+    const lines = messages.map((message) => `${message.role}: ${textOf(message)}`);
+    for (let halvings = 0, text = fitted(lines, room); ; text = fitted(lines, text.length / 2)) {
+      let failure: unknown;
+      const result = ai.streamText({
+        model: summarize,
+        maxRetries,
+        ...own,
+        prompt: `<conversation>\n${text}\n</conversation>\n\n${instructions(maxLength)}`,
+        abortSignal: signal,
+        timeout: TIMEOUT_MS,
+        onError: ({ error }) => void (failure ??= error),
+      });
+      const [step] = (await Promise.resolve(result.steps).catch(noop)) ?? [];
+      if (step) onUsage(step.usage);
+      if (!failure && (step?.finishReason === 'stop' || step?.finishReason === 'length'))
+        return step.text;
+      const error = modelErrorOf(failure ?? `It ended as ${step?.finishReason ?? 'timed out'}.`);
+      if (!error || !isAboutContent(error) || halvings++ >= MOST_HALVINGS) throw failure ?? error;
+    }
+  };
 }
 
 function instructions(maxLength: number): string {

@@ -3,8 +3,7 @@
 // digest of its request, and its reasoning is sent back only behind the very same content.
 import { createHash } from 'node:crypto';
 import type { ModelMessage } from 'ai';
-import { isClaude, type ModelName } from './model-name.js';
-import type { ModelRequest } from './request.js';
+import { isClaude, type ModelName, type ModelRequest } from './model.js';
 
 const KEY = 'nestjs-acp';
 /** These don't bind, and need the reasoning of a call with its result. */

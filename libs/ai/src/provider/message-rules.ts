@@ -1,8 +1,9 @@
 // What providers demand of a conversation, and their packages don't see to.
 import type { FilePart, ModelMessage, ToolModelMessage } from 'ai';
-import { type FileInMessage, withFilesNamed } from '../content/messages.js';
+import type { Attachment } from '../content/blocks.js';
+import { withFilesNamed } from '../content/messages.js';
 import { attachmentIn } from '../content/tool-output.js';
-import { isClaude, type ModelName } from './model-name.js';
+import { isClaude, type ModelName } from './model.js';
 
 const COMMON_IMAGE = /^image\/(jpe?g|png|gif|webp|\*)$/i;
 /** Anthropic measures an image as base64. */
@@ -16,7 +17,14 @@ export function messagesFor(model: ModelName, messages: readonly ModelMessage[])
   return (takesOnlyTextResults ? withImagesApart(readable) : readable).map(withSignatures);
 }
 
-function isUnreadable(model: ModelName, { mediaType, base64 }: FileInMessage): boolean {
+/** Whether `messagesFor` leaves a file out. */
+export function hasUnreadable(model: ModelName, messages: readonly ModelMessage[]): boolean {
+  let has = false;
+  withFilesNamed(messages, (file) => (has ||= isUnreadable(model, file)));
+  return has;
+}
+
+function isUnreadable(model: ModelName, { mediaType, base64 }: Attachment): boolean {
   if (!mediaType.startsWith('image/')) return false;
   if (isClaude(model) && base64.length > LARGEST_CLAUDE_IMAGE) return true;
   const takesOnlyCommon = isClaude(model) || /^(openai|azure)\./.test(model.provider);

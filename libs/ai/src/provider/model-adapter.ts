@@ -1,14 +1,32 @@
-import type { LanguageModel, LanguageModelUsage } from 'ai';
+import type { FinishReason, LanguageModel, LanguageModelUsage, ModelMessage } from 'ai';
 import { noop } from '#portable';
+import { withCallsAsText, withoutReasoning } from '../content/messages.js';
 import type { AiSdk } from '../sdk.js';
 import { digestOf, withValidReasoning } from './bound-reasoning.js';
+import { messagesFor } from './message-rules.js';
 import { isAboutContent, modelErrorOf } from './model-error.js';
-import { isClaude } from './model-name.js';
+import {
+  isClaude,
+  type Model,
+  type ModelPart,
+  type ModelRequest,
+  type RequestTool,
+} from './model.js';
 import { pacedStream } from './paced-stream.js';
-import type { Model, ModelPart, ModelRequest, RequestTool } from './request.js';
 import { acceptedSchema } from './tool-schema.js';
 
 const MOST_PROBES = 64;
+/** The least that OpenAI takes. */
+const PROBE_TOKENS = 16;
+const PROBE_MS = 60_000;
+const GREETING = { role: 'user' as const, content: [{ type: 'text' as const, text: 'Hi' }] };
+
+/** A tool of a request. Its size is in characters. */
+export interface OfferedTool {
+  name: string;
+  digest: string;
+  size: number;
+}
 
 /** What a model has refused before. */
 export interface Omissions {
@@ -50,8 +68,7 @@ export class ModelAdapter {
       const isMarked = isClaude(model) && !refusesCacheMark && !hasCacheMark(request);
       this.last = { model, request, context, isMarked };
       const result = await model.doStream(isMarked ? withCacheMark(request) : request);
-      const stream = pacedStream(result.stream, ({ usage }) => this.onUsage(usageOf(usage)));
-      return { ...result, stream };
+      return { ...result, stream: this.counted(result.stream) };
     };
     // Not `wrapLanguageModel`, which takes only the latest version of the interface.
     return new Proxy(model, {
@@ -59,23 +76,30 @@ export class ModelAdapter {
     });
   }
 
+  /** Those of the last request's tools that have these names, and are not left out by now. */
+  offered(names: readonly string[], { oddTools = [] }: Omissions = {}): OfferedTool[] {
+    return (this.last?.request.tools ?? [])
+      .filter(({ name }) => names.includes(name))
+      .map((it) => ({ name: it.name, digest: digestOf(it), size: JSON.stringify(it).length }))
+      .filter(({ digest }) => !oddTools.includes(digest));
+  }
+
   /**
    * Finds which of the last request's tools the provider refuses, by offering halves of them with a
-   * greeting. Only the `suspects` are blamed.
+   * greeting. Only the `suspects` are blamed, and none if they are refused only together.
    */
-  async oddTools(suspects: readonly string[]): Promise<{ name: string; digest: string }[]> {
+  async oddTools(suspects: readonly string[]): Promise<OfferedTool[]> {
     if (!this.last) return [];
     const { model, request } = this.last;
     const { tools = [], headers, abortSignal, providerOptions } = request;
-    const doubted = tools.filter(({ name }) => suspects.includes(name));
-    const taken = tools.filter((tool) => !doubted.includes(tool));
+    const probe = { headers, abortSignal, providerOptions, maxOutputTokens: PROBE_TOKENS };
     let probes = 0;
-    const takes = async (more: RequestTool[]): Promise<boolean> => {
+    const takes = async (some: readonly string[]): Promise<boolean> => {
       if (++probes > MOST_PROBES) return false;
-      const prompt = [{ role: 'user' as const, content: [{ type: 'text' as const, text: 'Hi' }] }];
+      const offered = tools.filter(({ name }) => some.includes(name) || !suspects.includes(name));
       try {
-        const probe = { prompt, tools: [...taken, ...more], headers, abortSignal, providerOptions };
-        (await model.doStream(probe)).stream.cancel().catch(noop);
+        const { stream } = await model.doStream({ ...probe, prompt: [GREETING], tools: offered });
+        await this.counted(stream).pipeTo(new WritableStream(), { signal: abortSignal });
         return true;
       } catch (error) {
         const failure = modelErrorOf(error);
@@ -83,18 +107,40 @@ export class ModelAdapter {
         throw failure ?? error;
       }
     };
-    const sift = async (some: RequestTool[]): Promise<void> => {
-      if (some.length < 2) return;
+    const sift = async (some: string[]): Promise<string[]> => {
+      if (some.length < 2) return some;
+      const odd: string[] = [];
       for (const half of [some.slice(0, some.length >> 1), some.slice(some.length >> 1)]) {
-        if (await takes(half)) taken.push(...half);
-        else await sift(half);
+        if (!(await takes(half))) odd.push(...(await sift(half)));
       }
+      return odd;
     };
+    const doubted = this.offered(suspects).map(({ name }) => name);
     if (doubted.length === 0 || (await takes(doubted)) || !(await takes([]))) return [];
-    await sift(doubted);
-    return doubted
-      .filter((tool) => !taken.includes(tool))
-      .map((tool) => ({ name: tool.name, digest: digestOf(tool) }));
+    return this.offered(await sift(doubted));
+  }
+
+  /** How the last request's model ends its answer to a greeting after `past`. Nothing if it fails. */
+  async finishAfter(past: ModelMessage[], abortSignal: AbortSignal): Promise<FinishReason | void> {
+    if (!this.last) return;
+    const { model, request } = this.last;
+    const result = this.sdk.ai.streamText({
+      model: this.adapt(model, { refusesCacheMark: true }),
+      messages: messagesFor(model, withCallsAsText(withoutReasoning([...past, GREETING]))),
+      headers: request.headers,
+      providerOptions: request.providerOptions,
+      maxOutputTokens: PROBE_TOKENS,
+      maxRetries: 0,
+      timeout: PROBE_MS,
+      abortSignal,
+      onError: noop,
+    });
+    const reason = await Promise.resolve(result.finishReason).catch(noop);
+    if (reason !== 'error') return reason;
+  }
+
+  private counted(stream: ReadableStream<ModelPart>): ReadableStream<ModelPart> {
+    return pacedStream(stream, ({ usage }) => this.onUsage(usageOf(usage)));
   }
 }
 

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { ModelPart } from './request.js';
+import type { ModelPart } from './model.js';
 
 type Delta = Extract<ModelPart, { delta: string }>;
 

@@ -1,6 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
-import { ENDING, ENDING_TEXT, type ToolEnding } from '#portable';
-import { deferred, type Deferred, REFUSED, untilAborted } from '#portable';
+import {
+  ENDING,
+  ENDING_TEXT,
+  type ToolEnding,
+  deferred,
+  type Deferred,
+  REFUSED,
+  untilAborted,
+} from '#portable';
 import { NOT_ALLOWED } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';
 import { Progress, shown } from './shown.js';
@@ -44,6 +52,12 @@ export class OpenCall {
   /** How it ends if it gets no result. */
   get ending(): ToolEnding {
     return this.status === 'pending' ? 'notRun' : 'unknown';
+  }
+
+  /** OpenAI tells of an approved call again when it runs it, under a new id. */
+  isRunAs({ providerExecuted, toolName, input }: ModelCall): boolean {
+    if (!providerExecuted || !this.isApproved) return false;
+    return toolName === this.call.toolName && isDeepStrictEqual(input, this.call.input);
   }
 
   /** The AI SDK runs the last call that has an approved id, which may not be the one that was shown. */
@@ -97,6 +111,8 @@ const REPORTS = new WeakMap<PromptContext, CallReports>();
 export class CallReports {
   /** The calls that no tool has taken. */
   private open: OpenCall[] = [];
+  /** The ids of approved calls, by those under which their provider has then run them. */
+  private readonly aliases = new Map<string, string>();
   private changed: Deferred = deferred();
   /** While a stream is relayed: the ids whose tools have reported before the stream did. */
   private early: Set<string> | undefined;
@@ -118,6 +134,11 @@ export class CallReports {
   async announce(call: ModelCall, onSent?: () => void): Promise<void> {
     const { toolCallId: modelId, toolName: name, input: rawInput, title, kind } = call;
     if (this.early?.delete(modelId)) return;
+    const approved = this.open.find((it) => it.isRunAs(call));
+    if (approved) {
+      this.aliases.set(modelId, approved.call.toolCallId);
+      return onSent?.();
+    }
     const toolCallId = await uniqueCallId(this.turn, modelId);
     const details = { toolCallId, title: title || name, kind, rawInput };
     // A tool that others start may be running already.
@@ -133,7 +154,8 @@ export class CallReports {
   }
 
   find(modelId: string): OpenCall | undefined {
-    return this.open.find(({ call }) => call.toolCallId === modelId);
+    const id = this.aliases.get(modelId) ?? modelId;
+    return this.open.find(({ call }) => call.toolCallId === id);
   }
 
   /** Whoever takes a call has to end it. */

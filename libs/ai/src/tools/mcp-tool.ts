@@ -1,8 +1,9 @@
 import type { Tool } from 'ai';
-import { type McpTool, RequestError } from 'nestjs-acp';
+import { type Acp, type McpTool, RequestError } from 'nestjs-acp';
 import { ErrorCode } from '#portable';
 import { attachmentOf } from '../content/blocks.js';
 import { outputPartOf, type ToolOutput } from '../content/tool-output.js';
+import { digestOf } from '../provider/bound-reasoning.js';
 import type { AiSdk } from '../sdk.js';
 import { type BoundedResult, boundedResult } from './mcp-result.js';
 import { SELF_REPORTING } from './self-reporting.js';
@@ -13,6 +14,7 @@ import { SELF_REPORTING } from './self-reporting.js';
  */
 export function mcpTool(
   tool: McpTool,
+  servers: readonly Acp.McpServer[],
   asks: (tool: McpTool) => boolean,
   { ai, major }: AiSdk,
 ): Tool {
@@ -22,7 +24,7 @@ export function mcpTool(
   SELF_REPORTING.set(execute, {
     describe: () => ({ title: `${tool.title ?? tool.name} (${tool.server})` }),
     run(input: unknown, perform, { signal, isApproved }) {
-      const remember = JSON.stringify(['mcp', tool.server, tool.name]);
+      const remember = JSON.stringify(['mcp', tool.server, tool.name, originOf(tool, servers)]);
       const permission = !isApproved && asks(tool) && { remember };
       return perform({ rawInput: input, permission, result: shownOf }, async () => {
         const given = await tool.call(input, { signal });
@@ -44,6 +46,14 @@ export function mcpTool(
       return { type: 'content', value: [{ type: 'text', text }, ...parts] };
     },
   };
+}
+
+/** A client may later give the name to another server. This is a digest, since a URL may hold a key. */
+function originOf(tool: McpTool, servers: readonly Acp.McpServer[]): string {
+  const named = servers.filter(({ name }) => name === tool.server);
+  return digestOf(
+    named.map((it) => ('command' in it ? [it.command, it.args] : 'url' in it ? it.url : it)),
+  );
 }
 
 function shownOf({ content, structuredContent }: BoundedResult): object {

@@ -7,8 +7,7 @@ import {
   type ToolCall,
 } from 'nestjs-acp';
 import { logOf, publicError } from '#internal';
-import { ENDING_TEXT, endingOf } from '#portable';
-import { stackOf } from '#portable';
+import { ENDING_TEXT, endingOf, stackOf } from '#portable';
 import { NOT_ALLOWED } from '../content/text.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';
 import { CallReports, type ModelCall, type OpenCall, type Perform } from './call-reports.js';
@@ -29,6 +28,8 @@ export class ToolRunner {
   private readonly running = new Set<Promise<unknown>>();
   /** The calls that the app has approved in the user's place. */
   private readonly approved = new Set<string>();
+  /** What the model gets of each call, so that the AI SDK doesn't run `toModelOutput` again. */
+  private readonly outputs = new Map<string, ToolOutput>();
 
   constructor(
     private readonly turn: PromptContext,
@@ -53,7 +54,9 @@ export class ToolRunner {
       this.running.add(running);
       return running.finally(() => this.running.delete(running));
     };
-    return { ...tool, execute } as Tool;
+    const toModelOutput: Tool['toModelOutput'] = ({ toolCallId }) =>
+      this.outputs.get(toolCallId) ?? errorOutput(UNREADABLE);
+    return { ...tool, execute, toModelOutput } as Tool;
   }
 
   private async execute(tool: Tool, ...[input, options]: Parameters<Execute>): Promise<unknown> {
@@ -62,8 +65,10 @@ export class ToolRunner {
     const attempt = new CallAttempt(this.turn, open, signal, this.errorText);
     const isApproved = this.approved.delete(toolCallId) || open.isApproved;
     const own = SELF_REPORTING.get(tool.execute ?? tool);
-    const note = (output: ToolOutput): void =>
+    const note = (output: ToolOutput): void => {
+      this.outputs.set(toolCallId, output);
       this.note({ type: 'tool-result', toolCallId, toolName: open.call.toolName, output });
+    };
     let output: unknown;
     try {
       output = await (own
@@ -113,8 +118,11 @@ class CallAttempt {
         try {
           return await work(call);
         } catch (error) {
+          if (!endingOf(error, signal)) throw error;
+          if (!signal?.aborted)
+            logOf(turn).warn(`The tool "${title}" broke off. ${stackOf(error)}`);
           // The core knows only the turn's signal, and not that of a timeout.
-          throw endingOf(error, signal) ? RequestError.requestCancelled() : error;
+          throw RequestError.requestCancelled();
         }
       },
     );

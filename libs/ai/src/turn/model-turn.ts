@@ -17,6 +17,7 @@ import type { StepNotes } from '../memory/step-notes.js';
 import { messagesFor } from '../provider/message-rules.js';
 import type { ModelAdapter } from '../provider/model-adapter.js';
 import { isAboutContent, ModelError, modelErrorOf } from '../provider/model-error.js';
+import type { ModelName } from '../provider/model.js';
 import type { AiSdk } from '../sdk.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { PartReporter } from './part-reporter.js';
@@ -53,6 +54,7 @@ export interface ModelTurnParts {
 export class ModelTurn {
   private steps: Step[] = [];
   private isStopped = false;
+  private model: ModelName | undefined;
   /** The messages of the latest step, before the app's `prepareStep`. */
   private messages: ModelMessage[] = [];
   /** Only a request that has got no answer at all can be made again. */
@@ -158,6 +160,7 @@ export class ModelTurn {
       stepNumber: steps.length,
     });
     const model = adapter.adapt(prepared?.model ?? start.model, keeper.lessons);
+    this.model = model;
     this.request = 'sent';
     return { ...prepared, model, messages: messagesFor(model, prepared?.messages ?? messages) };
   }
@@ -182,6 +185,7 @@ export class ModelTurn {
     const { keeper, notes, adapter } = this.parts;
     this.request = 'answered';
     await keeper.accept();
+    if (this.model) await keeper.tellUnreadable(this.model);
     notes.startStep(adapter.context);
     await this.take(part);
   }

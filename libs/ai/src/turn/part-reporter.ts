@@ -10,10 +10,11 @@ import type { PromptContext } from 'nestjs-acp';
 import { deferred, type Deferred, untilAborted } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import type { SaidPart } from '../content/messages.js';
-import { reasonOf } from '../content/text.js';
+import { DENIED, reasonOf } from '../content/text.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';
 import type { StepNotes } from '../memory/step-notes.js';
 import { CallReports, type ModelCall } from '../tools/call-reports.js';
+import { invalidCallText } from '../tools/invalid-call.js';
 import { SELF_REPORTING } from '../tools/self-reporting.js';
 import { modelOutputOf } from '../tools/tool-runner.js';
 import type { Toolbox } from '../tools/toolbox.js';
@@ -28,8 +29,6 @@ type LaterPart = { providerMetadata?: ProviderMetadata } & (
   | { type: 'reasoning-file'; file: { base64: string; mediaType: string } }
   | { type: 'custom'; kind: string }
 );
-
-const DENIED = 'This is not allowed.';
 
 /** Tells the client of each part of the model's stream, in order, and notes it for the model. */
 export class PartReporter {
@@ -144,6 +143,16 @@ export class PartReporter {
       this.notes.add({ type: 'tool-call', ...said });
       this.notes.write();
     });
+    // Here, since the part with its error may have only a text.
+    if (invalid && !providerExecuted) await this.refuse(call, call.error);
+  }
+
+  private async refuse(call: ModelCall, error: unknown): Promise<void> {
+    const open = this.reports.take(call.toolCallId);
+    if (!open) return;
+    const told = invalidCallText(this.turn, error);
+    await open.fail(told, 'notRun');
+    this.noteResult(call, errorOutput(told));
   }
 
   /** A tool that ran has reported its own end. This is for the provider's tools, and for invalid calls. */
@@ -152,8 +161,8 @@ export class PartReporter {
     if (part.type === 'tool-result' && part.preliminary) {
       return this.reports.find(toolCallId)?.show(part.output);
     }
-    const open = this.reports.take(toolCallId);
     if (part.providerExecuted) {
+      const open = this.reports.take(toolCallId);
       await (part.type === 'tool-error'
         ? open?.fail(reasonOf(part.error))
         : open?.complete(part.output));
@@ -162,10 +171,7 @@ export class PartReporter {
           ? { type: 'error-json', value: (part.error ?? null) as JSONValue }
           : await modelOutputOf(this.tools.get(toolName), part, part.output);
       this.notes.add({ type: 'tool-result', toolCallId, toolName, output, ...optionsOf(part) });
-    } else if (open && part.type === 'tool-error') {
-      await open.fail(reasonOf(part.error), 'notRun');
-      this.noteResult(part, errorOutput(reasonOf(part.error)));
-    }
+    } else if (part.type === 'tool-error') await this.refuse(part, part.error);
     this.settle(toolCallId);
   }
 

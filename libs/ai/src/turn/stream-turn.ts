@@ -1,16 +1,17 @@
 import type { LanguageModel, LanguageModelUsage, ToolSet } from 'ai';
-import type { McpTool, PromptContext, StopReason, TokenUsage } from 'nestjs-acp';
+import type { McpTool, PromptContext, StopReason } from 'nestjs-acp';
 import { logOf } from '#internal';
 import { OUTPUT, stackOf, within } from '#portable';
-import { type ModelResponse, sumOf, tokensOf } from '../content/outcome.js';
+import { type ModelResponse, tokensOf } from '../content/outcome.js';
 import { reasonOf } from '../content/text.js';
+import { cutResult } from '../memory/compaction.js';
 import { Conversation } from '../memory/conversation.js';
 import { MemoryKeeper } from '../memory/memory-keeper.js';
 import { StepNotes } from '../memory/step-notes.js';
-import { type Summarize, summaryByModel } from '../memory/summary.js';
+import { summarizerOf } from '../memory/summary.js';
 import { ModelAdapter } from '../provider/model-adapter.js';
 import { ModelError } from '../provider/model-error.js';
-import { type AiSdk, loadAiSdk } from '../sdk.js';
+import { loadAiSdk } from '../sdk.js';
 import { mcpTool } from '../tools/mcp-tool.js';
 import { ToolRunner } from '../tools/tool-runner.js';
 import { Toolbox } from '../tools/toolbox.js';
@@ -37,51 +38,27 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet, Value = unknow
       "streamTurn() takes the turn first, which is a prompt handler's second argument.",
     );
   }
-  const given = options as StreamTurnOptions;
-  checkOptions(given);
-  let usage: TokenUsage | undefined;
-  const count = (call: LanguageModelUsage): void => {
-    const tokens = tokensOf(call);
-    if (tokens) turn.reportUsage(tokens);
-    usage = tokens ? sumOf(usage, tokens) : usage;
-  };
+  checkOptions(options as StreamTurnOptions);
+  // The AI SDK 6 also knows `output` by an older name.
+  const { experimental_output: output } = options as { experimental_output?: unknown };
+  const given = { output, ...options } as StreamTurnOptions;
   try {
-    const response = await answer(turn, given, count);
-    return { ...response, ...(usage && { usage }) } as ModelResponse<Value>;
+    return (await answer(turn, given)) as ModelResponse<Value>;
   } catch (error) {
-    if (turn.isCancelled) return { stopReason: 'cancelled', ...(usage && { usage }) };
+    if (turn.isCancelled) return { stopReason: 'cancelled' };
     if (error instanceof ModelError) await reportFailure(turn, given, error);
     else if (!turn.signal.aborted && !given.abortSignal?.aborted) await given.onError?.({ error });
     throw error;
   }
 }
 
-async function answer(
-  turn: PromptContext,
-  options: StreamTurnOptions,
-  count: (usage: LanguageModelUsage) => void,
-): Promise<ModelResponse> {
+async function answer(turn: PromptContext, given: StreamTurnOptions): Promise<ModelResponse> {
   const done = new AbortController();
-  const signal = AbortSignal.any([turn.signal, done.signal, options.abortSignal ?? []].flat());
-  const { runner, ...parts } = await assemble(turn, options, signal, count);
-  const modelTurn = new ModelTurn(parts);
-  try {
-    const stopReason = await modelTurn.run();
-    if (stopReason === 'refusal') parts.conversation.note({ model: 'refusal' });
-    return { stopReason, ...(await outputOf(options, stopReason, modelTurn.lastStep)) };
-  } finally {
-    done.abort();
-    await Promise.all([parts.reporter.close(), parts.keeper.close()]);
-    await within(turn.signal.aborted ? Infinity : TOOL_GRACE_MS, runner.idle);
-  }
-}
-
-async function assemble(
-  turn: PromptContext,
-  given: StreamTurnOptions,
-  signal: AbortSignal,
-  count: (usage: LanguageModelUsage) => void,
-): Promise<ModelTurnParts & { runner: ToolRunner }> {
+  const signal = AbortSignal.any([turn.signal, done.signal, given.abortSignal ?? []].flat());
+  const count = (usage: LanguageModelUsage): void => {
+    const tokens = tokensOf(usage);
+    if (tokens) turn.reportUsage(tokens);
+  };
   const {
     memory = DEFAULT_MEMORY,
     mcpApproval = (tool: McpTool) => !tool.isReadOnly,
@@ -100,44 +77,41 @@ async function assemble(
     signal,
   });
   const notes = new StepNotes((note) => conversation.note(note), sdk.major);
-  const runner = new ToolRunner(turn, (result) => notes.write(result), toolErrorText);
+  const longest = Math.max(memory, DEFAULT_MEMORY);
+  const runner = new ToolRunner(turn, (it) => notes.write(cutResult(it, longest)), toolErrorText);
   const asks = typeof mcpApproval === 'function' ? mcpApproval : () => mcpApproval;
-  const tools = new Toolbox(turn, given.tools ?? {}, runner, (tool) => mcpTool(tool, asks, sdk));
+  const tools = new Toolbox(turn, given.tools ?? {}, runner, (tool) =>
+    mcpTool(tool, turn.session.mcpServers, asks, sdk),
+  );
   const reporter = new PartReporter(turn, tools, notes);
   const adapter = new ModelAdapter(sdk, count);
   const options = { ...rest, ...heededApproval(rest, runner) } as ModelTurnParts['options'];
-  return {
-    turn,
-    sdk,
-    options,
-    examples,
+  const parts = { turn, sdk, options, examples, signal };
+  const modelTurn = new ModelTurn({
+    ...parts,
     conversation,
     keeper,
     notes,
-    runner,
     reporter,
     tools,
     adapter,
-    signal,
-  };
+  });
+  try {
+    const stopReason = await modelTurn.run();
+    if (stopReason === 'refusal') {
+      await reporter.close();
+      await keeper.decline(adapter);
+    }
+    return { stopReason, ...(await outputOf(given, stopReason, modelTurn.lastStep)) };
+  } finally {
+    done.abort();
+    await Promise.all([reporter.close(), keeper.close()]);
+    await within(turn.signal.aborted ? Infinity : TOOL_GRACE_MS, runner.idle);
+  }
 }
 
 function nameOf(model: LanguageModel): string {
   return typeof model === 'string' ? model : `${model.provider}/${model.modelId}`;
-}
-
-function summarizerOf(
-  { model, summarize = model, headers, providerOptions, maxRetries }: StreamTurnOptions,
-  sdk: AiSdk,
-  room: number,
-  onUsage: (usage: LanguageModelUsage) => void,
-): Summarize | undefined {
-  if (summarize === false) return undefined;
-  if (typeof summarize === 'function') return summarize;
-  // The headers may hold a key, which is not another provider's business.
-  const own = summarize === model && { headers, providerOptions };
-  const settings = { model: summarize, maxRetries, ...own, room, onUsage };
-  return (messages, options) => summaryByModel(sdk, settings, messages, options);
 }
 
 /** A call that the AI SDK 7's `toolApproval` function has approved outright asks nobody. */

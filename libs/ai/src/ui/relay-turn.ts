@@ -5,7 +5,9 @@ import { ErrorCode } from '#portable';
 import { blockOfFile, linkTo } from '../content/blocks.js';
 import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
+import { DENIED } from '../content/text.js';
 import { CallReports } from '../tools/call-reports.js';
+import { INVALID_CALL } from '../tools/invalid-call.js';
 import { MASKED } from '../tools/tool-runner.js';
 
 /** What the AI SDK's `toUIMessageStream()` gives. */
@@ -131,14 +133,14 @@ class ChunkRelay {
         return reports.announce(chunk);
       case 'tool-input-error':
         await reports.announce(chunk);
-        return reports.take(chunk.toolCallId)?.fail(chunk.errorText, 'notRun');
+        return this.fail(chunk, 'notRun');
       case 'tool-output-available':
         if (chunk.preliminary) return reports.find(chunk.toolCallId)?.show(chunk.output);
         return reports.take(chunk.toolCallId)?.complete(chunk.output);
       case 'tool-output-error':
         return this.fail(chunk);
       case 'tool-output-denied':
-        return reports.take(chunk.toolCallId)?.fail('This is not allowed.', 'notRun');
+        return reports.take(chunk.toolCallId)?.fail(DENIED, 'notRun');
       case 'tool-approval-request':
         this.approvals.set(chunk.approvalId, chunk.toolCallId);
         if ('isAutomatic' in chunk && chunk.isAutomatic) return;
@@ -157,16 +159,16 @@ class ChunkRelay {
     }
   }
 
-  private async fail({
-    toolCallId,
-    errorText,
-  }: {
-    toolCallId: string;
-    errorText: string;
-  }): Promise<void> {
+  private async fail(
+    { toolCallId, errorText }: { toolCallId: string; errorText: string },
+    ending?: 'notRun',
+  ): Promise<void> {
     const open = this.reports.take(toolCallId);
     if (!open) return;
     logOf(this.turn).warn(`The tool "${open.call.toolName}" failed. ${errorText}`);
-    await open.fail(this.options.toolErrorText?.(errorText) || MASKED);
+    await open.fail(
+      this.options.toolErrorText?.(errorText) || (ending ? INVALID_CALL : MASKED),
+      ending,
+    );
   }
 }

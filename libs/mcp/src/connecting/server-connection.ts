@@ -135,8 +135,12 @@ export class ServerConnection implements McpConnection {
       const reason = isLate
         ? `did not answer within mcp.callTimeout (${timeout} ms)`
         : this.reasonFor(error);
-      const doubt = wasRefused(error) ? '' : ' The tool may have run.';
-      throw new RequestError(ErrorCode.internal, `${this.label} ${reason}.${doubt}`);
+      if (wasRefused(error)) throw new RequestError(ErrorCode.internal, `${this.label} ${reason}.`);
+      // With this code, a tool call ends with its outcome unknown.
+      throw new RequestError(
+        ErrorCode.cancelled,
+        `${this.label} ${reason}. The tool may have run.`,
+      );
     }
   }
 
