@@ -228,6 +228,18 @@ describe('a request that is refused for an unknown reason', () => {
     );
   });
 
+  it('stays without a summary that it has dropped in the turn that made it', async () => {
+    let isStrict = false;
+    const rule = (body) => isStrict && has(body, 'RULE-1') && 'E7';
+    const summarize = () => 'RULE-1';
+    const { ask, refusals } = await talkTo('Claude', { rule }, { memory: 1500, summarize });
+    for (const prompt of ['RULE-1', 'x'.repeat(900)]) await ask(prompt);
+    isStrict = true;
+    await ask('y'.repeat(900));
+    const { length } = refusals;
+    expect([await ask('Next'), refusals.length]).toEqual(['Done.', length]);
+  });
+
   it('learns no size from files that fill the window', async () => {
     const rule = (body) => JSON.stringify(body).split(PIXEL).length > 2 && 'prompt is too long';
     const { ask, peer } = await talkTo('Claude', { rule });

@@ -1,5 +1,5 @@
-import type { FinishReason, LanguageModelUsage } from 'ai';
-import type { PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
+import type { FinishReason } from 'ai';
+import type { PromptResponse, StopReason } from 'nestjs-acp';
 
 /** The answer to a prompt. */
 export interface ModelResponse<Value = unknown> extends PromptResponse {
@@ -12,16 +12,3 @@ export const STOP_REASONS: Partial<Record<FinishReason, StopReason>> = {
   length: 'max_tokens',
   'content-filter': 'refusal',
 };
-
-/** The tokens of one call of a model, if it counts them. */
-export function tokensOf(usage: LanguageModelUsage): TokenUsage | undefined {
-  if ((usage.inputTokens ?? usage.outputTokens) === undefined) return undefined;
-  const { inputTokens = 0, outputTokens = 0 } = usage;
-  const details = Object.entries({
-    thoughtTokens: usage.outputTokenDetails.reasoningTokens,
-    cachedReadTokens: usage.inputTokenDetails.cacheReadTokens,
-    cachedWriteTokens: usage.inputTokenDetails.cacheWriteTokens,
-  }).filter(([, count]) => count);
-  const totalTokens = inputTokens + outputTokens;
-  return { inputTokens, outputTokens, totalTokens, ...Object.fromEntries(details) };
-}

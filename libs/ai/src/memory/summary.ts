@@ -1,6 +1,7 @@
-import type { LanguageModel, LanguageModelUsage, ModelMessage, streamText } from 'ai';
+import type { LanguageModel, ModelMessage, streamText } from 'ai';
 import { noop } from '#portable';
 import { textOf } from '../content/messages.js';
+import type { ModelAdapter } from '../provider/model-adapter.js';
 import { isAboutContent, modelErrorOf } from '../provider/model-error.js';
 import type { AiSdk } from '../sdk.js';
 import { fitted } from './compaction.js';
@@ -28,7 +29,7 @@ export function summarizerOf(
   options: Settings & { summarize?: LanguageModel | Summarize | false },
   { ai }: AiSdk,
   room: number,
-  onUsage: (usage: LanguageModelUsage) => void,
+  adapter: ModelAdapter,
 ): Summarize | undefined {
   const { model, summarize = model, headers, providerOptions, maxRetries } = options;
   if (summarize === false) return undefined;
@@ -40,7 +41,7 @@ export function summarizerOf(
     for (let halvings = 0, text = fitted(lines, room); ; text = fitted(lines, text.length / 2)) {
       let failure: unknown;
       const result = ai.streamText({
-        model: summarize,
+        model: adapter.adapt(summarize, { refusesCacheMark: true }),
         maxRetries,
         ...own,
         prompt: `<conversation>\n${text}\n</conversation>\n\n${instructions(maxLength)}`,
@@ -49,7 +50,6 @@ export function summarizerOf(
         onError: ({ error }) => void (failure ??= error),
       });
       const [step] = (await Promise.resolve(result.steps).catch(noop)) ?? [];
-      if (step) onUsage(step.usage);
       if (!failure && (step?.finishReason === 'stop' || step?.finishReason === 'length'))
         return step.text;
       const error = modelErrorOf(failure ?? `It ended as ${step?.finishReason ?? 'timed out'}.`);

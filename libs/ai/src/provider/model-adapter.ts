@@ -1,4 +1,5 @@
-import type { FinishReason, LanguageModel, LanguageModelUsage, ModelMessage } from 'ai';
+import type { FinishReason, LanguageModel, ModelMessage } from 'ai';
+import type { TokenUsage } from 'nestjs-acp';
 import { noop } from '#portable';
 import { withCallsAsText, withoutReasoning } from '../content/messages.js';
 import type { AiSdk } from '../sdk.js';
@@ -39,16 +40,22 @@ export interface Omissions {
 export class ModelAdapter {
   private last:
     { model: Model; request: ModelRequest; context?: string; isMarked: boolean } | undefined;
+  private usage: TokenUsage | undefined;
 
   constructor(
     private readonly sdk: AiSdk,
     /** Called when the model has finished. The AI SDK tells that only after the step's tools. */
-    private readonly onUsage: (usage: LanguageModelUsage) => void,
+    private readonly onUsage: (usage: TokenUsage) => void,
   ) {}
 
   /** The digest of the last request, if its model binds reasoning to it. */
   get context(): string | undefined {
     return this.last?.context;
+  }
+
+  /** The tokens of the last request and its answer, if the model counts them. */
+  get tokens(): number | undefined {
+    return this.usage?.totalTokens;
   }
 
   /** Whether the last request had our cache mark. */
@@ -140,7 +147,10 @@ export class ModelAdapter {
   }
 
   private counted(stream: ReadableStream<ModelPart>): ReadableStream<ModelPart> {
-    return pacedStream(stream, ({ usage }) => this.onUsage(usageOf(usage)));
+    return pacedStream(stream, ({ usage }) => {
+      this.usage = usageOf(usage);
+      if (this.usage) this.onUsage(this.usage);
+    });
   }
 }
 
@@ -168,14 +178,17 @@ function withCacheMark(request: ModelRequest): ModelRequest {
 }
 
 /** Version 2 of the interface has plain numbers, where later ones have objects. */
-function usageOf(usage: Extract<ModelPart, { type: 'finish' }>['usage']): LanguageModelUsage {
+function usageOf(usage: Extract<ModelPart, { type: 'finish' }>['usage']): TokenUsage | undefined {
   const counts = <T>(given: T): Partial<T> =>
     (typeof given === 'object' ? given : { total: given }) as Partial<T>;
   const [input, output] = [counts(usage.inputTokens), counts(usage.outputTokens)];
-  return {
-    inputTokens: input.total,
-    outputTokens: output.total,
-    inputTokenDetails: { cacheReadTokens: input.cacheRead, cacheWriteTokens: input.cacheWrite },
-    outputTokenDetails: { reasoningTokens: output.reasoning },
-  } as LanguageModelUsage;
+  if ((input.total ?? output.total) === undefined) return undefined;
+  const [inputTokens, outputTokens] = [input.total ?? 0, output.total ?? 0];
+  const details = Object.entries({
+    thoughtTokens: output.reasoning,
+    cachedReadTokens: input.cacheRead,
+    cachedWriteTokens: input.cacheWrite,
+  }).filter(([, count]) => count);
+  const totalTokens = inputTokens + outputTokens;
+  return { inputTokens, outputTokens, totalTokens, ...Object.fromEntries(details) };
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { ToolApprovalResponse } from 'ai';
 import type { Acp, PromptContext, ToolCall, ToolDetails } from 'nestjs-acp';
 import {
   ENDING,
@@ -187,13 +188,12 @@ export class CallReports {
     };
   }
 
-  /** Asks the user about a call. A refusal ends it, and gives the reason for the model. */
-  async refusalOf(modelId: string): Promise<string | undefined> {
+  /** Asks the user about a call. A refusal ends it, and has the reason for the model. */
+  async answer(approvalId: string, modelId: string): Promise<ToolApprovalResponse> {
     const open = this.find(modelId);
-    if (!open) return ENDING_TEXT.notRun;
-    const reason = await open.refusal();
+    const reason = open ? await open.refusal() : ENDING_TEXT.notRun;
     if (reason) this.take(modelId);
-    return reason;
+    return { type: 'tool-approval-response', approvalId, approved: !reason, reason };
   }
 
   /** Ends the calls that will get no result. `onEnded` is called for each at once. */

@@ -9,7 +9,7 @@ import type {
   ToolSet,
 } from 'ai';
 import type { PromptContext, StopReason } from 'nestjs-acp';
-import { STOP_REASONS, tokensOf } from '../content/outcome.js';
+import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
 import type { Conversation } from '../memory/conversation.js';
 import type { MemoryKeeper } from '../memory/memory-keeper.js';
@@ -191,8 +191,8 @@ export class ModelTurn {
   }
 
   private async takeLast(part: Extract<Part, { type: 'finish-step' }>): Promise<void> {
-    const tokens = tokensOf(part.usage);
-    if (tokens) await this.parts.keeper.reportFill(tokens.totalTokens);
+    const { tokens } = this.parts.adapter;
+    if (tokens !== undefined) await this.parts.keeper.reportFill(tokens);
     await this.parts.reporter.report(part);
   }
 

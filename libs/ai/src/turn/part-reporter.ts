@@ -58,15 +58,8 @@ export class PartReporter {
     const responses: ToolApprovalResponse[] = [];
     for (const [approvalId, call] of this.approvals) {
       const { toolCallId, providerExecuted } = call;
-      const reason = await this.reports.refusalOf(toolCallId);
-      const approved = reason === undefined;
-      const response = {
-        type: 'tool-approval-response' as const,
-        approvalId,
-        approved,
-        reason,
-        providerExecuted,
-      };
+      const response = { ...(await this.reports.answer(approvalId, toolCallId)), providerExecuted };
+      const { approved, reason } = response;
       responses.push(response);
       if (providerExecuted) {
         this.notes.write(response);

@@ -1,8 +1,8 @@
-import type { LanguageModel, LanguageModelUsage, ToolSet } from 'ai';
-import type { McpTool, PromptContext, StopReason } from 'nestjs-acp';
+import type { LanguageModel, ToolSet } from 'ai';
+import type { McpTool, PromptContext, StopReason, TokenUsage } from 'nestjs-acp';
 import { logOf } from '#internal';
 import { OUTPUT, stackOf, within } from '#portable';
-import { type ModelResponse, tokensOf } from '../content/outcome.js';
+import type { ModelResponse } from '../content/outcome.js';
 import { reasonOf } from '../content/text.js';
 import { cutResult } from '../memory/compaction.js';
 import { Conversation } from '../memory/conversation.js';
@@ -55,10 +55,7 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet, Value = unknow
 async function answer(turn: PromptContext, given: StreamTurnOptions): Promise<ModelResponse> {
   const done = new AbortController();
   const signal = AbortSignal.any([turn.signal, done.signal, given.abortSignal ?? []].flat());
-  const count = (usage: LanguageModelUsage): void => {
-    const tokens = tokensOf(usage);
-    if (tokens) turn.reportUsage(tokens);
-  };
+  const count = (usage: TokenUsage): void => turn.reportUsage(usage);
   const {
     memory = DEFAULT_MEMORY,
     mcpApproval = (tool: McpTool) => !tool.isReadOnly,
@@ -72,7 +69,7 @@ async function answer(turn: PromptContext, given: StreamTurnOptions): Promise<Mo
   const keeper = new MemoryKeeper(turn, conversation, {
     modelName: nameOf(given.model),
     memory,
-    summarizer: (limit) => summarizerOf(given, sdk, limit, count),
+    summarizer: (limit) => summarizerOf(given, sdk, limit, new ModelAdapter(sdk, count)),
     isStructured: given.output !== undefined,
     signal,
   });

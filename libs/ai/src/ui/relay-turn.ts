@@ -97,9 +97,7 @@ class ChunkRelay {
   async answerApprovals(): Promise<ToolApprovalResponse[]> {
     const answers: ToolApprovalResponse[] = [];
     for (const [approvalId, toolCallId] of this.approvals) {
-      const reason = await this.reports.refusalOf(toolCallId);
-      const approved = reason === undefined;
-      answers.push({ type: 'tool-approval-response', approvalId, approved, reason });
+      answers.push(await this.reports.answer(approvalId, toolCallId));
     }
     // The next stream starts their tools.
     for (const id of this.approvals.values()) await this.reports.find(id)?.setStatus('in_progress');
