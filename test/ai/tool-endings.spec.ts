@@ -150,12 +150,14 @@ it('keeps the usage of the finished steps in the end of a turn that fails', asyn
 });
 
 it('counts the usage of every call of streamTurn in a turn', async () => {
+  let second;
   const model = modelAt(await startModel((answer) => answer.say('ok').end('stop', USAGE)));
   const { peer } = await serveHandler(async (request, turn) => {
     await streamTurn(turn, { model });
-    return streamTurn(turn, { model });
+    return (second = await streamTurn(turn, { model }));
   });
   await peer.prompt(await peer.newSession(), 'Go');
+  expect(second.usage.totalTokens).toBe(12);
   expect(peer.wire.at(-1).result.usage.totalTokens).toBe(24);
 });
 

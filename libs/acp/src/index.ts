@@ -77,13 +77,13 @@ export type {
   PromptChunk,
   PromptContext,
   PromptResult,
-  TokenUsage,
   ToolCall,
   ToolDetails,
   ToolProgress,
   TurnEnd,
   UpdateItem,
 } from './agent/api/prompt-context.js';
+export type { TokenUsage } from './protocol/token-usage.js';
 export { AcpPermissionError } from './agent/api/permission-error.js';
 export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';
 export type { AcpModuleOptions, AgentFactory, EnhancerKind } from './nest/acp.options.js';

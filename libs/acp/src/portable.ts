@@ -16,6 +16,7 @@ export * from './protocol/reconnect.js';
 export * from './protocol/running-turn.js';
 export { PROTOCOL_VERSION } from './protocol/sdk.js';
 export { masker } from './protocol/secrets.js';
+export { sumOfUsage } from './protocol/token-usage.js';
 export * from './protocol/transcript/index.js';
 export * from './protocol/unanswered.js';
 export * from './protocol/tool-endings.js';

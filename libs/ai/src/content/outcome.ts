@@ -1,8 +1,10 @@
 import type { FinishReason } from 'ai';
-import type { PromptResponse, StopReason } from 'nestjs-acp';
+import type { PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
 
 /** The answer to a prompt. */
 export interface ModelResponse<Value = unknown> extends PromptResponse {
+  /** The tokens of all the calls of the model, if it counts them. */
+  usage?: TokenUsage;
   /** With the option `output`: the parsed answer. A turn that stops before its answer has none. */
   output?: Value;
 }

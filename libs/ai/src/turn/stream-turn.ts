@@ -1,7 +1,7 @@
 import type { LanguageModel, ToolSet } from 'ai';
 import type { McpTool, PromptContext, StopReason, TokenUsage } from 'nestjs-acp';
 import { logOf } from '#internal';
-import { OUTPUT, stackOf, within } from '#portable';
+import { OUTPUT, stackOf, sumOfUsage, within } from '#portable';
 import type { ModelResponse } from '../content/outcome.js';
 import { reasonOf } from '../content/text.js';
 import { cutResult } from '../memory/compaction.js';
@@ -42,20 +42,28 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet, Value = unknow
   // The AI SDK 6 also knows `output` by an older name.
   const { experimental_output: output } = options as { experimental_output?: unknown };
   const given = { output, ...options } as StreamTurnOptions;
+  const counted: Pick<ModelResponse, 'usage'> = {};
+  const count = (usage: TokenUsage): void => {
+    counted.usage = sumOfUsage(counted.usage, usage);
+    turn.reportUsage(usage);
+  };
   try {
-    return (await answer(turn, given)) as ModelResponse<Value>;
+    return { ...((await answer(turn, given, count)) as ModelResponse<Value>), ...counted };
   } catch (error) {
-    if (turn.isCancelled) return { stopReason: 'cancelled' };
+    if (turn.isCancelled) return { stopReason: 'cancelled', ...counted };
     if (error instanceof ModelError) await reportFailure(turn, given, error);
     else if (!turn.signal.aborted && !given.abortSignal?.aborted) await given.onError?.({ error });
     throw error;
   }
 }
 
-async function answer(turn: PromptContext, given: StreamTurnOptions): Promise<ModelResponse> {
+async function answer(
+  turn: PromptContext,
+  given: StreamTurnOptions,
+  count: (usage: TokenUsage) => void,
+): Promise<ModelResponse> {
   const done = new AbortController();
   const signal = AbortSignal.any([turn.signal, done.signal, given.abortSignal ?? []].flat());
-  const count = (usage: TokenUsage): void => turn.reportUsage(usage);
   const {
     memory = DEFAULT_MEMORY,
     mcpApproval = (tool: McpTool) => !tool.isReadOnly,

@@ -1,5 +1,4 @@
-import type { Acp, SessionUpdate } from 'nestjs-acp';
-import type { TurnEnd } from 'nestjs-acp';
+import type { Acp, SessionUpdate, TurnEnd } from 'nestjs-acp';
 import type { A2aState } from '../../events.js';
 import type { JsonObject } from '../../json.js';
 

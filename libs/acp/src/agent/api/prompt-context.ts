@@ -5,6 +5,7 @@ import type { MaybePromise } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
 import type { PromptTarget } from '../../protocol/prompt-target.js';
+import type { TokenUsage } from '../../protocol/token-usage.js';
 import type { AcpUser, SessionContext, SessionState } from './context.js';
 
 /** The second argument of a `@Prompt()` handler: one turn. Relative paths are in the session's `cwd`. */
@@ -89,16 +90,6 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    * reason, the tokens and a typed output cross over; files and terminals stay the target's client's.
    */
   delegate(target: PromptTarget, prompt?: Content): Promise<Acp.PromptResponse>;
-}
-
-/** How many tokens a model took and gave. */
-export interface TokenUsage {
-  inputTokens: number;
-  outputTokens: number;
-  totalTokens: number;
-  thoughtTokens?: number;
-  cachedReadTokens?: number;
-  cachedWriteTokens?: number;
 }
 
 /** How a turn ended. `isCut` marks one whose process or store stopped. */

@@ -6,7 +6,7 @@ import { withStandardKinds } from '../../protocol/permission-kinds.js';
 import type { PromptTarget, UnknownUpdate } from '../../protocol/prompt-target.js';
 import { traceKeysOf } from '../../protocol/telemetry/propagation.js';
 import { terminalReportIn } from '../../protocol/transcript/terminal-meta.js';
-import type { TokenUsage } from '../api/prompt-context.js';
+import type { TokenUsage } from '../../protocol/token-usage.js';
 import { isToolUpdate } from '../core/updates.js';
 import { pickOption } from './questions.js';
 import type { Turn } from '../core/turn.js';

@@ -5,6 +5,7 @@ import { type Content, textOf, toBlocks } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
 import { resolvePath } from '../../protocol/paths.js';
 import type { PromptTarget } from '../../protocol/prompt-target.js';
+import type { TokenUsage } from '../../protocol/token-usage.js';
 import { CallContext, type ContextSource } from './call-context.js';
 import type { AgentSession } from '../api/context.js';
 import type { ChunkKind } from '../core/updates.js';
@@ -19,7 +20,6 @@ import type {
   HistoryItem,
   PlanStep,
   PromptContext,
-  TokenUsage,
   ToolCall,
   ToolDetails,
 } from '../api/prompt-context.js';

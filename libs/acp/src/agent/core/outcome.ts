@@ -1,7 +1,8 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { isObject } from '../../protocol/json.js';
 import { RequestError } from '../../protocol/sdk.js';
-import type { TokenUsage, TurnEnd } from '../api/prompt-context.js';
+import type { TokenUsage } from '../../protocol/token-usage.js';
+import type { TurnEnd } from '../api/prompt-context.js';
 
 type OutcomeWith<Failure> =
   { result: Acp.PromptResponse & { usage?: TokenUsage } } | { error: Failure; usage?: TokenUsage };

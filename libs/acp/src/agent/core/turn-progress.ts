@@ -1,6 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { sumOfUsage, type TokenUsage } from '../../protocol/token-usage.js';
 import { ENDING, ENDING_TEXT } from '../../protocol/tool-endings.js';
-import type { TokenUsage } from '../api/prompt-context.js';
 import type { ToolUpdate } from './updates.js';
 
 /** Who reports a call, if the handler doesn't itself: `turn.tool()`, or the agent that has the turn. */
@@ -44,11 +44,7 @@ export class TurnProgress {
 
   /** Gives the sum so far. */
   addUsage(usage: TokenUsage): TokenUsage {
-    const sum: TokenUsage = { inputTokens: 0, outputTokens: 0, totalTokens: 0, ...this.tokens };
-    for (const [name, count] of Object.entries(usage) as [keyof TokenUsage, number][]) {
-      if (Number.isFinite(count)) sum[name] = (sum[name] ?? 0) + count;
-    }
-    return (this.tokens = sum);
+    return (this.tokens = sumOfUsage(this.tokens, usage));
   }
 
   /** Takes an update that was sent, and tells whether its call starts or otherwise changes the record. */
