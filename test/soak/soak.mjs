@@ -74,7 +74,7 @@ async function soak(platform) {
     return {
       connections: host.callers.size,
       sessions: host.backend.live.size,
-      turns: host.turns.counts.size,
+      turns: host.turns.byOwner.size,
       sockets: await promisify(server.getConnections.bind(server))(),
       timers: timers.size,
       listeners: listenersOf(server) + listenersOf(process),
