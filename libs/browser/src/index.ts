@@ -1,5 +1,6 @@
 export {
   Transcript,
+  type TranscriptCompaction,
   type TranscriptEntry,
   type TranscriptMessage,
   type TranscriptPatch,

@@ -8,7 +8,12 @@ export type TranscriptUpdate =
 
 /** One item of a conversation. */
 export type TranscriptEntry =
-  TranscriptMessage | TranscriptThought | TranscriptToolCall | TranscriptPlan | TranscriptTurnEnd;
+  | TranscriptMessage
+  | TranscriptThought
+  | TranscriptToolCall
+  | TranscriptPlan
+  | TranscriptCompaction
+  | TranscriptTurnEnd;
 
 /** What the user or the agent said. */
 export interface TranscriptMessage {
@@ -62,6 +67,16 @@ export interface TranscriptPlan {
   entries: Acp.PlanEntry[];
   /** The text of a plan that is written in Markdown. */
   markdown?: string;
+}
+
+/** The place where the agent shortened what its model gets of the conversation. */
+export interface TranscriptCompaction {
+  type: 'compaction';
+  compactionId: string;
+  status: Acp.CompactionStatus;
+  /** What the model has in place of the earlier part. */
+  summary: Acp.ContentBlock[];
+  error?: string;
 }
 
 /** How a turn ended. */

@@ -1,4 +1,5 @@
 export type {
+  TranscriptCompaction,
   TranscriptEntry,
   TranscriptMessage,
   TranscriptPatch,

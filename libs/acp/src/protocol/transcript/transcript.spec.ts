@@ -250,3 +250,18 @@ describe('any run of updates', () => {
     expect(textsIn(fold(...parts.map((part) => agent(part))))).toEqual([parts.join('')]);
   });
 });
+
+it('keeps a compaction in the place of its first update', () => {
+  const update = (fields) => ({ sessionUpdate: 'compaction_update', compactionId: 'k', ...fields });
+  const part = { sessionUpdate: 'compaction_summary_chunk', compactionId: 'k', content: text('a') };
+  const entry = { type: 'compaction', compactionId: 'k' };
+  const failed = [part, agent('Hi'), update({ status: 'failed', error: 'No room' })];
+  expect(fold(...failed)[0]).toEqual({
+    ...entry,
+    status: 'failed',
+    summary: [text('a')],
+    error: 'No room',
+  });
+  const done = update({ status: 'completed', summary: [text('b')], error: null });
+  expect(fold(...failed, done)[0]).toEqual({ ...entry, status: 'completed', summary: [text('b')] });
+});

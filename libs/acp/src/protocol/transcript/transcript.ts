@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { Compactions } from './compactions.js';
 import type {
   TranscriptEntry,
   TranscriptPlan,
@@ -40,6 +41,7 @@ export class Transcript {
   readonly #list = new EntryList();
   readonly #messages = new Messages(this.#list);
   readonly #toolCalls = new ToolCalls(this.#list);
+  readonly #compactions = new Compactions(this.#list);
   readonly #plans = new Map<string | undefined, number>();
   #isRunning = false;
 
@@ -95,6 +97,10 @@ export class Transcript {
       case 'plan_removed':
         if (!this.#plans.has(update.planId)) return undefined;
         return this.#setPlan({ type: 'plan', planId: update.planId, entries: [] });
+      case 'compaction_update':
+        return this.#compactions.update(update);
+      case 'compaction_summary_chunk':
+        return this.#compactions.append(update);
       case 'state_update':
         return this.#setState(update);
       default:
