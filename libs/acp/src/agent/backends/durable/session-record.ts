@@ -134,13 +134,15 @@ export class RecordTracker {
     const hasState = fields.state !== base.state;
     if (data === stored.data && info === stored.info && !hasState) return undefined;
     const isListed = info !== stored.info || fields.workspace !== base.workspace;
+    // Opening a session changes its workspace and its commands, and is no activity.
+    const isUsed = hasState || fields.settings !== base.settings;
     return {
       fields: {
         data,
         ...(hasState && { state: fields.state }),
         ...(isListed && { info, cwd: this.data.fields.workspace.cwd }),
         // Not in mid-turn, since the stores index it.
-        ...((isListed || !queue.running) && { updatedAt: Date.now() }),
+        ...((info !== stored.info || (isUsed && !queue.running)) && { updatedAt: Date.now() }),
       },
       stored: () => {
         this.base = fields;

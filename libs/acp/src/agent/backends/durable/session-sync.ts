@@ -170,17 +170,15 @@ export class SessionSync implements LeaseOwner {
     const { record, usage } = this;
     const changes = this.hasChanges ? record.changes() : undefined;
     this.hasChanges = false;
-    if (!changes) {
-      const isTouched = hasEntries && !this.hasOpenTurn;
-      return isTouched ? { fields: { updatedAt: Date.now() }, stored: noop } : undefined;
-    }
+    const touched = hasEntries && !this.hasOpenTurn ? { updatedAt: Date.now() } : undefined;
+    if (!changes) return touched && { fields: touched, stored: noop };
     const stored = (): void => {
       const before = record.bytes;
       changes.stored();
       usage?.add(record.bytes - before);
       this.countState();
     };
-    return { fields: changes.fields, stored };
+    return { fields: { ...touched, ...changes.fields }, stored };
   }
 
   wrote(hasNewData: boolean, historyBytes: number): void {
