@@ -58,7 +58,8 @@ export const RECONNECT = {
   joined: 'nestjs-acp/joined',
   /**
    * A request with `{ sessionId, turn }`. It is answered as that turn's prompt is or was, behind the
-   * turn's updates, or with -32002 and `data.turn` if the prompt never arrived.
+   * turn's updates, or with -32002 and `data.turn` if the prompt never arrived. `isOwn` says whether the
+   * client sent that prompt, and so is to get the turn's file and terminal calls.
    */
   turnResult: '_nestjs-acp/turn_result',
 } as const;
@@ -112,6 +113,20 @@ export const TURN_ORDER = {
  * in the `_meta` of the answers to `initialize` and `authenticate`.
  */
 export const USER_TAG = 'nestjs-acp/user';
+
+/** Lets a client tell a question that is asked again from a new one that reads the same. */
+export const QUESTION_IDS = {
+  /** The key in a client's capabilities' `_meta`, and of the id in a question's `_meta`. */
+  id: 'nestjs-acp/question',
+  /** In the `_meta` of the answer to load or resume: the ids of the open questions. */
+  open: 'nestjs-acp/openQuestions',
+} as const;
+
+/**
+ * A version 1 client that has this key in its capabilities' `_meta` gets chunks of text that leave
+ * together as one. A browser takes far longer over a message than over its text.
+ */
+export const JOINED_CHUNKS = 'nestjs-acp/joinedChunks';
 
 /** In the `_meta` of a failed tool call, with the value `true`: permission for it was not given. */
 export const REFUSED = 'nestjs-acp/refused';

@@ -139,6 +139,11 @@ export class MessageStream {
     this.side?.rpc.notify(method, params);
   }
 
+  /** See {@link Outbox.retract}. */
+  retract(json: string): boolean {
+    return this.outbox.retract(json);
+  }
+
   /** See {@link Outbox.ready}. */
   ready(): Promise<void> {
     return this.outbox.ready();

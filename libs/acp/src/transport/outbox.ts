@@ -83,6 +83,17 @@ export class Outbox {
     else this.write();
   }
 
+  /** Takes `message` back if it is the last one, and its batch is still open. */
+  retract(message: string): boolean {
+    const batch = this.batches.at(-1);
+    if (!batch || batch.bytes >= BATCH_BYTES || batch.messages.at(-1) !== message) return false;
+    batch.messages.pop();
+    batch.bytes -= message.length;
+    this.unsent -= message.length;
+    this.sliceBytes -= message.length;
+    return true;
+  }
+
   /** Resolves when a sender may go on: there is room, and other connections have had their turn. */
   ready(): Promise<void> {
     if (this.room) return this.room.promise;

@@ -1,7 +1,7 @@
 // Puts a permission request or an elicitation to a session's clients.
 import { randomUUID } from 'node:crypto';
 import { ErrorCode, hasCode } from '../../protocol/errors.js';
-import { ABSTAIN } from '../../protocol/extensions.js';
+import { ABSTAIN, QUESTION_IDS } from '../../protocol/extensions.js';
 import { RequestError } from '../../protocol/sdk.js';
 import { clientRequestSchemas } from '../../protocol/sdk-internals.js';
 import { capabilityFor, missingCapability } from '../api/capabilities.js';
@@ -34,9 +34,10 @@ export function questionOf(
 export async function askClients(
   router: ClientRouter,
   prompt: Prompt,
-  { method, params }: Question,
+  question: Question,
   given?: Promise<unknown>,
 ): Promise<unknown> {
+  const { method, params } = question;
   const needed = capabilityFor(method, params);
   const replies = new Map<Client, Reply | undefined>();
   const withdrawal = new AbortController();
@@ -56,7 +57,7 @@ export async function askClients(
   };
   const ask = (client: Client): void => {
     replies.set(client, undefined);
-    client.request(method, params, { signal: withdrawal.signal }).then(
+    client.request(method, paramsFor(client, question), { signal: withdrawal.signal }).then(
       (answer) => (isAbstention(answer) ? hear(client, { abstains: true, answer }) : take(answer)),
       (error: unknown) =>
         hear(client, { abstains: hasCode(error, ErrorCode.methodNotFound), error }),
@@ -78,6 +79,11 @@ export async function askClients(
     withdrawal.abort(RequestError.requestCancelled());
     setUnheard(false);
   }
+}
+
+function paramsFor({ capabilities }: Client, { id, params }: Question): object {
+  if (!capabilities.meta[QUESTION_IDS.id]) return params;
+  return { ...params, _meta: { ...(params as { _meta?: object })._meta, [QUESTION_IDS.id]: id } };
 }
 
 function isAbstention(answer: unknown): boolean {

@@ -9,6 +9,7 @@ import type { Participant, SessionListener } from './participant.js';
 import type { Workspace } from './session-data.js';
 import type { ChunkKind } from './updates.js';
 
+const KEPT_CLAIMS = 16;
 const RETRY_MS = 1000;
 /** How long a slow reader may keep a page that others wait for. */
 const PAGE_PATIENCE_MS = 100;
@@ -42,8 +43,9 @@ export class Attachment {
   /** The ids of the prompts that it has sent and that have no answer yet. */
   private ownPrompts: readonly string[] = [];
   private lastAttached = 0;
-  /** There if it came back to go on from a position that it had seen. */
-  private reconnection: { claims?: string } | undefined;
+  private leftAt: number | undefined;
+  private isReconnected = false;
+  private claimed: readonly string[] = [];
   private onGone: (() => void) | undefined;
   private cursor = 0;
   /** Up to here it is a replay, which leaves out what was only news at the time. */
@@ -91,9 +93,18 @@ export class Attachment {
     return this.lastAttached;
   }
 
-  /** The turn that it prompted on a connection that it has lost. */
-  get claims(): string | undefined {
-    return this.reconnection?.claims;
+  get goneAt(): number | undefined {
+    return this.leftAt;
+  }
+
+  /** Whether it came back to go on from a position that it had seen. */
+  get hasReconnected(): boolean {
+    return this.isReconnected;
+  }
+
+  /** The prompts that it sent on a connection that it has lost. */
+  get claims(): readonly string[] {
+    return this.claimed;
   }
 
   /** Keeps it in its session until `release()`. */
@@ -123,14 +134,14 @@ export class Attachment {
 
   /** Sends the history past `after`, or else all of it, and then whatever follows. */
   replay(after: number | undefined): void {
-    this.reconnection = after === undefined ? undefined : { ...this.reconnection };
+    this.isReconnected = after !== undefined;
     this.startAt(after ?? 0, after === undefined ? this.storage.position : 0);
   }
 
-  /** Its client asks for a turn's outcome. If it has reconnected, that turn was its own. */
-  claim(turn: string): void {
-    if (!this.reconnection) return;
-    this.reconnection = { claims: turn };
+  /** Its client sent this prompt on an earlier connection. */
+  claim(id: string): void {
+    if (this.claimed.includes(id)) return;
+    this.claimed = [...this.claimed.slice(1 - KEPT_CLAIMS), id];
     this.observer.claimed();
   }
 
@@ -193,6 +204,7 @@ export class Attachment {
   leave(): void {
     if (this.isGone) return;
     this.phase = 'gone';
+    this.leftAt = Date.now();
     this.pumpRun = undefined;
     clearTimeout(this.retry);
     this.progress.notify();

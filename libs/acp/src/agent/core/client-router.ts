@@ -16,8 +16,8 @@ export interface Client extends ClientPort {
   readonly isGone: boolean;
   /** When it attached, by its replica's clock. */
   readonly attachedAt: number;
-  /** The turn that it prompted on a connection that it has lost. */
-  readonly claims: string | undefined;
+  /** The prompts that it sent on a connection that it has lost. */
+  readonly claims: readonly string[];
 }
 
 /** Who may be asked things for a session, and so whom a turn's calls go to. */
@@ -61,7 +61,7 @@ export class ClientRouter {
   /** Starts a turn, which is cancelled once it has gone without a client for `detachedTimeout`. */
   follow(turn: Prompt): void {
     const { prompter } = turn;
-    this.followed = { turn, prompter, goneAt: prompter.isGone ? Date.now() : undefined };
+    this.followed = { turn, prompter, goneAt: prompter.goneAt };
     this.watchDetached();
     turn.beforeAnswer(() => {
       this.followed = undefined;
@@ -74,7 +74,8 @@ export class ClientRouter {
     const { followed } = this;
     if (followed?.turn !== turn) return turn.prompter;
     // A client may be back before its old connection is known to be dead.
-    followed.prompter = this.all.findLast(({ claims }) => claims === turn.id) ?? followed.prompter;
+    followed.prompter =
+      this.all.findLast(({ claims }) => claims.includes(turn.id)) ?? followed.prompter;
     return followed.prompter;
   }
 

@@ -112,7 +112,6 @@ export class Session {
 
   /** Waits for a prompt to end, here or elsewhere, and for `attachment` to have its updates. */
   outcomeOf(id: string, attachment: Attachment, work: Cancellation): Promise<Outcome> {
-    attachment.claim(id);
     return this.#core.scheduler.outcomeOf(id, attachment, work);
   }
 

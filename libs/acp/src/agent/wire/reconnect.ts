@@ -1,7 +1,7 @@
 // The reconnect extension, which docs/sessions.md describes.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
-import { ACTIVITY, RECONNECT } from '../../protocol/extensions.js';
+import { ACTIVITY, QUESTION_IDS, RECONNECT } from '../../protocol/extensions.js';
 import { answerOf } from '../core/outcome.js';
 import type { Call } from '../methods/call.js';
 import type { Caller } from '../methods/caller.js';
@@ -39,15 +39,17 @@ export function withPosition<Answer extends WithMeta>(
   const { caller, session, position } = call;
   const isWanted = isOffered(caller) && caller.capabilities.meta[RECONNECT.capability];
   if (!isWanted || position === undefined) return answer;
-  const turn = session.snapshot().queue.running?.id;
+  const { id: turn, questions } = session.snapshot().queue.running ?? {};
+  const open = caller.capabilities.meta[QUESTION_IDS.id] && questions?.map(({ id }) => id);
   const ours = {
     ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
     ...(turn !== undefined && { [RECONNECT.turn]: turn }),
+    ...(Boolean(open) && { [QUESTION_IDS.open]: open }),
   };
   return Object.keys(ours).length > 0 ? { ...answer, _meta: { ...answer._meta, ...ours } } : answer;
 }
 
-export const turnResult: Method<{ sessionId?: unknown; turn?: unknown } | undefined> = {
+export const turnResult: Method<Record<string, unknown> | undefined> = {
   isServed: ({ host }, method) => host.backend.serves(method),
 
   prepare(call) {
@@ -59,7 +61,9 @@ export const turnResult: Method<{ sessionId?: unknown; turn?: unknown } | undefi
 
   async run(call) {
     const { session, attachment } = call.caller.use(call.session.id);
-    return answerOf(await session.outcomeOf(call.params?.turn as string, attachment, call));
+    const { turn, isOwn = attachment.hasReconnected } = call.params!;
+    if (isOwn === true) attachment.claim(turn as string);
+    return answerOf(await session.outcomeOf(turn as string, attachment, call));
   },
 
   finish: (_call, result) => result,

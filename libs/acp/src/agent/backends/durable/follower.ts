@@ -1,5 +1,6 @@
 import { every } from '../../../protocol/async.js';
 import { messageOf } from '../../../protocol/errors.js';
+import { QUESTION_IDS } from '../../../protocol/extensions.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import { publicError } from '../../core/failures.js';
 import type { ClientRouter } from '../../core/client-router.js';
@@ -44,7 +45,10 @@ export class Follower {
     if (this.holder === undefined) return;
     const clients = this.router.all.map(({ id, capabilities, attachedAt, claims }) => ({
       id,
-      capabilities: { ...capabilities, meta: {} },
+      capabilities: {
+        ...capabilities,
+        meta: { [QUESTION_IDS.id]: !!capabilities.meta[QUESTION_IDS.id] },
+      },
       attachedAt,
       claims,
     }));

@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
+import { ACTIVITY, JOINED_CHUNKS, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
 import type { EndItem, UpdateItem } from '../../api/prompt-context.js';
 import type { SessionEvent } from '../../core/history.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
@@ -12,6 +12,9 @@ import { positionMeta, updateMessage } from '../update-message.js';
 export class V1Listener implements SessionListener {
   private readonly idJson: string;
   private readonly wantsPositions: boolean;
+  private readonly joinsChunks: boolean;
+  /** The chunk that the next one may join: its text as JSON with no closing quote, and its whole message. */
+  private lastChunk: { kind: ChunkKind; opened: string; sent: string } | undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -20,16 +23,22 @@ export class V1Listener implements SessionListener {
   ) {
     this.idJson = JSON.stringify(session.id);
     this.wantsPositions = Boolean(connection.capabilities.meta[RECONNECT.capability]);
+    this.joinsChunks = Boolean(connection.capabilities.meta[JOINED_CHUNKS]);
   }
 
   text(kind: ChunkKind, text: string, _message: string, position: number | undefined): void {
-    const json = `{"sessionUpdate":"${kind}","content":{"type":"text","text":${JSON.stringify(text)}}}`;
-    const hasMeta = this.wantsPositions && position !== undefined;
-    const meta = hasMeta ? `{"${RECONNECT.position}":${position}}` : undefined;
-    this.connection.stream.send(updateMessage(this.idJson, json, meta));
+    const { stream } = this.connection;
+    const json = JSON.stringify(text);
+    if (!this.joinsChunks) return stream.send(this.chunkMessage(kind, json, position));
+    const last = this.lastChunk;
+    const start = last?.kind === kind && stream.retract(last.sent) ? last.opened : '"';
+    const opened = start + json.slice(1, -1);
+    this.lastChunk = { kind, opened, sent: this.chunkMessage(kind, `${opened}"`, position) };
+    stream.send(this.lastChunk.sent);
   }
 
   event(event: SessionEvent, isOwn: boolean): void {
+    this.lastChunk = undefined;
     if ('end' in event) return this.turnEnded(event);
     if (!('update' in event)) return;
     const { update } = event;
@@ -43,6 +52,13 @@ export class V1Listener implements SessionListener {
       this.connection.stream.notify(TURN_ORDER.started, { sessionId: this.session.id });
     }
     if (update.sessionUpdate === 'current_mode_update') this.keepModeSelectInStep();
+  }
+
+  private chunkMessage(kind: ChunkKind, textJson: string, position: number | undefined): string {
+    const json = `{"sessionUpdate":"${kind}","content":{"type":"text","text":${textJson}}}`;
+    const hasMeta = this.wantsPositions && position !== undefined;
+    const meta = hasMeta ? `{"${RECONNECT.position}":${position}}` : undefined;
+    return updateMessage(this.idJson, json, meta);
   }
 
   private sendUpdate({ update, position, turn }: UpdateItem & { position?: number }): void {
