@@ -6,6 +6,7 @@ export * from './protocol/console.js';
 export * from './protocol/content.js';
 export * from './protocol/errors.js';
 export * from './protocol/extensions.js';
+export * from './protocol/hosting.js';
 export * from './protocol/json-rpc.js';
 export * from './protocol/json.js';
 export * from './protocol/log.js';
