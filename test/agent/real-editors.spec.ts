@@ -130,7 +130,16 @@ it('joins the halves of a character that the released format stored apart', asyn
     running: null,
     outcomes: [],
   });
-  const record = { owner: 'local', cwd: '/work', updatedAt: 1, info: '{}', position: 0, bytes: 0 };
+  const record = {
+    owner: 'local',
+    cwd: '/work',
+    updatedAt: 1,
+    info: '{}',
+    status: 'idle',
+    dueAt: null,
+    position: 0,
+    bytes: 0,
+  };
   await store.create({ ...key, ...record, ...upgradeSessionRecord({ ...record, data }) });
   // Each is too long to be merged, and the last is on another page.
   const texts = [

@@ -113,6 +113,8 @@ const listTime = (count) =>
       info: '{}',
       data: '{}',
       state: '{}',
+      status: 'idle',
+      dueAt: null,
       position: 0,
       bytes: 0,
     };

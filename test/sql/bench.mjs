@@ -22,7 +22,14 @@ async function time(name, runs, work) {
 
 async function add(id, fields) {
   const session = { ...query, id, cwd: '/', updatedAt: 0, info: '{}', data: '{}', ...fields };
-  await store.create({ state: '{}', ...session, position: 0, bytes: 0 });
+  await store.create({
+    state: '{}',
+    status: 'idle',
+    dueAt: null,
+    ...session,
+    position: 0,
+    bytes: 0,
+  });
   return session;
 }
 

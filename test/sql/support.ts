@@ -22,6 +22,8 @@ export const session = {
   info: '{}',
   data: '{}',
   state: '{}',
+  status: 'idle' as const,
+  dueAt: null,
   position: 0,
   bytes: 0,
 };

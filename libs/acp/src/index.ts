@@ -34,7 +34,6 @@ export * from './protocol/transcript/index.js';
 export { memoryStore } from './sessions/memory-store.js';
 export type * from './sessions/session-store.js';
 export { type UpgradedFields, upgradeSessionRecord } from './sessions/upgrade-record.js';
-export type { SessionStatus } from './agent/core/queue.js';
 export { AcpSessions } from './nest/sessions/acp-sessions.js';
 export type * from './nest/sessions/acp-sessions.types.js';
 

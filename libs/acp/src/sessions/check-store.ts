@@ -1,16 +1,35 @@
-const METHODS = 'create get list delete deleteOwned usage prune acquire write read readBack';
+/** The methods that every store has. */
+export const STORE_METHODS = [
+  'create',
+  'get',
+  'list',
+  'listAll',
+  'delete',
+  'deleteOwned',
+  'usage',
+  'prune',
+  'acquire',
+  'write',
+  'read',
+  'readBack',
+  'questions',
+  'findQuestion',
+  'takeDue',
+  'takeEvents',
+  'settleEvent',
+] as const;
 
 /** Says why a value can't serve as a `SessionStore`, and what to do, if it can't. */
 export function storeProblem(store: unknown): string | undefined {
   const members = Object(store) as Record<string, unknown>;
-  const missing = METHODS.split(' ').filter((name) => typeof members[name] !== 'function');
+  const missing = STORE_METHODS.filter((name) => typeof members[name] !== 'function');
   if (missing.includes('create')) return 'Expected a session store, such as memoryStore()';
   const names = [...missing.map((name) => `${name}()`), ...(members.relay ? [] : ['relay'])];
   return names.length > 0 ? lacks(names.join(', ')) : undefined;
 }
 
 /** Throws if a store has left a field out of a session, which no check at the start can see. */
-export function checkField<T>(session: T, name: keyof T & ('state' | 'isLeased')): void {
+export function checkField<T>(session: T, name: keyof T & ('state' | 'status' | 'isLeased')): void {
   if (session[name] == null) throw new Error(lacks(`a session's \`${name}\``));
 }
 

@@ -1,7 +1,12 @@
 import { canonicalPath } from '../protocol/canonical-path.js';
+import { MemoryEvents } from './memory-events.js';
 import type {
+  AllSessionsQuery,
   HistoryEntry,
   LeasedSession,
+  ListedQuestion,
+  OwnedSessionKey,
+  QuestionQuery,
   SessionChange,
   SessionKey,
   SessionLease,
@@ -10,6 +15,8 @@ import type {
   SessionRelay,
   SessionStore,
   SessionSummary,
+  StoredQuestion,
+  StoredSessionEvent,
 } from './session-store.js';
 
 const PAGE_BYTES = 1024 * 1024;
@@ -22,6 +29,9 @@ interface Slot {
   /** The size of each of the record's JSON texts. */
   sizes: Record<(typeof TEXTS)[number], number>;
   history: HistoryEntry[];
+  /** The open questions, and the ids of all that it has asked. */
+  questions: readonly StoredQuestion[];
+  asked?: Set<string>;
   epoch: number;
   lease: LeasedSession['lease'];
 }
@@ -35,6 +45,10 @@ class MemoryStore implements SessionStore {
   readonly relay = new MemoryRelay();
   private readonly slots = new Map<string, Slot>();
   private readonly byOwner = new Map<string, Set<Slot>>();
+  private readonly byQuestion = new Map<string, Slot>();
+  /** The sessions that have a `dueAt`. */
+  private readonly scheduled = new Set<Slot>();
+  private readonly events = new MemoryEvents();
 
   async create(session: SessionRecord): Promise<boolean> {
     if (this.slots.has(keyOf(session))) return false;
@@ -43,11 +57,13 @@ class MemoryStore implements SessionStore {
       directory: canonicalPath(session.cwd),
       sizes: { data: 0, state: 0, info: 0 },
       history: [],
+      questions: [],
       epoch: 0,
       lease: null,
     };
     measure(slot, session);
     this.slots.set(keyOf(session), slot);
+    if (session.dueAt !== null) this.scheduled.add(slot);
     const owned = this.byOwner.get(ownerKeyOf(session)) ?? new Set();
     this.byOwner.set(ownerKeyOf(session), owned.add(slot));
     return true;
@@ -59,15 +75,25 @@ class MemoryStore implements SessionStore {
   }
 
   async list(query: SessionQuery): Promise<SessionSummary[]> {
-    const { cwd, after, limit } = query;
+    const { agent, cwd, after, limit } = query;
     const directory = query.directory === undefined ? undefined : canonicalPath(query.directory);
     return [...(this.byOwner.get(ownerKeyOf(query)) ?? [])]
       .filter((slot) => directory === undefined || slot.directory === directory)
       .filter(({ record }) => cwd === undefined || record.cwd === cwd)
-      .filter(({ record }) => !after || latestFirst(after, record) < 0)
+      .filter(({ record }) => !after || latestFirst({ ...after, agent }, record) < 0)
       .sort((a, b) => latestFirst(a.record, b.record))
       .slice(0, limit)
       .map(summaryOf);
+  }
+
+  async listAll(query: AllSessionsQuery): Promise<SessionSummary[]> {
+    const { agents, owner, status, after, limit } = query;
+    return [...this.slots.values()]
+      .map(summaryOf)
+      .filter((it) => agents.includes(it.agent) && it.owner === (owner ?? it.owner))
+      .filter((it) => it.status === (status ?? it.status) && (!after || latestFirst(after, it) < 0))
+      .sort(latestFirst)
+      .slice(0, limit);
   }
 
   async delete(key: SessionKey): Promise<void> {
@@ -75,9 +101,9 @@ class MemoryStore implements SessionStore {
     if (slot) this.remove(slot);
   }
 
-  async deleteOwned(key: SessionKey, owner: string): Promise<void> {
+  async deleteOwned(key: SessionKey, owner: string, event?: StoredSessionEvent): Promise<void> {
     const slot = this.slots.get(keyOf(key));
-    if (slot?.record.owner === owner) this.remove(slot);
+    if (slot?.record.owner === owner) this.remove(slot, event);
   }
 
   async usage(agent: string, owner: string): Promise<{ sessions: number; bytes: number }> {
@@ -89,10 +115,15 @@ class MemoryStore implements SessionStore {
     return { sessions: owned.length, bytes };
   }
 
-  async prune(agent: string, time: number): Promise<void> {
+  async prune(
+    agent: string,
+    time: number,
+    eventOf?: (session: OwnedSessionKey) => StoredSessionEvent,
+  ): Promise<void> {
     for (const slot of this.slots.values()) {
       const { record } = slot;
-      if (record.agent === agent && record.updatedAt < time && !liveLease(slot)) this.remove(slot);
+      if (record.agent !== agent || record.updatedAt >= time || isInUse(slot)) continue;
+      this.remove(slot, eventOf?.(ownedKeyOf(slot)));
     }
   }
 
@@ -107,11 +138,15 @@ class MemoryStore implements SessionStore {
   async write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
     const slot = this.slots.get(keyOf(key));
     if (slot?.epoch !== lease.epoch || slot.lease?.holder !== lease.holder) return false;
-    const { entries = [], leaseMs, ...fields } = change;
+    const { entries = [], questions, events = [], leaseMs, ...fields } = change;
     for (const entry of entries) slot.history.push(entry);
     const given = Object.entries(fields).filter(([, value]) => value !== undefined);
     Object.assign(slot.record, Object.fromEntries(given));
     if (change.cwd !== undefined) slot.directory = canonicalPath(change.cwd);
+    if (change.dueAt === null) this.scheduled.delete(slot);
+    else if (change.dueAt !== undefined) this.scheduled.add(slot);
+    if (questions) this.setQuestions(slot, questions);
+    for (const event of events) this.events.add(key, event);
     measure(slot, change);
     slot.lease = leaseMs > 0 ? { holder: lease.holder, expiresAt: Date.now() + leaseMs } : null;
     return true;
@@ -127,7 +162,60 @@ class MemoryStore implements SessionStore {
     return pageOf(history, firstPast(history, position) - 1, -1, limit);
   }
 
-  private remove(slot: Slot): void {
+  async questions({ agents, approver, after, limit }: QuestionQuery): Promise<ListedQuestion[]> {
+    return [...this.slots.values()]
+      .filter((slot) => agents.includes(slot.record.agent) && isInUse(slot))
+      .flatMap(({ questions, record: { agent, id, owner } }) =>
+        questions.map((question) => ({ ...question, agent, sessionId: id, owner })),
+      )
+      .filter((it) => approver === undefined || it.approver === approver)
+      .filter((it) => !after || oldestFirst(after, it) < 0)
+      .sort(oldestFirst)
+      .slice(0, limit);
+  }
+
+  async findQuestion(id: string): Promise<OwnedSessionKey | undefined> {
+    const slot = this.byQuestion.get(id);
+    return slot && ownedKeyOf(slot);
+  }
+
+  async takeDue(agents: readonly string[], limit: number, ms: number): Promise<OwnedSessionKey[]> {
+    const now = Date.now();
+    const dueAt = ({ record }: Slot): number => record.dueAt ?? Infinity;
+    const due = [...this.scheduled]
+      .filter(
+        (slot) => dueAt(slot) <= now && agents.includes(slot.record.agent) && !liveLease(slot),
+      )
+      .sort((a, b) => dueAt(a) - dueAt(b))
+      .slice(0, limit);
+    for (const { record } of due) record.dueAt = now + ms;
+    return due.map(ownedKeyOf);
+  }
+
+  async takeEvents(
+    agents: readonly string[],
+    limit: number,
+    ms: number,
+  ): ReturnType<SessionStore['takeEvents']> {
+    return this.events.take(agents, limit, ms);
+  }
+
+  async settleEvent(id: string, retryMs?: number): Promise<void> {
+    this.events.settle(id, retryMs);
+  }
+
+  private setQuestions(slot: Slot, questions: readonly StoredQuestion[]): void {
+    slot.questions = [...questions];
+    for (const { id } of questions) {
+      (slot.asked ??= new Set()).add(id);
+      this.byQuestion.set(id, slot);
+    }
+  }
+
+  private remove(slot: Slot, event?: StoredSessionEvent): void {
+    if (event) this.events.add(slot.record, event);
+    for (const id of slot.asked ?? []) this.byQuestion.delete(id);
+    this.scheduled.delete(slot);
     this.slots.delete(keyOf(slot.record));
     const owned = this.byOwner.get(ownerKeyOf(slot.record));
     owned?.delete(slot);
@@ -171,6 +259,14 @@ function liveLease({ lease }: Slot): LeasedSession['lease'] {
   return lease && lease.expiresAt > Date.now() ? lease : null;
 }
 
+function isInUse(slot: Slot): boolean {
+  return slot.record.dueAt !== null || liveLease(slot) !== null;
+}
+
+function ownedKeyOf({ record: { agent, id, owner } }: Slot): OwnedSessionKey {
+  return { agent, id, owner };
+}
+
 function measure({ sizes }: Slot, changed: Partial<SessionRecord>): void {
   for (const name of TEXTS) {
     const text = changed[name];
@@ -180,15 +276,24 @@ function measure({ sizes }: Slot, changed: Partial<SessionRecord>): void {
 
 function summaryOf(slot: Slot): SessionSummary {
   const { agent, id, owner, cwd, updatedAt, info } = slot.record;
-  return { agent, id, owner, cwd, updatedAt, info, isLeased: liveLease(slot) !== null };
+  const status = isInUse(slot) ? slot.record.status : 'idle';
+  return { agent, id, owner, cwd, updatedAt, info, status, isLeased: liveLease(slot) !== null };
 }
 
 function snapshot(slot: Slot): LeasedSession {
   return { ...slot.record, epoch: slot.epoch, lease: liveLease(slot) };
 }
 
-function latestFirst(a: NonNullable<SessionQuery['after']>, b: typeof a): number {
-  return b.updatedAt - a.updatedAt || Number(b.id > a.id) - Number(b.id < a.id);
+function latestFirst(a: NonNullable<AllSessionsQuery['after']>, b: typeof a): number {
+  return b.updatedAt - a.updatedAt || compare(b.id, a.id) || compare(b.agent, a.agent);
+}
+
+function oldestFirst(a: NonNullable<QuestionQuery['after']>, b: typeof a): number {
+  return a.at - b.at || compare(a.id, b.id);
+}
+
+function compare(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
 }
 
 function firstPast(history: readonly HistoryEntry[], position: number): number {

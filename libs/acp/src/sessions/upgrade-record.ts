@@ -28,7 +28,7 @@ interface OldData {
 export function upgradeSessionRecord(
   old: Omit<UpgradedFields, 'state'> & { state?: string | null },
 ): UpgradedFields & { entries: HistoryEntry[] } {
-  const info = JSON.parse(old.info) as { uid?: string };
+  const { status: _status, ...info } = JSON.parse(old.info) as { uid?: string; status?: string };
   const { state, ...data } = JSON.parse(old.data) as OldData;
   const { openTools = [], ...running } = data.running ?? {};
   const tools = openTools.map((id) => ({ id, isStarted: true, hasContent: true }));

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { SessionKey } from 'nestjs-acp';
+import type { OwnedSessionKey, SessionKey } from 'nestjs-acp';
 import { canonicalPath } from '#portable';
 
 /** Any string as a JSON string: neither database keeps a lone surrogate, and one refuses NUL. */
@@ -9,6 +9,10 @@ export function escaped(text: string): string {
 
 export function unescaped(column: string): string {
   return JSON.parse(column) as string;
+}
+
+export function ownedKeyOf(row: OwnedSessionKey): OwnedSessionKey {
+  return { agent: unescaped(row.agent), id: unescaped(row.id), owner: unescaped(row.owner) };
 }
 
 /** A short stand-in for strings of any length, since PostgreSQL can't index past 2.7 kB. */

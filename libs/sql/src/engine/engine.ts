@@ -1,4 +1,5 @@
 import type { InsertQueryBuilder, Kysely, RawBuilder } from 'kysely';
+import type { SessionStatus } from 'nestjs-acp';
 import type { Ref, SessionRow, Tables } from './schema.js';
 
 export type Db = Kysely<Tables>;
@@ -10,6 +11,25 @@ export interface NewEntry {
   position: number;
   size: number;
   data: string;
+}
+
+export interface NewQuestion {
+  id: string;
+  asked_at: number;
+  approver_hash: string | null;
+  approver: string | null;
+  data: string;
+}
+
+export interface NewEvent {
+  id: string;
+  data: string;
+}
+
+/** A session to remove, and the event to add if it is. */
+export interface Removal {
+  key_hash: string;
+  event?: NewEvent;
 }
 
 /** One session's change, as the columns take it. A field that is `undefined` stays as it is. */
@@ -28,7 +48,11 @@ export interface Write {
   cwd?: string;
   /** What follows `owner_hash` in `directory_hash`. */
   cwd_hash?: string;
+  status?: SessionStatus;
+  due_at?: number | null;
   entries: NewEntry[];
+  questions?: NewQuestion[];
+  events?: NewEvent[];
 }
 
 /** A request for a session's lease. */
@@ -43,7 +67,7 @@ export interface Engine {
   readonly db: Db;
   /** The definition of a primary key that counts up. */
   readonly serialKey: RawBuilder<unknown>;
-  /** Ends a `select` of rows to delete, so that it never waits for another process. */
+  /** Ends a `select` of rows to change, so that it never waits for another process. */
   readonly skipLocked: RawBuilder<unknown>;
   /** Gives a row if the table `acp_format` exists. */
   readonly findFormat: RawBuilder<unknown>;
@@ -72,6 +96,11 @@ export interface Engine {
   acquire(claim: Claim): Promise<Grant | null>;
   /** Applies a write of about this size if its lease is the latest, and says whether it did. */
   write(write: Write, bytes: number): Promise<boolean>;
-  /** Removes the sessions that match, with all that is theirs, and says how many there were. */
-  remove(where: RawBuilder<boolean>): Promise<number>;
+  /**
+   * Removes those of the sessions that meet a condition, with all that is theirs, and says how many
+   * there were. The condition may end in `skipLocked`.
+   */
+  remove(sessions: Removal[], condition: RawBuilder<boolean>): Promise<number>;
+  /** Removes an event, and makes its session's next one due. */
+  removeEvent(id: string): Promise<void>;
 }

@@ -95,12 +95,42 @@ function toFormat2({ format2 }: Engine): Statements {
   ];
 }
 
-function toFormat3({ format3 }: Engine): Statements {
+function toFormat3({ serialKey, format3 }: Engine): Statements {
   return [
     // This stops an older replica that still runs from writing: it would drop what it can't read.
     sql`alter table acp_sessions rename column expires_at to leased_until`,
     sql`alter table acp_format add column upgraded_to bigint`,
     sql`update acp_format set upgraded_to = 0 where version = 3 and exists (select 1 from acp_sessions)`,
+    sql`alter table acp_sessions add column status text not null default 'idle'`,
+    sql`alter table acp_sessions add column due_at bigint`,
+    sql`create index acp_sessions_by_status on acp_sessions (agent, status, updated_at)
+      where status <> 'idle'`,
+    sql`create index acp_sessions_due on acp_sessions (agent, due_at) where due_at is not null`,
+    sql`create table acp_questions (
+      id text primary key,
+      session bigint not null references acp_sessions (ref) on delete cascade,
+      asked_at bigint,
+      agent text,
+      approver_hash text,
+      approver text,
+      data text
+    )`,
+    sql`create index acp_questions_by_session on acp_questions (session, asked_at)`,
+    sql`create index acp_questions_by_agent on acp_questions (agent, asked_at, id)
+      where agent is not null`,
+    sql`create index acp_questions_by_approver on acp_questions (approver_hash, asked_at, id)
+      where approver_hash is not null`,
+    sql`create table acp_events (
+      ref ${serialKey},
+      id text not null unique,
+      key_hash text not null,
+      agent text not null,
+      due_at bigint,
+      attempts integer not null default 0,
+      data text not null
+    )`,
+    sql`create index acp_events_by_session on acp_events (key_hash, ref)`,
+    sql`create index acp_events_due on acp_events (agent, due_at) where due_at is not null`,
     ...format3,
   ];
 }

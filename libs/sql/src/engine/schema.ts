@@ -1,4 +1,5 @@
 import type { ColumnType, Generated, Selectable } from 'kysely';
+import type { SessionStatus } from 'nestjs-acp';
 
 /** `pg` reads a `bigint` as a string, unless the app has told it otherwise. */
 type Whole = ColumnType<number | string | bigint, number, number>;
@@ -7,7 +8,7 @@ export interface Ref {
   ref: number;
 }
 
-/** The tables, as docs/storage.md describes them. */
+/** The tables that Kysely's builder is used on. docs/storage.md describes them all. */
 export interface Tables {
   acp_format: { version: number; upgraded_to: number | null };
   acp_sessions: {
@@ -27,6 +28,8 @@ export interface Tables {
     cwd: string;
     info: string;
     data: string;
+    status: SessionStatus;
+    due_at: Whole | null;
     /** Only in PostgreSQL. SQLite has the table `acp_states`. */
     state?: string;
   };
@@ -34,8 +37,18 @@ export interface Tables {
   acp_mail: { ref: Generated<number>; recipient: string; sent_at: Whole; message: string };
 }
 
-export const SUMMARY_COLUMNS = ['agent', 'id', 'owner', 'cwd', 'updated_at', 'info'] as const;
-const OTHERS = ['data', 'position', 'bytes', 'epoch', 'lease_holder', 'leased_until'] as const;
+export const SUMMARY_COLUMNS = [
+  'agent',
+  'id',
+  'owner',
+  'cwd',
+  'updated_at',
+  'info',
+  'status',
+  'due_at',
+  'leased_until',
+] as const;
+const OTHERS = ['data', 'position', 'bytes', 'epoch', 'lease_holder'] as const;
 export const SESSION_COLUMNS = [...SUMMARY_COLUMNS, ...OTHERS] as const;
 
 /** A whole session, and the time at which it was read. */

@@ -1,7 +1,11 @@
 import { sql } from 'kysely';
 import type {
+  AllSessionsQuery,
   HistoryEntry,
   LeasedSession,
+  ListedQuestion,
+  OwnedSessionKey,
+  QuestionQuery,
   SessionChange,
   SessionKey,
   SessionLease,
@@ -9,20 +13,32 @@ import type {
   SessionRecord,
   SessionStore,
   SessionSummary,
+  StoredSessionEvent,
 } from 'nestjs-acp';
-import { escaped, hashed, hashedDirectory, hashedKey, unescaped, whole } from './columns.js';
-import type { Db, Engine, SessionInsert, Write } from './engine.js';
+import {
+  escaped,
+  hashed,
+  hashedDirectory,
+  hashedKey,
+  ownedKeyOf,
+  unescaped,
+  whole,
+} from './columns.js';
+import { newEvent, settleEvent, takeDue, takeEvents } from './due-work.js';
+import type { Db, Engine, Removal, SessionInsert, Write } from './engine.js';
 import { BACKWARD, FORWARD, readPage } from './history.js';
-import { SESSION_COLUMNS, type SessionRow, SUMMARY_COLUMNS } from './schema.js';
+import { listAll, listOwned, summaryOf } from './listings.js';
+import { findQuestion, listQuestions, newQuestion } from './questions.js';
+import { SESSION_COLUMNS, type SessionRow } from './schema.js';
 
 const PRUNE_BATCH = 100;
 
-/** The queries on sessions and their history, the same for both databases. */
+/** A store's queries, the same for both databases. */
 export class Sessions implements Omit<SessionStore, 'relay'> {
   constructor(private readonly engine: Engine) {}
 
   create(session: SessionRecord): Promise<boolean> {
-    const { agent, id, owner, cwd, info, data, position, bytes } = session;
+    const { agent, id, owner, cwd, info, data, position, bytes, status, dueAt } = session;
     const insert = (db: Db, more: { state?: string }): SessionInsert =>
       db
         .insertInto('acp_sessions')
@@ -41,6 +57,8 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
           cwd: escaped(cwd),
           info,
           data,
+          status,
+          due_at: dueAt && whole(dueAt),
           ...more,
         })
         .onConflict((conflict) => conflict.column('key_hash').doNothing())
@@ -53,35 +71,23 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
     return row && sessionOf(row);
   }
 
-  async list(request: SessionQuery): Promise<SessionSummary[]> {
-    const { agent, owner, cwd, directory = cwd, after, limit } = request;
-    let query = this.engine.db
-      .selectFrom('acp_sessions')
-      .select([...SUMMARY_COLUMNS, 'leased_until', this.engine.now().as('now')]);
-    query =
-      directory === undefined
-        ? query.where('owner_hash', '=', hashed(agent, owner))
-        : query.where('directory_hash', '=', hashed(agent, owner) + hashedDirectory(directory));
-    if (cwd !== undefined) query = query.where('cwd', '=', escaped(cwd));
-    if (after) {
-      const [time, key] = [whole(after.updatedAt), hashed(agent, after.id)];
-      query = query.where(sql<boolean>`(updated_at, key_hash) < (${time}, ${key})`);
-    }
-    const rows = await query
-      .orderBy('updated_at', 'desc')
-      .orderBy('key_hash', 'desc')
-      .limit(limit)
-      .execute();
-    return rows.map((row) => ({ ...summaryOf(row), isLeased: isLeased(row) }));
+  list(query: SessionQuery): Promise<SessionSummary[]> {
+    return listOwned(this.engine, query);
+  }
+
+  listAll(query: AllSessionsQuery): Promise<SessionSummary[]> {
+    return listAll(this.engine, query);
   }
 
   async delete(key: SessionKey): Promise<void> {
-    await this.engine.remove(sql`key_hash = ${hashedKey(key)}`);
+    await this.engine.remove([removalOf(key)], sql`true`);
   }
 
-  async deleteOwned(key: SessionKey, owner: string): Promise<void> {
-    const ownerHash = hashed(key.agent, owner);
-    await this.engine.remove(sql`key_hash = ${hashedKey(key)} and owner_hash = ${ownerHash}`);
+  async deleteOwned(key: SessionKey, owner: string, event?: StoredSessionEvent): Promise<void> {
+    await this.engine.remove(
+      [removalOf(key, event)],
+      sql`owner_hash = ${hashed(key.agent, owner)}`,
+    );
   }
 
   /** Both databases know a text's `octet_length` without reading the text. */
@@ -97,15 +103,20 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
   }
 
   /** In batches, so that turns keep streaming while a large backlog goes. */
-  async prune(agent: string, time: number): Promise<void> {
+  async prune(
+    agent: string,
+    time: number,
+    eventOf?: (session: OwnedSessionKey) => StoredSessionEvent,
+  ): Promise<void> {
+    const { engine } = this;
     for (;;) {
-      const removed = await this.engine.remove(sql`ref in (
-        select ref from acp_sessions
-        where agent = ${escaped(agent)} and updated_at < ${whole(time)}
-          and leased_until <= ${this.engine.now()}
-        limit ${sql.lit(PRUNE_BATCH)} ${this.engine.skipLocked}
-      )`);
-      if (removed < PRUNE_BATCH) return;
+      const isOld = sql`updated_at < ${whole(time)} and leased_until <= ${engine.now()} and due_at is null`;
+      const { rows } = await sql<OwnedSessionKey>`select agent, id, owner from acp_sessions
+        where agent = ${escaped(agent)} and ${isOld}
+        limit ${sql.lit(PRUNE_BATCH)} ${engine.skipLocked}`.execute(engine.db);
+      if (rows.length === 0) return;
+      const removals = rows.map(ownedKeyOf).map((key) => removalOf(key, eventOf?.(key)));
+      if ((await engine.remove(removals, sql`${isOld} ${engine.skipLocked}`)) === 0) return;
     }
   }
 
@@ -121,7 +132,7 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
   }
 
   write(key: SessionKey, lease: SessionLease, change: SessionChange): Promise<boolean> {
-    const { entries = [], leaseMs, cwd, updatedAt } = change;
+    const { entries = [], leaseMs, cwd, updatedAt, dueAt } = change;
     const write: Write = {
       key_hash: hashedKey(key),
       lease_holder: escaped(lease.holder),
@@ -135,6 +146,10 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
       state: change.state,
       cwd: cwd === undefined ? undefined : escaped(cwd),
       cwd_hash: cwd === undefined ? undefined : hashedDirectory(cwd),
+      status: change.status,
+      due_at: dueAt && whole(dueAt),
+      questions: change.questions?.map((question) => newQuestion(key.agent, question)),
+      events: change.events?.map(newEvent),
       entries: entries.map(({ position, data }) => ({
         position,
         size: Buffer.byteLength(data),
@@ -143,6 +158,8 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
     };
     let bytes = (write.data?.length ?? 0) + (write.state?.length ?? 0);
     for (const { size } of write.entries) bytes += size;
+    for (const { data } of write.questions ?? []) bytes += data.length;
+    for (const { data } of write.events ?? []) bytes += data.length;
     return this.engine.write(write, bytes);
   }
 
@@ -154,6 +171,26 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
     return readPage(this.engine.db, key, Math.min(position + 1, 2 ** 53), BACKWARD, limit);
   }
 
+  questions(query: QuestionQuery): Promise<ListedQuestion[]> {
+    return listQuestions(this.engine, query);
+  }
+
+  findQuestion(id: string): Promise<OwnedSessionKey | undefined> {
+    return findQuestion(this.engine, id);
+  }
+
+  takeDue(agents: readonly string[], limit: number, ms: number): Promise<OwnedSessionKey[]> {
+    return takeDue(this.engine, agents, limit, ms);
+  }
+
+  takeEvents(agents: readonly string[], limit: number, ms: number): ReturnType<typeof takeEvents> {
+    return takeEvents(this.engine, agents, limit, ms);
+  }
+
+  settleEvent(id: string, retryMs?: number): Promise<void> {
+    return settleEvent(this.engine, id, retryMs);
+  }
+
   private find(key: SessionKey): Promise<SessionRow | undefined> {
     return this.engine.db
       .selectFrom('acp_sessions')
@@ -163,32 +200,22 @@ export class Sessions implements Omit<SessionStore, 'relay'> {
   }
 }
 
-function isLeased(row: Pick<SessionRow, 'leased_until' | 'now'>): boolean {
-  return Number(row.leased_until) > Number(row.now);
+function removalOf(key: SessionKey, event?: StoredSessionEvent): Removal {
+  return { key_hash: hashedKey(key), event: event && newEvent(event) };
 }
 
 function sessionOf(row: SessionRow): LeasedSession {
-  const holder = isLeased(row) && row.lease_holder;
+  const { isLeased, ...summary } = summaryOf(row);
+  const holder = isLeased && row.lease_holder;
   return {
-    ...summaryOf(row),
+    ...summary,
+    status: row.status,
+    dueAt: row.due_at === null ? null : Number(row.due_at),
     data: row.data,
     state: row.state,
     position: Number(row.position),
     bytes: Number(row.bytes),
     epoch: Number(row.epoch),
     lease: holder ? { holder: unescaped(holder), expiresAt: Number(row.leased_until) } : null,
-  };
-}
-
-function summaryOf(
-  row: Pick<SessionRow, (typeof SUMMARY_COLUMNS)[number]>,
-): Omit<SessionSummary, 'isLeased'> {
-  return {
-    agent: unescaped(row.agent),
-    id: unescaped(row.id),
-    owner: unescaped(row.owner),
-    cwd: unescaped(row.cwd),
-    updatedAt: Number(row.updated_at),
-    info: row.info,
   };
 }

@@ -1,10 +1,18 @@
 import { Kysely, PostgresDialect, type PostgresPoolClient, type RawBuilder, sql } from 'kysely';
-import type pg from 'pg';
+import pg from 'pg';
 import { DONE, noop } from '#portable';
 import { Batcher } from '../engine/batcher.js';
-import type { Claim, Db, Engine, Grant, SessionInsert, Write } from '../engine/engine.js';
+import type { Claim, Db, Engine, Grant, Removal, SessionInsert, Write } from '../engine/engine.js';
 import type { Pools } from './pools.js';
-import { ACQUIRE, NOW, type Statement, WRITE } from './statements.js';
+import {
+  ACQUIRE,
+  addEvents,
+  FULL_WRITE,
+  NOW,
+  removeEvent,
+  type Statement,
+  WRITE,
+} from './statements.js';
 
 /** Classes of SQLSTATE that are about the server or the connection, and not about one change. */
 const SERVER_FAILURE = /^(08|25|28|3D|57)/;
@@ -28,7 +36,10 @@ export class PostgresEngine implements Engine {
     (all: Claim[]) => this.change<Grant>(ACQUIRE, all),
     PATIENCE_MS,
   );
-  private readonly writes = new Batcher((all: Write[]) => this.change(WRITE, all), PATIENCE_MS);
+  private readonly writes = new Batcher((all: Write[]) => {
+    const isFull = all.some(({ questions, events }) => questions ?? events?.length);
+    return this.change(isFull ? FULL_WRITE : WRITE, all);
+  }, PATIENCE_MS);
 
   constructor(private readonly pools: Pools) {
     const connect = (): Promise<PostgresPoolClient> => borrow(pools) as Promise<never>;
@@ -63,12 +74,28 @@ export class PostgresEngine implements Engine {
   }
 
   async write(write: Write, bytes: number): Promise<boolean> {
-    return (await this.writes.add(write, bytes, write.key_hash)) !== null;
+    const change = write.due_at === undefined ? write : { ...write, sets_due_at: true };
+    return (await this.writes.add(change, bytes, write.key_hash)) !== null;
   }
 
-  async remove(where: RawBuilder<boolean>): Promise<number> {
-    const result = await sql`delete from acp_sessions where ${where}`.execute(this.db);
-    return Number(result.numAffectedRows);
+  async remove(sessions: Removal[], condition: RawBuilder<boolean>): Promise<number> {
+    const given = sessions.map(({ key_hash, event }) => ({ key_hash, events: event && [event] }));
+    const { rows } = await sql`
+      with removed as (
+        delete from acp_sessions where ref = any (array(
+          select ref from acp_sessions
+          where key_hash = any (${sessions.map((it) => it.key_hash)}) and ${condition}
+        )) returning key_hash, agent
+      ), announced as (
+        select * from removed
+        join json_to_recordset(${JSON.stringify(given)}) as given (key_hash text, events json) using (key_hash)
+      ), added as (${sql.raw(addEvents('announced'))})
+      select from removed`.execute(this.db);
+    return rows.length;
+  }
+
+  async removeEvent(id: string): Promise<void> {
+    await sql.raw(removeEvent(pg.Client.prototype.escapeLiteral(id))).execute(this.db);
   }
 
   /** Gives each change's row, `null` if it was refused, or `undefined` if it has to be tried alone. */

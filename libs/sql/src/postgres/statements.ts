@@ -1,5 +1,6 @@
 // Each statement changes several sessions. `$1` is the changes as JSON, and `$2` is their number,
 // which tells the planner to use the indexes. It gives a row with the `number` of each that it applied.
+import { CLOSE_QUESTIONS, UNLESS_OPEN } from '../engine/questions.js';
 import { SESSION_COLUMNS } from '../engine/schema.js';
 
 export const NOW = 'floor(extract(epoch from statement_timestamp()) * 1000)::bigint';
@@ -17,17 +18,62 @@ function statement(text: (whenLocked: string) => string): Statement {
   return { alone: text(''), together: text('skip locked') };
 }
 
-export const WRITE = statement(
-  (whenLocked) => `
+/**
+ * Adds the `events` of a query's sessions. An event may go without a `due_at` only behind one that
+ * stays until this commits, so that the removal of that one sees it.
+ */
+export const addEvents = (sessions: string): string => `
+  insert into acp_events (id, key_hash, agent, due_at, data)
+  select event.id, s.key_hash, s.agent, case when event.ordinality = 1 and not exists (
+      select from acp_events where key_hash = s.key_hash for key share skip locked
+    ) then ${NOW} end, event.data
+  from ${sessions} as s,
+    rows from (json_to_recordset(s.events) as (id text, data text)) with ordinality as event
+  order by event.ordinality on conflict do nothing`;
+
+/**
+ * Goes out as one message, and so is one transaction. The second statement sees the events that
+ * were added while the first waited for its lock.
+ */
+export const removeEvent = (literalId: string): string => `
+  set transaction isolation level read committed;
+  select from acp_events where id = ${literalId} for update;
+  with removed as (delete from acp_events where id = ${literalId} returning ref, key_hash)
+  update acp_events set due_at = ${NOW} where due_at is null and ref = (
+    select (
+      select min(ref) from acp_events where key_hash = removed.key_hash and ref > removed.ref
+    ) from removed
+  )`;
+
+const SET_QUESTIONS = `, closed as (
+    ${CLOSE_QUESTIONS} from fenced as f
+    where session = f.ref and session = any (array(select ref from fenced where questions is not null))
+      and asked_at is not null
+      and id not in (select id from json_to_recordset(f.questions) as (id text))
+  ), asked as (
+    insert into acp_questions (session, agent, id, asked_at, approver_hash, approver, data)
+    select ref, agent, question.* from fenced, json_to_recordset(questions) as question (
+      id text, asked_at bigint, approver_hash text, approver text, data text
+    ) ${UNLESS_OPEN}
+  )`;
+
+/** Most writes have no questions or events, and planning those parts would slow them. */
+export const WRITE = write('');
+export const FULL_WRITE = write(`${SET_QUESTIONS}, added as (${addEvents('fenced')})`);
+
+/** A change has `sets_due_at`, since JSON's null and a missing field read the same. */
+function write(more: string): Statement {
+  return statement(
+    (whenLocked) => `
   with change as (
     select * from rows from (json_to_recordset($1) as (
       key_hash text, lease_holder text, epoch bigint, lease_ms bigint, position bigint,
       bytes bigint, updated_at bigint, info text, data text, state text, cwd text, cwd_hash text,
-      entries json
+      status text, sets_due_at boolean, due_at bigint, entries json, questions json, events json
     )) with ordinality limit $2
   ), fenced as (
-    select held.ref, change.* from change, lateral (
-      select ref from acp_sessions
+    select held.*, change.* from change, lateral (
+      select ref, agent from acp_sessions
       where key_hash = change.key_hash and lease_holder = change.lease_holder and epoch = change.epoch
       for no key update ${whenLocked}
     ) as held
@@ -41,6 +87,8 @@ export const WRITE = statement(
       info = coalesce(f.info, s.info),
       data = coalesce(f.data, s.data),
       state = coalesce(f.state, s.state),
+      status = coalesce(f.status, s.status),
+      due_at = case when sets_due_at then f.due_at else s.due_at end,
       cwd = coalesce(f.cwd, s.cwd),
       directory_hash = coalesce(s.owner_hash || f.cwd_hash, s.directory_hash)
     from fenced as f where s.ref = f.ref and s.ref = any (array(select ref from fenced))
@@ -49,9 +97,10 @@ export const WRITE = statement(
     select ref, entry.* from fenced,
       json_to_recordset(entries) as entry (position bigint, size integer, data text)
     on conflict do nothing
-  )
+  ) ${more}
   select ordinality::integer as number from fenced`,
-);
+  );
+}
 
 /** The columns of a session that doesn't fit in the result are null. */
 export const ACQUIRE = statement(
@@ -76,7 +125,8 @@ export const ACQUIRE = statement(
   select ordinality::integer as number, epoch, leased_until, ${NOW} as now, record.*
   from (select *, sum(size) over (order by size rows unbounded preceding) as total from taken) as t
   left join lateral (
-    select agent, id, owner, cwd, updated_at, info, data, position, bytes, lease_holder, state
+    select agent, id, owner, cwd, updated_at, info, data, position, bytes, lease_holder, state,
+      status, due_at
     where total <= ${RESULT_BYTES}
   ) as record on true`,
 );

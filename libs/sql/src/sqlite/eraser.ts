@@ -7,6 +7,8 @@ import type { Job } from './thread-program.js';
 /** The `owner_hash` of a session that is deleted, but whose rows are still there. */
 export const DELETED = "''";
 
+export const MARK_REWRITE = 'replace into acp_vacuum_due select 1, hex(randomblob(8))';
+
 /** A step is small, so that other writes get their turn, and so that it fits in the reserve. */
 const STEP_BYTES = 512 * 1024;
 const STEP_ROWS = 250;
@@ -30,12 +32,18 @@ const STEP: Job = [
       from acp_sessions join acp_history on session = ref where owner_hash = ${DELETED}`)})`,
   ],
   [
+    `delete from acp_questions where rowid in (${fitting(`select q.rowid as id,
+      coalesce(octet_length(q.data), 0) as size
+      from acp_sessions join acp_questions as q on session = ref where owner_hash = ${DELETED}`)})`,
+  ],
+  [
     `delete from acp_sessions where ref in (${fitting(`select ref as id,
       octet_length(data) + coalesce(octet_length(state), 0) as size
       from acp_sessions left join acp_states on session = ref where owner_hash = ${DELETED}
-        and not exists (select 1 from acp_history where acp_history.session = ref)`)})`,
+        and not exists (select 1 from acp_history where acp_history.session = ref)
+        and not exists (select 1 from acp_questions where acp_questions.session = ref)`)})`,
   ],
-  ['replace into acp_vacuum_due values (1, hex(randomblob(8)))'],
+  [MARK_REWRITE],
 ];
 
 /** Removes what deleted sessions left, from the file and from the WAL. */
@@ -64,6 +72,11 @@ export class Eraser {
       this.isInWal = true;
       return this.finish(CHECKPOINT_TRIES);
     });
+  }
+
+  /** Leaves it to the next tidying, so that many small deletions share a checkpoint. */
+  emptyWalSoon(): void {
+    void this.steps.run(async () => void (this.isInWal = true));
   }
 
   async stop(): Promise<void> {

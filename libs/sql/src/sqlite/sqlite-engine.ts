@@ -1,13 +1,42 @@
 import { type CompiledQuery, type RawBuilder, sql } from 'kysely';
-import type { Claim, Db, Engine, SessionInsert, Write } from '../engine/engine.js';
+import type {
+  Claim,
+  Db,
+  Engine,
+  NewEvent,
+  NewQuestion,
+  Removal,
+  SessionInsert,
+  Write,
+} from '../engine/engine.js';
+import { CLOSE_QUESTIONS, UNLESS_OPEN } from '../engine/questions.js';
 import { SESSION_COLUMNS, type SessionRow } from '../engine/schema.js';
 import { kyselyOn } from './dialect.js';
-import { DELETED, type Eraser } from './eraser.js';
+import { DELETED, type Eraser, MARK_REWRITE } from './eraser.js';
 import type { SqliteFile } from './sqlite-file.js';
 import type { Job, Statement } from './thread-program.js';
 
 const SET_STATE = 'replace into acp_states (session, state) values (@ref, ?)';
 const APPEND = 'insert into acp_history values (@ref, ?, ?, ?) on conflict do nothing';
+
+const CLOSE_OTHERS = `${CLOSE_QUESTIONS}
+  where session = @ref and asked_at is not null and id not in (select value from json_each(?))`;
+const ASK = `insert into acp_questions (session, agent, id, asked_at, approver_hash, approver, data)
+  select ref, agent, ?, ?, ?, ?, ? from acp_sessions where ref = @ref ${UNLESS_OPEN}`;
+
+const ADD_EVENT = `insert into acp_events (key_hash, agent, id, due_at, data)
+  select key_hash, agent, ?,
+    iif(exists (select 1 from acp_events where key_hash = s.key_hash), null, ?), ?
+  from acp_sessions as s where ref = @ref on conflict do nothing`;
+const REMOVE_EVENT = 'delete from acp_events where id = ? returning key_hash, is_last';
+const PROMOTE_EVENT = `update acp_events set due_at = ?
+  where ref = (select min(ref) from acp_events where key_hash = @key_hash) and due_at is null`;
+/** A deleted session's text is gone only with its last event, so erasing is due again then. */
+const MARK_LAST_EVENT = `update acp_events set is_last = 1
+  where ref = (select max(ref) from acp_events where key_hash = @key_hash)`;
+
+const HIDE = `update acp_sessions set key_hash = 'deleted ' || ref, directory_hash = '',
+  owner_hash = ${DELETED}, agent = '', leased_until = 0, due_at = null where ref = @ref`;
 
 const STATE = '(select state from acp_states where session = ref)';
 const ACQUIRE = `update acp_sessions set epoch = epoch + 1, lease_holder = ?, leased_until = ?
@@ -24,6 +53,8 @@ const ASSIGNMENTS = Object.entries({
   data: 'data = ?',
   cwd: 'cwd = ?',
   cwd_hash: 'directory_hash = owner_hash || ?',
+  status: 'status = ?',
+  due_at: 'due_at = ?',
 }) as [keyof Write, string][];
 
 /** A turn's statements are plain SQL, since Kysely takes longer to build one than SQLite to run it. */
@@ -40,6 +71,7 @@ export class SqliteEngine implements Engine {
     sql`create table acp_wakeups (ref integer primary key, topics text not null)`,
   ];
   readonly format3 = [
+    sql`alter table acp_events add column is_last integer`,
     sql`create table if not exists acp_vacuum_due (ref integer primary key, mark text not null)`,
     // An older file doesn't shrink after a deletion, and format 1 left deleted text in it.
     sql`replace into acp_vacuum_due select 1, 'upgrade' from pragma_auto_vacuum where auto_vacuum = 0`,
@@ -81,7 +113,7 @@ export class SqliteEngine implements Engine {
   }
 
   async write(write: Write, bytes: number): Promise<boolean> {
-    const { lease_ms, lease_holder, state } = write;
+    const { lease_ms, lease_holder, state, questions, events } = write;
     let update = 'update acp_sessions set lease_holder = ?, leased_until = ?';
     const values: unknown[] = lease_ms > 0 ? [lease_holder, Date.now() + lease_ms] : [null, 0];
     // SQLite updates every index whose column a statement names, so only the given ones are named.
@@ -97,18 +129,51 @@ export class SqliteEngine implements Engine {
     if (state !== undefined) job.push([SET_STATE, [state]]);
     for (const { position, size, data } of write.entries)
       job.push([APPEND, [position, size, data]]);
+    if (questions) job.push(...setQuestions(questions));
+    if (events) job.push(...events.map(addEvent));
     return (await this.file.change(job, { bytes })).rows.length > 0;
   }
 
   /** The sessions vanish at once, under a key that no caller can name. Their rows go in steps. */
-  async remove(where: RawBuilder<boolean>): Promise<number> {
-    const hide = sql`update acp_sessions set key_hash = 'deleted ' || ref, directory_hash = '',
-      owner_hash = ${sql.raw(DELETED)}, agent = '', leased_until = 0 where ${where}`;
-    const job: Job = [statementOf(hide.compile(this.db))];
-    const { changes = 0 } = await this.file.change(job, { mayUseReserve: true });
-    if (changes > 0) await this.eraser.erase();
-    return changes;
+  async remove(sessions: Removal[], condition: RawBuilder<boolean>): Promise<number> {
+    const results = await Promise.all(
+      sessions.map(({ key_hash, event }) => {
+        const find = sql`select ref, key_hash from acp_sessions where key_hash = ${key_hash} and ${condition}`;
+        const added = event ? [addEvent(event)] : [];
+        const job: Job = [statementOf(find.compile(this.db)), ...added, [MARK_LAST_EVENT], [HIDE]];
+        return this.file.change(job, { mayUseReserve: true });
+      }),
+    );
+    const removed = results.filter(({ rows }) => rows.length > 0).length;
+    if (removed > 0) await this.eraser.erase();
+    return removed;
   }
+
+  async removeEvent(id: string): Promise<void> {
+    const job: Job = [
+      [REMOVE_EVENT, [id]],
+      [PROMOTE_EVENT, [Date.now()]],
+      [`${MARK_REWRITE} where @is_last`],
+    ];
+    const [event] = (await this.file.change(job, { mayUseReserve: true })).rows as {
+      is_last: 1 | null;
+    }[];
+    if (event?.is_last) this.eraser.emptyWalSoon();
+  }
+}
+
+function addEvent({ id, data }: NewEvent): Statement {
+  return [ADD_EVENT, [id, Date.now(), data]];
+}
+
+function setQuestions(questions: NewQuestion[]): Statement[] {
+  return [
+    [CLOSE_OTHERS, [JSON.stringify(questions.map(({ id }) => id))]],
+    ...questions.map((it): Statement => [
+      ASK,
+      [it.id, it.asked_at, it.approver_hash, it.approver, it.data],
+    ]),
+  ];
 }
 
 function statementOf(query: CompiledQuery): Statement {

@@ -18,6 +18,7 @@ export class SqlStore implements Required<SessionStore> {
   readonly create = this.forward('create');
   readonly get = this.forward('get');
   readonly list = this.forward('list');
+  readonly listAll = this.forward('listAll');
   readonly delete = this.forward('delete');
   readonly deleteOwned = this.forward('deleteOwned');
   readonly usage = this.forward('usage');
@@ -26,6 +27,11 @@ export class SqlStore implements Required<SessionStore> {
   readonly write = this.forward('write');
   readonly read = this.forward('read');
   readonly readBack = this.forward('readBack');
+  readonly questions = this.forward('questions');
+  readonly findQuestion = this.forward('findQuestion');
+  readonly takeDue = this.forward('takeDue');
+  readonly takeEvents = this.forward('takeEvents');
+  readonly settleEvent = this.forward('settleEvent');
   readonly relay: SessionRelay = {
     send: (to, message) => this.use(({ mail }) => mail.send(to, message)),
     receive: (to) => this.use(({ mail }) => mail.receive(to)),

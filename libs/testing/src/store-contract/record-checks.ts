@@ -71,7 +71,7 @@ export const recordChecks: Checks = {
     const page = await t.store.list({ agent, owner, limit: 1 });
     same(
       page.map(({ isLeased: _isLeased, ...summary }) => summary),
-      [{ agent, id, owner, cwd, updatedAt, info }],
+      [{ agent, id, owner, cwd, updatedAt, info, status: 'idle' }],
     );
   },
 

@@ -63,6 +63,8 @@ export class Subject {
       info: '{"title":"First"}',
       data: '{"title":"First"}',
       state: '{}',
+      status: 'idle',
+      dueAt: null,
       position: 0,
       bytes: 0,
       ...fields,

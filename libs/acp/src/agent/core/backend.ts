@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { AgentCapabilities } from '../../protocol/sdk.js';
 import type { Cancellation } from './cancellation.js';
-import type { SessionStatus } from './queue.js';
+import type { SessionStatus } from '../../sessions/session-store.js';
 import type { Workspace } from './session-data.js';
 import type { Session } from './session.js';
 

@@ -1,5 +1,6 @@
 // A session's prompts as plain data, which all its processes share. docs/storage.md describes it.
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { SessionStatus } from '../../sessions/session-store.js';
 import type { StoredOutcome } from './outcome.js';
 
 /**
@@ -12,9 +13,6 @@ import type { StoredOutcome } from './outcome.js';
  * ```
  */
 export type Phase = 'arrived' | 'waiting' | 'running' | 'joined' | 'ended';
-
-/** `waiting` means that the running turn has asked a question. */
-export type SessionStatus = 'idle' | 'running' | 'waiting';
 
 /** Where in the history a waiting prompt's content is, and its size. */
 export interface StoredContent {

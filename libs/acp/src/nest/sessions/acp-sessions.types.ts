@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
 import type { ConnectionRequest } from '../../agent/api/context.js';
-import type { SessionStatus } from '../../agent/core/queue.js';
+import type { SessionStatus } from '../../sessions/session-store.js';
 import type { AcpTurn, AcpUpdate } from '../../client/index.js';
 import type { Content } from '../../protocol/content.js';
 import type { TranscriptEntry } from '../../protocol/transcript/index.js';

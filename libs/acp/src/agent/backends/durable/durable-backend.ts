@@ -120,7 +120,14 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     record.identify({ uid: randomUUID(), isPending: forkedFrom && true });
     // All of a new record differs from what is stored.
     const { fields, stored } = record.changes() as RecordChange;
-    const created = { ...sync.key, owner, ...fields, position: 0, bytes: 0 } as SessionRecord;
+    const created = {
+      ...sync.key,
+      owner,
+      ...fields,
+      position: 0,
+      bytes: 0,
+      dueAt: null,
+    } as SessionRecord;
     const usage = this.quota.of({ agent: created.agent, owner });
     const texts = created.data.length + created.state.length;
     const bytes = SESSION_BYTES + texts + (forkedFrom?.lease.bytes ?? 0);

@@ -1,30 +1,17 @@
 import { after } from '../../../protocol/async.js';
+import { STORE_METHODS } from '../../../sessions/check-store.js';
 import type { SessionStore } from '../../../sessions/session-store.js';
 import { ExposedError } from '../../core/failures.js';
 
 /** A store that takes this long has failed, and must not hold a session forever. */
 const TIMEOUT_MS = 30_000;
 
-const CALLS = [
-  'create',
-  'get',
-  'list',
-  'delete',
-  'deleteOwned',
-  'usage',
-  'prune',
-  'acquire',
-  'write',
-  'read',
-  'readBack',
-] as const;
-
-export type Store = Pick<SessionStore, (typeof CALLS)[number]>;
+export type Store = Pick<SessionStore, (typeof STORE_METHODS)[number]>;
 
 /** The store, with failures that a client may see. A driver's own words can name hosts and users. */
 export function guarded(store: SessionStore): Store {
   const wrap =
-    (name: (typeof CALLS)[number]) =>
+    (name: (typeof STORE_METHODS)[number]) =>
     (...args: unknown[]): Promise<unknown> =>
       new Promise((resolve, reject) => {
         const timer = after(TIMEOUT_MS, () =>
@@ -45,7 +32,7 @@ export function guarded(store: SessionStore): Store {
           fail(cause);
         }
       });
-  return Object.fromEntries(CALLS.map((name) => [name, wrap(name)])) as Store;
+  return Object.fromEntries(STORE_METHODS.map((name) => [name, wrap(name)])) as Store;
 }
 
 function failure(what: string | undefined, cause?: unknown): ExposedError {

@@ -30,6 +30,7 @@ export async function listSessions(
     });
     for (const summary of read) {
       checkField(summary, 'isLeased');
+      checkField(summary, 'status');
       if (isAbandonedFork(summary)) await store.delete(summary).catch(noop);
       if (infoOf(summary).isPending) continue;
       if (directory === undefined || canonicalPath(summary.cwd) === directory) found.push(summary);
@@ -52,15 +53,14 @@ export function isAbandonedFork(summary: SessionSummary): boolean {
 }
 
 function listed(summary: SessionSummary): Required<SessionPage>['sessions'][number] {
-  const { title, additionalDirectories, status = 'idle' } = infoOf(summary);
+  const { title, additionalDirectories } = infoOf(summary);
   return {
     sessionId: summary.id,
     cwd: summary.cwd,
     ...(title && { title }),
     ...(additionalDirectories && { additionalDirectories: [...additionalDirectories] }),
     updatedAt: new Date(summary.updatedAt).toISOString(),
-    // A turn whose process has died is not running, whatever it last wrote.
-    status: summary.isLeased ? status : 'idle',
+    status: summary.status,
   };
 }
 

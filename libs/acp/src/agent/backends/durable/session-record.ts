@@ -4,7 +4,7 @@ import type { SessionRecord } from '../../../sessions/session-store.js';
 import type { Verdict } from '../../core/advance.js';
 import { ExposedError } from '../../core/failures.js';
 import type { PromptInbox } from '../../core/prompt-inbox.js';
-import { EMPTY_QUEUE, type Queue, type SessionStatus, statusOf } from '../../core/queue.js';
+import { EMPTY_QUEUE, type Queue, statusOf } from '../../core/queue.js';
 import type { SessionData, Workspace } from '../../core/session-data.js';
 import { type Offer, Settings } from '../../core/settings.js';
 import { type ProgressRecord, TurnProgress } from '../../core/turn-progress.js';
@@ -47,8 +47,6 @@ export interface SessionInfo {
   additionalDirectories?: readonly string[];
   /** Tells the session from an earlier or later one with its id. */
   uid?: string;
-  /** Left out while it is idle. It holds only for as long as the session is leased. */
-  status?: SessionStatus;
   /** Marks a fork whose history is still being copied. Until then it doesn't exist. */
   isPending?: true;
 }
@@ -63,7 +61,7 @@ export class RecordTracker {
   private receipts: Receipt[] = [];
   /** The fields as they were last read or written. */
   private base: Patch = {};
-  private stored: Partial<Pick<SessionRecord, 'data' | 'info'>> = {};
+  private stored: Partial<Pick<SessionRecord, 'data' | 'info' | 'status'>> = {};
 
   constructor(
     private readonly data: SessionData,
@@ -132,7 +130,9 @@ export class RecordTracker {
     const data = `{${named}${JSON.stringify({ ...queue, progress, receipts }).slice(1)}`;
     const info = JSON.stringify(this.info());
     const hasState = fields.state !== base.state;
-    if (data === stored.data && info === stored.info && !hasState) return undefined;
+    const status = statusOf(queue);
+    const hasStatus = status !== stored.status;
+    if (data === stored.data && info === stored.info && !hasState && !hasStatus) return undefined;
     const isListed = info !== stored.info || fields.workspace !== base.workspace;
     // Opening a session changes its workspace and its commands, and is no activity.
     const isUsed = hasState || fields.settings !== base.settings;
@@ -141,19 +141,22 @@ export class RecordTracker {
         data,
         ...(hasState && { state: fields.state }),
         ...(isListed && { info, cwd: this.data.fields.workspace.cwd }),
+        ...(hasStatus && { status }),
         // Not in mid-turn, since the stores index it.
-        ...((info !== stored.info || (isUsed && !queue.running)) && { updatedAt: Date.now() }),
+        ...((info !== stored.info || hasStatus || (isUsed && !queue.running)) && {
+          updatedAt: Date.now(),
+        }),
       },
       stored: () => {
         this.base = fields;
-        this.stored = { data, info };
+        this.stored = { data, info, status };
         inbox.markStored(queue);
       },
     };
   }
 
   /** Takes what the store has. What was changed here stays. */
-  adopt({ data, info, state }: SessionRecord): void {
+  adopt({ data, info, state, status }: SessionRecord): void {
     const theirs: Patch = { ...this.base, state };
     if (data !== this.stored.data) {
       const { progress, receipts = [], ...rest } = JSON.parse(data) as StoredData;
@@ -166,7 +169,7 @@ export class RecordTracker {
       this.inbox.restore(queue, new TurnProgress(progress));
       this.receipts = receipts;
     }
-    this.stored = { data, info };
+    this.stored = { data, info, status };
     if (this.base.state === undefined) this.apply(theirs);
     else this.merge({ from: this.base, to: theirs }, true);
     this.base = theirs;
@@ -224,12 +227,10 @@ export class RecordTracker {
   private info(): SessionInfo {
     const { title, workspace } = this.data.fields;
     const { additionalDirectories } = workspace;
-    const status = statusOf(this.inbox.queue);
     return {
       ...(title && { title }),
       ...(additionalDirectories?.length && { additionalDirectories }),
       ...this.identity,
-      ...(status !== 'idle' && { status }),
     };
   }
 
