@@ -32,7 +32,7 @@ it.skipIf(skipBrowser)('runs the manual’s React chat across a cut and a reload
   proxy.cut();
   await chat.is('reconnecting');
   await chat.say('Thanks');
-  await chat.shows('Restart', 'Restart web (pending)', 'A message is queued.');
+  await chat.shows('Restart', 'Restart web (pending)', 'Restart web', 'A message is queued.');
   proxy.state = 'up';
   await page.reload();
   await page.getByRole('button', { name: 'Yes' }).click();

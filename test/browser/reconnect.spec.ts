@@ -86,21 +86,71 @@ describe('a cut connection', () => {
     expect([prompts, (await listed).length]).toEqual([['Lost', 'Later'], 1]);
   });
 
-  it('asks an open question again under its id, and delivers a cancel made meanwhile', async () => {
+  it('keeps an open question, and delivers a cancel made meanwhile', async () => {
     const { session, proxy } = await converse((_, turn) =>
       turn.askPermission('May I?').then(String),
     );
     const ended = session.prompt('Go');
-    const { id } = await asked(session);
+    const question = await asked(session);
     proxy.cut();
-    await offline(session);
-    proxy.state = 'up';
-    expect((await asked(session)).id).toBe(id);
-    proxy.cut();
-    await offline(session);
+    expect((await offline(session)).questions).toEqual([question]);
     session.cancel();
+    expect(session.getSnapshot()).toMatchObject({ isStopping: true, questions: [] });
     proxy.state = 'up';
     expect(await ended).toMatchObject({ stopReason: 'cancelled' });
+    expect(session.getSnapshot().isStopping).toBe(false);
+  });
+
+  it('sends a lost answer again, and none for the next question that reads the same', async () => {
+    const form = { message: 'Deploy?', requestedSchema: { type: 'object', properties: {} } };
+    const answers: string[] = [];
+    const { session, proxy } = await converse(async (_, turn) => {
+      while (answers.length < 3) answers.push((await turn.elicit(form)).action);
+    });
+    const ended = session.prompt('Go');
+    const first = await asked(session);
+    proxy.state = 'deaf';
+    session.answer(first.id, true);
+    expect(session.getSnapshot()).toMatchObject({ questions: [], answered: [first] });
+    proxy.cut();
+    proxy.state = 'up';
+    // This answer arrives, and the page doesn't learn that.
+    const second = await asked(session);
+    proxy.state = 'mute';
+    session.answer(second.id, true);
+    await expect.poll(() => answers).toHaveLength(2);
+    proxy.cut();
+    proxy.state = 'up';
+    const third = await asked(session);
+    expect(session.getSnapshot().answered).toEqual([]);
+    session.answer(third.id, false);
+    await ended;
+    expect(answers).toEqual(['accept', 'accept', 'decline']);
+  });
+
+  it('drops a question that another page has answered, and leaves that page its file calls', async () => {
+    const back = gate();
+    const page = (content) => ({
+      capabilities: { fs: { readTextFile: true } },
+      onRequest: { 'fs/read_text_file': () => ({ content }) },
+    });
+    const handler = async (_, turn) => {
+      await turn.askPermission('May I?');
+      return back.then(() => turn.readFile('a'));
+    };
+    const { session, proxy, address, arrived } = await converse(handler, {}, page('Watcher'));
+    const other = await (await open(`ws://${address}/acp`, page('Sender'))).loadSession(session.id);
+    void other.prompt('Go');
+    await asked(session);
+    proxy.cut();
+    other.answer((await asked(other)).id, true);
+    await until(other, ({ answered }) => answered.length === 0);
+    proxy.state = 'up';
+    await until(session, ({ questions }) => questions.length === 0);
+    await arrived();
+    back.open();
+    await settled(session);
+    expect(said(session)).toEqual(['Go', 'Sender']);
   });
 
   it.each(['lost', 'accepted'])(
@@ -298,6 +348,55 @@ describe('a reload', () => {
     end.open();
     await settled(again);
     expect(prompts.map((text) => text.slice(0, 4))).toEqual(['Go', 'Mine']);
+  });
+
+  it('gives the new page its turn’s file calls while the old connection seems alive', async () => {
+    const [back, storage] = [gate(), tabStorage()];
+    const page = (content) => ({
+      storage,
+      capabilities: { fs: { readTextFile: true } },
+      onRequest: { 'fs/read_text_file': () => ({ content }) },
+    });
+    const handler = (_, turn) =>
+      turn.sendMessage('In ').then(() => back.then(() => turn.readFile('a')));
+    const { session, proxy } = await converse(handler, {}, page('old'));
+    void session.prompt('Go');
+    await shows(session, 'In ');
+    const agent = await open(proxy.url, page('new'));
+    const again = await agent.loadSession(session.id);
+    await agent.newSession();
+    back.open();
+    await settled(again);
+    expect(said(again)).toEqual(['Go', 'In new']);
+  });
+
+  it.each([
+    ['returns a prompt that waited for a turn which was stopped', true, ['Next']],
+    ['sends a prompt that was written after a stop', false, []],
+  ])('%s elsewhere', async (_name, isStopped, returned) => {
+    const [storage, ends] = [tabStorage(), [gate(), gate()]];
+    const handler = (_, turn) =>
+      turn.sendMessage(`In ${turn.text}`).then(async () => {
+        turn.onCancel(() => ends[turn.text]?.open());
+        await ends[turn.text];
+      });
+    const { session, agent, proxy } = await converse(handler, {}, { storage });
+    const other = await (await open(proxy.url)).loadSession(session.id);
+    const first = other.prompt('0');
+    await shows(session, 'In 0');
+    other.cancel();
+    await first;
+    const second = other.prompt('1');
+    await shows(session, 'In 1');
+    void session.prompt('Next');
+    agent.close();
+    if (isStopped) other.cancel();
+    else ends[1].open();
+    await second;
+    const again = await (await open(proxy.url, { storage })).loadSession(session.id);
+    const { unsent } = await until(again, ({ status }) => status === 'idle');
+    expect(unsent.map(({ content }: any) => content[0].text)).toEqual(returned);
+    expect(said(again).includes('In Next')).toBe(!isStopped);
   });
 
   it('returns the text of a prompt whose attachments had no room', async () => {

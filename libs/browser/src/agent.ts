@@ -37,7 +37,7 @@ export class Agent {
     const router = (this.router = new Router(this.questions, options.onRequest));
     this.redialer = new Redialer(this.endpoint, options, {
       notified: (method, params) => router.notified(method, params),
-      asked: (method, params, withdrawn) => router.asked(method, params, withdrawn),
+      asked: (method, params, asking) => router.asked(method, params, asking),
       refused: (error) => this.refused(error),
       connectionChanged: () => this.connectionChanged(),
     });
@@ -49,7 +49,7 @@ export class Agent {
     const take = (response: Acp.NewSessionResponse): void => {
       const store = this.storeOf(response.sessionId);
       // What is stored under this id was written in another session.
-      store.save([]);
+      store.clear();
       session = new Session(response.sessionId, cwd, store);
       session.begin(connection, response);
       this.router.addNew(session);
@@ -111,7 +111,7 @@ export class Agent {
   takeUnsent(sessionId: string): Acp.ContentBlock[][] {
     const store = this.storeOf(sessionId);
     const contents = store.load().map(({ facts }) => facts.content);
-    store.save([]);
+    store.clear();
     return contents;
   }
 
@@ -195,7 +195,7 @@ export class Agent {
       error,
       info: latest!.info,
       authError: this.authError,
-      questions: this.questions.open,
+      questions: this.questions.with('open'),
     };
   }
 }

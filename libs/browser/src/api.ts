@@ -64,7 +64,7 @@ export interface BrowserSession extends SnapshotSource<SessionSnapshot> {
   prompt(this: void, content: Content): Promise<Acp.PromptResponse & { output?: unknown }>;
   /**
    * Offers a follow-up to the running turn, and resolves once that has taken it or has ended. One
-   * that it didn't take runs as a turn of its own.
+   * that it didn't take runs as a turn of its own, ahead of the queued prompts.
    */
   steer(this: void, content: Content): Promise<'injected' | 'queued'>;
   /** Takes a queued or returned prompt out of `unsent`. `false` if the agent may have it, or it is gone. */
@@ -84,12 +84,17 @@ export interface SessionSnapshot {
   entries: readonly TranscriptEntry[];
   /** `waiting` is a running turn with an open question. An `ended` session can only be read. */
   status: 'idle' | 'running' | 'waiting' | 'ended';
+  /** The user has stopped the turn, and it has not ended yet. A cut or a reload doesn't lose that. */
+  isStopping: boolean;
   /** Whether the session is open on a live connection. While it is not, prompts wait. */
   isConnected: boolean;
   /** Why the session has ended, or why it could not be opened again yet. */
   error?: Error;
+  /** The open questions. They stay, and can be answered, while the connection is down. */
   questions: readonly Question[];
-  /** The prompts that the agent is not known to have, oldest first. */
+  /** The questions whose answers the agent is not known to have. A lost answer is sent again. */
+  answered: readonly Question[];
+  /** The prompts that the agent is not known to have, in the order that they will run. */
   unsent: readonly UnsentPrompt[];
   notices: readonly Notice[];
   title?: string;
@@ -114,7 +119,7 @@ export interface Notice extends Acp.Notice {
   after: number;
 }
 
-/** What the agent waits for the user to answer. Asked again after a reconnect, it keeps its id. */
+/** What the agent waits for the user to answer. After a reconnect or a reload, it has the same id. */
 export type Question = { id: string; sessionId?: string } & (
   | { type: 'permission'; request: Acp.RequestPermissionRequest }
   | { type: 'elicitation'; request: Acp.CreateElicitationRequest }

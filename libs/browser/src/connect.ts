@@ -70,10 +70,7 @@ function sessionHandle(agent: Agent, session: Session): BrowserSession {
     steer: (content) => session.submit(content, true).steered.promise,
     withdraw: session.outbox.withdraw,
     answer: questions.answer,
-    cancel: () => {
-      session.turns.cancel();
-      questions.cancel();
-    },
+    cancel: () => session.cancel(),
     setMode: (modeId) =>
       agent.repeatable(async () => settings.setMode(await session.opened(), modeId)),
     setConfigOption: (configId, value) =>

@@ -45,10 +45,13 @@ function isWellFormed(update: Acp.SessionUpdate): boolean {
     case 'user_message_chunk':
     case 'agent_message_chunk':
     case 'agent_thought_chunk':
+    case 'compaction_summary_chunk':
       return isBlock(update.content);
     case 'tool_call':
     case 'tool_call_update':
       return (update.content ?? []).every((it) => it.type !== 'content' || isBlock(it.content));
+    case 'compaction_update':
+      return (update.summary ?? []).every(isBlock);
     case 'plan':
       return Array.isArray(update.entries);
     default:

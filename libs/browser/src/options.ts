@@ -21,7 +21,7 @@ export interface ConnectOptions {
   heartbeat?: number;
   /** The name and version that the agent is told. */
   clientInfo?: Acp.Implementation;
-  /** Laid over the default ones: forms, links, notices and boolean options. */
+  /** Laid over the default ones: forms, links, notices, compactions and boolean options. */
   capabilities?: Acp.ClientCapabilities;
   /**
    * Answers the agent's other requests by method, such as `fs/read_text_file`. The agent sees any

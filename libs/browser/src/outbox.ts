@@ -7,7 +7,7 @@ import type { Prompt } from './prompt.js';
 /** A prompt that itself ends each connection, as a proxy's size limit makes it, must not loop. */
 const MOST_SENDS = 5;
 
-/** The prompts that the agent is not known to have. Each change is stored. */
+/** The prompts that the agent is not known to have, in the order that they will run. Each change is stored. */
 export class Outbox {
   private kept: readonly Prompt[];
   private isStoring = true;
@@ -31,8 +31,12 @@ export class Outbox {
     return this.prompts.filter((prompt) => prompt.status === status);
   }
 
-  add(prompt: Prompt): void {
-    this.keep([...this.prompts, prompt]);
+  /** One that `overtakes` goes ahead of the plain prompts that have not been sent. */
+  add(prompt: Prompt, overtakes: boolean): void {
+    const isWaiting = ({ facts }: Prompt): boolean =>
+      facts.kind === 'prompt' && !facts.mayHaveArrived;
+    const index = overtakes ? this.prompts.findIndex(isWaiting) : -1;
+    this.keep(this.prompts.toSpliced(index < 0 ? Infinity : index, 0, prompt));
   }
 
   /** Gives whether it was there. */
@@ -67,6 +71,14 @@ export class Outbox {
       if (prompt.status === 'queued' && !prompt.facts.mayHaveArrived) prompt.become('returned');
     }
     this.keep(this.prompts);
+  }
+
+  /** Another page has stopped a turn, which ends at `position`. Returns what waited here for it. */
+  cancelBefore(position: number): void {
+    for (const prompt of this.with('queued')) {
+      const { mayHaveArrived, position: written = 0 } = prompt.facts;
+      if (!mayHaveArrived && written < position) this.set(prompt, 'returned');
+    }
   }
 
   readonly withdraw = (id: string): boolean => {

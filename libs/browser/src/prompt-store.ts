@@ -5,9 +5,14 @@ import { Prompt, type PromptFacts } from './prompt.js';
 const LONGEST_WHOLE = 1_000_000;
 const NO_ROOM = 'Its attachments were too large to keep across the reload.';
 
-/** Keeps one session's undelivered prompts across a reload, for the user who wrote them. */
+/** The ids of the prompts that the page has sent, and of those that the user has stopped. */
+export type Marks = Record<'sent' | 'stopped', readonly string[]>;
+export const NO_MARKS: Marks = { sent: [], stopped: [] };
+
+/** Keeps one session's undelivered prompts and its marks across a reload, for the user who wrote them. */
 export class PromptStore {
   private readonly key: string;
+  private readonly marksKey: string;
 
   constructor(
     private readonly storage: PromptStorage | null | undefined,
@@ -16,7 +21,9 @@ export class PromptStore {
     private readonly user: unknown,
   ) {
     // A query may hold a secret, and may differ after the reload.
-    this.key = `nestjs-acp unsent ${url.replace(/\?.*/, '')} ${sessionId}`;
+    const session = `${url.replace(/\?.*/, '')} ${sessionId}`;
+    this.key = `nestjs-acp unsent ${session}`;
+    this.marksKey = `nestjs-acp marks ${session}`;
   }
 
   load(): Prompt[] {
@@ -37,11 +44,31 @@ export class PromptStore {
     if (!this.storage || prompts.length === 0) return;
     for (const longest of [LONGEST_WHOLE, 0]) {
       const saved = prompts.map(({ facts }) => ({ ...fitted(facts, longest), user: this.user }));
-      try {
-        return this.storage.setItem(this.key, JSON.stringify(saved));
-      } catch {
-        // The storage is full. The prompts still hold until the page is left.
-      }
+      if (this.put(this.key, saved)) return;
+    }
+  }
+
+  loadMarks(): Marks {
+    return (JSON.parse(this.storage?.getItem(this.marksKey) ?? 'null') as Marks | null) ?? NO_MARKS;
+  }
+
+  saveMarks(marks: Marks): void {
+    if (marks === NO_MARKS) this.storage?.removeItem(this.marksKey);
+    else this.put(this.marksKey, marks);
+  }
+
+  clear(): void {
+    this.save([]);
+    this.saveMarks(NO_MARKS);
+  }
+
+  /** Gives `false` if the storage is full. The value then holds only until the page is left. */
+  private put(key: string, value: object): boolean {
+    try {
+      this.storage?.setItem(key, JSON.stringify(value));
+      return true;
+    } catch {
+      return false;
     }
   }
 }

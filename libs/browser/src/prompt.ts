@@ -2,6 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { deferred, handled, RECONNECT, type TranscriptEntry, withOutput } from '#portable';
 import type { UnsentPrompt } from './api.js';
 import { entryFor } from './conversation.js';
+import { randomId } from './random-id.js';
 
 /** What a prompt is, and what of that outlives a reload. */
 export interface PromptFacts {
@@ -9,6 +10,8 @@ export interface PromptFacts {
   readonly content: Acp.ContentBlock[];
   /** A follow-up is for the running turn, until that has `declined` it. */
   readonly kind: 'prompt' | 'followUp' | 'declined';
+  /** How far the page had read the history when it was written. */
+  readonly position?: number;
   /** It was sent, and the agent has not said that it didn't take it. So it may still run. */
   readonly mayHaveArrived: boolean;
   /** Why it is not sent again, and is returned unless the agent has it. Empty after a cancel. */
@@ -31,10 +34,8 @@ export class Prompt {
     for (const { promise } of [this.ended, this.steered]) void handled<unknown>(promise);
   }
 
-  static of(content: Acp.ContentBlock[], kind: PromptFacts['kind']): Prompt {
-    // `randomUUID` is missing on a page that is served over plain HTTP.
-    const id = crypto.getRandomValues(new BigUint64Array(2)).join('-');
-    return new Prompt({ id, content, kind, mayHaveArrived: false });
+  static of(content: Acp.ContentBlock[], kind: PromptFacts['kind'], position?: number): Prompt {
+    return new Prompt({ id: randomId(), content, kind, position, mayHaveArrived: false });
   }
 
   get facts(): PromptFacts {

@@ -1,5 +1,14 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, backoffDelay, RECONNECT, SOUND_MS, TURN_ORDER, USER_TAG } from '#portable';
+import {
+  ACTIVITY,
+  backoffDelay,
+  JOINED_CHUNKS,
+  QUESTION_IDS,
+  RECONNECT,
+  SOUND_MS,
+  TURN_ORDER,
+  USER_TAG,
+} from '#portable';
 import { toError } from './codes.js';
 import { Connection, type Receiver } from './connection.js';
 import { AcpConnectionError } from './errors.js';
@@ -124,13 +133,15 @@ function greetingOf({ clientInfo, capabilities }: ConnectOptions): Acp.Initializ
     clientInfo: { name: 'nestjs-acp-browser', version: VERSION, ...clientInfo },
     clientCapabilities: {
       elicitation: { form: {}, url: {} },
-      session: { configOptions: { boolean: {} }, notices: {} },
+      session: { configOptions: { boolean: {} }, notices: {}, compaction: {} },
       ...capabilities,
       _meta: {
         ...capabilities?._meta,
         [RECONNECT.capability]: {},
         [ACTIVITY.capability]: {},
         [TURN_ORDER.capability]: {},
+        [QUESTION_IDS.id]: {},
+        [JOINED_CHUNKS]: {},
         [USER_TAG]: {},
       },
     },

@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { ACTIVITY, ErrorCode, TURN_ORDER } from '#portable';
 import type { Question } from './api.js';
+import type { Asking } from './connection.js';
 import { RequestError } from './errors.js';
 import type { ConnectOptions } from './options.js';
 import type { Questions } from './questions.js';
@@ -55,16 +56,15 @@ export class Router {
     }
   }
 
-  asked(method: string, params: unknown, withdrawn: AbortSignal): unknown {
+  asked(method: string, params: unknown, asking: Asking): unknown {
     const { sessionId } = params as { sessionId?: string };
     const session = sessionId == null ? undefined : this.sessions.get(sessionId);
     session?.turns.sawWork();
     const type = QUESTION_TYPES.get(method);
     if (type) {
-      const questions = sessionId == null ? this.questions : session?.questions;
-      if (!questions)
-        throw new RequestError(ErrorCode.notFound, 'Session not found', { sessionId });
-      return questions.ask(type, params as Question['request'], withdrawn);
+      const asked = sessionId == null ? this.questions : session;
+      if (!asked) throw new RequestError(ErrorCode.notFound, 'Session not found', { sessionId });
+      return asked.ask(type, params as Question['request'], asking);
     }
     if (Object.hasOwn(this.handlers, method)) return this.handlers[method]!(params as never);
     throw new RequestError(ErrorCode.methodNotFound, 'Method not found', { method });

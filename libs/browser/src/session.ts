@@ -6,14 +6,15 @@ import {
   ErrorCode,
   isStateUpdate,
   promptIn,
+  QUESTION_IDS,
   RECONNECT,
   toBlocks,
   turnIn,
   wayToRestore,
 } from '#portable';
-import type { SessionSnapshot } from './api.js';
+import type { Question, SessionSnapshot } from './api.js';
 import { hasCode, toError } from './codes.js';
-import type { Connection } from './connection.js';
+import type { Asking, Connection } from './connection.js';
 import { Conversation } from './conversation.js';
 import { RequestError } from './errors.js';
 import { Outbox } from './outbox.js';
@@ -22,6 +23,7 @@ import { Prompt } from './prompt.js';
 import { Questions } from './questions.js';
 import { Settings } from './settings.js';
 import { Snapshots } from './snapshots.js';
+import { TurnMarks } from './turn-marks.js';
 import { type Outcome, Turns, type TurnsHost } from './turns.js';
 
 const CANT_LOAD = 'This session ended with its connection: the agent can’t load sessions.';
@@ -59,7 +61,7 @@ export class Session implements TurnsHost {
   ) {
     this.settings = new Settings(id, this.snapshots.changed);
     this.outbox = new Outbox(store, this.snapshots.changed);
-    this.turns = new Turns(this, this.outbox);
+    this.turns = new Turns(this, this.outbox, new TurnMarks(store));
   }
 
   get connection(): Connection | undefined {
@@ -67,15 +69,29 @@ export class Session implements TurnsHost {
   }
 
   submit(content: Content, isFollowUp: boolean): Prompt {
-    const prompt = Prompt.of(toBlocks(content ?? []), isFollowUp ? 'followUp' : 'prompt');
+    const kind = isFollowUp ? 'followUp' : 'prompt';
+    const prompt = Prompt.of(toBlocks(content ?? []), kind, this.shown.position);
     if (prompt.facts.content.every((block) => block.type === 'text' && !block.text?.trim())) {
       prompt.become('returned', new TypeError('The prompt is empty.'));
     } else {
       if (this.isEnded) prompt.become('returned', this.error);
-      this.outbox.add(prompt);
+      // The running turn may take a follow-up, so it comes first whether it is taken or not.
+      this.outbox.add(prompt, isFollowUp && this.turns.isBusy);
       this.turns.sendNext();
     }
     return prompt;
+  }
+
+  cancel(): void {
+    this.turns.cancel();
+    this.questions.cancel();
+  }
+
+  ask(type: Question['type'], request: Question['request'], asking: Asking): Promise<unknown> {
+    const answer = this.questions.ask(type, request, asking);
+    // The question and the cancel have crossed.
+    if (this.turns.isStopping) this.questions.cancel();
+    return answer;
   }
 
   /** The connection, once the session is open on it. */
@@ -201,6 +217,7 @@ export class Session implements TurnsHost {
     this.shown = this.conversation;
     this.shown.position = advancedPosition(this.shown.position, response._meta);
     this.settings.take(response);
+    this.questions.keepOnly((response._meta?.[QUESTION_IDS.open] ?? []) as string[]);
   }
 
   private carryOn(connection: Connection, runningId: string | undefined): void {
@@ -213,16 +230,18 @@ export class Session implements TurnsHost {
   }
 
   private snapshot(): SessionSnapshot {
-    const questions = this.questions.open;
+    const questions = this.questions.with('open');
     const activity = questions.length > 0 ? 'waiting' : this.turns.isBusy ? 'running' : 'idle';
     return {
       entries: this.shown.transcript.entries.concat(
         this.outbox.with('sending').map((it) => it.entry),
       ),
       status: this.isEnded ? 'ended' : activity,
+      isStopping: this.turns.isStopping,
       isConnected: Boolean(this.connection),
       error: this.error,
       questions,
+      answered: this.questions.with('answered'),
       unsent: this.outbox.prompts.map(({ view }) => view),
       notices: this.shown.notices,
       ...this.settings.fields,

@@ -1,6 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import {
   afterSign,
+  ErrorCode,
   isPromptLost,
   NO_TURN,
   RECONNECT,
@@ -9,12 +10,13 @@ import {
   TURN_ORDER,
   type TurnSign,
 } from '#portable';
-import { isInactive } from './codes.js';
+import { hasCode, isInactive } from './codes.js';
 import type { Connection } from './connection.js';
 import type { Conversation } from './conversation.js';
 import { AcpConnectionError, RequestError } from './errors.js';
 import { isTooLarge, type Outbox } from './outbox.js';
 import type { Prompt } from './prompt.js';
+import type { TurnMarks } from './turn-marks.js';
 
 const UNSURE = 'The connection was lost, and the message may not have reached the agent.';
 const CUT = 'The turn ended with its connection.';
@@ -42,21 +44,30 @@ export class Turns {
   private lastEnded: string | undefined;
   /** How the history says that the turn of `own` ended. The agent answers only for the last few. */
   private ownEnd: Outcome | undefined;
-  /** The turn that the user stopped. The cancel is repeated if its connection is lost. */
-  private cancelled: string | undefined;
+  /** The connection that the latest cancel was sent on. It is repeated on the next one. */
+  private cancelledOn: Connection | undefined;
 
   constructor(
     private readonly host: TurnsHost,
     private readonly outbox: Outbox,
+    private readonly marks: TurnMarks,
   ) {}
 
   private get running(): string | undefined {
     return this.turn[0];
   }
 
+  /** The turn that runs or is about to. A follow-up that a turn didn't take is the next one. */
+  private get current(): string | undefined {
+    return this.running ?? this.own?.id ?? this.outbox.with('steering')[0]?.id;
+  }
+
   get isBusy(): boolean {
-    // A follow-up that the turn didn't take is about to run as the next one.
-    return Boolean(this.own ?? this.running ?? this.outbox.with('steering')[0]);
+    return this.current !== undefined;
+  }
+
+  get isStopping(): boolean {
+    return this.marks.has('stopped', this.current);
   }
 
   /** Whether a user message without a turn's id repeats this page's prompt. */
@@ -79,13 +90,17 @@ export class Turns {
       else if (mayHaveArrived ? !this.own : !this.isBusy) this.send(prompt, connection);
       else if (kind === 'declined') maySteer = false;
     }
+    if (!this.isBusy) this.marks.clear();
   }
 
   cancel(): void {
     this.own?.note({ returned: '' });
     this.outbox.cancel();
-    this.cancelled = this.running ?? this.own?.id;
-    this.host.connection?.notify('session/cancel', { sessionId: this.host.id });
+    const sent = this.outbox.prompts.filter(({ facts }) => facts.mayHaveArrived);
+    for (const id of [this.running, this.own?.id, ...sent.map((prompt) => prompt.id)])
+      this.marks.add('stopped', id);
+    this.sendCancel();
+    this.host.turnsChanged();
   }
 
   /** The history has a prompt or a follow-up with this id. */
@@ -98,6 +113,7 @@ export class Turns {
     prompt?.steered.resolve(this.running === id ? 'queued' : 'injected');
     if (this.running === before) return;
     if (this.host.connection?.keepsTurns && id !== this.own?.id) this.follow(id, connection);
+    this.repeatCancel();
   }
 
   /** This page's prompt has its place in the history, which may be within another page's turn. */
@@ -125,9 +141,7 @@ export class Turns {
     if (runningId && runningId !== own?.id) this.follow(runningId, connection);
     if (own && connection.keepsTurns) this.follow(own.id, connection);
     else if (own) this.abandon(new AcpConnectionError(this.running ? CUT : UNSURE));
-    if (runningId && runningId === this.cancelled) {
-      connection.notify('session/cancel', { sessionId: this.host.id });
-    }
+    this.repeatCancel();
     this.sendNext();
   }
 
@@ -140,7 +154,18 @@ export class Turns {
     if (this.running) this.record(this.running, { error: { message: CUT } });
   }
 
+  private sendCancel(): void {
+    this.cancelledOn = this.host.connection;
+    this.cancelledOn?.notify('session/cancel', { sessionId: this.host.id });
+  }
+
+  private repeatCancel(): void {
+    const isLost = this.cancelledOn !== this.host.connection;
+    if (isLost && this.marks.has('stopped', this.running)) this.sendCancel();
+  }
+
   private send(prompt: Prompt, connection: Connection): void {
+    this.marks.add('sent', prompt.id);
     this.own = prompt;
     this.ownEnd = undefined;
     this.outbox.set(prompt, 'sending');
@@ -156,14 +181,16 @@ export class Turns {
   /** Offers a prompt to the running turn. The answer may take as long as that turn. */
   private steer(prompt: Prompt, connection: Connection): void {
     const { outbox } = this;
+    this.marks.add('sent', prompt.id);
     outbox.set(prompt, 'steering');
     // No request would own a turn that the agent started for it.
     const params = prompt.paramsFor(this.host.id, { steering: { idleBehavior: 'promptRequired' } });
     connection.call<{ outcome?: string }>(STEERING, params, (error, { outcome }) => {
       // The history may have shown it first, or its session may have ended.
       if (prompt.status !== 'steering' || !outbox.find(prompt.id)) return;
+      const isStopped = prompt.isStopped || hasCode(error, ErrorCode.cancelled);
       if (error instanceof AcpConnectionError) outbox.retry(prompt, error);
-      else if (error) outbox.set(prompt, 'returned', prompt.isStopped ? undefined : error);
+      else if (error) outbox.set(prompt, 'returned', isStopped ? undefined : error);
       else if (outcome === 'promptRequired') {
         prompt.note({ mayHaveArrived: false });
         prompt.waitForOwnTurn();
@@ -178,7 +205,7 @@ export class Turns {
   }
 
   private follow(turn: string, connection: Connection): void {
-    const params = { sessionId: this.host.id, turn };
+    const params = { sessionId: this.host.id, turn, isOwn: this.marks.has('sent', turn) };
     connection.call<Acp.PromptResponse>(RECONNECT.turnResult, params, (error, result) =>
       this.answered(turn, error, result),
     );
@@ -239,9 +266,13 @@ export class Turns {
   }
 
   private record(id: string | undefined, outcome: Outcome): void {
+    const { connection, conversation } = this.host;
+    // A replay also has the stops from before a prompt was written.
+    if (outcome.stopReason === 'cancelled' && !this.marks.has('stopped', id))
+      this.outbox.cancelBefore(connection ? Infinity : (conversation.position ?? 0));
     this.saw({ type: 'end' });
     this.lastEnded = id;
-    this.host.conversation.transcript.endTurn(outcome);
+    conversation.transcript.endTurn(outcome);
     this.host.turnEnded();
   }
 }
