@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { agentWith, openConsole, skipBrowser } from './support/browser.js';
 
 describe.skipIf(skipBrowser)("the console's inspector", () => {
-  it('gives the agent the files that the user writes, also after a reload', async () => {
+  it('gives the agent the files that the user writes, after a reload and an undo too', async () => {
     const { ui, page } = await openConsole((_, turn) =>
       turn
         .readFile('/workspace/./src/../src/a.txt', { line: 2, limit: 2 })
@@ -19,6 +19,8 @@ describe.skipIf(skipBrowser)("the console's inspector", () => {
     await ui.button('Delete src/a.txt').click();
     await ui.say('Again');
     await ui.shows('Read', expect.any(String), 'Again', 'Error -32002');
+    await ui.button('Undo').click();
+    expect(await page.getByLabel('Text of src/a.txt').inputValue()).toBe('one\ntwo\nthree\nfour');
   });
 
   it("refuses a write that the browser can't keep, and keeps the file as it was", async () => {
@@ -34,8 +36,9 @@ describe.skipIf(skipBrowser)("the console's inspector", () => {
   });
 
   it('shows the raw messages in both directions, and keeps the latest 500', async () => {
-    const { ui, page } = await openConsole(async function* (_, turn) {
-      yield* turn.text === 'Many' ? 'x'.repeat(600) : ['Hello'];
+    const { ui, page } = await openConsole(async (_, turn) => {
+      for (let n = 0; turn.text === 'Many' && n < 600; n++) await turn.sendPlan([`Step ${n}`]);
+      return 'Hello';
     });
     const rows = page.locator('.wire .title');
     await ui.say('Hi');
@@ -65,6 +68,20 @@ describe.skipIf(skipBrowser)("the console's inspector", () => {
     expect(await rows.count()).toBe(500);
     await ui.button('Clear').click();
     await ui.has(rows);
+  });
+
+  it('leaves Send free at 1024 px', async () => {
+    const { ui, page } = await openConsole(
+      () => 'Hello',
+      {},
+      { viewport: { width: 1024, height: 700 } },
+    );
+    await ui.inspect('Messages');
+    await ui.say('Hi');
+    await ui.shows('Hi', 'Hello');
+    await ui.button('Sessions').click();
+    await ui.has(page.getByRole('navigation').locator('.item .title'), 'Hi');
+    expect(await page.getByRole('tablist').isVisible()).toBe(true);
   });
 
   it("calls the agent's extension methods", async () => {

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
-import { openConsole, skipBrowser } from './support/browser.js';
+import { openConsole, serve, skipBrowser, stored, visit } from './support/browser.js';
 import { showcase } from './support/showcase.js';
 
 const focusIsOn = (page, selector) => page.locator(`${selector}:focus`).waitFor();
@@ -65,6 +65,23 @@ describe.skipIf(skipBrowser)('the console from the keyboard', () => {
     await ui.is('Waiting for you');
     await page.keyboard.type('then');
     expect(await ui.prompt.inputValue()).toBe('And then');
+  });
+
+  it('has one stop for all sessions, and a way past it', async () => {
+    const { url, connect } = await serve(() => 'Hello', stored());
+    const peer = await connect();
+    for (let n = 0; n < 49; n++) await peer.prompt(await peer.newSession(), `Session ${n}`);
+    const ui = await visit(url);
+    const { page } = ui;
+    await focusIsOn(page, '#prompt');
+    await ui.button('Skip to the message field').press('Enter');
+    await focusIsOn(page, '#prompt');
+    await ui.button('New session').focus();
+    for (const key of ['Tab', 'ArrowDown', 'ArrowDown', 'ArrowUp']) await page.keyboard.press(key);
+    await ui.has(page.locator(':focus .title'), 'Session 48');
+    await page.locator('.item[tabindex="0"]:focus').waitFor();
+    for (const key of ['Tab', 'Tab']) await page.keyboard.press(key);
+    await ui.has(page.locator('.items :focus'));
   });
 
   it('opens and closes the drawers of a narrow screen', async () => {

@@ -51,6 +51,47 @@ describe.skipIf(skipBrowser)('stored sessions in the console', () => {
     await ui.has(ui.sessions, 'Untitled', 'Second');
   });
 
+  it('leaves the list as it is when a session is opened, and when the user signs in again', async () => {
+    let loads = 0;
+    const agent = agentWith(echo).onLoadSession((_, { session }) => {
+      const availableCommands = [{ name: `load${++loads}`, description: '' }];
+      return session.update({ sessionUpdate: 'available_commands_update', availableCommands });
+    });
+    const identify = ({ headers }) => headers.authorization && { id: 'ada' };
+    const { ui, page } = await openConsole(agent, { ...stored(), identify });
+    await ui.signIn('ada');
+    for (const text of ['First', 'Second']) {
+      await ui.say(text);
+      await ui.shows(text, `Echo: ${text}`);
+      await ui.button('New session').click();
+      await ui.shows();
+    }
+    await page.reload();
+    await ui.sessions.getByText('First').click();
+    await ui.shows('First', 'Echo: First');
+    await ui.button('Sign out').click();
+    await page.locator('.sign-in').waitFor();
+    await ui.signIn('ada');
+    await page.locator('.welcome').waitFor();
+    await ui.has(ui.sessions, 'Untitled', 'Second', 'First');
+  });
+
+  it('loads a session by itself once the agent can', async () => {
+    let isDown = true;
+    const agent = agentWith(echo).onLoadSession(() => {
+      if (isDown) throw new RequestError(503, 'Not now');
+    });
+    const { ui, page } = await openConsole(agent, stored());
+    await ui.say('Hi');
+    await ui.shows('Hi', 'Echo: Hi');
+    await page.reload();
+    await page.getByText('The session can’t be loaded: Not now').waitFor();
+    isDown = false;
+    await page.evaluate('dispatchEvent(new Event("focus"))');
+    await ui.shows('Hi', 'Echo: Hi');
+    await ui.has(page.locator('.ended'));
+  });
+
   it('pages through a long list', async () => {
     const { url, connect } = await serve(echo, stored());
     const peer = await connect();
@@ -315,14 +356,17 @@ describe.skipIf(skipBrowser)('the console without a store', () => {
     await ui.shows(expect.stringContaining('doesn’t show earlier messages'));
   });
 
-  it('says why no session can be started', async () => {
+  it('says why no session can be started, until one is', async () => {
+    let tries = 0;
     const agent = agentWith(echo).onNewSession(() => {
-      throw new Error('A secret');
+      if (tries++ === 0) throw new Error('A secret');
     });
     const { ui, page } = await openConsole(agent);
     await ui.has(
       page.getByRole('alert'),
       expect.stringMatching(/^Internal error \(-32603 \{"errorId"/),
     );
+    await ui.button('New session').click();
+    await ui.has(page.getByRole('alert'));
   });
 });

@@ -148,6 +148,52 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     expect(await answered).toBe(false);
   });
 
+  it('shows a stop at a call’s question as no failure', async () => {
+    const { ui, page } = await openConsole((_, turn) =>
+      turn.tool({ title: 'Deploy', permission: true }, () => 'Deployed'),
+    );
+    await ui.say('Go');
+    await ui.is('Waiting for you');
+    await ui.button('Stop').click();
+    await ui.shows('Go', 'Stopped.');
+    await ui.has(page.locator('.tool .status'), 'Not run');
+    await ui.has(page.locator('.failed, .error'));
+  });
+
+  it('says when there is no answer, and when the conversation is summarised', async () => {
+    const summarised = gate();
+    const { ui, page } = await openConsole(async (_, turn) => {
+      const report = (fields) =>
+        turn.sendUpdate({ sessionUpdate: 'compaction_update', compactionId: 'c', ...fields });
+      await report({ status: 'in_progress' });
+      await summarised;
+      await report({
+        status: 'completed',
+        summary: [{ type: 'text', text: 'It was about cats.' }],
+      });
+      return ' \n';
+    });
+    await ui.say('Go');
+    await ui.shows('Go', 'Summarising the earlier conversation…');
+    summarised.open();
+    await ui.shows('Go', '', 'The agent gave no answer.');
+    await ui.button('The agent goes on from a summary of the above').click();
+    await ui.has(page.locator('.details'), 'It was about cats.');
+  });
+
+  it('links a long answer’s references to the definitions at its end', async () => {
+    const seen = gate();
+    const { ui } = await openConsole(async function* () {
+      yield `See [the docs][1].\n\n${'A paragraph of some length.\n\n'.repeat(1000)}`;
+      await seen;
+      yield '[1]: https://example.com/docs';
+    });
+    await ui.say('Go');
+    await ui.has(ui.answers.locator('p').first(), 'See [the docs][1].');
+    seen.open();
+    expect(await ui.answers.locator('a').getAttribute('href')).toBe('https://example.com/docs');
+  });
+
   it('takes a double click as one', async () => {
     const { ui, page } = await openConsole(
       async (_, turn) => `${await turn.askPermission('One?')} ${await turn.askPermission('Two?')}`,

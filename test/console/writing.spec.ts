@@ -16,10 +16,7 @@ describe.skipIf(skipBrowser)('what is written in the console', () => {
     await ui.prompt.press('Enter');
     await ui.prompt.fill('Draft');
     await ui.has(page.locator('.queue .title'), 'Offline');
-    // The old page must not be the one that delivers them.
-    await page.evaluate('window.WebSocket.prototype.send = () => {}; 0');
-    proxy.state = 'up';
-    await page.reload();
+    await ui.reloadUnheard(proxy);
     await ui.shows('Lost', 'Echo: Lost', 'Offline', 'Echo: Offline');
     await ui.holds('Draft');
   });
@@ -56,12 +53,12 @@ describe.skipIf(skipBrowser)('what is written in the console', () => {
       await ui.prompt.fill(text);
       await ui.button('Queue').click();
     }
-    await ui.button('Take back').last().click();
+    await ui.button('Take back').nth(2).click();
     await ui.has(page.locator('.queue .title'), 'Two', 'Three');
     first.open();
-    await ui.shows('One', 'Two', 'Working');
+    await ui.shows('One', 'The agent gave no answer.', 'Two', 'Working');
     await ui.button('Stop').click();
-    await ui.shows('One', 'Two', 'Working', 'Stopped.');
+    await ui.shows('One', expect.any(String), 'Two', 'Working', 'Stopped.');
     await ui.holds('Three\n\nFour');
   });
 
@@ -129,6 +126,22 @@ describe.skipIf(skipBrowser)('a form in the console', () => {
     await page.reload();
     await ui.button('Submit').click();
     expect((await answered).content).toEqual({ name: 'Ada', body: 'One\r\nTwo', hot: false });
+  });
+
+  it('opens at its start, marks what is required, and lets an optional choice be cleared', async () => {
+    const size = { type: 'string', enum: ['small', 'large'], default: 'small' };
+    const notes = Array.from({ length: 20 }, (_, n) => [`note ${n}`, { type: 'string' }]);
+    const properties = { name: { type: 'string' }, size, ...Object.fromEntries(notes) };
+    const { agent, answered } = asking(properties, ['name']);
+    const { ui, page } = await openConsole(agent);
+    await ui.say('Go');
+    await ui.button('Jump to the latest').waitFor();
+    const frame = (await page.locator('.frame').boundingBox())!;
+    expect((await page.locator('.question').boundingBox())!.y - frame.y).toBeCloseTo(12, -1);
+    await page.getByRole('textbox', { name: 'name (required)' }).fill('Ada');
+    await ui.button('Clear size').click();
+    await ui.button('Submit').click();
+    expect((await answered).content).toEqual({ name: 'Ada' });
   });
 
   it('sends nothing that its schema forbids', async () => {

@@ -147,6 +147,13 @@ export class ConsolePage {
     await this.page.mouse.up({ clickCount: 2 });
   }
 
+  /** Mends the network for the next page, and not for this one. */
+  async reloadUnheard(proxy) {
+    await this.page.evaluate('window.WebSocket.prototype.send = () => {}; 0');
+    proxy.state = 'up';
+    await this.page.reload();
+  }
+
   async holds(text: string) {
     await expect.poll(() => this.prompt.inputValue()).toBe(text);
   }

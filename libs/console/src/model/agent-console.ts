@@ -2,7 +2,7 @@ import { signal } from '@preact/signals';
 import { RequestError } from 'nestjs-acp/browser';
 import { within } from '#portable';
 import { deleteBelongings } from './belongings.js';
-import { AUTH_REQUIRED, INTERNAL } from './errors.js';
+import { AUTH_REQUIRED, PASSING } from './errors.js';
 import { Link } from './link.js';
 import { forgetWriting, remembered } from './remembered.js';
 import { announceSignOut, obeySignOut } from './sign-outs.js';
@@ -11,7 +11,7 @@ import { Workspace } from './workspace.js';
 const POLL_MS = 4000;
 const LOGOUT_MS = 2000;
 /** The answers to a load that don't say whose the session is. */
-const UNDECIDED = [AUTH_REQUIRED, INTERNAL, 429, 503];
+const UNDECIDED = [AUTH_REQUIRED, ...PASSING];
 
 /** The page's state, and who is using it. */
 export class AgentConsole {
@@ -81,7 +81,7 @@ export class AgentConsole {
   }
 
   signIn(methodId: string): Promise<void> {
-    return this.workspace.attempt(async (agent) => {
+    return this.workspace.attempt('signIn', async (agent) => {
       await agent.authenticate(methodId);
       this.link.state.value = agent.getSnapshot();
       if (this.link.hasStore) {
@@ -94,17 +94,18 @@ export class AgentConsole {
 
   async signOut(): Promise<void> {
     const { workspace, link } = this;
+    workspace.alert.clear();
     if (link.capabilities.auth?.logout) {
       await within(
         LOGOUT_MS,
-        workspace.attempt((agent) => agent.request('logout')),
+        workspace.attempt('signIn', (agent) => agent.request('logout')),
       );
     }
     deleteBelongings(this.writer.value);
     announceSignOut();
     obeySignOut();
     this.leave();
-    this.workspace.alert.value = workspace.alert.value;
+    if (workspace.alert.text) this.workspace.alert.raise('signIn', workspace.alert.text);
   }
 
   private leave(): void {
@@ -117,7 +118,7 @@ export class AgentConsole {
   private async enter(): Promise<void> {
     this.compareTags();
     const { workspace } = this;
-    await workspace.attempt(async (agent) => {
+    await workspace.attempt('signIn', async (agent) => {
       if (!this.isUserInDoubt.value) return;
       // A renewed token keeps what was written, if the store shows that the session is its user's.
       const { id, cwd } = this.link.belongings.addressed;

@@ -4,6 +4,9 @@ export const INTERNAL = -32603;
 export const AUTH_REQUIRED = -32000;
 export const NOT_FOUND = -32002;
 
+/** The codes of failures that may pass by themselves. */
+export const PASSING = [INTERNAL, 429, 503];
+
 export function hasCode(error: unknown, code: number): boolean {
   return error instanceof RequestError && error.code === code;
 }

@@ -38,3 +38,16 @@ export function wasStopped(entries: Entries, index: number): boolean {
     .find((entry) => entry.type !== 'tool_call' || entry.status === 'completed');
   return next?.type === 'turn_end' && next.stopReason === 'cancelled';
 }
+
+/** Whether the entry ends a turn in which the agent said and did nothing that shows. */
+export function endsEmptyTurn(entries: Entries, index: number): boolean {
+  const end = entries[index];
+  if (end?.type !== 'turn_end' || (end.stopReason ?? 'end_turn') !== 'end_turn') return false;
+  for (let at = index - 1; at >= 0 && entries[at]!.type !== 'turn_end'; at--) {
+    const entry = entries[at]!;
+    if (entry.type === 'tool_call') return false;
+    const blocks = entry.type === 'message' && entry.role === 'agent' ? entry.content : [];
+    if (blocks.some((block) => block.type !== 'text' || /\S/.test(block.text))) return false;
+  }
+  return true;
+}

@@ -1,4 +1,5 @@
 import type { ReadTextFileRequest } from '@agentclientprotocol/sdk';
+import { signal } from '@preact/signals';
 import { RequestError } from 'nestjs-acp/browser';
 import { INTERNAL, NOT_FOUND } from './errors.js';
 import { Watched } from './watched.js';
@@ -6,6 +7,8 @@ import { Watched } from './watched.js';
 /** The files that the agent reads and writes. They are kept in this browser, and on no disk. */
 export class ScratchFiles {
   private readonly storage: Watched<Storage>;
+  /** The files that the user has deleted since the page was loaded, the latest last. */
+  private readonly deleted = signal<readonly { path: string; text: string }[]>([]);
 
   /** @param prefix What the files' keys start with. */
   constructor(
@@ -48,7 +51,20 @@ export class ScratchFiles {
     this.storage.changed();
   }
 
+  /** The path of the file that `undo()` brings back. One that was written again stays as it is. */
+  get undoable(): string | undefined {
+    return this.deleted.value.findLast(({ path }) => this.textOf(path) === undefined)?.path;
+  }
+
+  undo(): void {
+    const { undoable } = this;
+    const file = this.deleted.value.findLast(({ path }) => path === undoable);
+    if (file) this.write(file.path, file.text);
+    this.deleted.value = this.deleted.value.filter((other) => other !== file);
+  }
+
   delete(path: string): void {
+    this.deleted.value = [...this.deleted.value, { path, text: this.textOf(path) ?? '' }];
     this.storage.value.removeItem(this.prefix + normalized(path));
     this.storage.changed();
   }

@@ -9,12 +9,15 @@ import {
 } from 'nestjs-acp/browser';
 import { Draft } from './draft.js';
 import { describe } from './errors.js';
+import { FormDrafts } from './form-drafts.js';
 
 const UNOPENED: SessionSnapshot = {
   entries: [],
   status: 'idle',
+  isStopping: false,
   isConnected: false,
   questions: [],
+  answered: [],
   unsent: [],
   notices: [],
   configOptions: [],
@@ -26,6 +29,7 @@ export class Session {
   readonly title = signal('');
   readonly updatedAt = signal<string | undefined>(undefined);
   readonly draft: Draft;
+  readonly forms: FormDrafts;
   readonly handle = signal<BrowserSession | undefined>(undefined);
   /** Why the session can't go on. */
   readonly ended = signal('');
@@ -41,6 +45,7 @@ export class Session {
     private readonly onChange: (session: Session) => void,
   ) {
     this.draft = new Draft(id);
+    this.forms = new FormDrafts(id);
   }
 
   /** One part of the snapshot. A view that reads it is drawn again only when that part changes. */
@@ -135,6 +140,7 @@ export class Session {
     const reasons = returned.flatMap((prompt) => (prompt.error ? describe(prompt.error) : []));
     if (status === 'ended') this.ended.value = error!.message;
     else for (const reason of new Set(reasons)) this.say('error', reason);
+    if (!this.isRunning) this.forms.clear();
     if (status !== earlier.status) this.onChange(this);
   }
 

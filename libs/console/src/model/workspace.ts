@@ -1,7 +1,8 @@
 import { signal } from '@preact/signals';
 import { type BrowserAgent, RequestError } from 'nestjs-acp/browser';
+import { Alert, type Topic } from './alert.js';
 import { Draft } from './draft.js';
-import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND } from './errors.js';
+import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND, PASSING } from './errors.js';
 import type { Link } from './link.js';
 import { remembered } from './remembered.js';
 import { RequestPanel } from './request-panel.js';
@@ -11,16 +12,24 @@ import type { Session } from './session.js';
 const GONE = 'The agent no longer has this session.';
 const REPLACED = 'The agent doesn’t have that session, so this is a new one.';
 const NO_REPLAY = 'The session goes on, but this agent doesn’t show earlier messages again.';
+const OFFLINE = 'There is no connection to the agent.';
+
+/** What the user asks for, and no reconnect makes up for. */
+const NOT_DONE: Partial<Record<Topic, string>> = {
+  rename: 'The session wasn’t renamed.',
+  delete: 'The session wasn’t deleted.',
+};
 
 /** All that one user has on the page. The next user gets a new one. */
 export class Workspace {
   readonly sessions = new SessionList((session) => this.statusChanged(session));
   readonly current = signal<Session | undefined>(undefined);
   readonly request = new RequestPanel();
-  /** A failure that belongs to no conversation. */
-  readonly alert = signal('');
+  readonly alert = new Alert();
   private isClosed = false;
   private creating: Promise<void> | undefined;
+  /** The session whose load failed for a cause that may pass. */
+  private unloaded: Session | undefined;
   /** What was written for sessions that are gone. The next new session gets it. */
   private readonly stranded = new Draft('');
   /** The ids of the sessions that this tab has opened, as JSON. */
@@ -35,7 +44,7 @@ export class Workspace {
 
   /** Opens the session that the address names, on a new connection or at a new address. */
   async enter(): Promise<void> {
-    this.alert.value = '';
+    this.alert.clear();
     await this.refresh();
     const { agent, state, canRestore } = this.link;
     if (!agent || state.value?.authError || this.isClosed) return;
@@ -45,7 +54,7 @@ export class Workspace {
     }
     const { id, cwd } = this.link.belongings.addressed;
     if (this.current.value?.id === id && this.current.value.handle.value) return;
-    await (id ? this.open(this.sessions.entry(id, cwd)) : this.newSession());
+    await (id ? this.open(this.sessions.entry(id, cwd)) : this.startBlank());
   }
 
   newSession(): Promise<void> {
@@ -61,23 +70,11 @@ export class Workspace {
   async open(session: Session): Promise<void> {
     this.show(session);
     if (session.handle.value && (!session.ended.value || !this.link.canRestore)) return;
-    await this.attempt(async (agent) => {
-      try {
-        const handle = await agent.loadSession(session.id, { cwd: session.cwd });
-        if (this.isClosed || handle === session.handle.value) return;
-        session.follow(handle);
-        if (!this.link.capabilities.loadSession) session.say('info', NO_REPLAY);
-      } catch (error) {
-        if (!this.link.agent || this.isClosed || hasCode(error, AUTH_REQUIRED)) throw error;
-        if (!(error instanceof RequestError)) await this.lose(session, describe(error));
-        else if (error.code === NOT_FOUND) await this.lose(session, GONE);
-        else session.ended.value = `The session can’t be loaded: ${describe(error)}`;
-      }
-    });
+    await this.load(session);
   }
 
   rename(session: Session, title: string): Promise<void> {
-    return this.attempt(async (agent) => {
+    return this.attempt('rename', async (agent) => {
       await agent.renameSession(session.id, title);
       this.sessions.outdate();
       session.title.value = title;
@@ -85,7 +82,7 @@ export class Workspace {
   }
 
   delete(session: Session): Promise<void> {
-    return this.attempt(async (agent) => {
+    return this.attempt('delete', async (agent) => {
       session.release();
       try {
         await agent.deleteSession(session.id);
@@ -99,24 +96,32 @@ export class Workspace {
   }
 
   /** Reads the list of sessions again. With `isQuiet`, a failure is not shown. */
-  refresh(isQuiet = false): Promise<void> {
-    return this.attempt(async (agent) => {
+  async refresh(isQuiet = false): Promise<void> {
+    const read = async (agent: BrowserAgent): Promise<void> => {
       if (!this.link.offers('list')) return;
-      const deleted = this.sessions.refresh(agent);
-      for (const session of await (isQuiet ? deleted.catch(() => []) : deleted)) {
-        await this.lose(session, GONE);
-      }
-    });
+      for (const session of await this.sessions.refresh(agent)) await this.lose(session, GONE);
+    };
+    await this.attempt('list', read, isQuiet);
+    if (this.unloaded && this.unloaded === this.current.value) await this.load(this.unloaded);
   }
 
-  async attempt(work: (agent: BrowserAgent) => Promise<void>): Promise<void> {
+  async attempt(
+    topic: Topic,
+    work: (agent: BrowserAgent) => Promise<void>,
+    isQuiet = false,
+  ): Promise<void> {
     const { agent } = this.link;
-    if (!agent || this.isClosed) return;
+    if (this.isClosed) return;
     try {
+      if (!agent) throw new Error(OFFLINE);
       await work(agent);
+      this.alert.clear(topic);
     } catch (error) {
+      const notDone = NOT_DONE[topic];
       // The page shows a lost connection, and the demand to sign in, in their own places.
-      if (this.link.agent && !hasCode(error, AUTH_REQUIRED)) this.alert.value = describe(error);
+      const isShown = !agent || !this.link.agent || hasCode(error, AUTH_REQUIRED);
+      if (notDone) this.alert.raise(topic, `${notDone} ${describe(error)}`);
+      else if (!isShown && !isQuiet) this.alert.raise(topic, describe(error));
     }
   }
 
@@ -124,12 +129,43 @@ export class Workspace {
     return JSON.parse(this.opened.value) as string[];
   }
 
+  private load(session: Session): Promise<void> {
+    this.unloaded = undefined;
+    return this.attempt('open', async (agent) => {
+      try {
+        const handle = await agent.loadSession(session.id, { cwd: session.cwd });
+        if (this.isClosed || handle === session.handle.value) return;
+        session.follow(handle);
+        if (!this.link.capabilities.loadSession) session.say('info', NO_REPLAY);
+      } catch (error) {
+        if (!this.link.agent || this.isClosed || hasCode(error, AUTH_REQUIRED)) throw error;
+        if (!(error instanceof RequestError)) await this.lose(session, describe(error));
+        else if (error.code === NOT_FOUND) await this.lose(session, GONE);
+        else {
+          session.ended.value = `The session can’t be loaded: ${describe(error)}`;
+          if (PASSING.includes(error.code)) this.unloaded = session;
+        }
+      }
+    });
+  }
+
+  /** Shows an empty session. One that an earlier visit left is used again, so that they don't pile up. */
+  private async startBlank(): Promise<void> {
+    const { hasStore, belongings } = this.link;
+    const isLeft = ({ title, handle, cwd, status }: Session): boolean =>
+      !title.value && !handle.value && status === 'idle' && cwd === belongings.folder.value;
+    const left = hasStore && this.sessions.all.find(isLeft);
+    const shown = this.current.value;
+    if (left) await this.load(left);
+    if (this.current.value === shown) await this.newSession();
+  }
+
   private async create(): Promise<void> {
     const cwd = this.link.belongings.folder.value;
     const shown = this.current.value;
     let session = this.sessions.all.find((it) => it.isBlank && it.cwd === cwd);
     if (!session) {
-      await this.attempt(async (agent) => {
+      await this.attempt('create', async (agent) => {
         const handle = await agent.newSession({ cwd });
         session = this.sessions.entry(handle.id, cwd);
         session.updatedAt.value = new Date().toISOString();
@@ -143,7 +179,7 @@ export class Workspace {
   }
 
   private show(session: Session): void {
-    if (this.alert.value === REPLACED) this.alert.value = '';
+    this.alert.clear('address');
     this.current.value = session;
     this.opened.value = JSON.stringify([...new Set(this.openedIds).add(session.id)]);
     this.link.belongings.setAddress(session);
@@ -162,7 +198,7 @@ export class Workspace {
     if (isRead && session.get('entries').length > 0) return;
     if (this.link.agent) this.rescue(this.link.agent, session.id, session.draft);
     await this.drop(session);
-    if (isShown && this.current.value && reason === GONE) this.alert.value = REPLACED;
+    if (isShown && this.current.value && reason === GONE) this.alert.raise('address', REPLACED);
   }
 
   private rescue(agent: BrowserAgent, id: string, draft: Draft): void {
@@ -174,6 +210,6 @@ export class Workspace {
     this.sessions.remove(session);
     if (this.current.value !== session || this.isClosed) return;
     this.current.value = undefined;
-    await this.newSession();
+    await this.startBlank();
   }
 }

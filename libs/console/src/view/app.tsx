@@ -4,6 +4,7 @@ import { useLayoutEffect, useMemo } from 'preact/hooks';
 import type { AgentConsole } from '../model/agent-console.js';
 import { Conversation } from './conversation/conversation.js';
 import { QuestionView } from './conversation/question.js';
+import { focusComposer } from './controls.js';
 import { IconButton } from './icon.js';
 import { Inspector } from './inspector/inspector.js';
 import { Layout } from './layout.js';
@@ -15,6 +16,7 @@ export function App({ app }: { app: AgentConsole }): VNode {
   const layout = useMemo(() => new Layout(), []);
   const session = app.isLocked ? undefined : app.workspace.current.value;
   const showsSessions = layout.showsSessions.value;
+  const drawer = layout.hasDrawer ? `has-drawer ${showsSessions ? 'shows-sessions' : ''}` : '';
   const showsInspector = layout.inspector.value === 'open';
 
   useSignalEffect(() => {
@@ -35,7 +37,12 @@ export function App({ app }: { app: AgentConsole }): VNode {
   }, []);
 
   return (
-    <div class={showsSessions ? 'app shows-sessions' : 'app'}>
+    <div class={`app ${drawer}`}>
+      {session && !showsSessions && (
+        <button type="button" class="button skip" onClick={focusComposer}>
+          Skip to the message field
+        </button>
+      )}
       <Sidebar app={app} close={() => layout.showSessions(false)} />
       {showsSessions && <div class="shade" onClick={() => layout.showSessions(false)} />}
       <main inert={showsSessions}>
@@ -109,12 +116,14 @@ function statusOf({ link, workspace }: AgentConsole): [tone: string, text: strin
   if (problem)
     return problem.reason === 'unreachable' ? ['busy', 'Reconnecting'] : ['off', 'Not connected'];
   if (!link.agent) return ['busy', 'Connecting'];
+  if (session?.get('isStopping')) return ['busy', 'Stopping'];
   if (session?.status === 'waiting') return ['busy', 'Waiting for you'];
   return ['on', session?.isRunning ? 'Working' : 'Connected'];
 }
 
 function Alerts({ app }: { app: AgentConsole }): VNode {
   const problem = app.link.problem.value;
+  const { alert } = app.workspace;
   return (
     <>
       {problem && problem.reason !== 'token' && (
@@ -125,14 +134,10 @@ function Alerts({ app }: { app: AgentConsole }): VNode {
           </button>
         </div>
       )}
-      {app.workspace.alert.value && (
+      {alert.text && (
         <div class="alert">
-          <p role="alert">{app.workspace.alert.value}</p>
-          <IconButton
-            icon="close"
-            label="Dismiss"
-            onClick={() => (app.workspace.alert.value = '')}
-          />
+          <p role="alert">{alert.text}</p>
+          <IconButton icon="close" label="Dismiss" onClick={() => alert.clear()} />
         </div>
       )}
     </>

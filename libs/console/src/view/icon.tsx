@@ -41,7 +41,7 @@ export function Icon({ name }: { name: IconName }): VNode {
 
 type IconButtonProps = { icon: IconName; label: string } & Pick<
   ComponentProps<'button'>,
-  'onClick' | 'aria-expanded' | 'disabled' | 'id'
+  'onClick' | 'aria-expanded' | 'disabled' | 'id' | 'tabIndex'
 > & { 'data-toggle'?: boolean };
 
 export function IconButton({ icon, label, ...rest }: IconButtonProps): VNode {

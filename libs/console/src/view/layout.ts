@@ -1,22 +1,26 @@
-import { effect, signal } from '@preact/signals';
+import { effect, type ReadonlySignal, signal } from '@preact/signals';
 import { remembered } from '../model/remembered.js';
 
 /** How the user has arranged the page. */
 export class Layout {
-  /** Only a narrow screen hides the sessions. */
+  /** Whether the drawer with the sessions is open. */
   readonly showsSessions = signal(false);
   readonly inspector = remembered(sessionStorage, 'inspector', 'closed');
   readonly tab = remembered(localStorage, 'tab', 'Files');
   /** Empty while it follows the system's. */
   private readonly theme = remembered(localStorage, 'theme');
+  private readonly fitsTwoColumns = matching('(width > 48rem)');
+  private readonly fitsThreeColumns = matching('(width > 72rem)');
 
   constructor() {
     effect(() => void (document.documentElement.dataset.theme = this.theme.value));
     // A drawer that is left open would keep the conversation out of reach.
-    matchMedia('(max-width: 48rem)').addEventListener(
-      'change',
-      () => (this.showsSessions.value = false),
-    );
+    effect(() => void (this.hasDrawer || (this.showsSessions.value = false)));
+  }
+
+  /** Whether the sessions have no room beside the conversation and the inspector. */
+  get hasDrawer(): boolean {
+    return !(this.inspector.value === 'open' ? this.fitsThreeColumns : this.fitsTwoColumns).value;
   }
 
   switchTheme(): void {
@@ -34,6 +38,13 @@ export class Layout {
     this.inspector.value = isShown ? 'open' : 'closed';
     focusSoon(isShown ? `tab-${this.tab.value}` : 'open-inspector');
   }
+}
+
+function matching(query: string): ReadonlySignal<boolean> {
+  const media = matchMedia(query);
+  const matches = signal(media.matches);
+  media.addEventListener('change', () => (matches.value = media.matches));
+  return matches;
 }
 
 /** Waits for the frame that draws the element. */

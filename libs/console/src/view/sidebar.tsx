@@ -6,6 +6,7 @@ import { isAbsolute } from '../model/scratch-files.js';
 import type { Session } from '../model/session.js';
 import { focusComposer } from './controls.js';
 import { Icon, IconButton } from './icon.js';
+import { type Item, ItemList } from './item-list.js';
 import { TokenForm } from './sign-in.js';
 
 const MINUTE = 60_000;
@@ -31,6 +32,21 @@ export function Sidebar({ app, close }: Props): VNode {
     close();
     void work.then(() => requestAnimationFrame(focusComposer));
   };
+  const itemOf = (session: Session): Item => {
+    const title = session.title.value || 'Untitled';
+    const remove = (): void => {
+      const isEmpty = session.isBlank && session.draft.isEmpty;
+      if (isEmpty || confirm(`Delete “${title}” for good?`)) void workspace.delete(session);
+    };
+    return {
+      key: session.id,
+      title,
+      isCurrent: session === workspace.current.value,
+      after: markOf(session, now),
+      open: () => go(workspace.open(session)),
+      remove: agent && app.link.offers('delete') ? remove : undefined,
+    };
+  };
   return (
     <nav class="sidebar" aria-label="Sessions">
       <div class="top">
@@ -49,24 +65,13 @@ export function Sidebar({ app, close }: Props): VNode {
       >
         <Icon name="plus" /> New session
       </button>
-      <ul class="items">
-        {listed.map((session) => (
-          <Item
-            key={session.id}
-            app={app}
-            session={session}
-            now={now}
-            open={() => go(workspace.open(session))}
-          />
-        ))}
+      <ItemList label="Your sessions" items={listed.map(itemOf)}>
         {!app.isLocked && sessions.hasMore.value && (
-          <li>
-            <button type="button" class="more" onClick={showMore}>
-              Show older sessions
-            </button>
-          </li>
+          <button type="button" class="more" onClick={showMore}>
+            Show older sessions
+          </button>
         )}
-      </ul>
+      </ItemList>
       <div class="setup">
         {app.knowsUser && (
           <label class="field" key={folder}>
@@ -95,44 +100,14 @@ export function Sidebar({ app, close }: Props): VNode {
   );
 }
 
-interface ItemProps {
-  app: AgentConsole;
-  session: Session;
-  now: number;
-  open(this: void): void;
-}
-
-function Item({ app, session, now, open }: ItemProps): VNode {
-  const title = session.title.value || 'Untitled';
-  const canDelete = app.link.agent && app.link.offers('delete');
-  const isWaiting = session.status === 'waiting';
-  const remove = (): void => {
-    const isEmpty = session.isBlank && session.draft.isEmpty;
-    if (isEmpty || confirm(`Delete “${title}” for good?`)) void app.workspace.delete(session);
-  };
+function markOf(session: Session, now: number): VNode {
+  if (session.status === 'waiting') return <span class="badge attention">Waiting</span>;
+  if (!session.isRunning) return <time class="muted">{ago(session.updatedAt.value, now)}</time>;
   return (
-    <li>
-      <button
-        type="button"
-        class="item"
-        aria-current={session === app.workspace.current.value}
-        title={title}
-        onClick={open}
-      >
-        <span class="title">{title}</span>
-        {isWaiting ? (
-          <span class="badge attention">Waiting</span>
-        ) : session.isRunning ? (
-          <>
-            <Icon name="spinner" />
-            <span class="unseen">Running</span>
-          </>
-        ) : (
-          <time class="muted">{ago(session.updatedAt.value, now)}</time>
-        )}
-      </button>
-      {canDelete && <IconButton icon="delete" label={`Delete ${title}`} onClick={remove} />}
-    </li>
+    <>
+      <Icon name="spinner" />
+      <span class="unseen">Running</span>
+    </>
   );
 }
 

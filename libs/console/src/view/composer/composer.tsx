@@ -25,6 +25,14 @@ export function Composer({ app, session }: Props): VNode {
   const hint = commands.find(({ name }) => text.value.startsWith(`/${name} `));
 
   useLayoutEffect(focusComposer, []);
+  // The next key may come before the next frame.
+  useLayoutEffect(
+    () =>
+      text.subscribe((value) => {
+        if (field.current!.value !== value) field.current!.value = value;
+      }),
+    [],
+  );
 
   const attach = (event: Event, source: Pick<HTMLInputElement, 'files'> | null): void => {
     if (!source?.files?.length) return;
@@ -44,8 +52,6 @@ export function Composer({ app, session }: Props): VNode {
       else return;
     }
     event.preventDefault();
-    // The next key may come before the next frame.
-    field.current!.value = text.value;
   };
 
   return (

@@ -3,7 +3,13 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
-import { latestPlan, openCall, turnStart, wasStopped } from '../../model/latest-turn.js';
+import {
+  endsEmptyTurn,
+  latestPlan,
+  openCall,
+  turnStart,
+  wasStopped,
+} from '../../model/latest-turn.js';
 import type { Session } from '../../model/session.js';
 import { Composer } from '../composer/composer.js';
 import { Queue } from '../composer/queue.js';
@@ -65,7 +71,8 @@ function Ended({ app, session }: Props): VNode {
 
 function Entries({ app, session }: Props): VNode {
   const [shown, setShown] = useState(PAGE);
-  const [entries, questions] = [session.get('entries'), session.get('questions')];
+  const [entries, answered] = [session.get('entries'), session.get('answered')];
+  const questions = [...answered, ...session.get('questions')];
   const { isRunning, notices, cwd } = session;
   const failure = session.ended.value ? undefined : session.get('error');
   if (entries.length + questions.length + notices.length === 0 && !failure) {
@@ -92,7 +99,11 @@ function Entries({ app, session }: Props): VNode {
   const viewsOf = (entry: TranscriptEntry, offset: number): VNode[] => {
     const index = first + offset;
     const phase = index < liveFrom ? 'past' : index < entries.length - 1 ? 'current' : 'growing';
-    const view = (
+    const view = endsEmptyTurn(entries, index) ? (
+      <p key={index} class="notice info">
+        The agent gave no answer.
+      </p>
+    ) : (
       <EntryView
         key={index}
         entry={entry}
@@ -115,19 +126,29 @@ function Entries({ app, session }: Props): VNode {
         <QuestionView
           key={question.id}
           question={question}
+          isAnswered={answered.includes(question)}
+          forms={session.forms}
           call={callOf(question)}
           cwd={cwd}
           answer={session.handle.value!.answer}
         />
       ))}
-      {isRunning && questions.length === 0 && (
-        <p class="working" aria-hidden="true">
-          <i />
-          <i />
-          <i />
-        </p>
-      )}
+      {isRunning && questions.length === 0 && <Working session={session} />}
     </div>
+  );
+}
+
+function Working({ session }: { session: Session }): VNode {
+  if (session.get('isStopping')) {
+    const when = session.get('isConnected') ? '' : ' as soon as the connection is back';
+    return <p class="notice info">Stopping{when}…</p>;
+  }
+  return (
+    <p class="working" aria-hidden="true">
+      <i />
+      <i />
+      <i />
+    </p>
   );
 }
 

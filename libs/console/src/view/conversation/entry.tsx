@@ -1,5 +1,6 @@
 import type {
   Notice,
+  TranscriptCompaction,
   TranscriptEntry,
   TranscriptMessage,
   TranscriptThought,
@@ -29,6 +30,7 @@ export function EntryView({ entry, cwd, phase }: Props): VNode | null {
   return useMemo(() => {
     if (entry.type === 'plan') return null;
     if (entry.type === 'turn_end') return turnEndOf(entry);
+    if (entry.type === 'compaction') return compactionOf(entry, phase);
     if (entry.type === 'tool_call') return <ToolCall call={entry} cwd={cwd} phase={phase} />;
     return <MessageView message={entry} isLive={phase === 'growing'} />;
   }, [entry, phase]);
@@ -51,6 +53,20 @@ function turnEndOf({ stopReason, error }: TranscriptTurnEnd): VNode | null {
     <p class="notice warning">
       {STOP_NOTICES.get(stopReason) ?? `The turn ended with “${stopReason}”.`}
     </p>
+  );
+}
+
+function compactionOf({ status, summary, error }: TranscriptCompaction, phase: Phase): VNode {
+  if (status === 'in_progress' && phase !== 'past')
+    return <p class="notice info">Summarising the earlier conversation…</p>;
+  if (status !== 'completed')
+    return <p class="notice info">The earlier conversation wasn’t summarised. {error}</p>;
+  if (summary.length === 0)
+    return <p class="notice info">The earlier conversation was shortened.</p>;
+  return (
+    <Disclosure class="aside thought" summary="The agent goes on from a summary of the above">
+      {() => summary.map((block) => <Block block={block} />)}
+    </Disclosure>
   );
 }
 

@@ -2,6 +2,7 @@ import type * as acp from '@agentclientprotocol/sdk';
 import type { Question, QuestionAnswer, TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { FormDrafts } from '../../model/form-drafts.js';
 import { focusComposer } from '../controls.js';
 import { ElicitationForm } from '../form/elicitation.js';
 import { Icon } from '../icon.js';
@@ -9,38 +10,59 @@ import { ToolDetails } from './tool-call.js';
 
 /** A click this soon after a question has appeared was aimed at what was there before. */
 const UNSEEN_MS = 250;
+/** Where the focus is while the user is not writing. */
+const IDLE = 'body, .frame, #prompt:placeholder-shown, .send';
 
 interface Props {
   question: Question;
+  /** The user has answered, and the agent is not known to have that. */
+  isAnswered?: boolean;
   /** What earlier updates said of the call that it is about. */
   call?: TranscriptToolCall;
   cwd?: string;
+  forms?: FormDrafts;
   answer(this: void, questionId: string, answer: QuestionAnswer): boolean;
 }
 
-export function QuestionView({ question, call, cwd = '', answer }: Props): VNode {
+export function QuestionView(props: Props): VNode {
+  const { question, isAnswered = false, call, cwd = '', forms, answer } = props;
+  const { id, type, request } = question;
   const card = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
     const element = card.current!;
-    const active = document.activeElement;
     // The card takes the focus, not a button, so that a key meant for something else allows nothing.
-    const isIdle = active === document.body || active?.matches('#prompt:placeholder-shown, .send');
-    if (isIdle) element.focus({ preventScroll: true });
+    if (document.activeElement?.matches(IDLE)) element.focus({ preventScroll: true });
     element.toggleAttribute('data-unseen', true);
     setTimeout(() => element.removeAttribute('data-unseen'), UNSEEN_MS);
     return () => {
-      if (element.contains(document.activeElement)) focusComposer();
+      if (!element.contains(document.activeElement)) return;
+      // The rest of what is being typed into a form must not become a prompt.
+      if (document.activeElement!.matches('input, textarea'))
+        element.closest<HTMLElement>('.frame')?.focus();
+      else focusComposer();
     };
   }, []);
-  const reply = (given: QuestionAnswer): boolean => answer(question.id, given);
-  const label = question.type === 'permission' ? 'Permission request' : 'Question from the agent';
+  const reply = (given: QuestionAnswer): void => {
+    if (answer(id, given)) focusComposer();
+  };
   return (
-    <section class="question" ref={card} tabIndex={-1} aria-label={label}>
-      {question.type === 'permission' ? (
-        <PermissionForm request={question.request} known={call} cwd={cwd} reply={reply} />
+    <section
+      class="question"
+      ref={card}
+      tabIndex={-1}
+      aria-label={type === 'permission' ? 'Permission request' : 'Question from the agent'}
+      data-anchor={isAnswered ? undefined : true}
+    >
+      {type === 'permission' ? (
+        <PermissionForm {...{ request, cwd, isAnswered, reply }} known={call} />
       ) : (
-        <ElicitationForm request={question.request} reply={reply} />
+        <ElicitationForm
+          {...{ request, isAnswered, reply }}
+          filled={forms?.of(id) ?? []}
+          onFill={(texts) => forms?.keep(id, texts)}
+        />
       )}
+      {isAnswered && <p class="notice info">Sending your answer…</p>}
     </section>
   );
 }
@@ -49,6 +71,7 @@ interface PermissionProps {
   request: acp.RequestPermissionRequest;
   known: TranscriptToolCall | undefined;
   cwd: string;
+  isAnswered: boolean;
   reply(this: void, optionId: string): void;
 }
 
@@ -56,6 +79,7 @@ function PermissionForm({
   request: { toolCall, options },
   known,
   cwd,
+  isAnswered,
   reply,
 }: PermissionProps): VNode {
   const given = Object.entries(toolCall).filter(([, value]) => value != null);
@@ -69,7 +93,7 @@ function PermissionForm({
       </p>
       <h3>{call.title || call.toolCallId}</h3>
       <ToolDetails call={call} cwd={cwd} />
-      <div class="actions">
+      <div class="actions" hidden={isAnswered}>
         {options.map(({ optionId, name, kind }) => (
           <button
             type="button"

@@ -3,6 +3,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { IconButton } from '../icon.js';
 
 const NEAR_END = 32;
+const ABOVE_ANCHOR = 12;
 
 interface Props {
   label: string;
@@ -11,10 +12,13 @@ interface Props {
   children: ComponentChildren;
 }
 
-/** Follows its content as it grows, until the user scrolls up or opens something to read it. */
+/**
+ * Follows its content as it grows, until the user scrolls up or opens something to read it. An element
+ * with `data-anchor` is shown from its start, however long it is.
+ */
 export function Scroller({ label, restart, children }: Props): VNode {
   const frame = useRef<HTMLDivElement>(null);
-  const state = useRef({ follows: true, top: 0 }).current;
+  const state = useRef({ follows: true, top: 0, anchor: null as Element | null }).current;
   const [isAway, setAway] = useState(false);
   const isAtEnd = (): boolean => {
     const { scrollHeight, scrollTop, clientHeight } = frame.current!;
@@ -32,9 +36,22 @@ export function Scroller({ label, restart, children }: Props): VNode {
     state.top = scrollTop;
     setAway(!state.follows);
   };
+  const resized = (): void => {
+    const box = frame.current!;
+    const anchor = box.querySelector('[data-anchor]');
+    if (state.anchor && state.anchor !== anchor) [state.follows, state.anchor] = [true, null];
+    if (!state.follows) return notice();
+    jump();
+    if (!anchor || state.anchor) return;
+    const hidden = box.getBoundingClientRect().top - anchor.getBoundingClientRect().top;
+    if (hidden <= 0) return;
+    box.scrollTop -= hidden + ABOVE_ANCHOR;
+    state.anchor = anchor;
+    notice();
+  };
 
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(() => (state.follows ? jump() : notice()));
+    const observer = new ResizeObserver(resized);
     observer.observe(frame.current!);
     observer.observe(frame.current!.firstElementChild!);
     return () => observer.disconnect();

@@ -20,6 +20,8 @@ export function Field({ name, title, property, initial, required }: Props): VNod
   const { type, format, description } = property;
   const help = description && <small>{description}</small>;
   const choices = choicesOf(property);
+  // A list without a minimum may be empty.
+  const mark = required && (type !== 'array' || property.minItems) ? 'required' : undefined;
   if (type === 'boolean') {
     return (
       <label class="check">
@@ -32,7 +34,7 @@ export function Field({ name, title, property, initial, required }: Props): VNod
       type === 'array' ? { type: 'checkbox' as const } : { type: 'radio' as const, required };
     return (
       <fieldset class="field">
-        <legend>{title}</legend>
+        <legend class={mark}>{title}</legend>
         {choices.map((choice) => (
           <label class="check">
             <input
@@ -45,6 +47,11 @@ export function Field({ name, title, property, initial, required }: Props): VNod
           </label>
         ))}
         {help}
+        {type !== 'array' && !required && (
+          <button type="button" class="clear" aria-label={`Clear ${title}`} onClick={clearChoice}>
+            Clear
+          </button>
+        )}
       </fieldset>
     );
   }
@@ -57,7 +64,7 @@ export function Field({ name, title, property, initial, required }: Props): VNod
   const hasLines = /[\r\n]/.test(String(property.default));
   return (
     <label class="field">
-      {title}
+      <span class={mark}>{title}</span>
       {hasLines ? (
         <textarea {...common} rows={4} />
       ) : (
@@ -66,4 +73,12 @@ export function Field({ name, title, property, initial, required }: Props): VNod
       {help}
     </label>
   );
+}
+
+/** A browser gives no way to untick a radio button. */
+function clearChoice({ currentTarget }: { currentTarget: HTMLElement }): void {
+  const chosen = currentTarget.parentElement!.querySelector<HTMLInputElement>(':checked')!;
+  chosen.checked = false;
+  chosen.focus();
+  chosen.dispatchEvent(new Event('input', { bubbles: true }));
 }

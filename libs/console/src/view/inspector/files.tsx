@@ -4,27 +4,41 @@ import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
 import { isAbsolute, normalized, shortPath } from '../../model/scratch-files.js';
 import { submitting, textIn } from '../controls.js';
-import { Icon, IconButton } from '../icon.js';
+import { Icon } from '../icon.js';
+import { type Item, ItemList } from '../item-list.js';
 
 export function Files({ app }: { app: AgentConsole }): VNode {
   const { files, folder } = app.link.belongings;
-  const { paths } = files;
+  const { paths, undoable } = files;
   const cwd = app.workspace.current.value?.cwd ?? folder.value;
   // The first file is opened once. After that only the user changes which one is open.
   const [chosen = paths[0], choose] = useState<string>();
   useLayoutEffect(() => choose(chosen), [chosen]);
   const open = paths.find((path) => path === chosen);
-  const remove = (path: string): void => {
-    files.delete(path);
-    if (path === open) choose(undefined);
-  };
+  const itemOf = (path: string): Item => ({
+    key: path,
+    title: shortPath(path, cwd),
+    isCurrent: path === open,
+    before: <Icon name="read" />,
+    open: () => choose(path),
+    remove() {
+      files.delete(path);
+      if (path === open) choose(undefined);
+    },
+  });
 
-  const write = (path: string, text: string): void => {
+  const saving = (change: () => void): void => {
     try {
-      files.write(path, text);
+      change();
+      app.workspace.alert.clear('file');
     } catch (error) {
-      app.workspace.alert.value = describe(error);
+      app.workspace.alert.raise('file', describe(error));
     }
+  };
+  const write = (path: string, text: string): void => saving(() => files.write(path, text));
+  const undo = (): void => {
+    saving(() => files.undo());
+    choose(undoable);
   };
   const create = submitting((data, form) => {
     const name = textIn(data, 'path').trim();
@@ -54,27 +68,15 @@ export function Files({ app }: { app: AgentConsole }): VNode {
           here too.
         </p>
       )}
-      <ul class="items" aria-label="Scratch files">
-        {paths.map((path) => (
-          <li key={path}>
-            <button
-              type="button"
-              class="item"
-              aria-current={path === open}
-              title={path}
-              onClick={() => choose(path)}
-            >
-              <Icon name="read" />
-              <span class="title">{shortPath(path, cwd)}</span>
-            </button>
-            <IconButton
-              icon="delete"
-              label={`Delete ${shortPath(path, cwd)}`}
-              onClick={() => remove(path)}
-            />
-          </li>
-        ))}
-      </ul>
+      <ItemList label="Scratch files" items={paths.map(itemOf)} />
+      {undoable !== undefined && (
+        <div class="bar undo">
+          <p role="status">Deleted {shortPath(undoable, cwd)}</p>
+          <button type="button" class="button" onClick={undo}>
+            Undo
+          </button>
+        </div>
+      )}
       {open !== undefined && (
         <textarea
           key={open}

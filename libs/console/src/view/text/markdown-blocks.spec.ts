@@ -69,3 +69,23 @@ it('gives the blocks of the whole text, however it is cut into chunks', () => {
     { seed: 1, numRuns: 30 },
   );
 });
+
+it.each([
+  ['after', (uses, filler, definitions) => [uses, filler, definitions]],
+  ['before', (uses, filler, definitions) => [definitions, filler, uses]],
+  ['twice', (uses, filler, definitions) => [uses, definitions, filler, '[1]: /later', uses]],
+])('follows the references whose definitions come %s', (_, arrange) => {
+  const uses = 'See [one][1], [Two  Words] and [none][constructor].';
+  const definitions = '[1]: https://example.com/one\n[two words]: https://example.com/two "Two"';
+  const linksIn = (tokens) => JSON.stringify(tokens).match(/"type":"link".*?"title":[^,]*/g);
+  for (const filler of [LONG.list, 'A paragraph.\n\n'.repeat(3000)]) {
+    const text = arrange(uses, filler, definitions).join('\n\n');
+    const parser = new MarkdownBlocks();
+    for (const end of [9000, 30_000, -30, -20, -10]) parser.parse(text.slice(0, end));
+    const { settled, latest } = parser.parse(text);
+    const [ours, whole] = [[...settled.flat(), ...latest], Lexer.lex(text)];
+    expect(linksIn(ours)).toEqual(linksIn(whole));
+    const isText = ({ type }) => type !== 'def';
+    expect(contents(ours.filter(isText))).toEqual(contents(whole.filter(isText)));
+  }
+});

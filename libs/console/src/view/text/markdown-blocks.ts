@@ -1,4 +1,5 @@
-import { Lexer, type Token, type Tokens } from 'marked';
+import { Lexer, type Links, type Token, type Tokens } from 'marked';
+import { Definitions } from './markdown-links.js';
 
 /** The most text that is parsed at once, as a rule. Some inputs take quadratic time. */
 const WINDOW = 16_384;
@@ -18,29 +19,58 @@ interface Run {
   lead?: string;
 }
 
+/** How far the text has been read for good. */
+interface Progress {
+  length: number;
+  /** How many settled runs there were. */
+  runs: number;
+  /** The first items or rows of a long list or table. */
+  unfinished?: { token: Token; lead: string };
+}
+
 /** Parses a text that grows at its end, without parsing all of it again for each chunk. */
 export class MarkdownBlocks {
   private settled: Token[][] = [];
-  /** The start of the text, which `settled` and `unfinished` stand for. */
+  /** The start of the text, which the last of `progress` stands for. */
   private read = '';
-  /** The first items or rows of a long list or table. */
-  private unfinished: { token: Token; lead: string } | undefined;
+  private progress: Progress[] = [];
+  private links = new Definitions();
 
   parse(text: string): Blocks {
     if (text.slice(0, this.read.length) !== this.read) {
-      [this.settled, this.read, this.unfinished] = [[], '', undefined];
+      this.rewind(0);
+      this.links = new Definitions();
     }
+    const blocks = this.readOn(text);
+    const stale = this.links.update();
+    if (!stale) return blocks;
+    const first = this.read.search(stale);
+    if (first >= 0) this.rewind(first);
+    return this.readOn(text);
+  }
+
+  private readOn(text: string): Blocks {
+    const { links, settled, progress } = this;
     for (;;) {
-      const { token, lead = '' } = this.unfinished ?? {};
+      const { token, lead = '' } = progress.at(-1)?.unfinished ?? {};
       const rest = lead + text.slice(this.read.length);
-      const run = firstRun(rest, WINDOW);
-      const tokens = joined(token, run?.tokens ?? lex(rest));
-      if (!run) return { settled: this.settled, latest: tokens };
+      const run = firstRun(rest, WINDOW, (part) => lex(part, links, true));
+      const tokens = joined(token, run?.tokens ?? lex(rest, links, false));
+      if (!run) return { settled, latest: tokens };
       this.read = text.slice(0, this.read.length + run.length - lead.length);
-      this.unfinished =
+      const unfinished =
         run.lead === undefined ? undefined : { token: tokens.pop()!, lead: run.lead };
-      if (tokens.length > 0) this.settled.push(tokens);
+      if (tokens.length > 0) settled.push(tokens);
+      progress.push({ length: this.read.length, runs: settled.length, unfinished });
     }
+  }
+
+  /** Forgets what was read from `offset` on. */
+  private rewind(offset: number): void {
+    this.progress = this.progress.filter(({ length }) => length <= offset);
+    const { length = 0, runs = 0 } = this.progress.at(-1) ?? {};
+    this.read = this.read.slice(0, length);
+    this.settled = this.settled.slice(0, runs);
   }
 }
 
@@ -55,7 +85,7 @@ function joined(start: Token | undefined, tokens: Token[]): Token[] {
 }
 
 /** The start of `text` that more text can't change, if there is more than `size` of it. */
-function firstRun(text: string, size: number): Run | undefined {
+function firstRun(text: string, size: number, lex: (text: string) => Token[]): Run | undefined {
   if (text.length <= size) return undefined;
   // Half a line may look like the start of another block.
   const end = text.lastIndexOf('\n', size - 1) + 1 || text.lastIndexOf(' ', size - 1) + 1 || size;
@@ -85,7 +115,7 @@ function firstRun(text: string, size: number): Run | undefined {
     if (length > 0) return { tokens: [{ ...block!, items } as Token], length, lead: '' };
   }
   const isNested = ['list', 'blockquote', 'table'].includes(block?.type ?? '');
-  if (isNested && size < WIDEST_WINDOW) return firstRun(text, size * 4);
+  if (isNested && size < WIDEST_WINDOW) return firstRun(text, size * 4, lex);
   return { tokens, length: end };
 }
 
@@ -94,18 +124,30 @@ function breaksIn(tokens: Token[]): number {
   return tokens.reduce((sum, { raw }) => sum + raw.split('\n').length - 1, 0);
 }
 
-/** Leaves a paragraph that is longer than the window unformatted, wherever it is nested. */
-class BoundedLexer extends Lexer {
+/** Reads one part of a text. It leaves a paragraph that is longer than the window unformatted. */
+class PartLexer extends Lexer {
+  /** The definitions that are in this part. */
+  readonly found = this.tokens.links;
+
+  constructor(private readonly known: Links) {
+    super();
+  }
+
   override inlineTokens(text: string, tokens: Token[] = []): Token[] {
+    // The blocks have been read by now. Before that, a known definition would be dropped as a repeat.
+    this.tokens.links = this.known;
     if (text.length <= WINDOW) return super.inlineTokens(text, tokens);
     tokens.push({ type: 'text', raw: text, text });
     return tokens;
   }
 }
 
-function lex(text: string): Token[] {
+function lex(text: string, links: Definitions, isFinal: boolean): Token[] {
+  const lexer = new PartLexer(links.known);
   try {
-    return new BoundedLexer().lex(text);
+    const tokens = lexer.lex(text);
+    links.note(lexer.found, isFinal);
+    return tokens;
   } catch {
     // It is nested too deeply for the stack.
     return [{ type: 'html', raw: text, text, block: true, pre: false }];
