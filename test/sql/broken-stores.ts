@@ -70,6 +70,21 @@ const relays =
     relay: Object.assign(Object.create(relay), change(relay)),
   });
 
+const asks =
+  (change): Fault =>
+  (real) => ({ questions: (it) => real.questions({ ...it, ...change(it) }) });
+
+/** A store that looks first, and marks what it has found in a later step. */
+const takesLate =
+  (name): Fault =>
+  (real) => ({
+    async [name](agents, limit, ms) {
+      const found = await real[name](agents, limit, 0);
+      await real[name](agents, limit, ms);
+      return found;
+    },
+  });
+
 const ofAlice = (real, agent, limit = 1000) => real.list({ agent, owner: 'alice', limit });
 
 export const faults: Record<string, Fault> = {
@@ -220,6 +235,13 @@ export const faults: Record<string, Fault> = {
     list: async (query) =>
       (await real.list(query)).map((it) => ({ ...it, isLeased: it.isLeased || undefined })),
   }),
+  'lists a session as idle once it is neither leased nor due': (real) => ({
+    list: async (query) =>
+      (await real.list(query)).map((it) => ({ ...it, status: it.isLeased ? it.status : 'idle' })),
+  }),
+  "pages through every owner's sessions of several agents": (real) => ({
+    listAll: (it) => real.listAll({ ...it, after: it.after && { ...it.after, agent: '' } }),
+  }),
   'reads a history back from any position, the latest entry first': (real) => ({
     readBack: (key, position, limit) => real.readBack(key, position - 1, limit),
   }),
@@ -243,6 +265,80 @@ export const faults: Record<string, Fault> = {
       await setImmediate();
       await real.delete(key);
     },
+  }),
+
+  'lists open questions as they were sent, the oldest first': (real) => ({
+    questions: async (query) => (await real.questions(query)).reverse(),
+  }),
+  "lists one approver's questions, and tells similar names apart": asks(({ approver }) => ({
+    approver: approver || undefined,
+  })),
+  'pages through questions that were asked at once, also as they are answered': asks(
+    ({ after }) => ({
+      after: after && { ...after, id: '~' },
+    }),
+  ),
+  'closes the questions that a write no longer names, and no others': writes(({ questions }) => ({
+    questions: questions ?? [],
+  })),
+  'lists no question of a session that is neither leased nor due': writes(({ questions }) =>
+    questions ? { dueAt: 0 } : {},
+  ),
+  'finds the session of a question, open or closed, until the session is deleted': (real) => ({
+    async findQuestion(id) {
+      const key = await real.findQuestion(id);
+      const open = key && (await real.questions({ agents: [key.agent], limit: 100 }));
+      return open?.some((it) => it.id === id) ? key : undefined;
+    },
+  }),
+
+  'keeps a status and a dueAt until a write gives others': writes(({ dueAt }) => ({
+    dueAt: dueAt ?? undefined,
+  })),
+  'takes the sessions that are due and not leased, the longest due first': creates((it) => ({
+    dueAt: it.dueAt || null,
+  })),
+  'gives a due session again when its taker has done nothing': (real) => ({
+    takeDue: (agents, limit) => real.takeDue(agents, limit, 0),
+  }),
+  'gives each due session to one of many takers': takesLate('takeDue'),
+  'never prunes a session that has a dueAt': (real) => ({
+    async prune(agent) {
+      for (const it of await ofAlice(real, agent)) if (!it.isLeased) await real.delete(it);
+    },
+  }),
+
+  "gives a session's events one at a time, in order and as they were sent": writes(
+    ({ events }) => ({
+      events: events.toSorted((a, b) => a.id.localeCompare(b.id)),
+    }),
+  ),
+  'gives an event again after its time, and counts the attempts': (real) => ({
+    settleEvent: (id) => real.settleEvent(id),
+  }),
+  "lets a failing event hold up its own session's, and no other's": (real) => ({
+    settleEvent: (id, retryMs) => real.settleEvent(id, retryMs && 0),
+  }),
+  'gives each event to one of many takers': takesLate('takeEvents'),
+  // An event waits to be let in by the one before, which has meanwhile gone.
+  'loses no event that is added while the one before is settled': (real) => {
+    let count = 0;
+    return {
+      write: (key, lease, it) => real.write(key, lease, count++ > 0 ? { ...it, events: [] } : it),
+    };
+  },
+  'stores no event or question of a write that it refuses': (real) => ({
+    async write(key, lease, { events, ...change }) {
+      const { epoch } = await real.get(key);
+      await real.write(key, { ...lease, epoch }, { events, leaseMs: LONG });
+      return real.write(key, lease, change);
+    },
+  }),
+  "adds a deletion's event only if it deletes, and keeps the session's others": (real) => ({
+    deleteOwned: (key, owner) => real.deleteOwned(key, owner),
+  }),
+  'adds one event for each session that it prunes': (real) => ({
+    prune: (agent, time) => real.prune(agent, time),
   }),
 
   'relays messages to their recipient, once and in order': relays((relay) => ({

@@ -34,7 +34,11 @@ async function storeWithSecret() {
   const text = JSON.stringify('SECRET '.repeat(2000));
   const secret = { ...session, id: 'SECRET', owner: 'SECRET', cwd: '/SECRET' };
   await store.create({ ...secret, info: '"SECRET"', data: text, state: text });
-  await append(store, secret, [text, '"SECRET"'], { data: '"SECRET"', state: '"SECRET"' });
+  const questions = ['1', '2'].map((id) => ({ id, at: 1, approver: 'SECRET', data: text }));
+  await append(store, secret, [], { questions, events: [{ id: 'delivered', data: text }] });
+  await store.settleEvent((await store.takeEvents([secret.agent], 1, 1000))[0].id);
+  const fields = { data: '"SECRET"', state: '"SECRET"', questions: questions.slice(1) };
+  await append(store, secret, [text, '"SECRET"'], fields);
   return { file, store, secret };
 }
 
@@ -56,6 +60,27 @@ describe("a deleted session's text is gone from SQLite's file and WAL", () => {
     expect(bytesAround(file)).toContain('SECRET');
     await remove(store, secret);
     expect(bytesAround(file).includes('SECRET')).toBe(false);
+  });
+
+  it('soon after its last event is delivered, also if its id has been taken again', async () => {
+    vi.useFakeTimers({ toFake: CLOCKS });
+    const file = join(tempDir(), 's.db');
+    const store = await opened(sqliteStore(file));
+    const event = (id, data = '"SECRET"') => ({ id, data });
+    await store.create(session);
+    await append(store, session, [], { events: [event('asked')] });
+    await store.deleteOwned(session, session.owner, event('deleted'));
+    await store.create(session);
+    await append(store, session, [], { events: [event('later', '{}')] });
+    const marks = () => querySqlite(file, 'select * from acp_vacuum_due');
+    await querySqlite(file, 'delete from acp_vacuum_due');
+    await store.settleEvent('asked');
+    expect([await hasSecret(file), await marks()]).toEqual([true, []]);
+    await store.settleEvent('deleted');
+    expect(await marks()).toHaveLength(1);
+    await querySqlite(file, 'delete from acp_vacuum_due');
+    await expect.poll(() => hasSecretAfter(1000, file)).toBe(false);
+    expect(await store.takeEvents([session.agent], 1, 1)).toMatchObject([{ id: 'later' }]);
   });
 
   it('soon after, whatever the sessions beside it did', async () => {

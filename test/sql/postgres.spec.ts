@@ -226,6 +226,29 @@ describe.skipIf(skipPostgres)('postgresStore', () => {
       .toEqual([{ epoch: 1 }]);
   });
 
+  it('strands no event that is added while the one before is being removed', async () => {
+    const url = await server.createDatabase();
+    const store = await opened(postgresStore(url));
+    const add = (id) => append(store, session, [], { events: [{ id, data: '{}' }] });
+    await store.create(session);
+    await add('first');
+    await query(
+      url,
+      `create function stall() returns trigger language plpgsql as
+         'begin perform pg_advisory_xact_lock(1); return null; end';
+       create trigger stall after insert on acp_events execute function stall()`,
+    );
+    const blocker = await transaction(url, 'select pg_advisory_xact_lock(1)');
+    const waiting = () => backends(url, "wait_event_type = 'Lock'");
+    const adding = add('second');
+    await expect.poll(waiting).toHaveLength(1);
+    const settling = store.settleEvent('first');
+    await expect.poll(waiting).toHaveLength(2);
+    await blocker.query('commit');
+    await Promise.all([adding, settling]);
+    expect(await store.takeEvents([session.agent], 9, 1000)).toMatchObject([{ id: 'second' }]);
+  });
+
   it('writes none of a large state again with the rest of its session', async () => {
     const url = await server.createDatabase();
     const store = await opened(postgresStore(url));

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { describeDatabases, historyOf, opened, session, storeProcess } from './support.js';
+import { append, describeDatabases, historyOf, opened, session, storeProcess } from './support.js';
 
 describeDatabases(({ storeAt, newTarget, runSql }) => {
   it('lets processes start at once on an empty database, and take turns at a session', async () => {
@@ -14,6 +14,26 @@ describeDatabases(({ storeAt, newTarget, runSql }) => {
     expect(history).toHaveLength(100);
     for (const { child } of all) {
       expect(history.filter((entry) => entry.data === String(child.pid))).toHaveLength(25);
+    }
+  });
+
+  it('gives each due turn and each event to one of several processes', async () => {
+    const target = await newTarget();
+    const store = await opened(storeAt(target));
+    const ids = Array.from({ length: 60 }, (_, index) => `${index}`);
+    for (const id of ids) {
+      await store.create({ ...session, id });
+      await append(store, { ...session, id }, [], { dueAt: 0, events: [{ id, data: '{}' }] });
+    }
+    const takers = await Promise.all([1, 2].map(() => storeProcess(target)));
+    await Promise.all(takers.map(({ call }) => call('open')));
+    for (const method of ['takeDue', 'takeEvents']) {
+      const taken = [];
+      for (let round = 0; round < 20; round++) {
+        const calls = takers.map(({ call }) => call(method, [session.agent], 3, 60_000));
+        taken.push(...(await Promise.all(calls)).flat().map(({ id }) => id));
+      }
+      expect(taken.sort()).toEqual(ids.toSorted());
     }
   });
 

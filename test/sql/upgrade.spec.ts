@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it } from 'vitest';
 import { startKeeper, transcript } from '../sessions/support.js';
-import { describeDatabases, opened, storeProcess, tempDir } from './support.js';
+import { append, describeDatabases, opened, storeProcess, tempDir } from './support.js';
 
 const fixture = (name) => new URL(`../fixtures/sessions-format-${name}`, import.meta.url);
 /** For each database: SQL that makes the upgrade's third batch hang, and SQL that undoes that. */
@@ -40,7 +40,7 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
     const store = await opened(storeAt(target));
     expect(before).toHaveLength(format + 1);
     for (const row of before) {
-      const { agent, owner, cwd, id, info, data, state } = await store.get({
+      const { agent, owner, cwd, id, info, data, state, status, dueAt } = await store.get({
         agent: 'keeper',
         id: JSON.parse(row.id),
       });
@@ -48,6 +48,7 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
       expect(JSON.parse(data)).toMatchObject({ settings, outcomes, isRenamed: false });
       expect(data).not.toMatch(/"state"|openTools/);
       expect(JSON.parse(state)).toEqual(oldState ?? { born: true, turns: 2 });
+      expect([status, dueAt, JSON.parse(info).status]).toEqual(['idle', null, undefined]);
       expect(JSON.parse(info).uid).toHaveLength(36);
       const listed = await store.list({ agent, owner, directory: `${cwd}/.`, limit: 9 });
       expect(listed.map((it) => it.id)).toContain(id);
@@ -56,6 +57,22 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
       'expires_at',
     );
   });
+
+  it.each([1, 2])(
+    'keeps questions, events and due turns in a database of format %i',
+    async (format) => {
+      const store = await opened(storeAt(await released(format)));
+      const agents = ['keeper'];
+      const [{ agent, id, owner }] = await store.listAll({ agents, limit: 1 });
+      expect(await store.takeDue(agents, 9, 1000)).toEqual([]);
+      const [questions, events] = [[{ id: 'q', at: 1, data: '{}' }], [{ id: 'e', data: '{}' }]];
+      await append(store, { agent, id }, [], { status: 'waiting', dueAt: 0, questions, events });
+      expect(await store.listAll({ agents, status: 'waiting', limit: 9 })).toMatchObject([{ id }]);
+      expect(await store.questions({ agents, limit: 9 })).toMatchObject(questions);
+      expect(await store.takeEvents(agents, 9, 1000)).toMatchObject(events);
+      expect(await store.takeDue(agents, 9, 1000)).toEqual([{ agent, id, owner }]);
+    },
+  );
 
   it('goes on with the sessions of both releases', async () => {
     const { connect } = await startKeeper(storeAt(await released(2)));

@@ -24,10 +24,10 @@ export async function listOwned(engine: Engine, query: SessionQuery): Promise<Se
 }
 
 export async function listAll(engine: Engine, query: AllSessionsQuery): Promise<SessionSummary[]> {
-  const { agents, owner, status, after, limit } = query;
+  const { agents, after, limit } = query;
   const rowsOf = (agent: string): RawBuilder<unknown> => sql`${select(engine)}
-    where ${owner === undefined ? sql`agent = ${escaped(agent)}` : sql`owner_hash = ${hashed(agent, owner)}`}
-    ${andIf(status, (it) => hasStatus(engine, it))} ${andIf(after, isAfter)}`;
+    where ${scopeOf(agent, query)} ${andIf(query.status, (it) => hasStatus(engine, it))}
+    ${andIf(after, isAfter)}`;
   return (await firstRows<SummaryRow>(engine.db, agents, rowsOf, LATEST_FIRST, limit)).map(
     summaryOf,
   );
@@ -47,6 +47,13 @@ export function summaryOf(row: SummaryRow): SessionSummary {
 
 function select(engine: Engine): RawBuilder<unknown> {
   return sql`select ${COLUMNS}, key_hash, ${engine.now()} as now from acp_sessions`;
+}
+
+/** Each fits one index only, so that no planner walks through all of an agent's sessions for a few. */
+function scopeOf(agent: string, { owner, status = 'idle' }: AllSessionsQuery): RawBuilder<unknown> {
+  if (owner !== undefined) return sql`owner_hash = ${hashed(agent, owner)}`;
+  if (status === 'idle') return sql`agent = ${escaped(agent)}`;
+  return sql`agent || status = ${escaped(agent) + status}`;
 }
 
 /** The first comparison is for the indexes that end at `updated_at`. */

@@ -1,8 +1,11 @@
 import type { SessionStore } from 'nestjs-acp';
+import { dueChecks } from './due-checks.js';
+import { eventChecks } from './event-checks.js';
 import { historyChecks } from './history-checks.js';
 import { leaseChecks } from './lease-checks.js';
 import { overlapChecks } from './overlap-checks.js';
 import { queryChecks } from './query-checks.js';
+import { questionChecks } from './question-checks.js';
 import { recordChecks } from './record-checks.js';
 import { relayChecks } from './relay-checks.js';
 import { Subject } from './subject.js';
@@ -31,6 +34,9 @@ export function sessionStoreContract(
     ...historyChecks,
     ...overlapChecks,
     ...queryChecks,
+    ...questionChecks,
+    ...dueChecks,
+    ...eventChecks,
     ...relayChecks,
   };
   return Object.entries(checks).map(([name, check]) => ({

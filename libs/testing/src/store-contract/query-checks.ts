@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { SessionStatus, SessionSummary } from 'nestjs-acp';
 import { AWKWARD, type Checks, jsonOf, LONG, same } from './subject.js';
 
 const SPELLINGS = [
@@ -35,6 +36,48 @@ export const queryChecks: Checks = {
     const page = await t.store.list({ agent: t.agent, owner: 'alice', limit: 4 });
     const flags = page.map((session) => session.isLeased);
     same(flags, [true, false, false, false]);
+  },
+
+  async 'lists a session as idle once it is neither leased nor due'(t) {
+    await t.lease(await t.add({ id: 'asking', updatedAt: 5, status: 'waiting' }));
+    await t.add({ id: 'parked', updatedAt: 4, status: 'waiting', dueAt: 2 ** 50 });
+    await t.add({ id: 'handed over', updatedAt: 3, status: 'running', dueAt: 0 });
+    await t.expiredLease(await t.add({ id: 'dead', updatedAt: 2, status: 'running' }));
+    await t.lease(await t.add({ id: 'open', updatedAt: 1 }));
+    const page = await t.store.list({ agent: t.agent, owner: 'alice', limit: 5 });
+    same(
+      page.map(({ status }) => status),
+      ['waiting', 'waiting', 'running', 'idle', 'idle'],
+    );
+    for (const status of ['idle', 'running', 'waiting'] satisfies SessionStatus[]) {
+      const expected = page.filter((session) => session.status === status);
+      for (const owner of [undefined, 'alice'])
+        same(await t.store.listAll({ agents: [t.agent], owner, status, limit: 5 }), expected);
+    }
+  },
+
+  async "pages through every owner's sessions of several agents"(t) {
+    const agents = [t.agent, `${t.agent}x`];
+    for (const agent of [...agents, `${t.agent}y`]) {
+      for (const [index, id] of ['a', 'b', 'c', 'd', 'e'].entries())
+        await t.add({ agent, id, owner: id, updatedAt: index % 2 });
+    }
+    const all = await t.store.listAll({ agents, limit: 100 });
+    same(
+      all.map(({ updatedAt }) => updatedAt),
+      [1, 1, 1, 1, 0, 0, 0, 0, 0, 0],
+    );
+    let after: SessionSummary | undefined;
+    for (let start = 0; start < all.length; start += 3) {
+      const page = await t.store.listAll({ agents, after, limit: 3 });
+      same(page, all.slice(start, start + 3));
+      after = page.at(-1);
+    }
+    same(
+      await t.store.listAll({ agents, owner: 'b', limit: 100 }),
+      all.filter(({ owner }) => owner === 'b'),
+    );
+    same(await t.store.listAll({ agents: [], limit: 100 }), []);
   },
 
   async 'reads a history back from any position, the latest entry first'(t) {

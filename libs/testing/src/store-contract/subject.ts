@@ -3,6 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type {
   HistoryEntry,
+  QuestionQuery,
+  SessionChange,
   SessionKey,
   SessionLease,
   SessionQuery,
@@ -86,16 +88,42 @@ export class Subject {
   /** Takes a lease, and waits until the store's own clock says that it has run out. */
   async expiredLease(key: SessionKey): Promise<SessionLease> {
     const lease = await this.lease(key, 'one', 1);
-    for (let tries = 0; (await this.store.get(key))?.lease; tries++) {
-      assert.ok(tries < 300, 'a lease of 1 ms never expired');
-      await sleep(10);
-    }
+    await this.soon(
+      'a lease of 1 ms never expired',
+      async () => !(await this.store.get(key))?.lease,
+    );
     return lease;
   }
 
-  async append(key: SessionKey, entries: HistoryEntry[]): Promise<void> {
-    const written = await this.store.write(key, await this.lease(key), { entries, leaseMs: 0 });
+  /** Looks until it finds something, or fails after some seconds. */
+  async soon<T>(failure: string, look: () => Promise<T>): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      const found = await look();
+      if (found) return found;
+      assert.ok(tries < 300, failure);
+      await sleep(10);
+    }
+  }
+
+  /** What several callers get who take at once, until none of them gets any more. */
+  async race<T>(take: () => Promise<T[]>): Promise<T[]> {
+    const taken: T[] = [];
+    for (let round = 0; round < 100; round++) {
+      const more = (await Promise.all([take(), take(), take(), take()])).flat();
+      if (more.length === 0) break;
+      taken.push(...more);
+    }
+    return taken;
+  }
+
+  /** Makes one write under a lease of its own. */
+  async change(key: SessionKey, change: Omit<SessionChange, 'leaseMs'>): Promise<void> {
+    const written = await this.store.write(key, await this.lease(key), { ...change, leaseMs: 0 });
     assert.equal(written, true, 'write() refused the latest lease');
+  }
+
+  append(key: SessionKey, entries: HistoryEntry[]): Promise<void> {
+    return this.change(key, { entries });
   }
 
   /** Checks that a write under `lease` is refused and changes nothing. */
@@ -109,7 +137,9 @@ export class Subject {
       updatedAt: 7,
       position: 77,
       bytes: 7,
-    };
+      status: 'waiting',
+      dueAt: 7,
+    } as const;
     for (const change of [
       { entries, ...fields, leaseMs: LONG },
       { leaseMs: LONG },
@@ -150,5 +180,22 @@ export class Subject {
   async listed(query: Partial<SessionQuery> = {}): Promise<string[]> {
     const page = await this.store.list({ agent: this.agent, owner: 'alice', limit: 100, ...query });
     return page.map((session) => session.id);
+  }
+
+  async asked(query: Partial<QuestionQuery> = {}): Promise<string[]> {
+    const page = await this.store.questions({ agents: [this.agent], limit: 100, ...query });
+    return page.map((question) => question.id);
+  }
+
+  /** Takes and settles every event, and gives their texts. */
+  async delivered(): Promise<string[]> {
+    const texts: string[] = [];
+    while (texts.length < 1000) {
+      const events = await this.store.takeEvents([this.agent], 100, LONG);
+      if (events.length === 0) break;
+      texts.push(...events.map(({ data }) => data));
+      for (const { id } of events) await this.store.settleEvent(id);
+    }
+    return texts;
   }
 }
