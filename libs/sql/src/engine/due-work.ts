@@ -21,6 +21,13 @@ interface Queue {
   returning: RawBuilder<unknown>;
 }
 
+/**
+ * Finds the refs of a session's events, the oldest first. With `=`, PostgreSQL would go through the
+ * whole table whenever one session has most of the events.
+ */
+export const eventsOf = (keyHash: string, more = ''): string => `select ref from acp_events
+  where key_hash between ${keyHash} and ${keyHash} ${more} order by key_hash, ref`;
+
 export function newEvent({ id, data }: StoredSessionEvent): NewEvent {
   return { id: escaped(id), data };
 }
@@ -45,7 +52,7 @@ export async function takeEvents(
     table: sql`acp_events`,
     key: sql`id`,
     columns: sql`id, data`,
-    isFree: sql`ref = (select min(ref) from acp_events where key_hash = due.key_hash)`,
+    isFree: sql.raw(`ref = (${eventsOf('due.key_hash')} limit 1)`),
     change: sql`, attempts = attempts + 1`,
     returning: sql`attempts`,
   };

@@ -24,9 +24,9 @@ export async function listOwned(engine: Engine, query: SessionQuery): Promise<Se
 }
 
 export async function listAll(engine: Engine, query: AllSessionsQuery): Promise<SessionSummary[]> {
-  const { agents, after, limit } = query;
+  const { agents, owner, status, after, limit } = query;
   const rowsOf = (agent: string): RawBuilder<unknown> => sql`${select(engine)}
-    where ${scopeOf(agent, query)} ${andIf(query.status, (it) => hasStatus(engine, it))}
+    where ${scopeOf(agent, owner)} ${andIf(status, (it) => hasStatus(engine, it))}
     ${andIf(after, isAfter)}`;
   return (await firstRows<SummaryRow>(engine.db, agents, rowsOf, LATEST_FIRST, limit)).map(
     summaryOf,
@@ -49,11 +49,10 @@ function select(engine: Engine): RawBuilder<unknown> {
   return sql`select ${COLUMNS}, key_hash, ${engine.now()} as now from acp_sessions`;
 }
 
-/** Each fits one index only, so that no planner walks through all of an agent's sessions for a few. */
-function scopeOf(agent: string, { owner, status = 'idle' }: AllSessionsQuery): RawBuilder<unknown> {
-  if (owner !== undefined) return sql`owner_hash = ${hashed(agent, owner)}`;
-  if (status === 'idle') return sql`agent = ${escaped(agent)}`;
-  return sql`agent || status = ${escaped(agent) + status}`;
+function scopeOf(agent: string, owner: string | undefined): RawBuilder<unknown> {
+  return owner === undefined
+    ? sql`agent = ${escaped(agent)}`
+    : sql`owner_hash = ${hashed(agent, owner)}`;
 }
 
 /** The first comparison is for the indexes that end at `updated_at`. */
@@ -66,8 +65,16 @@ function isAfter({
   return sql`updated_at <= ${time} and (updated_at, key_hash) < (${time}, ${hashed(agent, id)})`;
 }
 
-/** SQLite uses a partial index only for a query that repeats its condition. */
+/** SQLite uses a partial index only for a query that spells out its condition. */
 function hasStatus(engine: Engine, status: SessionStatus): RawBuilder<unknown> {
-  const isBusy = sql`status <> 'idle' and (due_at is not null or leased_until > ${engine.now()})`;
-  return status === 'idle' ? sql`not (${isBusy})` : sql`status = ${status} and ${isBusy}`;
+  if (status === 'idle') return sql`(status = 'idle' or not ${isInUse(engine)})`;
+  return sql`status = ${sql.lit(status)} and ${isInUse(engine)}`;
+}
+
+/**
+ * Whether a session is leased or has a `due_at`. Few sessions are, but nearly all that are busy.
+ * Without the `case`, PostgreSQL would expect less than a page of those, and sort them all.
+ */
+export function isInUse(engine: Engine): RawBuilder<boolean> {
+  return sql`case when due_at is not null or leased_until > ${engine.now()} then true else false end`;
 }

@@ -103,8 +103,8 @@ function toFormat3({ serialKey, format3 }: Engine): Statements {
     sql`update acp_format set upgraded_to = 0 where version = 3 and exists (select 1 from acp_sessions)`,
     sql`alter table acp_sessions add column status text not null default 'idle'`,
     sql`alter table acp_sessions add column due_at bigint`,
-    sql`create index acp_sessions_by_status on acp_sessions ((agent || status), updated_at)
-      where status <> 'idle'`,
+    sql`create index acp_sessions_by_status on acp_sessions (agent, status, updated_at, key_hash)
+      where status = 'running' or status = 'waiting'`,
     sql`create index acp_sessions_due on acp_sessions (agent, due_at) where due_at is not null`,
     sql`create table acp_questions (
       id text primary key,

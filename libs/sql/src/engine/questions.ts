@@ -4,6 +4,7 @@ import type { ListedQuestion, OwnedSessionKey, QuestionQuery, StoredQuestion } f
 import { andIf, firstRows } from './across-agents.js';
 import { escaped, hashed, ownedKeyOf, unescaped, whole } from './columns.js';
 import type { Engine, NewQuestion } from './engine.js';
+import { isInUse } from './listings.js';
 
 /** Parts of the statements that set a session's questions. */
 export const CLOSE_QUESTIONS = `update acp_questions
@@ -36,7 +37,7 @@ export async function listQuestions(
     select q.id as question, asked_at, approver, q.data, s.agent, s.id, owner
     from acp_questions as q cross join acp_sessions as s
     where ${approver === undefined ? sql`q.agent = ${escaped(agent)}` : sql`approver_hash = ${hashed(agent, approver)}`}
-      and s.ref = q.session and (due_at is not null or leased_until > ${engine.now()})
+      and s.ref = q.session and ${isInUse(engine)}
       ${andIf(after, ({ at, id }) => sql`(asked_at, q.id) > (${whole(at)}, ${escaped(id)})`)}`;
   const rows = await firstRows<QuestionRow>(
     engine.db,

@@ -1,5 +1,6 @@
 // Each statement changes several sessions. `$1` is the changes as JSON, and `$2` is their number,
 // which tells the planner to use the indexes. It gives a row with the `number` of each that it applied.
+import { eventsOf } from '../engine/due-work.js';
 import { CLOSE_QUESTIONS, UNLESS_OPEN } from '../engine/questions.js';
 import { SESSION_COLUMNS } from '../engine/schema.js';
 
@@ -24,9 +25,9 @@ function statement(text: (whenLocked: string) => string): Statement {
  */
 export const addEvents = (sessions: string): string => `
   insert into acp_events (id, key_hash, agent, due_at, data)
-  select event.id, s.key_hash, s.agent, case when event.ordinality = 1 and not exists (
-      select from acp_events where key_hash = s.key_hash for key share skip locked
-    ) then ${NOW} end, event.data
+  select event.id, s.key_hash, s.agent, case when event.ordinality = 1 and (
+      ${eventsOf('s.key_hash')} limit 1 for key share skip locked
+    ) is null then ${NOW} end, event.data
   from ${sessions} as s,
     rows from (json_to_recordset(s.events) as (id text, data text)) with ordinality as event
   order by event.ordinality on conflict do nothing`;
@@ -40,9 +41,7 @@ export const removeEvent = (literalId: string): string => `
   select from acp_events where id = ${literalId} for update;
   with removed as (delete from acp_events where id = ${literalId} returning ref, key_hash)
   update acp_events set due_at = ${NOW} where due_at is null and ref = (
-    select (
-      select min(ref) from acp_events where key_hash = removed.key_hash and ref > removed.ref
-    ) from removed
+    select (${eventsOf('removed.key_hash', 'and ref <> removed.ref')} limit 1) from removed
   )`;
 
 const SET_QUESTIONS = `, closed as (
