@@ -36,6 +36,7 @@ export type * from './sessions/session-store.js';
 export { type UpgradedFields, upgradeSessionRecord } from './sessions/upgrade-record.js';
 export { AcpSessions } from './nest/sessions/acp-sessions.js';
 export type * from './nest/sessions/acp-sessions.types.js';
+export type { AcpAnswerOptions } from './nest/sessions/answer-question.js';
 
 // Agents
 export { AcpAgentBuilder } from './agent/builder.js';
@@ -72,10 +73,13 @@ export type {
   FollowUp,
   HistoryItem,
   NoteItem,
+  PermissionDetails,
   PlanStep,
   PromptChunk,
   PromptContext,
   PromptResult,
+  StepCall,
+  StepOptions,
   ToolCall,
   ToolDetails,
   ToolProgress,
@@ -83,10 +87,13 @@ export type {
   UpdateItem,
 } from './agent/api/prompt-context.js';
 export type { TokenUsage } from './protocol/token-usage.js';
-export { AcpPermissionError } from './agent/api/permission-error.js';
+export type { ToolApproval } from './protocol/approval.js';
+export type * from './agent/api/events.js';
+export { AcpOutcomeUnknownError, AcpPermissionError } from './agent/api/errors.js';
 export { AcpModule, type AcpModuleAsyncOptions } from './nest/acp.module.js';
 export type { AcpModuleOptions, AgentFactory, EnhancerKind } from './nest/acp.options.js';
 export { AcpAgent, type AcpAgentOptions } from './nest/decorators/agent.decorator.js';
+export { OnSessionEvent } from './nest/decorators/event.decorator.js';
 export {
   Authenticate,
   Cancel,

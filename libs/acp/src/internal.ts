@@ -3,7 +3,7 @@ export { servingSettings } from './agent/api/options.js';
 export type { FunctionAgent } from './agent/built-agent.js';
 export { CallContext } from './agent/contexts/call-context.js';
 export { logOf } from './agent/contexts/turn-log.js';
-export { ExposedError, publicError, toRequestError } from './agent/core/failures.js';
+export { ExposedError, publicError, Suspended, toRequestError } from './agent/core/failures.js';
 export { sizeOf } from './agent/core/memory-budget.js';
 export { endOf } from './agent/core/outcome.js';
 export type { Question, Ticket } from './agent/core/queue.js';

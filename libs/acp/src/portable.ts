@@ -1,5 +1,6 @@
 // The plain utilities and protocol pieces that the other libs share, as `#portable`. They need
 // neither Node nor Nest, so the browser takes them too. Users can't import it.
+export * from './protocol/approval.js';
 export * from './protocol/async.js';
 export * from './protocol/canonical-path.js';
 export * from './protocol/console.js';

@@ -8,3 +8,4 @@ export {
 } from './fake-agent.js';
 export { type AcpTestClient, createTestClient, type TestClientOptions } from './test-client.js';
 export type { ScriptedCommand } from './scripted-terminals.js';
+export { type RestartOptions, restartTurns } from './restart.js';

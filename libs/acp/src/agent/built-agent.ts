@@ -8,7 +8,7 @@ import type {
   Invoker,
 } from './definition/definition.js';
 import { servingSchema } from './definition/serving-schema.js';
-import { optionProblems, throwProblems } from './definition/wiring.js';
+import { optionProblems, resumableProblems, throwProblems } from './definition/wiring.js';
 import { AgentHost } from './host.js';
 import { type AgentOptions, type ServingOptions, servingSettings } from './api/options.js';
 import { stdioStream } from './stdio.js';
@@ -52,14 +52,14 @@ export class FunctionAgent implements BuiltAgent {
     if (this.host) problems.push('run(): this agent has already been run. Build another.');
     if (options.sessions && !name)
       problems.push('run(): a session store needs the agent to have a `name`.');
-    throwProblems(problems);
+    throwProblems([...problems, ...resumableProblems(this, options.sessions, false)]);
 
     const host = (this.host = new AgentHost(servingSettings(options), stderrLog));
     const agent = this.define(name ?? 'agent');
     const stream = stdioStream(host.settings.limits);
     try {
       await host.start([agent.name]);
-      host.connect(agent, stream, { request: standInRequest(), user, local: true });
+      host.connect(agent, stream, { request: standInRequest(), user, local: true, isStdio: true });
       await stream.closed;
     } finally {
       stream.abort('the agent has stopped');

@@ -6,6 +6,7 @@ import type { ServingSettings } from './api/options.js';
 import { DurableBackend } from './backends/durable/durable-backend.js';
 import { EphemeralBackend } from './backends/ephemeral-backend.js';
 import type { SessionBackend } from './core/backend.js';
+import { EventHandlers } from './core/event-handlers.js';
 import { MemoryBudget, Tally } from './core/memory-budget.js';
 import { PendingWork } from './core/pending-work.js';
 import { appVersion } from './definition/app-version.js';
@@ -20,6 +21,7 @@ export class AgentHost implements CallerHost {
   readonly backend: SessionBackend;
   readonly turns = new Tally();
   readonly memory: MemoryBudget;
+  readonly eventHandlers = new EventHandlers();
   /** The application's own calls, which a shutdown lets through before it refuses anything. */
   readonly appCalls = new PendingWork();
   private refusesCalls = false;
@@ -74,6 +76,14 @@ export class AgentHost implements CallerHost {
     this.callers.delete(caller);
   }
 
+  /** Has each resumable turn leave its attempt, as a shutdown would. Resolves when they have. */
+  async leaveAttempts(isForced: boolean): Promise<void> {
+    const calls = [...this.callers].flatMap((caller) => caller.calls.all());
+    await Promise.all(
+      calls.map((call) => call.leaveAttempt(isForced ? 0 : this.settings.shutdownTimeout)),
+    );
+  }
+
   /** Runs `action` at shutdown, once the turns have ended, unless the function that this gives is called first. */
   atShutdown(action: () => void): () => void {
     this.lastActions.add(action);
@@ -98,6 +108,7 @@ export class AgentHost implements CallerHost {
 
   private async drain(): Promise<void> {
     const patience = Math.max(this.settings.shutdownTimeout, LAST_CHANCE_MS);
+    this.backend.stopWork?.();
     const begun = this.appCalls.current;
     if (begun) await within(patience, begun);
     this.refusesCalls = true;

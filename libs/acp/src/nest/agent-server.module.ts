@@ -45,6 +45,7 @@ export class AgentServerModule
   }
 
   async onApplicationBootstrap(): Promise<void> {
+    this.server.startWork();
     await this.stdio.start();
     const { options, agents, isUsedInMemory, log } = this.server;
     if (options.stdio || this.network.isWanted || isUsedInMemory) return;

@@ -4,10 +4,16 @@ import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { Connection } from '../agent/wire/connection.js';
 import { type Credentials, standInRequest } from '../agent/methods/identity.js';
 import type { AgentDefinition } from '../agent/definition/definition.js';
-import { optionProblems, throwProblems } from '../agent/definition/wiring.js';
+import {
+  isResumable,
+  optionProblems,
+  resumableProblems,
+  throwProblems,
+} from '../agent/definition/wiring.js';
 import { AgentHost } from '../agent/host.js';
 import { servingSettings } from '../agent/api/options.js';
 import { DirectCaller } from '../agent/wire/direct/direct-caller.js';
+import { type Admit, resumeTurn } from '../agent/wire/direct/resume-turn.js';
 import { deferred, type Deferred } from '../protocol/async.js';
 import { newId } from '../protocol/ids.js';
 import { memoryStreams } from '../transport/memory.js';
@@ -17,6 +23,7 @@ import { type AcpModuleOptions, moduleOptionsSchema } from './acp.options.js';
 import { AgentBinder } from './discovery/agent-binder.js';
 import { AgentRegistry } from './discovery/agent-registry.js';
 import { findAgents } from './discovery/agent.explorer.js';
+import { findEventHandlers } from './discovery/event.explorer.js';
 import { GlobalEnhancers } from './pipeline/enhancer-loader.js';
 import { skipGuardsOn, type SkippedGuards } from './pipeline/skipped-guards.js';
 
@@ -66,6 +73,21 @@ export class AgentServer {
   /** Finds the agents, throws if anything is miswired, and opens the store. */
   start(): Promise<void> {
     return (this.starting ??= this.load());
+  }
+
+  /** Begins to take up other processes' turns and to deliver events, once every provider is ready for that. */
+  startWork(): void {
+    const { host, agents, options } = this;
+    const admit: Admit = async (agent, credentials) =>
+      (await this.admit(agent, credentials)).callDirectly({ isTrusted: true });
+    // A factory's agent shows only later whether it is resumable.
+    const hasResumable =
+      options.sessions?.findUser !== undefined || agents.definitions.some(isResumable);
+    host.backend.startWork?.(
+      agents.names,
+      (...args) => resumeTurn(host, admit, ...args),
+      hasResumable,
+    );
   }
 
   /** Makes the agent for a caller. `name` must be known. */
@@ -134,13 +156,19 @@ export class AgentServer {
   }
 
   private async load(): Promise<void> {
-    const { globalEnhancers } = this.options;
+    const { globalEnhancers, sessions, identify } = this.options;
     const kinds = Array.isArray(globalEnhancers) ? globalEnhancers : undefined;
     const binder = new AgentBinder(
       new GlobalEnhancers(this.config, this.modules, kinds),
       this.moduleRef,
     );
     await this.agents.load(findAgents(this.modules, this.problems), binder);
+    findEventHandlers(this.modules, this.host.eventHandlers, this.problems);
+    for (const agent of this.agents.definitions) {
+      const hasUsers =
+        !sessions?.anonymous || identify !== undefined || agent.handlers.has('authenticate');
+      this.problems.push(...resumableProblems(agent, sessions, hasUsers));
+    }
     throwProblems(this.problems);
     await this.host.start(this.agents.names);
   }

@@ -34,6 +34,7 @@ export class StdioGateway {
       request: standInRequest(),
       user,
       local: true,
+      isStdio: true,
     });
     const stream = stdioStream(host.settings.limits);
     admission.serve(stream);

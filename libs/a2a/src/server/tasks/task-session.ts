@@ -117,7 +117,7 @@ export class TaskSession {
    */
   async answer(id: string, answer: object, prompt: ContentBlock[], note: object): Promise<void> {
     await this.handle.checkGuards(this.caller, 'session/prompt', { prompt });
-    await this.handle.answer(id, answer, note);
+    await this.handle.answer(id, answer, { note });
   }
 
   close(): void {

@@ -40,6 +40,11 @@ export interface PromptOptions {
    * queues. Default: `'reject'`.
    */
   whenBusy?: WhenBusy;
+  /**
+   * The turn outlives its process: after a deploy or a crash, any replica calls the handler again, and
+   * finished steps and answered questions give their stored results. It needs `sessions`.
+   */
+  resumable?: boolean;
   image?: boolean;
   audio?: boolean;
   /** Embedded resources, such as the text of a file that the user mentioned. */
@@ -52,7 +57,14 @@ export interface SessionOptions {
   store: SessionStore;
   /** Lets network clients with no user have sessions, all under one owner. For a loopback service. */
   anonymous?: boolean;
-  /** Milliseconds after which a turn that nobody is attached to is cancelled. Default: 10 min. */
+  /**
+   * Gives the user for an owner's id, for a resumable turn's later attempts, since users are never stored.
+   * If it gives nothing, the turn fails. If it throws an unexpected error, it is tried again.
+   */
+  findUser?(this: void, id: string): unknown;
+  /** Milliseconds after which a question that has no answer cancels its turn. Default: 7 days. */
+  questionTimeout?: number;
+  /** Milliseconds after which a turn that nobody is attached to is cancelled, unless it is resumable. Default: 10 min. */
   detachedTimeout?: number;
   /** The size of one session's history and state; past it the turn fails. Default: 256 MiB. */
   maxBytes?: number;
@@ -72,7 +84,7 @@ export interface ServingOptions {
   ): string | number | null | undefined;
   /** How long a cancelled handler may go on before the framework answers for it. Default: 5 s. */
   cancelGrace?: number;
-  /** How long a turn may run before it ends with -32800. Default: no limit. */
+  /** How long a turn may run before it ends with -32800; a resumable one, in each attempt. Default: no limit. */
   maxTurnDuration?: number;
   /** How long running requests may go on at shutdown before they are cancelled. Default: 10 s. */
   shutdownTimeout?: number;
@@ -87,14 +99,17 @@ export interface ServingOptions {
   limits?: Partial<AcpLimits>;
 }
 
+export type SessionSettings = Required<Omit<SessionOptions, 'findUser'>> & SessionOptions;
+
 export interface ServingSettings extends Required<Omit<ServingOptions, 'sessions' | 'limits'>> {
-  sessions: Required<SessionOptions> | undefined;
+  sessions: SessionSettings | undefined;
   limits: AcpLimits;
 }
 
 const SESSION_DEFAULTS = {
   anonymous: false,
   detachedTimeout: 600_000,
+  questionTimeout: 7 * 24 * 3_600_000,
   maxBytes: 256 * 1024 * 1024,
   retention: Infinity,
 };
@@ -114,7 +129,7 @@ export function servingSettings(options: ServingOptions): ServingSettings {
   };
 }
 
-function sessionSettings(options: SessionOptions): Required<SessionOptions> {
+function sessionSettings(options: SessionOptions): SessionSettings {
   const settings = { ...SESSION_DEFAULTS, ...given(options) };
   return { maxOwnerBytes: Math.max(4 * settings.maxBytes, 2 ** 30), ...settings };
 }

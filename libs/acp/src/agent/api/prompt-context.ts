@@ -1,6 +1,7 @@
 /* oxlint-disable typescript/no-explicit-any -- Until the application names its own type. */
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Observable } from 'rxjs';
+import type { ToolApproval } from '../../protocol/approval.js';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
@@ -17,6 +18,8 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   readonly text: string;
   /** All the prompt's blocks. */
   readonly content: readonly Acp.ContentBlock[];
+  /** How often the handler has been called for this turn, from 1. Only a resumable turn has more than one attempt. */
+  readonly attempt: number;
 
   /** Sends part of the answer. Sends keep their order, awaited or not; awaiting gives backpressure. */
   sendMessage(content: Content): Promise<void>;
@@ -34,13 +37,25 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    * Reports `work` as a tool call, and gives its result. `work` runs only once its start is stored,
    * and its end is recorded also after a cancel, within `cancelGrace`. If permission is refused, `work`
    * doesn't run and this rejects with `AcpPermissionError`; left uncaught, that ends the turn normally.
+   * In a resumable turn it is also a {@link step}, named by its `name` or else its title.
    */
   tool<T>(details: string | ToolDetails, work: (call: ToolCall) => MaybePromise<T>): Promise<T>;
 
-  /** Asks the user. Anything but an offered allow option is `false`. */
-  askPermission(
-    action: string | Omit<ToolDetails, 'permission' | 'result' | 'reason'>,
-  ): Promise<boolean>;
+  /**
+   * Runs `work` once for the whole turn, and gives a JSON copy of its result. A later attempt gets that
+   * result, or a copy of its error, from the history. If an earlier attempt was cut off during `work`,
+   * this rejects with `AcpOutcomeUnknownError`. Steps are matched by name, and equal names by their order.
+   */
+  step<T>(
+    name: string,
+    work: (step: StepCall) => MaybePromise<T>,
+    options?: StepOptions,
+  ): Promise<T>;
+
+  /** Asks the user, or an `approver`. Anything but an offered allow option is `false`. */
+  askPermission(action: string | PermissionDetails): Promise<boolean>;
+  /** As `askPermission`, and also tells who answered, when and why. */
+  askApproval(action: string | PermissionDetails): Promise<ToolApproval & { approved: boolean }>;
   /** Lets the user pick one of `choices`; `undefined` if they pick none. */
   askChoice<Choice extends string>(
     question: string,
@@ -79,6 +94,7 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   /** Adds to the turn's token counts. However it ends, their sum is its `usage`, in place of a returned one. */
   reportUsage(usage: TokenUsage): void;
 
+  /** It stays `false` when an attempt of a resumable turn is left, though `signal` then aborts. */
   readonly isCancelled: boolean;
   /** Calls `listener` when the turn is cancelled, at once if it already is. */
   onCancel(listener: () => unknown): void;
@@ -165,12 +181,38 @@ export interface ToolProgress {
   rawOutput?: unknown;
 }
 
+/** What a later attempt does with a step that was cut off. By default it doesn't run it again. */
+export interface StepOptions {
+  /** It runs again, with the same `key`. Use it for work that only reads, or that passes the key on. */
+  repeatable?: boolean;
+  /**
+   * As `repeatable`, for work that reads `turn.history()` and goes on where it stopped, as a model's loop
+   * does. All that it sends counts as new. Its steps need unique names, and its calls a lasting `toolCallId`.
+   */
+  continues?: boolean;
+}
+
+/** A running step. */
+export interface StepCall {
+  /** It is unique to this step, and the same in every attempt. Pass it on as an idempotency key. */
+  readonly key: string;
+}
+
+/** What a permission request shows, and who has to answer it. */
+export interface PermissionDetails extends Omit<
+  ToolDetails,
+  'permission' | 'result' | 'reason' | 'repeatable'
+> {
+  /** Any name, such as a role. No client is asked then, and only `AcpSessions.answer()` can answer. */
+  approver?: string;
+}
+
 /** How `turn.tool()` reports a call. */
-export interface ToolDetails extends ToolProgress {
+export interface ToolDetails extends ToolProgress, Pick<StepOptions, 'repeatable'> {
   title: string;
   /** The tool's name for programs, such as the one that a model calls it by. */
   name?: string;
-  /** Your own id for the call, which must be unique in the session. Default: a random one. */
+  /** Your own id for the call, which must be unique in the session. Default: its `key`. */
   toolCallId?: string;
   /** What to show of the work's result. It is sent with the status `completed`. */
   result?(this: void, result: any): ToolProgress | ToolProgress['content'];
@@ -178,13 +220,13 @@ export interface ToolDetails extends ToolProgress {
   reason?(this: void, error: unknown): string | undefined;
   /**
    * Asks the user first. With `remember` they may also answer "always", which then holds for the
-   * calls with the same key while the session is open.
+   * calls with the same key while the session is open. With an `approver`, that one is asked instead.
    */
-  permission?: boolean | { remember: string };
+  permission?: boolean | { remember?: string; approver?: string };
 }
 
 /** A running tool call. */
-export interface ToolCall {
+export interface ToolCall extends StepCall {
   readonly id: string;
   /** Changes what the user sees. */
   update(changes: ToolProgress): Promise<void>;

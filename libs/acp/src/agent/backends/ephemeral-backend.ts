@@ -1,22 +1,25 @@
-import type { Identity, SessionBackend, SessionPage } from '../core/backend.js';
+import { setImmediate } from 'node:timers/promises';
+import { stackOf } from '../../protocol/log.js';
+import type { Identity, Scope, SessionBackend, SessionPage } from '../core/backend.js';
 import type { Environment } from '../core/environment.js';
+import { type AppEvent, eventOf } from '../core/event-handlers.js';
 import { idInUse } from '../core/failures.js';
 import { PendingWork } from '../core/pending-work.js';
 import type { Workspace } from '../core/session-data.js';
 import { Session } from '../core/session.js';
-import { EphemeralStorage } from './ephemeral-storage.js';
+import { type EphemeralOwner, EphemeralStorage } from './ephemeral-storage.js';
 
 /**
  * Sessions with no store. Each belongs to one connection and ends with it, and the agent's handlers
  * say what exists. Connections that open the same id share only its prompts, so one turn runs at a time.
  */
-export class EphemeralBackend implements SessionBackend {
+export class EphemeralBackend implements SessionBackend, EphemeralOwner {
   readonly inherit = (): undefined => undefined;
   readonly find = (): undefined => undefined;
   private readonly storages = new WeakMap<Session, EphemeralStorage>();
   /** The live sessions, by agent and id. */
   private readonly live = new Map<string, EphemeralStorage[]>();
-  private readonly closing = new PendingWork();
+  private readonly work = new PendingWork();
 
   constructor(private readonly environment: Environment) {}
 
@@ -27,7 +30,7 @@ export class EphemeralBackend implements SessionBackend {
   async start(): Promise<void> {}
 
   stop(): Promise<void> {
-    return this.closing.done();
+    return this.work.done();
   }
 
   ownerOf({ owner }: Identity): string {
@@ -35,7 +38,7 @@ export class EphemeralBackend implements SessionBackend {
   }
 
   draft(agent: string, id: string, workspace: Workspace): Session {
-    const storage = new EphemeralStorage(this.environment, { agent, id }, workspace, this.onIdle);
+    const storage = new EphemeralStorage(this.environment, { agent, id }, workspace, this);
     const session = new Session(storage.core);
     this.storages.set(session, storage);
     storage.core.between.hold();
@@ -60,9 +63,31 @@ export class EphemeralBackend implements SessionBackend {
     return {};
   }
 
+  async askerOf(): Promise<undefined> {}
+
   async delete(): Promise<void> {}
 
+  deleted({ agent, owner }: Scope, sessionId: string): void {
+    this.deliver(eventOf('delete', { agent, owner: owner || undefined, sessionId }, {}));
+  }
+
   async erase(): Promise<void> {}
+
+  /** With nowhere to keep it, an event is delivered once. */
+  deliver(event: AppEvent): void {
+    const { eventHandlers, log } = this.environment;
+    const json = JSON.stringify(event);
+    const deliver = (): Promise<boolean> =>
+      eventHandlers.deliver(json, (where, error) => log.error(where, stackOf(error)));
+    this.work.add(setImmediate().then(deliver));
+  }
+
+  release(storage: EphemeralStorage, closing?: Promise<void>): void {
+    const others = this.live.get(storage.key)?.filter((other) => other !== storage);
+    if (others?.length) this.live.set(storage.key, others);
+    else this.live.delete(storage.key);
+    if (closing) this.work.add(closing);
+  }
 
   private register(storage: EphemeralStorage, owner: string): void {
     const others = this.live.get(storage.key) ?? [];
@@ -71,11 +96,4 @@ export class EphemeralBackend implements SessionBackend {
     if (others[0]) storage.core.inbox.shareWith(others[0].core.inbox);
     this.live.set(storage.key, others.concat(storage));
   }
-
-  private readonly onIdle = (storage: EphemeralStorage, closing?: Promise<void>): void => {
-    const others = this.live.get(storage.key)?.filter((other) => other !== storage);
-    if (others?.length) this.live.set(storage.key, others);
-    else this.live.delete(storage.key);
-    if (closing) this.closing.add(closing);
-  };
 }

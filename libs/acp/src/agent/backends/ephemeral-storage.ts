@@ -1,9 +1,16 @@
 import { noop } from '../../protocol/async.js';
 import type { SessionKey } from '../../sessions/session-store.js';
+import type { SessionEventType } from '../api/events.js';
 import type { HistoryItem } from '../api/prompt-context.js';
 import type { Verdict } from '../core/advance.js';
 import { STRAGGLER_MS } from '../core/between-turns.js';
 import type { Environment } from '../core/environment.js';
+import {
+  type AppEvent,
+  type EventDetails,
+  eventOf,
+  type EventSubject,
+} from '../core/event-handlers.js';
 import { ExposedError } from '../core/failures.js';
 import type { Lease } from '../core/lease.js';
 import { SessionCore } from '../core/session-core.js';
@@ -17,9 +24,22 @@ import type {
   SessionStorage,
 } from '../core/storage.js';
 
-const LEASE: Lease = { isBroken: false, check: noop, flush: noop, release: () => undefined };
+const LEASE: Lease = {
+  isBroken: false,
+  check: noop,
+  flush: noop,
+  detachState: noop,
+  release: () => undefined,
+};
 /** Of the agent's notes, such as what its model said, a session keeps the last this many bytes. */
 const NOTE_BYTES = 16 * 1024 * 1024;
+
+/** What a session with no store needs of its backend. */
+export interface EphemeralOwner {
+  /** Nothing holds the session any more. `closing` is for its resources. */
+  release(storage: EphemeralStorage, closing?: Promise<void>): void;
+  deliver(event: AppEvent): void;
+}
 
 /** Remembers nothing but the agent's notes, and may always write. */
 export class EphemeralStorage implements SessionStorage, HistoryAppender {
@@ -38,7 +58,7 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
     environment: Environment,
     { agent, id }: SessionKey,
     workspace: Workspace,
-    private readonly onIdle: (storage: EphemeralStorage, closing?: Promise<void>) => void,
+    private readonly owner: EphemeralOwner,
   ) {
     this.agent = agent;
     this.core = new SessionCore(environment, id, workspace, this);
@@ -46,6 +66,19 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
 
   get key(): string {
     return JSON.stringify([this.agent, this.core.id]);
+  }
+
+  get subject(): EventSubject {
+    return {
+      agent: this.agent,
+      owner: this.core.data.fields.owner || undefined,
+      sessionId: this.core.id,
+    };
+  }
+
+  emit<Type extends SessionEventType>(type: Type, details: EventDetails<Type>): void {
+    if (this.core.environment.eventHandlers.has(type))
+      this.owner.deliver(eventOf(type, this.subject, details));
   }
 
   execute(command: Command, options?: CommandOptions): Verdict {
@@ -111,7 +144,7 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
   liveChanged(closing?: Promise<void>): void {
     if (this.core.isLive) return;
     this.core.vanish();
-    this.onIdle(this, closing);
+    this.owner.release(this, closing);
   }
 
   /** The session ends with its one connection. */
@@ -125,12 +158,12 @@ export class EphemeralStorage implements SessionStorage, HistoryAppender {
     throw new Error('A session with no store has no history to read.');
   }
 
-  readContent(): never {
+  readPrompt(): never {
     return this.readPage();
   }
 
   appendText(): undefined {}
-  keepContent(): undefined {}
+  keepPrompt(): undefined {}
   refusalOf(): undefined {}
   save(): void {}
   refresh(): void {}

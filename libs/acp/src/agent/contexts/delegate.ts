@@ -102,7 +102,8 @@ async function passElicitation(
   request: Acp.CreateElicitationRequest,
 ): Promise<Acp.CreateElicitationResponse> {
   try {
-    return await turn.ask('elicitation/create', { ...request, requestId: undefined });
+    const { answer } = await turn.ask('elicitation/create', { ...request, requestId: undefined });
+    return answer as Acp.CreateElicitationResponse;
   } catch (error) {
     return { action: error instanceof AcpCapabilityError ? 'decline' : 'cancel' };
   }

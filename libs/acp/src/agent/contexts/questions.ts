@@ -1,7 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ExposedError } from '../core/failures.js';
+import type { ToolApproval } from '../../protocol/approval.js';
 import type { Elicitation, ElicitationResult } from '../api/prompt-context.js';
+import { ExposedError } from '../core/failures.js';
+import type { AnswerRecord } from '../core/journal.js';
+import { approvalOf, optionIn } from '../core/open-questions.js';
+import type { AskOptions } from '../core/turn-question.js';
 import type { Turn } from '../core/turn.js';
 
 const ALWAYS: Acp.PermissionOption[] = [
@@ -18,33 +22,51 @@ export async function pickOption(
   toolCall: Acp.ToolCallUpdate,
   options: Acp.PermissionOption[],
 ): Promise<Acp.PermissionOption | undefined> {
-  try {
-    const { outcome } = await turn.ask<Acp.RequestPermissionResponse>(
-      'session/request_permission',
-      { toolCall, options },
+  return optionIn(options, (await answerTo(turn, { toolCall, options }))?.answer);
+}
+
+/** With `remember`, "always" is on offer, and holds for that key. An approver decides each time. */
+export async function askApproval(
+  turn: Turn,
+  toolCall: Acp.ToolCallUpdate,
+  { remember: given, ...how }: AskOptions & { remember?: string },
+): Promise<ToolApproval & { approved: boolean }> {
+  if (how.approver !== undefined) checkApprover(turn, how.approver);
+  const remember = how.approver === undefined ? given : undefined;
+  const decision = remember === undefined ? undefined : turn.decisions.get(remember);
+  if (decision !== undefined) return { approved: decision };
+  const options = remember === undefined ? ONCE : ALWAYS;
+  const record = await answerTo(turn, { toolCall, options }, how);
+  const option = optionIn(options, record?.answer);
+  const approved = option?.kind.startsWith('allow') ?? false;
+  if (remember !== undefined && option?.kind.endsWith('always'))
+    turn.decisions.set(remember, approved);
+  return { ...(record && approvalOf(record)), approved };
+}
+
+function checkApprover(turn: Turn, approver: unknown): void {
+  if (typeof approver !== 'string' || approver === '')
+    throw new ExposedError('an approver must be a name, such as "managers"');
+  if (!turn.hasStarted || !turn.outlivesCaller) {
+    throw new ExposedError(
+      'only a running turn of a stored session can ask an approver. Set the option `sessions: { store }`.',
     );
+  }
+}
+
+async function answerTo(
+  turn: Turn,
+  request: Omit<Acp.RequestPermissionRequest, 'sessionId'>,
+  how?: AskOptions,
+): Promise<AnswerRecord | undefined> {
+  try {
+    const record = await turn.ask('session/request_permission', request, how);
     turn.checkRunning();
-    if (outcome.outcome !== 'selected') return undefined;
-    return options.find(({ optionId }) => optionId === outcome.optionId);
+    return record;
   } catch (error) {
     if (error instanceof ExposedError) turn.log.warn(`A question was not asked: ${error.message}`);
     return undefined;
   }
-}
-
-/** With `remember`, "always" is on offer, and holds for that key. */
-export async function askPermission(
-  turn: Turn,
-  toolCall: Acp.ToolCallUpdate,
-  remember?: string,
-): Promise<boolean> {
-  const decision = remember === undefined ? undefined : turn.decisions.get(remember);
-  if (decision !== undefined) return decision;
-  const option = await pickOption(turn, toolCall, remember === undefined ? ONCE : ALWAYS);
-  const allowed = option?.kind.startsWith('allow') ?? false;
-  if (remember !== undefined && option?.kind.endsWith('always'))
-    turn.decisions.set(remember, allowed);
-  return allowed;
 }
 
 /** Every client can show a permission request, so the choices are its options. */
@@ -73,7 +95,8 @@ export async function elicit(turn: Turn, request: Elicitation): Promise<Elicitat
       ? { mode: 'url', elicitationId: request.elicitationId ?? randomUUID() }
       : { mode: 'form' };
   const params = { ...request, ...mode };
-  const answer = await turn.ask<Partial<ElicitationResult> | null>('elicitation/create', params);
+  const record = await turn.ask('elicitation/create', params);
+  const answer = record.answer as Partial<ElicitationResult> | null;
   if (answer?.action !== 'accept')
     return { action: answer?.action === 'decline' ? 'decline' : 'cancel' };
   return answer.content ? { action: 'accept', content: answer.content } : { action: 'accept' };

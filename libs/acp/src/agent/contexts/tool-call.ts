@@ -1,13 +1,15 @@
-import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { refusalText } from '../../protocol/approval.js';
 import { after, handled, type MaybePromise } from '../../protocol/async.js';
 import { AcpCapabilityError } from '../../protocol/errors.js';
 import { REFUSED } from '../../protocol/extensions.js';
 import { resolvePath } from '../../protocol/paths.js';
-import { ENDING, ENDING_TEXT, endingOf } from '../../protocol/tool-endings.js';
-import { AcpPermissionError } from '../api/permission-error.js';
+import { ENDING, ENDING_TEXT, endingOf, type ToolEnding } from '../../protocol/tool-endings.js';
+import { AcpOutcomeUnknownError, AcpPermissionError } from '../api/errors.js';
 import { publicError } from '../core/failures.js';
 import { sizeOf } from '../core/memory-budget.js';
+import { failureOf, jsonCopy, replayed } from '../core/step-ending.js';
+import { textItem } from '../core/updates.js';
 import { execute } from './execute.js';
 import type {
   ExecuteOptions,
@@ -17,14 +19,13 @@ import type {
   ToolDetails,
   ToolProgress,
 } from '../api/prompt-context.js';
-import { askPermission } from './questions.js';
+import { askApproval } from './questions.js';
 import type { Turn } from '../core/turn.js';
 
 /** How much unchanged content a call's progress may repeat. */
 const SMALL_BYTES = 8 * 1024;
 const BYTES_PER_MS = 100;
 const LONGEST_WAIT_MS = 2000;
-const NOT_ALLOWED = 'Permission was not given.';
 
 export async function runTool<T>(
   turn: Turn,
@@ -32,9 +33,18 @@ export async function runTool<T>(
   work: (call: ToolCall) => MaybePromise<T>,
 ): Promise<T> {
   turn.checkRunning();
-  const { permission, title } = details;
-  const described = describeTool(turn, details);
-  const call = new RunningTool(turn, described);
+  const { permission, title, repeatable } = details;
+  const step = turn.openStep('tool', stepNameOf(turn, details), { repeatable });
+  const { past, key } = step;
+  if (past && past !== 'unknown') return replayed(past);
+  const described = describeTool(turn, details, key);
+  const call = new RunningTool(turn, described, key);
+  if (past) {
+    if (turn.hasOpenTool(call.id)) await call.endAs('unknown');
+    throw new AcpOutcomeUnknownError(title, key);
+  }
+  const pause = permission ? undefined : step.start();
+  if (pause) await pause;
   // The agent may have announced the call already, to keep a model's order.
   const sessionUpdate = turn.hasOpenTool(call.id) ? 'tool_call_update' : 'tool_call';
   const status = permission ? 'pending' : 'in_progress';
@@ -44,52 +54,64 @@ export async function runTool<T>(
   );
   const tools = turn.trace?.tools;
   const span = tools?.get(call.id);
-  const inSpan = <R>(step: () => R): R => (span ? span.run(step) : step());
+  const inSpan = <R>(action: () => R): R => (span ? span.run(action) : action());
   await announced;
   try {
     if (permission) {
-      const remember = permission === true ? undefined : permission.remember;
-      const allowed = await inSpan(() => askPermission(turn, { ...described, status }, remember));
-      turn.checkRunning();
-      if (!allowed) throw new AcpPermissionError(title);
-      await turn.send(
-        { sessionUpdate: 'tool_call_update', toolCallId: call.id, status: 'in_progress' },
-        'tool',
+      const how = { ...(permission !== true && permission), step: key };
+      const { approved, reason } = await inSpan(() =>
+        askApproval(turn, { ...described, status }, how),
       );
+      turn.checkRunning();
+      if (!approved) throw new AcpPermissionError(title, reason);
+      await (step.start() ?? call.send({ status: 'in_progress' }));
     }
     turn.checkRunning();
   } catch (error) {
     const isRefused = error instanceof AcpPermissionError;
     tools?.end(call.id, isRefused ? 'denied' : turn.isCancelled ? 'cancelled' : 'failed');
-    const _meta = { [ENDING]: 'notRun', ...(isRefused && { [REFUSED]: true }) };
-    await call.end({ status: 'failed', _meta }, isRefused ? NOT_ALLOWED : ENDING_TEXT.notRun);
+    const _meta = { [ENDING]: 'notRun', [REFUSED]: true };
+    const sent = isRefused
+      ? call.end({ status: 'failed', _meta }, refusalText(error.reason))
+      : call.endAs('notRun');
+    await Promise.all([sent, step.end(failureOf(error))]);
     throw error;
   }
   const running = (async (): Promise<T> => {
+    let [result, sent]: [T?, Promise<void>?] = [];
     try {
-      const result = await inSpan(() => work(call));
-      const shown = details.result?.(result);
+      const given = await inSpan(() => step.run(() => work(call)));
+      const shown = details.result?.(given);
       const isContent = typeof shown === 'string' || Array.isArray(shown);
       const progress = (isContent ? { content: shown } : shown) as ToolProgress | undefined;
       const fields = progress && fieldsOf(progress, turn.session.workspace.cwd);
-      await call.end({ ...fields, status: 'completed' });
-      return result;
+      result = turn.attempt ? jsonCopy(given, title) : given;
+      sent = call.end({ ...fields, status: 'completed' });
     } catch (error) {
       if (turn.isCancelled) tools?.end(call.id, 'cancelled');
       const ending = endingOf(error, turn.work.signal);
-      const cause = ending ? ENDING_TEXT[ending] : shownCause(error, details);
-      await call.end({ status: 'failed', ...(ending && { _meta: { [ENDING]: ending } }) }, cause);
+      sent = ending
+        ? call.endAs(ending)
+        : call.end({ status: 'failed' }, shownCause(error, details));
+      await Promise.all([sent, step.end(failureOf(error))]);
       throw error;
     }
+    await Promise.all([sent, step.end({ result })]);
+    return result;
   })();
   turn.waitFor(running);
   return running;
 }
 
 /** A new tool call, as the protocol has it. */
-export function describeTool(turn: Turn, details: ToolDetails): Acp.ToolCallUpdate {
-  const { toolCallId = randomUUID(), name } = details;
+export function describeTool(turn: Turn, details: ToolDetails, id: string): Acp.ToolCallUpdate {
+  const { toolCallId = id, name } = details;
   return { toolCallId, ...(name && { name }), ...fieldsOf(details, turn.session.workspace.cwd) };
+}
+
+/** A call's id may be new in each attempt, so it counts only where names can't be counted. */
+function stepNameOf(turn: Turn, { toolCallId, name, title }: ToolDetails): string {
+  return (turn.attempt?.scope.options.continues ? toolCallId : undefined) ?? name ?? title;
 }
 
 class RunningTool implements ToolCall {
@@ -101,7 +123,11 @@ class RunningTool implements ToolCall {
   #sentAt = performance.now();
   #unsent: NodeJS.Timeout | undefined;
 
-  constructor(turn: Turn, { toolCallId, content }: Acp.ToolCallUpdate) {
+  constructor(
+    turn: Turn,
+    { toolCallId, content }: Acp.ToolCallUpdate,
+    readonly key: string,
+  ) {
     this.id = toolCallId;
     this.#turn = turn;
     this.#content = content ?? [];
@@ -136,7 +162,7 @@ class RunningTool implements ToolCall {
   ): Promise<ExecuteResult> {
     const show = (terminalId: string): Promise<void> =>
       this.update({ content: [...this.#content, { type: 'terminal', terminalId }] });
-    return handled(execute(this.#turn, command, args, options, show));
+    return handled(this.#turn.unlessLeft(execute(this.#turn, command, args, options, show)));
   }
 
   send(given: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
@@ -146,11 +172,14 @@ class RunningTool implements ToolCall {
     this.#unsent = undefined;
     if (fields.content) this.#sentAt = performance.now();
     this.#content = fields.content ?? this.#content;
-    return this.#turn.send({
-      sessionUpdate: 'tool_call_update',
-      toolCallId: this.id,
-      ...fields,
-    });
+    return this.#turn.send(
+      { sessionUpdate: 'tool_call_update', toolCallId: this.id, ...fields },
+      'tool',
+    );
+  }
+
+  endAs(ending: ToolEnding): Promise<void> {
+    return this.end({ status: 'failed', _meta: { [ENDING]: ending } }, ENDING_TEXT[ending]);
   }
 
   end(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>, cause?: string): Promise<void> {
@@ -187,13 +216,9 @@ function fieldsOf(details: ToolProgress, cwd: string): Omit<Acp.ToolCallUpdate, 
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 }
 
-function textItem(text: string): Acp.ToolCallContent {
-  return { type: 'content', content: { type: 'text', text } };
-}
-
 /** Why a call failed, if the client may know. An unexpected error's text can hold secrets. */
 function shownCause(error: unknown, { reason }: ToolDetails): string | undefined {
-  if (error instanceof AcpPermissionError) return NOT_ALLOWED;
+  if (error instanceof AcpPermissionError) return refusalText(error.reason);
   const given = reason?.(error);
   if (given) return given;
   return error instanceof AcpCapabilityError ? error.message : publicError(error)?.message;

@@ -1,5 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { Observable } from 'rxjs';
+import type { ToolApproval } from '../../protocol/approval.js';
 import { DONE, handled, type MaybePromise } from '../../protocol/async.js';
 import { type Content, textOf, toBlocks } from '../../protocol/content.js';
 import type { McpTool } from '../../protocol/mcp.js';
@@ -18,12 +20,16 @@ import type {
   ExecuteResult,
   FollowUp,
   HistoryItem,
+  PermissionDetails,
   PlanStep,
   PromptContext,
+  StepCall,
+  StepOptions,
   ToolCall,
   ToolDetails,
 } from '../api/prompt-context.js';
-import { askChoice, askPermission, elicit } from './questions.js';
+import { askApproval, askChoice, elicit } from './questions.js';
+import { runStep } from './step.js';
 import { describeTool, runTool } from './tool-call.js';
 import type { AgentOptions } from '../api/options.js';
 import type { Turn } from '../core/turn.js';
@@ -57,8 +63,12 @@ export class TurnContext extends CallContext implements PromptContext {
     return this.#turn.request.prompt;
   }
 
+  get attempt(): number {
+    return this.#turn.attempt?.number ?? 1;
+  }
+
   get isCancelled(): boolean {
-    return this.#turn.work.aborted !== undefined;
+    return this.#turn.work.aborted !== undefined && !this.#turn.hasLeft;
   }
 
   get cancelled$(): Observable<void> {
@@ -71,7 +81,7 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   onCancel(listener: () => unknown): void {
-    this.#turn.work.onAbort(listener);
+    this.#turn.work.onAbort(() => this.isCancelled && listener());
   }
 
   sendMessage(content: Content): Promise<void> {
@@ -98,34 +108,48 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   tool<T>(details: string | ToolDetails, work: (call: ToolCall) => MaybePromise<T>): Promise<T> {
-    return handled(runTool(this.#turn, titled(details), work));
+    return this.#given(runTool(this.#turn, titled(details), work));
   }
 
-  async askPermission(
-    action: string | Omit<ToolDetails, 'permission' | 'result' | 'reason'>,
-  ): Promise<boolean> {
-    return askPermission(this.#turn, describeTool(this.#turn, titled(action)));
+  step<T>(
+    name: string,
+    work: (step: StepCall) => MaybePromise<T>,
+    options: StepOptions = {},
+  ): Promise<T> {
+    return this.#given(runStep(this.#turn, name, work, options));
+  }
+
+  async askPermission(action: string | PermissionDetails): Promise<boolean> {
+    return (await this.askApproval(action)).approved;
+  }
+
+  async askApproval(
+    action: string | PermissionDetails,
+  ): Promise<ToolApproval & { approved: boolean }> {
+    const details: PermissionDetails = titled(action);
+    const call = describeTool(this.#turn, details, randomUUID());
+    return this.#given(askApproval(this.#turn, call, { approver: details.approver }));
   }
 
   askChoice<Choice extends string>(
     question: string,
     choices: readonly Choice[],
   ): Promise<Choice | undefined> {
-    return askChoice(this.#turn, question, choices);
+    return this.#given(askChoice(this.#turn, question, choices));
   }
 
   elicit(request: Elicitation): Promise<ElicitationResult> {
-    return handled(elicit(this.#turn, request));
+    return this.#given(elicit(this.#turn, request));
   }
 
   readFile(path: string, range: { line?: number; limit?: number } = {}): Promise<string> {
     const { line, limit } = range;
     const answer = this.#file<Acp.ReadTextFileResponse>('readTextFile', path, { line, limit });
-    return handled(answer.then(({ content }) => content));
+    return this.#given(answer.then(({ content }) => content));
   }
 
   writeFile(path: string, content: string): Promise<void> {
-    return handled(this.#file('writeTextFile', path, { content }).then(() => undefined));
+    return this.#given(this.#file('writeTextFile', path, { content }).then(() => undefined));
   }
 
   execute(
@@ -133,16 +157,18 @@ export class TurnContext extends CallContext implements PromptContext {
     args?: readonly string[],
     options?: ExecuteOptions,
   ): Promise<ExecuteResult> {
-    return handled(execute(this.#turn, command, args, options));
+    return this.#given(execute(this.#turn, command, args, options));
   }
 
   delegate(target: PromptTarget, prompt: Content = this.content): Promise<Acp.PromptResponse> {
-    return handled(delegate(this.#turn, target, toBlocks(prompt)));
+    return this.#given(delegate(this.#turn, target, toBlocks(prompt)));
   }
 
   takeFollowUps(): Promise<FollowUp[]> {
     const taken = this.#turn.takeFollowUps();
-    return handled(taken.then((all) => all.map((content) => ({ text: textOf(content), content }))));
+    return this.#given(
+      taken.then((all) => all.map((content) => ({ text: textOf(content), content }))),
+    );
   }
 
   remember(note: unknown): Promise<void> {
@@ -165,7 +191,7 @@ export class TurnContext extends CallContext implements PromptContext {
       mcpServers: servers = [],
       namedBy = { user: this.user, isLocal: false },
     } = workspace;
-    return handled(
+    return this.#given(
       mcpTools(this.#options.mcp, {
         ...namedBy,
         servers,
@@ -175,6 +201,11 @@ export class TurnContext extends CallContext implements PromptContext {
         resource: (key, open, close) => this.session.resource(key, open, close),
       }),
     );
+  }
+
+  /** `work` as the handler gets it. */
+  #given<T>(work: Promise<T>): Promise<T> {
+    return handled(this.#turn.unlessLeft(work));
   }
 
   #sendChunks(sessionUpdate: ChunkKind, content: Content): Promise<void> {

@@ -1,7 +1,17 @@
 // Every change to a session's queue, as one pure function.
 import type { WhenBusy } from '../api/options.js';
 import { CANCELLED, type StoredOutcome } from './outcome.js';
-import { type Ending, nextOf, phaseOf, type Question, type Queue, type Ticket } from './queue.js';
+import {
+  type Ending,
+  expiryOf,
+  isAttended,
+  nextOf,
+  phaseOf,
+  type Question,
+  type Queue,
+  type Resumption,
+  type Ticket,
+} from './queue.js';
 
 /** A client that was away for more turns than this can't learn how its own ended. */
 const KEPT_OUTCOMES = 16;
@@ -16,6 +26,14 @@ export type QueueCommand =
   | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; isInHistory?: boolean }
   /** Starts a waiting prompt, if its time has come. */
   | { type: 'start'; id: string }
+  /** Starts a turn's next attempt, or a waiting prompt that has no process, in the process of `ticket`. */
+  | { type: 'claim'; ticket: Ticket }
+  /** Leaves a waiting prompt to any process. */
+  | { type: 'release'; id: string; at: number }
+  /** Ends an attempt, and not its turn. It is parked if it only `waitsFor` questions that are still open. */
+  | { type: 'suspend'; waitsFor?: readonly string[]; isCrash?: boolean }
+  /** The attempt has got somewhere, so earlier crashes no longer count. */
+  | { type: 'progress' }
   /** Makes a waiting prompt a part of the running turn. */
   | { type: 'join'; id: string }
   /** Takes back a prompt whose caller has given up. `at` tells it from a later one with its id. */
@@ -41,6 +59,8 @@ export type Verdict =
   | 'missing'
   /** A turn stands in the way. */
   | 'busy'
+  /** The question is not this caller's to answer. */
+  | 'forbidden'
   | 'queueFull'
   | 'droppedFull'
   | 'historyFull'
@@ -48,13 +68,16 @@ export type Verdict =
   | 'failed';
 
 /** What the process that applies a command has to act on. */
-export type QueueEvent = { type: 'started' | 'waits'; ticket: Ticket } | { type: 'cancelled' };
+export type QueueEvent =
+  { type: 'started' | 'resumed' | 'waits'; ticket: Ticket } | { type: 'cancelled' };
 
 /** What the process that applies a command knows, beyond the queue. */
 export interface Situation {
   readonly now: number;
   /** Its name on tickets. */
   readonly origin: string;
+  /** Where the history ends. */
+  readonly position: number;
   /** How many prompts may wait. */
   readonly limit: number;
   /** What it can do with one of its own prompts: run it now, later, or never. */
@@ -74,6 +97,14 @@ export function advance(queue: Queue, command: QueueCommand, here: Situation): S
       return submit(queue, command, here);
     case 'start':
       return (nextOf(queue)?.id === command.id && start(queue, here)) || step(queue, 'missing');
+    case 'claim':
+      return claim(queue, command.ticket, here) ?? step(queue, 'missing');
+    case 'release':
+      return step(release(queue, ({ id, at }) => id === command.id && at === command.at));
+    case 'suspend':
+      return suspend(queue, command, here);
+    case 'progress':
+      return step(running?.resume?.crashes ? withResumption(queue, { crashes: 0 }) : queue);
     case 'join': {
       const tickets = waiting.filter(({ id }) => id === command.id);
       if (!running || tickets.length === 0) return step(queue, 'missing');
@@ -95,8 +126,12 @@ export function advance(queue: Queue, command: QueueCommand, here: Situation): S
       return settle(queue, command.id);
     case 'end':
       return end(queue, command.outcome, here);
-    case 'sweep':
-      return step(giveUp(queue, lostOf(queue, here), command.outcome, here));
+    case 'sweep': {
+      const lost = lostOf(queue, here);
+      const ending = lost.filter(({ isResumable }) => !isResumable);
+      const left = giveUp(queue, ending, command.outcome, here);
+      return step(release(left, (ticket) => lost.includes(ticket)));
+    }
     case 'recorded':
       return step({ ...queue, dropped: queue.dropped.slice(1) });
   }
@@ -108,11 +143,23 @@ export function advance(queue: Queue, command: QueueCommand, here: Situation): S
  */
 export function lostOf({ running, waiting, idleSince }: Queue, here: Situation): Ticket[] {
   const suspect = running ?? waiting[0];
-  if (!suspect) return [];
+  if (suspect?.origin === undefined) return [];
   const theirs = waiting.filter(({ origin }) => origin === suspect.origin);
   if (suspect.origin === here.origin)
     return theirs.filter((ticket) => here.readiness(ticket) === 'gone');
   return running || here.now - idleSince >= ABANDONED_MS ? theirs : [];
+}
+
+/**
+ * From when on a process has to look at the session, should it then have no lease. `null` if none
+ * ever has to. `isWatched` says that the end of any turn is awaited, and not only of a resumable one.
+ */
+export function dueAtOf(queue: Queue, isWatched: boolean): number | null {
+  const { running, waiting, idleSince } = queue;
+  if (running?.resume) return running.resume.isParked ? expiryOf(queue) : 0;
+  if (!isWatched && !waiting.some(({ isResumable }) => isResumable)) return null;
+  if (running || !waiting[0]) return running && 0;
+  return waiting[0].origin === undefined ? 0 : idleSince + ABANDONED_MS;
 }
 
 function submit(
@@ -143,9 +190,53 @@ function submit(
 function start(queue: Queue, here: Situation): Step | undefined {
   const [ticket, ...behind] = queue.waiting;
   if (ticket?.origin !== here.origin || here.readiness(ticket) !== 'ready') return undefined;
-  const running = { id: ticket.id, origin: ticket.origin, owner: ticket.owner };
+  const resume = ticket.isResumable && { start: here.position, attempt: 1, crashes: 0 };
+  const running = { id: ticket.id, origin: ticket.origin, owner: ticket.owner, resume };
   const waiting = behind.filter(({ refusesToWait }) => !refusesToWait);
   return step({ ...queue, running, waiting }, 'done', [{ type: 'started', ticket }]);
+}
+
+function claim(queue: Queue, ticket: Ticket, here: Situation): Step | undefined {
+  const { running, waiting } = queue;
+  const { id, origin } = ticket;
+  if (!running) {
+    const next = nextOf(queue);
+    if (next?.id !== id || next.origin !== undefined) return undefined;
+    return start({ ...queue, waiting: waiting.with(0, { ...next, origin }) }, here);
+  }
+  if (running.id !== id || !running.resume || isAttended(queue)) return undefined;
+  if (origin !== here.origin || here.readiness(ticket) !== 'ready') return undefined;
+  const { start: position, attempt, crashes } = running.resume;
+  const resume = { start: position, attempt: attempt + 1, crashes };
+  const claimed = { ...queue, running: { ...running, origin, resume } };
+  return step(claimed, 'done', [{ type: 'resumed', ticket }]);
+}
+
+/** Nobody waits for such a prompt's answer, so the history has to say what became of it. */
+function release(queue: Queue, isMeant: (ticket: Ticket) => boolean): Queue {
+  if (!queue.waiting.some(isMeant)) return queue;
+  const released = (ticket: Ticket): Ticket => ({ ...ticket, origin: undefined, isKept: true });
+  return { ...queue, waiting: queue.waiting.map((it) => (isMeant(it) ? released(it) : it)) };
+}
+
+function suspend(
+  queue: Queue,
+  { waitsFor, isCrash }: Extract<QueueCommand, { type: 'suspend' }>,
+  { now }: Situation,
+): Step {
+  const { running } = queue;
+  if (!running?.resume || !isAttended(queue)) return step(queue, 'missing');
+  const isOpen = (id: string): unknown => running.questions?.some((it) => it.id === id);
+  const isParked = waitsFor?.every(isOpen) || undefined;
+  const crashes = running.resume.crashes + (isCrash ? 1 : 0);
+  const left = { ...queue, running: { ...running, origin: undefined } };
+  return step(withResumption(left, { crashes, leftAt: now, isParked }));
+}
+
+function withResumption(queue: Queue, changes: Partial<Resumption>): Queue {
+  const { running } = queue;
+  if (!running?.resume) return queue;
+  return { ...queue, running: { ...running, resume: { ...running.resume, ...changes } } };
 }
 
 function cancel(
@@ -169,7 +260,8 @@ function settle(queue: Queue, id: string): Step {
     return step(queue, answered.includes(id) ? 'known' : 'missing');
   const questions = running.questions.filter((question) => question.id !== id);
   const settled = [...answered, id].slice(-KEPT_ANSWERS);
-  return step({ ...queue, running: { ...running, questions }, answered: settled });
+  const next = { ...queue, running: { ...running, questions }, answered: settled };
+  return step(withResumption(next, { isParked: undefined }));
 }
 
 function end(queue: Queue, outcome: StoredOutcome, here: Situation): Step {

@@ -30,7 +30,7 @@ export function questionOf(
   return { id: randomUUID(), method, params: copy, at: Date.now() };
 }
 
-/** Asks every client that can take the question, now or later, until one answers or `given` does. */
+/** Asks every client that can take the question, now or later, until one answers or `given` does. None can take an approver's. */
 export async function askClients(
   router: ClientRouter,
   prompt: Prompt,
@@ -67,6 +67,7 @@ export async function askClients(
   try {
     const settled = await router.until<Reply | { answer: unknown }>(prompt, () => {
       if (first) return first;
+      if (question.approver !== undefined) return void setUnheard(router.all.length === 0);
       const able = router.all.filter(({ capabilities }) => !needed || capabilities[needed]);
       for (const client of able) if (!replies.has(client)) ask(client);
       const isHeard = able.some((client) => !replies.get(client));

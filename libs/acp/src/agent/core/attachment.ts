@@ -190,6 +190,11 @@ export class Attachment {
     if (!('note' in event)) this.listener.event(event, isOwn);
   }
 
+  /** Sends an event that was held back until it was stored, unless it has read that from the store. */
+  sendHeld(event: SessionEvent): void {
+    if ((event.position ?? Infinity) > this.cursor) this.send(event);
+  }
+
   /** One that is behind is told when it has caught up. */
   statusChanged(): void {
     if (this.isLive && this.isWelcomed) this.listener.statusChanged?.();

@@ -26,6 +26,9 @@ export interface SessionPage {
   nextCursor?: string;
 }
 
+/** Starts the next attempt of a session's unclaimed turn. It throws if that has to be tried again. */
+export type Resume = (session: Session, scope: Scope) => Promise<void>;
+
 /** Decides what is remembered of sessions, and who else may write them. */
 export interface SessionBackend {
   /** What it adds to each agent's answer to `initialize`. */
@@ -33,6 +36,12 @@ export interface SessionBackend {
   /** Whether it serves a method or an extension by itself, with no handler of the agent's. */
   serves(name: string): boolean;
   start(agents: readonly string[]): Promise<void>;
+  /**
+   * Begins the work that no caller asks for: taking up turns that other processes have left, and
+   * delivering events. `hasResumable` says that an agent's turns may be left. It ends with `stopWork()`.
+   */
+  startWork?(agents: readonly string[], resume: Resume, hasResumable: boolean): void;
+  stopWork?(): void;
   /** Resolves when the writes under way are done, and the sessions' resources are closed. */
   stop(): Promise<void>;
   /** Whom a caller's sessions belong to. It throws if the caller can have none. */
@@ -49,7 +58,11 @@ export interface SessionBackend {
   /** As `open`, for a session that no client opens. Nothing, if only the agent's handlers know what exists. */
   find(scope: Scope, id: string): Promise<Session> | undefined;
   list(scope: Scope, query: Acp.ListSessionsRequest): Promise<SessionPage>;
+  /** The session that has or had a question. */
+  askerOf(questionId: string): Promise<(Scope & { id: string }) | undefined>;
   delete(session: Session): Promise<void>;
+  /** An agent's handler has deleted a session that only it knew. */
+  deleted?(scope: Scope, id: string): void;
   /** Deletes all the sessions in a scope. `tryFirst` gets each, and may delete it in its own way or fail. */
   erase(scope: Scope, tryFirst: (id: string) => Promise<unknown>): Promise<void>;
 }

@@ -13,6 +13,8 @@ export abstract class Cancellation {
   private graceTimer: NodeJS.Timeout | undefined;
   private graceEnd = Infinity;
   private isOver = false;
+  private handOverListener: ((isForced: boolean) => void) | undefined;
+  private isWantedGone = false;
 
   constructor(
     private readonly log: Log,
@@ -25,6 +27,11 @@ export abstract class Cancellation {
   /** Why it was aborted. */
   get aborted(): RequestError | undefined {
     return this.reason;
+  }
+
+  /** Whether it has been asked to go on in another process, if it can. */
+  get isHandingOver(): boolean {
+    return this.isWantedGone;
   }
 
   /** Made on first use, since it costs as much as a quarter of a prompt. */
@@ -56,6 +63,18 @@ export abstract class Cancellation {
   onAbort(listener: () => unknown): void {
     if (this.aborted) void this.tell(listener);
     else (this.listeners ??= []).push(listener);
+  }
+
+  /** Asks work that can go on in another process to leave this one: soon, or with `isForced` now. */
+  handOver(isForced = false): void {
+    this.isWantedGone = true;
+    this.handOverListener?.(isForced);
+  }
+
+  /** It replaces an earlier listener. */
+  onHandOver(listener: (isForced: boolean) => void): void {
+    this.handOverListener = listener;
+    if (this.isWantedGone) listener(false);
   }
 
   /** Settles as `work` does, unless the grace after an abort runs out first. */

@@ -1,4 +1,4 @@
-import { after } from '../../protocol/async.js';
+import { after, every } from '../../protocol/async.js';
 import {
   type Capability,
   missingCapability,
@@ -8,6 +8,9 @@ import { ChangeSignal } from './change-signal.js';
 import { stopped } from './failures.js';
 import type { ClientPort } from './participant.js';
 import type { Prompt } from './prompt.js';
+
+/** How long a resumable turn that waits for answers stays in memory with no client. */
+const PARK_MS = 30_000;
 
 /** A client that is attached to a session, here or through another replica. */
 export interface Client extends ClientPort {
@@ -58,10 +61,10 @@ export class ClientRouter {
     this.watchDetached();
   }
 
-  /** Starts a turn, which is cancelled once it has gone without a client for `detachedTimeout`. */
+  /** Starts a turn. Left without a client, it is cancelled after `detachedTimeout`, or parked if it is resumable. */
   follow(turn: Prompt): void {
     const { prompter } = turn;
-    this.followed = { turn, prompter, goneAt: prompter.goneAt };
+    this.followed = { turn, prompter, goneAt: turn.options.takeOver?.leftAt ?? prompter.goneAt };
     this.watchDetached();
     turn.beforeAnswer(() => {
       this.followed = undefined;
@@ -124,8 +127,11 @@ export class ClientRouter {
 
   private watchDetached(): void {
     const turn = this.followed?.turn;
-    const isAlone = this.all.length === 0 && !turn?.options.isUnattended;
-    if (turn && (isAlone || this.unheardQuestions > 0))
+    const [isAlone, isUnheard] = [this.all.length === 0, this.unheardQuestions > 0];
+    if (turn?.options.isResumable) {
+      if (isAlone && isUnheard)
+        return void (this.detachedTimer ??= every(PARK_MS, () => turn.park()));
+    } else if (turn && ((isAlone && !turn.options.isUnattended) || isUnheard))
       return void (this.detachedTimer ??= after(this.detachedTimeout, () => turn.cancel()));
     clearTimeout(this.detachedTimer);
     this.detachedTimer = undefined;

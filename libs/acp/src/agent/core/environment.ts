@@ -1,5 +1,6 @@
 import type { Log } from '../../protocol/log.js';
 import type { ServingSettings } from '../api/options.js';
+import type { EventHandlers } from './event-handlers.js';
 import type { MemoryBudget, Tally } from './memory-budget.js';
 
 /** What the sessions of one host share. */
@@ -9,4 +10,5 @@ export interface Environment {
   /** The running turns, by their owner. */
   readonly turns: Tally;
   readonly memory: MemoryBudget;
+  readonly eventHandlers: EventHandlers;
 }

@@ -3,6 +3,7 @@ import { ErrorCode, isRequestError } from '../../protocol/errors.js';
 import { type Log, stackOf } from '../../protocol/log.js';
 import { noteMasked } from '../../protocol/masked-causes.js';
 import { RequestError } from '../../protocol/sdk.js';
+import { AcpOutcomeUnknownError } from '../api/errors.js';
 
 /** A failure on the agent's side whose message is ours, and so is safe to show to the client. */
 export class ExposedError extends Error {
@@ -11,6 +12,13 @@ export class ExposedError extends Error {
 
 /** Too much output, or none possible. It ends the turn, since the sender can't be told to wait. */
 export class Overrun extends ExposedError {}
+
+/** What a caller gets for a prompt that goes on in a later attempt, or in another process. It is no failure. */
+export class Suspended extends RequestError {
+  constructor() {
+    super(ErrorCode.cancelled, 'The turn has left this process, and goes on from the store');
+  }
+}
 
 /** The shape of Nest's `HttpException`, which this layer doesn't import. */
 interface HttpError extends Error {
@@ -43,6 +51,9 @@ export function stopped(cause: string): RequestError {
 
 /** The error that a client may see in place of `error`; `undefined` if it has to be masked. */
 export function publicError(error: unknown): RequestError | undefined {
+  if (error instanceof Suspended) return error;
+  if (error instanceof AcpOutcomeUnknownError)
+    return RequestError.internalError(undefined, oneLine(error.message));
   if (isRequestError(error))
     return new RequestError(error.code, oneLine(error.message), error.data);
   if (!isHttpError(error)) return undefined;

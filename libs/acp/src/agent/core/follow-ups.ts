@@ -20,8 +20,8 @@ export class FollowUps {
     private readonly storage: SessionStorage,
   ) {}
 
-  /** Joins them all to the turn, and gives their content. */
-  async take(): Promise<Blocks[]> {
+  /** Joins them all to the turn, and gives their content. `onTaken` gets their ids in the same write. */
+  async take(onTaken?: (ids: string[]) => void): Promise<Blocks[]> {
     const read = this.available().map(async (ticket) => ({
       ticket,
       content: await this.contentOf(ticket),
@@ -29,6 +29,7 @@ export class FollowUps {
     const taken = (await Promise.all(read)).filter(({ ticket, content }) =>
       this.join(ticket, content),
     );
+    onTaken?.(taken.map(({ ticket }) => ticket.id));
     return taken.map(({ content }) => content);
   }
 
@@ -73,7 +74,7 @@ export class FollowUps {
 
   private async contentOf(ticket: Ticket): Promise<Blocks> {
     const here = this.inbox.find(ticket)?.request.prompt;
-    return here ?? (ticket.stored ? this.storage.readContent(ticket.stored) : []);
+    return here ?? (ticket.stored ? (await this.storage.readPrompt(ticket.stored)).content : []);
   }
 
   /** Tells whether the prompt was still there. */

@@ -9,5 +9,7 @@ export interface Lease {
   check(outcome: Outcome): void;
   /** Stores everything so far. Success also shows that the lease still holds. */
   flush(): MaybePromise<void>;
+  /** Makes `session.state` a copy, so that a handler that still has the old one changes nothing. */
+  detachState(): void;
   release(): Promise<void> | undefined;
 }

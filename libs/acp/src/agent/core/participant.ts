@@ -13,7 +13,7 @@ export interface ClientPort {
 export interface ListenedSession {
   readonly id: string;
   readonly settings: Settings;
-  /** `isWaiting` says that it has asked a question. */
+  /** `isWaiting` says that it has asked its clients a question. */
   readonly runningTurn: { id: string; isWaiting: boolean } | undefined;
 }
 

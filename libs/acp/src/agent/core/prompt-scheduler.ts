@@ -7,13 +7,23 @@ import type { Attachment } from './attachment.js';
 import type { BetweenTurns } from './between-turns.js';
 import type { Cancellation } from './cancellation.js';
 import type { Environment } from './environment.js';
-import { ExposedError, overLimit } from './failures.js';
+import { ExposedError, overLimit, Suspended } from './failures.js';
 import { InsertedPrompts } from './inserted-prompts.js';
 import { CANCELLED, type Outcome, restoredOutcome, storedOutcome } from './outcome.js';
 import type { PromptInbox } from './prompt-inbox.js';
 import type { Prompt } from './prompt.js';
 import { NEVER_RAN } from './queue-writer.js';
-import { nextOf, outcomeOf, phaseOf, type Queue, statusOf, type Ticket, turnOf } from './queue.js';
+import {
+  isAttended,
+  nextOf,
+  outcomeOf,
+  phaseOf,
+  type Queue,
+  statusOf,
+  survives,
+  type Ticket,
+  turnOf,
+} from './queue.js';
 import type { SessionData } from './session-data.js';
 import type { SessionStorage } from './storage.js';
 
@@ -67,15 +77,33 @@ export class PromptScheduler {
       : this.follow(prompt, verdict, false);
   }
 
+  /** Starts a prompt that another process has left. It throws if this one does not get it. */
+  async takeOver(prompt: Prompt): Promise<void> {
+    const { inbox, storage } = this;
+    const { id, at, work } = prompt;
+    prompt.enter('waiting');
+    work.onAbort(() => inbox.notify());
+    await inbox.until(() => work.aborted ?? inbox.current?.isLive ?? true);
+    const ticket = { id, at, origin: storage.origin };
+    await storage.execute(
+      { type: 'claim', ticket },
+      { work, isNeeded: () => !isAttended(inbox.queue) },
+    );
+    if (!prompt.hasStarted) throw new Suspended();
+  }
+
   /** Waits for a prompt to end, here or elsewhere, and for `attachment` to have its updates. */
   async outcomeOf(id: string, attachment: Attachment, work: Cancellation): Promise<Outcome> {
     const isHere = (): boolean => this.inbox.prompts.some((it) => it.id === id && it.work !== work);
     work.onAbort(() => this.inbox.notify());
-    const outcome = await this.until((queue) => {
+    work.onHandOver(() => this.inbox.notify());
+    const hasEnded = (queue: Queue): Outcome | undefined => {
+      if (work.isHandingOver && survives(queue, id)) throw new Suspended();
       work.throwIfAborted();
       if (phaseOf(queue, id) !== 'arrived' || isHere()) return this.endedIn(queue, id);
       throw new RequestError(ErrorCode.notFound, 'Resource not found: no such turn', { turn: id });
-    });
+    };
+    const outcome = await this.until(hasEnded, { patience: this.patienceFor(id, 0) });
     await attachment.reached();
     return outcome;
   }
@@ -170,12 +198,14 @@ export class PromptScheduler {
       needsTurn: options.needsTurn || undefined,
       refusesToWait: whenBusy === 'reject' || undefined,
       isKept: isKept || undefined,
+      isResumable: options.isResumable || undefined,
     };
-    const content = ticket.steers || isKept ? request.prompt : undefined;
+    const isStored = ticket.steers || isKept || ticket.isResumable;
+    const stored = isStored ? { content: request.prompt, setup: prompt.setup } : undefined;
     prompt.enter('waiting');
     this.inbox.notify();
     return this.storage.execute(
-      { type: 'submit', ticket, whenBusy, isInHistory, content },
+      { type: 'submit', ticket, whenBusy, isInHistory, prompt: stored },
       { work },
     );
   }
@@ -209,6 +239,7 @@ export class PromptScheduler {
     const { inbox, storage } = this;
     const { id, work } = prompt;
     work.onAbort(() => inbox.notify());
+    work.onHandOver(() => inbox.notify());
     const hasLeft = async (queue: Queue): Promise<boolean> => {
       if (phaseOf(queue, id) !== 'waiting') return true;
       this.checkWanted(prompt);
@@ -216,7 +247,8 @@ export class PromptScheduler {
       await storage.execute({ type: 'start', id }, { work });
       return prompt.hasStarted;
     };
-    return this.until(hasLeft, { patience: prompt.options.whenBusy === 'steer' ? OUTAGE_MS : 0 });
+    const patience = this.patienceFor(id, prompt.options.whenBusy === 'steer' ? OUTAGE_MS : 0);
+    return this.until(hasLeft, { patience });
   }
 
   /** What becomes of a prompt that no longer waits. A repeat gets what its original gets. */
@@ -244,7 +276,7 @@ export class PromptScheduler {
       if (phaseOf(queue, id) === 'arrived') throw new ExposedError(OUTCOME_FORGOTTEN);
       return this.endedIn(queue, id) ?? this.checkWanted(prompt);
     };
-    const outcome = await this.until(hasEnded, { patience: OUTAGE_MS });
+    const outcome = await this.until(hasEnded, { patience: this.patienceFor(id, OUTAGE_MS) });
     await untilAborted(prompter.reached(), prompt.isCancelled ? undefined : work.signal);
     return outcome;
   }
@@ -255,15 +287,29 @@ export class PromptScheduler {
     return outcome && restoredOutcome(outcome, turnOf(queue, id) === id);
   }
 
-  /** Throws if its caller has given up. A cancelled follow-up goes on, to be answered behind its turn. */
-  private checkWanted({ id, isCancelled, work }: Prompt): undefined {
-    if (!isCancelled || turnOf(this.inbox.queue, id) === undefined) work.throwIfAborted();
+  /** A failing store is no reason to tell a caller that a prompt has failed, if that will still run. */
+  private patienceFor(id: string, otherwise: number): number {
+    return survives(this.inbox.stored, id) ? Infinity : otherwise;
   }
 
-  private async withdraw({ id, at, isCancelled, work }: Prompt, error: unknown): Promise<void> {
+  /**
+   * Throws if its caller has given up, or if it is better left to the store. A cancelled follow-up
+   * goes on, to be answered behind its turn.
+   */
+  private checkWanted(prompt: Prompt): undefined {
+    const { id, isCancelled, work, prompter, options } = prompt;
+    const { queue } = this.inbox;
+    const isIdle = queue.running?.resume?.isParked && (prompter.isGone || options.isUnattended);
+    if ((work.isHandingOver || isIdle) && !prompt.hasStarted && survives(queue, id))
+      work.abort(new Suspended());
+    if (!isCancelled || turnOf(queue, id) === undefined) work.throwIfAborted();
+  }
+
+  private async withdraw(prompt: Prompt, error: unknown): Promise<void> {
+    const { id, at, isCancelled, hasLeft, work } = prompt;
     const outcome = isCancelled ? CANCELLED : storedOutcome({ error: work.failure(error) });
     const isNeeded = (): boolean => phaseOf(this.inbox.queue, id) === 'waiting';
-    const command = { type: 'withdraw', id, at, outcome } as const;
+    const command = { type: hasLeft ? 'release' : 'withdraw', id, at, outcome } as const;
     await Promise.resolve(this.storage.execute(command, { isNeeded })).catch(noop);
   }
 
@@ -282,6 +328,7 @@ export class PromptScheduler {
         );
       case 'historyFull':
         return overLimit('The session has no room for a waiting prompt: see sessions.maxBytes');
+      case 'forbidden':
       case 'failed':
         return new ExposedError(
           "the process that runs this session's turn could not take the prompt",

@@ -4,9 +4,10 @@ import { newId } from '../../protocol/ids.js';
 import type { WhenBusy } from '../api/options.js';
 import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
-import { stopped } from './failures.js';
+import { stopped, Suspended } from './failures.js';
+import type { PromptSetup } from './journal.js';
 import type { Lease } from './lease.js';
-import type { Phase } from './queue.js';
+import type { Phase, Resumption } from './queue.js';
 
 /** How a prompt came into the history. */
 export interface Insertion {
@@ -31,6 +32,10 @@ export interface SubmitOptions {
   isUnattended?: boolean;
   /** Its caller gets a copy where it enters the history, as others do. */
   isEchoed?: boolean;
+  /** It outlives this process. */
+  isResumable?: boolean;
+  /** It came to a process that has left it, and this one is to go on. `at` is that of its ticket, if it waits. */
+  takeOver?: { at?: number; leftAt?: number; isReshaped?: boolean };
   /** It has its place in the queue. */
   onAccepted?(this: void): void;
   /** It is stored in the history. */
@@ -49,9 +54,9 @@ export interface Sender {
 }
 
 /** A prompt in the process that it came to, from its arrival to its answer. */
-export class Prompt implements Sender {
+export abstract class Prompt implements Sender {
   readonly id: string;
-  readonly at = Date.now();
+  readonly at: number;
   readonly prompter: Attachment;
   readonly work: Cancellation;
   readonly owner: string | undefined;
@@ -60,6 +65,7 @@ export class Prompt implements Sender {
   protected lease: Lease | undefined;
   private ownPhase: Phase = 'arrived';
   private wasCancelled = false;
+  private isReshaped: boolean | undefined;
   private timer: NodeJS.Timeout | undefined;
   private cleanups: Set<() => void> | undefined;
   /** While the agent's handler runs: what to do once it has returned. */
@@ -72,6 +78,8 @@ export class Prompt implements Sender {
     private readonly maxTurnDuration: number,
   ) {
     this.id = options.id ?? newId();
+    this.at = options.takeOver?.at ?? Date.now();
+    this.isReshaped = options.takeOver?.isReshaped;
     this.prompter = sender.prompter;
     this.work = sender.work;
     this.owner = sender.owner;
@@ -107,18 +115,46 @@ export class Prompt implements Sender {
     return this.lease?.isBroken === true;
   }
 
+  /** Whether it has left this process, to go on from the store. */
+  get hasLeft(): boolean {
+    return this.work.aborted instanceof Suspended;
+  }
+
+  /** What another process needs to run it, if one may. */
+  get setup(): PromptSetup | undefined {
+    if (!this.options.isResumable) return undefined;
+    const { capabilities, workspace: place } = this.prompter;
+    const workspace = place && {
+      cwd: place.cwd,
+      additionalDirectories: place.additionalDirectories,
+    };
+    const { isReshaped, request, options } = this;
+    return {
+      _meta: request._meta,
+      capabilities,
+      workspace,
+      isUnattended: options.isUnattended,
+      isReshaped,
+    };
+  }
+
   /** Whether the agent's handler is running. */
   get isWorking(): boolean {
     return this.onIdle !== undefined;
   }
 
   get canWrite(): boolean {
-    return this.ownPhase === 'running' && !this.wasCut;
+    return this.ownPhase === 'running' && !this.wasCut && !this.hasLeft;
   }
 
   /** Replaces its content with what a pipe gave, before anything has read that. */
   rewrite(prompt: Acp.ContentBlock[]): void {
     if (this.ownPhase === 'arrived') this.ownRequest = { ...this.ownRequest, prompt };
+  }
+
+  /** A pipe has made something else of its content, which is not stored. */
+  markReshaped(): void {
+    this.isReshaped = true;
   }
 
   /** It goes to the queue, or another turn has taken it. Its time there is no part of `maxTurnDuration`. */
@@ -128,7 +164,7 @@ export class Prompt implements Sender {
     this.stopClock();
   }
 
-  start(lease: Lease): void {
+  start(lease: Lease, _resume?: Resumption): void {
     this.ownPhase = 'running';
     this.lease = lease;
     this.startClock();
@@ -161,6 +197,12 @@ export class Prompt implements Sender {
   afterHandler(action: () => void): void {
     this.onIdle &&= action;
   }
+
+  /** Leaves a resumable turn if it only waits for answers. */
+  abstract park(): void;
+
+  /** Adds to the history what has to be in the write that is about to begin. */
+  abstract beforeWrite(): void;
 
   /** Counts `handle` as the handler's run. */
   protected async working<T>(handle: () => Promise<T>): Promise<T> {

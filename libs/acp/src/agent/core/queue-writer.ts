@@ -11,11 +11,21 @@ import {
 } from './advance.js';
 import type { Environment } from './environment.js';
 import { overLimit } from './failures.js';
+import { SETUP } from './journal.js';
 import { sizeOf } from './memory-budget.js';
-import { endOf, type Outcome, storedOutcome, withUsage } from './outcome.js';
+import { OpenQuestions } from './open-questions.js';
+import {
+  CANCELLED,
+  endOf,
+  type Outcome,
+  restoredOutcome,
+  type StoredOutcome,
+  storedOutcome,
+  withUsage,
+} from './outcome.js';
 import type { PromptInbox } from './prompt-inbox.js';
 import type { Prompt } from './prompt.js';
-import { type Question, type Ticket, toolCallOf } from './queue.js';
+import { expiryOf, isAttended, type Resumption, type Ticket } from './queue.js';
 import type { SessionData } from './session-data.js';
 import type { SessionOutput } from './session-output.js';
 import type { Command, SessionStorage } from './storage.js';
@@ -23,17 +33,16 @@ import type { Command, SessionStorage } from './storage.js';
 export const NEVER_RAN =
   'the prompt did not run, because the process that had it or its store stopped';
 const CUT_OFF = 'the turn was cut off, because the process that ran it or its store stopped';
-
-/** The key of the note that records an answer. */
-const ANSWER = 'nestjs-acp/answer';
+/** A resumable turn that loses its process this often, and gets no further, may be what kills it. */
+const MOST_CRASHES = 3;
+const KEPT_CRASHING = `the turn was given up, because its process stopped ${MOST_CRASHES} times in a row at the same place`;
 
 /**
  * Applies commands to a session's queue, and carries out what follows from them. It is used only while
  * this process may write the session, so each synchronous step is atomic across all processes.
  */
 export class QueueWriter implements Situation {
-  /** Who waits for the answer to each open question. */
-  private askers: Map<string, (answer: unknown) => void> | undefined;
+  private ownQuestions: OpenQuestions | undefined;
 
   constructor(
     private readonly environment: Environment,
@@ -51,14 +60,26 @@ export class QueueWriter implements Situation {
     return this.storage.origin;
   }
 
+  get position(): number {
+    return this.storage.position;
+  }
+
   get limit(): number {
     return this.environment.settings.limits.queue;
   }
 
-  /** With nobody writing: whether the queue has what a process left behind as it died. */
+  get questions(): OpenQuestions {
+    const { inbox, storage, output } = this;
+    return (this.ownQuestions ??= new OpenQuestions(inbox, storage, output, (command) =>
+      this.dispatch(command),
+    ));
+  }
+
+  /** With nobody writing: whether the queue has what a process left behind as it died, or what has expired. */
   get needsRepair(): boolean {
     const { queue } = this.inbox;
-    return queue.running !== null || queue.dropped.length > 0 || lostOf(queue, this).length > 0;
+    if (queue.running) return isAttended(queue) || expiryOf(queue) <= this.now;
+    return queue.dropped.length > 0 || lostOf(queue, this).length > 0;
   }
 
   readiness(ticket: Ticket): 'ready' | 'later' | 'gone' {
@@ -68,24 +89,21 @@ export class QueueWriter implements Situation {
   }
 
   apply(command: Command): Verdict {
-    if (command.type === 'submit') return this.submit(command);
-    if (command.type === 'answer') return this.answer(command);
-    if (command.type !== 'send') return this.dispatch(command);
-    if (this.storage.refusalOf(sizeOf(command.updates))) return 'historyFull';
-    for (const update of command.updates) this.output.send(update);
-    return 'done';
+    const verdict = this.verdictOn(command);
+    this.endIfUnwanted();
+    return verdict;
   }
 
-  /** Opens a question of the running turn, and resolves with its first answer. */
-  ask(question: Question): Promise<unknown> {
-    this.dispatch({ type: 'ask', question });
-    return new Promise((resolve) => (this.askers ??= new Map()).set(question.id, resolve));
+  /** The running attempt has got somewhere. */
+  progress(): void {
+    this.dispatch({ type: 'progress' });
   }
 
-  /** Closes a question. It gives `done` only if the question was open. */
-  settle(id: string): Verdict {
-    this.askers?.delete(id);
-    return this.dispatch({ type: 'settle', id });
+  /** Ends an attempt of the running turn, which goes on later. */
+  suspend(how: Omit<Extract<QueueCommand, { type: 'suspend' }>, 'type'>): void {
+    this.ownQuestions = undefined;
+    this.dispatch({ type: 'suspend', ...how });
+    this.endIfUnwanted();
   }
 
   /** Makes a waiting prompt a part of the running turn, which is `turn`. */
@@ -98,21 +116,20 @@ export class QueueWriter implements Situation {
   end(turn: string, given: Outcome, isCut = false): void {
     const outcome = storedOutcome(given);
     const isBroken = 'error' in outcome || outcome.result.stopReason === 'cancelled';
-    this.askers = undefined;
+    this.ownQuestions = undefined;
     this.output.endTools(this.inbox.progress.endings(isBroken ? undefined : 'tool'));
     this.output.endTurn(turn, isCut ? { ...endOf(outcome), isCut } : endOf(outcome));
+    this.emitEnd(turn, outcome);
     this.dispatch({ type: 'end', outcome });
   }
 
-  /** Runs as this process gets the right to write: a turn that still runs has lost its process. */
+  /** Runs as this process gets the right to write: an attempt that still runs has lost its process. */
   repair(): void {
     if (!this.needsRepair) return;
-    const { queue, progress } = this.inbox;
-    const lost = (cause: string): Outcome => ({
-      error: RequestError.internalError(undefined, cause),
-    });
-    this.dispatch({ type: 'sweep', outcome: storedOutcome(lost(NEVER_RAN)) });
-    if (queue.running) this.end(queue.running.id, withUsage(lost(CUT_OFF), progress.usage), true);
+    const { running } = this.inbox.queue;
+    this.dispatch({ type: 'sweep', outcome: storedOutcome(failed(NEVER_RAN)) });
+    if (running?.resume) this.suspend({ isCrash: true });
+    else this.endUnattended(failed(CUT_OFF), true);
   }
 
   /** Unless a turn runs, puts the kept prompts that will never run into the history, one at a time. */
@@ -120,36 +137,69 @@ export class QueueWriter implements Situation {
     const { inbox, storage, output } = this;
     const [first] = inbox.queue.running ? [] : inbox.queue.dropped;
     if (!first?.ticket.stored || !storage.appender) return;
-    const content = await storage.readContent(first.ticket.stored);
+    const { content } = await storage.readPrompt(first.ticket.stored);
     if (!storage.appender) return;
     output.insertUnrun(first.ticket, content, endOf(first.outcome));
+    this.emitEnd(first.ticket.id, first.outcome);
     this.dispatch({ type: 'recorded' });
     return this.recordDropped();
   }
 
-  /** A prompt's content is stored only if it has to wait, and then needs room to enter the history too. */
-  private submit({ content, ...command }: Extract<Command, { type: 'submit' }>): Verdict {
+  private verdictOn(command: Command): Verdict {
+    if (command.type === 'submit') return this.submit(command);
+    if (command.type === 'answer') return this.questions.answer(command);
+    if (command.type === 'abandon') return this.abandon(command);
+    if (command.type !== 'send') return this.dispatch(command);
+    if (this.storage.refusalOf(sizeOf(command.updates))) return 'historyFull';
+    for (const update of command.updates) this.output.send(update);
+    return 'done';
+  }
+
+  /** A prompt is stored only if it has to wait, and then needs room to enter the history too. */
+  private submit({ prompt, ...command }: Extract<Command, { type: 'submit' }>): Verdict {
     const { queue } = this.inbox;
     const step = advance(queue, command, this);
-    if (!content || step.events.at(-1)?.type !== 'waits') return this.commit(step);
+    if (!prompt || step.events.at(-1)?.type !== 'waits') return this.commit(step);
     const owed = [...queue.waiting, ...queue.dropped.map(({ ticket }) => ticket)].reduce(
       (sum, { stored }) => sum + (stored?.bytes ?? 0),
-      2 * sizeOf(content),
+      2 * sizeOf(prompt),
     );
     if (this.storage.refusalOf(owed)) return 'historyFull';
-    const stored = this.storage.keepContent(command.ticket.id, content);
+    const stored = this.storage.keepPrompt(command.ticket.id, prompt);
     return this.dispatch({ ...command, ticket: { ...command.ticket, stored } });
   }
 
-  private answer({ id, answer, note }: Extract<Command, { type: 'answer' }>): Verdict {
-    const question = this.inbox.queue.running?.questions?.find((it) => it.id === id);
-    if (!question) return this.settle(id);
-    const record = { question: id, toolCallId: toolCallOf(question), answer, at: Date.now() };
-    const notes = [{ [ANSWER]: record }, ...(note ? [note] : [])];
-    if (this.storage.refusalOf(sizeOf(notes))) return 'historyFull';
-    for (const it of notes) this.output.remember(it);
-    this.askers?.get(id)?.(answer);
-    return this.settle(id);
+  private abandon({ id, outcome }: Extract<Command, { type: 'abandon' }>): Verdict {
+    const { queue } = this.inbox;
+    const ticket = queue.waiting.find((it) => it.id === id && it.origin === undefined);
+    if (ticket) return this.dispatch({ type: 'withdraw', id, at: ticket.at, outcome });
+    if (queue.running?.id !== id || isAttended(queue)) return 'missing';
+    this.endUnattended(restoredOutcome(outcome, false));
+    return 'done';
+  }
+
+  /** Ends a turn that is between two attempts, if there is to be no next one. */
+  private endIfUnwanted(): void {
+    const { queue } = this.inbox;
+    const { resume, isCancelled } = queue.running ?? {};
+    if (!resume || isAttended(queue)) return;
+    if (isCancelled || expiryOf(queue) <= this.now) this.endUnattended(CANCELLED);
+    else if (resume.crashes >= MOST_CRASHES) this.endUnattended(failed(KEPT_CRASHING), true);
+  }
+
+  private endUnattended(outcome: Outcome, isCut = false): void {
+    const { running } = this.inbox.queue;
+    if (running) this.end(running.id, withUsage(outcome, this.inbox.progress.usage), isCut);
+  }
+
+  private emitEnd(turnId: string, outcome: StoredOutcome): void {
+    if (!this.environment.eventHandlers.has('turnEnd')) return;
+    const end = endOf(outcome);
+    const how =
+      'error' in end
+        ? ({ stopReason: 'error', error: end.error } as const)
+        : { stopReason: end.stopReason };
+    this.storage.emit('turnEnd', { turnId, ...how, usage: end.usage });
   }
 
   private dispatch(command: QueueCommand): Verdict {
@@ -161,27 +211,38 @@ export class QueueWriter implements Situation {
     if (queue === inbox.queue) return verdict;
     const [event] = events;
     // First, since a limit may still refuse the turn.
-    const started = event?.type === 'started' ? inbox.find(event.ticket) : undefined;
-    if (started) this.start(started);
+    const isStart = event?.type === 'started' || event?.type === 'resumed';
+    const started = isStart ? inbox.find(event.ticket) : undefined;
+    if (started) this.start(started, queue.running?.resume);
     inbox.update(queue);
     this.storage.markChanged();
-    if (started) output.insertPrompt(started.id, started.id, started.at, started.request.prompt);
+    if (started && event?.type === 'started') this.insert(started);
+    else if (started) this.questions.inherit(queue.running?.questions);
     if (event?.type === 'cancelled') inbox.current?.cancel();
     output.statusChanged();
     return verdict;
   }
 
-  private start(prompt: Prompt): void {
+  private insert({ id, at, request, setup }: Prompt): void {
+    this.output.insertPrompt(id, id, at, request.prompt);
+    if (setup) this.output.note({ [SETUP]: setup });
+  }
+
+  private start(prompt: Prompt, resume: Resumption | undefined): void {
     const { turns, settings } = this.environment;
     const { payer, prompter } = prompt;
     if (turns.of(payer) >= settings.limits.turns) {
       const limit = nameLimit(settings.limits, 'turns');
       throw overLimit(`Too many running turns: the limit is ${limit}`);
     }
-    prompt.start(this.storage.startTurn(prompt));
+    prompt.start(this.storage.startTurn(prompt), resume);
     prompt.beforeAnswer(turns.add(payer, 1));
     this.inbox.makeCurrent(prompt);
     const { workspace } = prompter;
     if (workspace && workspace !== this.data.fields.workspace) this.data.change({ workspace });
   }
+}
+
+function failed(cause: string): Outcome {
+  return { error: RequestError.internalError(undefined, cause) };
 }

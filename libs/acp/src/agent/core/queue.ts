@@ -11,6 +11,8 @@ import type { StoredOutcome } from './outcome.js';
  *               ├─────► joined ──► ended
  *               └────────────────► ended
  * ```
+ *
+ * A resumable turn stays `running` between its attempts.
  */
 export type Phase = 'arrived' | 'waiting' | 'running' | 'joined' | 'ended';
 
@@ -23,8 +25,8 @@ export interface StoredContent {
 /** A prompt's place in the queue. */
 export interface Ticket {
   readonly id: string;
-  /** The process that has the prompt's caller, and so will run it. */
-  readonly origin: string;
+  /** The process that has the prompt's caller, and so will run it. Without one, any process may claim it. */
+  readonly origin?: string;
   /** Whose it is. Without a store, several owners can open one id. */
   readonly owner?: string;
   /** When it came. */
@@ -37,6 +39,8 @@ export interface Ticket {
   readonly refusesToWait?: true;
   /** It enters the history even if it never runs. */
   readonly isKept?: true;
+  /** It outlives its process. */
+  readonly isResumable?: true;
   /** There if another process may need its content. */
   readonly stored?: StoredContent;
 }
@@ -48,10 +52,32 @@ export interface Question {
   readonly params: object;
   /** When it was asked. */
   readonly at?: number;
+  /** When its turn is cancelled, unless it has been answered. */
+  readonly expiresAt?: number;
+  /** Who has to answer it. No client is asked, and only the application can pass the answer on. */
+  readonly approver?: string;
+  /** Its tool call stands for nothing but the question, and ends with it. */
+  readonly hasOwnCall?: true;
+  /** In a resumable turn: it is the same when a later attempt asks the same. */
+  readonly key?: string;
 }
 
-export interface RunningTurn extends Pick<Ticket, 'id' | 'owner'> {
-  readonly origin?: string;
+/** How a resumable turn stands. */
+export interface Resumption {
+  /** Where the history ended before its prompt. */
+  readonly start: number;
+  /** How often its handler has been called. */
+  readonly attempt: number;
+  /** How many attempts in a row have lost their process, with no progress between. */
+  readonly crashes: number;
+  /** While no process runs it: since when. */
+  readonly leftAt?: number;
+  /** It only waits for answers, so no process needs to run it. */
+  readonly isParked?: true;
+}
+
+export interface RunningTurn extends Pick<Ticket, 'id' | 'owner' | 'origin'> {
+  readonly resume?: Resumption;
   readonly isCancelled?: true;
   /** The ids of the prompts that it took. They end as it does. */
   readonly followUps?: readonly string[];
@@ -113,9 +139,40 @@ export function statusOf({ running, waiting }: Queue): SessionStatus {
   return running || waiting.length > 0 ? 'running' : 'idle';
 }
 
+/** Whether a process runs a turn, or has died while it did. */
+export function isAttended({ running }: Queue): boolean {
+  return running !== null && running.resume?.leftAt === undefined;
+}
+
+/** Whether a prompt goes on when the process that it came to stops. */
+export function survives(queue: Queue, id: string): boolean {
+  if (queue.running?.resume && turnOf(queue, id) === queue.running.id) return true;
+  return queue.waiting.some((ticket) => ticket.id === id && ticket.isResumable);
+}
+
+/** The turn, or else the waiting prompt, that needs a process now. A client wakes a parked turn that has a question for it. */
+export function unclaimedOf(queue: Queue, hasClients: boolean): RunningTurn | Ticket | undefined {
+  const { running } = queue;
+  if (isAttended(queue)) return undefined;
+  if (!running) return nextOf(queue)?.origin === undefined ? nextOf(queue) : undefined;
+  const isWanted = hasClients && questionsForClients(queue).length > 0;
+  return !running.resume?.isParked || isWanted ? running : undefined;
+}
+
+/** The open questions that are not an approver's. */
+export function questionsForClients({ running }: Queue): Question[] {
+  return running?.questions?.filter(({ approver }) => approver === undefined) ?? [];
+}
+
+/** When the first open question expires. */
+export function expiryOf({ running }: Queue): number {
+  const times = running?.questions?.flatMap(({ expiresAt }) => expiresAt ?? []) ?? [];
+  return Math.min(Number.MAX_SAFE_INTEGER, ...times);
+}
+
 /** The tool call that a question is about, if any. */
-export function toolCallOf({ params }: Question): string | undefined {
-  return (params as Partial<Acp.RequestPermissionRequest>).toolCall?.toolCallId;
+export function toolCallOf({ params }: Question): Acp.ToolCallUpdate | undefined {
+  return (params as Partial<Acp.RequestPermissionRequest>).toolCall;
 }
 
 function endingOf({ outcomes }: Queue, id: string): Ending | undefined {

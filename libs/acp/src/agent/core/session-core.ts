@@ -5,12 +5,12 @@ import { BetweenTurns } from './between-turns.js';
 import { ClientRouter } from './client-router.js';
 import { discarded } from './discarded.js';
 import type { Environment } from './environment.js';
-import { ExposedError } from './failures.js';
+import { ExposedError, Suspended } from './failures.js';
 import type { ListenedSession, Participant } from './participant.js';
 import { PromptInbox } from './prompt-inbox.js';
 import { PromptScheduler } from './prompt-scheduler.js';
 import { QueueWriter } from './queue-writer.js';
-import { statusOf } from './queue.js';
+import { questionsForClients, survives } from './queue.js';
 import { Resources } from './resources.js';
 import { SessionData, type Workspace } from './session-data.js';
 import { SessionOutput } from './session-output.js';
@@ -66,7 +66,7 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
   get runningTurn(): ListenedSession['runningTurn'] {
     const { queue } = this.inbox;
     return queue.running
-      ? { id: queue.running.id, isWaiting: statusOf(queue) === 'waiting' }
+      ? { id: queue.running.id, isWaiting: questionsForClients(queue).length > 0 }
       : undefined;
   }
 
@@ -164,8 +164,8 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
     if (current) this.views.fence(current);
     this.rollBack(undo);
     inbox.restore(inbox.stored);
-    current?.fail(error);
-    this.output.catchUp();
+    current?.fail(survives(inbox.stored, current.id) ? new Suspended() : error);
+    this.output.discardUnstored();
   }
 
   /** Ends a session that is no longer there. */

@@ -60,15 +60,15 @@ export class SessionData {
     this.current = { ...this.current, ...fields };
   }
 
-  isAt(workspace: Workspace): boolean {
+  /** Whether it has the same directories. */
+  isIn({ cwd, additionalDirectories }: Workspace): boolean {
     const ours = this.current.workspace;
-    const isSame = (a: readonly unknown[] = [], b: readonly unknown[] = []): boolean =>
-      a.length === b.length && a.every((item, index) => item === b[index]);
-    return (
-      workspace.cwd === ours.cwd &&
-      isSame(workspace.additionalDirectories, ours.additionalDirectories) &&
-      isSame(workspace.mcpServers, ours.mcpServers)
-    );
+    return cwd === ours.cwd && isSame(additionalDirectories, ours.additionalDirectories);
+  }
+
+  /** Whether it has the same directories and servers. */
+  isAt(workspace: Workspace): boolean {
+    return this.isIn(workspace) && isSame(workspace.mcpServers, this.current.workspace.mcpServers);
   }
 
   /** Keeps the update if it is the latest of its kind. Tells whether it is of such a kind. */
@@ -92,4 +92,8 @@ export class SessionData {
       .split(/[\r\n]/, 1);
     this.change({ title: Array.from(line).slice(0, TITLE_LENGTH).join('').trimEnd() || null });
   }
+}
+
+function isSame(a: readonly unknown[] = [], b: readonly unknown[] = []): boolean {
+  return a.length === b.length && a.every((item, index) => item === b[index]);
 }

@@ -4,7 +4,7 @@ import type { AcpLimits } from '../../protocol/limits.js';
 import type { HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-context.js';
 import { Attachments } from './attachments.js';
 import { ExposedError, Overrun } from './failures.js';
-import { type SessionEvent, textRunOf } from './history.js';
+import { itemOf, type SessionEvent, textRunOf } from './history.js';
 import { OutputGauge } from './output-gauge.js';
 import type { Participant } from './participant.js';
 import type { PromptInbox } from './prompt-inbox.js';
@@ -14,7 +14,14 @@ import type { Settings } from './settings.js';
 import { REPLACEMENT, SplitCharacters } from './split-characters.js';
 import type { HistoryAppender, SessionStorage } from './storage.js';
 import type { Reporter } from './turn-progress.js';
-import { type ChunkKind, isChunk, isToolUpdate, plainText, validUpdate } from './updates.js';
+import {
+  type ChunkKind,
+  isChunk,
+  isToolUpdate,
+  plainText,
+  type ToolUpdate,
+  validUpdate,
+} from './updates.js';
 
 /** About what a chunk's JSON adds to its text. */
 const CHUNK_OVERHEAD = 80;
@@ -26,6 +33,8 @@ export class SessionOutput {
   private readonly halves = new SplitCharacters();
   /** The message that the last chunk belonged to. Anything else in the history ends it. */
   private message: { kind: ChunkKind; id: string } | undefined;
+  /** A resumable turn's events that are not stored yet. A client that saw one might get it again from a later attempt. */
+  private held: SessionEvent[] | undefined;
 
   constructor(
     private readonly data: SessionData,
@@ -57,11 +66,13 @@ export class SessionOutput {
     }
     const update = validUpdate(given, this.data.fields.workspace.cwd);
     this.sendValid(update);
-    const { inbox } = this;
-    const change =
-      inbox.queue.running && isToolUpdate(update) && inbox.progress.track(update, reporter);
-    if (change) this.storage.markChanged();
-    return change === 'started';
+    return isToolUpdate(update) && this.track(update, reporter);
+  }
+
+  /** Sends an update of the framework's own, whatever room is left. */
+  sendOwn(update: ToolUpdate): void {
+    this.record({ update });
+    this.track(update);
   }
 
   /** Adds to the history what only the agent reads back. */
@@ -69,6 +80,37 @@ export class SessionOutput {
     const json = jsonOf(note ?? null, 'the note');
     this.appenderFor(json.length);
     this.record({ note: JSON.parse(json) });
+  }
+
+  /** As `remember`, for the framework's own notes, whatever room is left. */
+  note(note: object): void {
+    this.record({ note });
+  }
+
+  /** Lets the next chunk go on with the message of an earlier attempt's last item. */
+  continueAfter(item: HistoryItem | undefined): void {
+    const { update, message: id } = (item ?? {}) as Partial<UpdateItem>;
+    if (update && isChunk(update) && id) this.message ??= { kind: update.sessionUpdate, id };
+  }
+
+  /** A write begins. The function that this gives is for when it has succeeded. */
+  beforeWrite(): (() => void) | undefined {
+    this.inbox.current?.beforeWrite();
+    const { held } = this;
+    const count = held?.length;
+    if (!count) return undefined;
+    return () => {
+      for (const event of held.splice(0, count))
+        for (const attachment of this.attachments.live()) attachment.sendHeld(event);
+      if (held.length === 0) this.held = undefined;
+      this.statusChanged();
+    };
+  }
+
+  /** A write has failed, so clients go on from what is stored. */
+  discardUnstored(): void {
+    this.held = this.message = undefined;
+    this.catchUp();
   }
 
   /** Adds a prompt, which `turn` answers. */
@@ -129,7 +171,19 @@ export class SessionOutput {
   }
 
   statusChanged(): void {
-    for (const attachment of this.attachments.all) attachment.statusChanged();
+    if (!this.held) for (const attachment of this.attachments.all) attachment.statusChanged();
+  }
+
+  /** Tells whether the call starts. */
+  private track(update: ToolUpdate, reporter?: Reporter): boolean {
+    const { inbox } = this;
+    const change = inbox.queue.running && inbox.progress.track(update, reporter);
+    if (change) this.storage.markChanged();
+    return change === 'started';
+  }
+
+  private get isHolding(): boolean {
+    return this.held !== undefined || this.inbox.current?.options.isResumable === true;
   }
 
   private sendValid(update: Acp.SessionUpdate): void {
@@ -164,8 +218,10 @@ export class SessionOutput {
         message,
       });
     }
-    const position = appender.appendText({ kind, text, message });
-    for (const it of this.attachments.live()) it.sendText(kind, text, message, position);
+    const run = { kind, text, message };
+    const position = appender.appendText(run);
+    if (this.isHolding) (this.held ??= []).push({ ...itemOf(run), position });
+    else for (const it of this.attachments.live()) it.sendText(kind, text, message, position);
   }
 
   /** Adds to the history, whatever its size. Without the right to write, it does nothing. */
@@ -179,7 +235,8 @@ export class SessionOutput {
     // Not a copy: a spread with one more field is slow, and each turn has several of these.
     const event: SessionEvent = item;
     event.position = position;
-    for (const attachment of this.attachments.live()) attachment.send(event);
+    if (this.isHolding) (this.held ??= []).push(event);
+    else for (const attachment of this.attachments.live()) attachment.send(event);
   }
 
   private messageOf(kind: ChunkKind): string {

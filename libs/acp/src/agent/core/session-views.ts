@@ -28,7 +28,7 @@ export class SessionViews {
 
   /** The view of a prompt's handler. */
   of(prompt: Prompt): AgentSession {
-    return (prompt.wasCut && fenced.get(prompt)) || this.shared;
+    return ((prompt.wasCut || prompt.hasLeft) && fenced.get(prompt)) || this.shared;
   }
 
   propose(overlay: Overlay): Proposal {

@@ -6,16 +6,17 @@ import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
 import { ExposedError, overLimit } from './failures.js';
 import type { SessionEvent } from './history.js';
-import type { Outcome } from './outcome.js';
+import { promptIn, type StoredPrompt } from './journal.js';
+import { type Outcome, storedOutcome } from './outcome.js';
 import type { Participant, SessionListener } from './participant.js';
 import type { Sender, SubmitOptions } from './prompt.js';
-import type { Queue, Ticket } from './queue.js';
+import { isAttended, type Queue, type RunningTurn, type Ticket, unclaimedOf } from './queue.js';
 import type { SessionCore } from './session-core.js';
 import type { Workspace } from './session-data.js';
 import type { Overlay } from './session-view.js';
 import type { Proposal } from './session-views.js';
 import type { Offer, Settings } from './settings.js';
-import type { ReadOptions, Reopening } from './storage.js';
+import type { AnswerDetails, ReadOptions, Reopening } from './storage.js';
 import { Turn } from './turn.js';
 
 /** How a session stood at one moment. */
@@ -39,6 +40,11 @@ export class Session {
 
   get id(): string {
     return this.#core.id;
+  }
+
+  /** The id of its user, if it has one. */
+  get userId(): string | undefined {
+    return this.#core.storage.subject.owner;
   }
 
   get cwd(): string {
@@ -66,6 +72,12 @@ export class Session {
   /** Whether one of them has started. */
   get hasTurn(): boolean {
     return this.#core.inbox.current !== undefined;
+  }
+
+  /** The resumable turn or waiting prompt that needs a process now, if there is one. */
+  get unclaimed(): RunningTurn | Ticket | undefined {
+    const { inbox, router } = this.#core;
+    return unclaimedOf(inbox.stored, router.all.length > 0);
   }
 
   /** What handlers get as `session`. */
@@ -101,9 +113,19 @@ export class Session {
     return this.#core.scheduler.settled();
   }
 
-  /** Answers an open question, and tells whether that was the first answer. `note` enters the history with it. */
-  async answer(id: string, answer: unknown, note?: object): Promise<boolean> {
-    const verdict = await this.#core.storage.execute({ type: 'answer', id, answer, note });
+  /** Ends an unclaimed prompt that can't be run. */
+  async abandon(id: string, error: RequestError): Promise<void> {
+    await this.#core.storage.execute({ type: 'abandon', id, outcome: storedOutcome({ error }) });
+  }
+
+  /** Answers an open question, and tells whether that was the first answer. */
+  async answer(id: string, answer: unknown, details?: AnswerDetails): Promise<boolean> {
+    const verdict = await this.#core.storage.execute({ ...details, type: 'answer', id, answer });
+    if (verdict === 'forbidden')
+      throw new RequestError(
+        403,
+        "The question is for an approver, and not for the session's user",
+      );
     if (verdict === 'historyFull') throw overLimit('The session has no room for an answer');
     if (verdict === 'failed')
       throw new ExposedError("the turn's process could not take the answer");
@@ -133,9 +155,10 @@ export class Session {
     return this.#core.storage.events(options);
   }
 
-  /** The content of a prompt that is not in the history yet. */
-  async contentOf({ stored }: Ticket): Promise<Acp.ContentBlock[]> {
-    return stored ? this.#core.storage.readContent(stored) : [];
+  /** The prompt of a waiting ticket, or of a resumable turn. */
+  async promptOf({ stored, resume }: Partial<Ticket & RunningTurn>): Promise<StoredPrompt> {
+    if (resume) return promptIn(this.events({ after: resume.start }));
+    return stored ? this.#core.storage.readPrompt(stored) : { content: [] };
   }
 
   // Participants
@@ -200,11 +223,12 @@ export class Session {
     return this.#core.views.propose(overlay);
   }
 
-  /** Takes what opening it has settled. A running turn stays where it was prompted. */
+  /** Takes what opening it has settled. A running turn stays where it was prompted, and between attempts may get MCP servers again. */
   openAs(opener: Participant, workspace: Workspace, offer: Offer): void {
     const { data, inbox, output } = this.#core;
     output.setSettings(this.settings.with(offer), opener);
     if (!inbox.queue.running) data.change({ workspace });
+    else if (!isAttended(inbox.queue) && data.isIn(workspace)) data.change({ workspace });
   }
 
   /** Changes the settings for a client, which knows of the change of the kind `known`. */

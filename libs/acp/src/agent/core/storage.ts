@@ -1,24 +1,39 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { MaybePromise } from '../../protocol/async.js';
+import type { SessionEventType } from '../api/events.js';
 import type { HistoryItem } from '../api/prompt-context.js';
 import type { QueueCommand, Verdict } from './advance.js';
 import type { Attachment } from './attachment.js';
 import type { Cancellation } from './cancellation.js';
+import type { EventDetails, EventSubject } from './event-handlers.js';
 import type { HistorySource, SessionEvent, TextRun } from './history.js';
+import type { StoredPrompt } from './journal.js';
 import type { Lease } from './lease.js';
+import type { StoredOutcome } from './outcome.js';
 import type { Prompt } from './prompt.js';
 import type { StoredContent } from './queue.js';
+
+/** What comes with an answer. */
+export interface AnswerDetails {
+  /** If the answer counts, this enters the history before the turn goes on. */
+  note?: object;
+  reason?: string;
+  /** The application passes it on for `by`. Any other answer is the session's user's. */
+  isApprover?: boolean;
+  by?: string;
+}
 
 /**
  * A change that any process can ask for. The one that may write the session applies it, so a command
  * is plain JSON that can be sent there.
  */
 export type Command =
-  /** `content` is there if it has to be stored, should the prompt wait. */
-  | (Extract<QueueCommand, { type: 'submit' }> & { content?: Acp.ContentBlock[] })
-  | Extract<QueueCommand, { type: 'start' | 'withdraw' | 'cancel' }>
-  /** If the answer counts, `note` enters the history before the turn goes on. */
-  | { type: 'answer'; id: string; answer: unknown; note?: object }
+  /** `prompt` is there if it has to be stored, should it wait. */
+  | (Extract<QueueCommand, { type: 'submit' }> & { prompt?: StoredPrompt })
+  | Extract<QueueCommand, { type: 'start' | 'claim' | 'release' | 'withdraw' | 'cancel' }>
+  | ({ type: 'answer'; id: string; answer: unknown } & AnswerDetails)
+  /** Ends a turn or a waiting prompt that has no process, and that none can run. */
+  | { type: 'abandon'; id: string; outcome: StoredOutcome }
   /** Adds updates to the history, outside any turn. */
   | { type: 'send'; updates: Acp.SessionUpdate[] };
 
@@ -65,6 +80,8 @@ export interface SessionStorage extends HistorySource {
   readonly turnsOutliveCallers: boolean;
   /** Tells the session from an earlier one with its id. */
   readonly uid?: string;
+  /** The session as the application knows it. */
+  readonly subject: EventSubject;
   /** There while this process may write. */
   readonly appender: HistoryAppender | undefined;
 
@@ -72,9 +89,11 @@ export interface SessionStorage extends HistorySource {
   execute(command: Command, options?: CommandOptions): MaybePromise<Verdict>;
   /** Called as a command starts a turn: keeps the right to write beyond that command, or throws. */
   startTurn(prompt: Prompt): Lease;
-  /** Keeps a waiting prompt's content for other processes, if there can be any. */
-  keepContent(id: string, content: Acp.ContentBlock[]): StoredContent | undefined;
-  readContent(stored: StoredContent): Promise<Acp.ContentBlock[]>;
+  /** Keeps a waiting prompt for other processes, if there can be any. */
+  keepPrompt(id: string, prompt: StoredPrompt): StoredContent | undefined;
+  readPrompt(stored: StoredContent): Promise<StoredPrompt>;
+  /** Gives the application's handlers an event, if there are any, once the change that caused it is stored. */
+  emit<Type extends SessionEventType>(type: Type, details: EventDetails<Type>): void;
   /** Says why the session or its owner has no room for this much more, if so. */
   refusalOf(bytes: number): string | undefined;
   /** Has the next write look at the session's queue and data. `update` says how things stand now. */

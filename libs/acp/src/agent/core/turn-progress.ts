@@ -1,7 +1,7 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { sumOfUsage, type TokenUsage } from '../../protocol/token-usage.js';
 import { ENDING, ENDING_TEXT } from '../../protocol/tool-endings.js';
-import type { ToolUpdate } from './updates.js';
+import { textItem, type ToolUpdate } from './updates.js';
 
 /** Who reports a call, if the handler doesn't itself: `turn.tool()`, or the agent that has the turn. */
 export type Reporter = 'tool' | 'delegate';
@@ -10,12 +10,12 @@ interface StoredTool {
   id: string;
   isStarted?: true;
   hasContent?: true;
+  reporter?: Reporter;
 }
 
 interface OpenTool extends StoredTool {
   /** What it shows. Only the process that runs the turn knows that. */
   content?: Acp.ToolCallContent[];
-  reporter?: Reporter;
 }
 
 /** A turn's progress as JSON. */
@@ -40,6 +40,10 @@ export class TurnProgress {
 
   isOpen(toolCallId: string): boolean {
     return this.tools.has(toolCallId);
+  }
+
+  contentOf(toolCallId: string): Acp.ToolCallContent[] | undefined {
+    return this.tools.get(toolCallId)?.content;
   }
 
   /** Gives the sum so far. */
@@ -73,11 +77,7 @@ export class TurnProgress {
 
   toRecord(): ProgressRecord | undefined {
     if (this.tools.size === 0 && !this.tokens) return undefined;
-    const tools = [...this.tools.values()].map(({ id, isStarted, hasContent }) => ({
-      id,
-      isStarted,
-      hasContent,
-    }));
+    const tools = [...this.tools.values()].map(({ content: _, ...tool }) => tool);
     return { tools, usage: this.tokens };
   }
 }
@@ -89,7 +89,7 @@ function endingUpdate({ id, isStarted, hasContent, content }: OpenTool): ToolUpd
   const shown: Partial<ToolUpdate> =
     hasContent && !content
       ? { rawOutput: text }
-      : { content: [...(content ?? []), { type: 'content', content: { type: 'text', text } }] };
+      : { content: [...(content ?? []), textItem(text)] };
   const _meta = { [ENDING]: ending };
   return { ...shown, sessionUpdate: 'tool_call_update', toolCallId: id, status: 'failed', _meta };
 }

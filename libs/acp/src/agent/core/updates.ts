@@ -28,6 +28,10 @@ export function isToolUpdate(update: Acp.SessionUpdate): update is ToolUpdate {
   return update.sessionUpdate === 'tool_call' || update.sessionUpdate === 'tool_call_update';
 }
 
+export function textItem(text: string): Acp.ToolCallContent {
+  return { type: 'content', content: { type: 'text', text } };
+}
+
 /** The text of a chunk that has nothing else, which needs no validation. */
 export function plainText(update: Acp.SessionUpdate): string | undefined {
   if (!CHUNKS.has(update.sessionUpdate) || Object.keys(update).length !== 2) return undefined;

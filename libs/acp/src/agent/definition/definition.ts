@@ -27,6 +27,8 @@ export interface Invoke {
     onPiped: (value: unknown, isRequest: boolean) => void,
     runsAll: boolean,
   ): Promise<void>;
+  /** There if it has pipes. Leaves out those that have made the stored prompt. */
+  skipPromptPipes?(isReshaped: boolean): void;
 }
 
 /** Who makes a call, as far as guards and other enhancers can tell. */

@@ -34,6 +34,8 @@ export const servingSchema = z.strictObject({
         error: ({ input }) => storeProblem(input),
       }),
       anonymous: z.boolean().optional(),
+      findUser: optionalFunction,
+      questionTimeout: limit,
       detachedTimeout: duration,
       maxBytes: limit,
       maxOwnerBytes: limit,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { AgentOptions } from '../api/options.js';
+import type { AgentOptions, SessionOptions } from '../api/options.js';
 import { mcpOptionSchema } from '../api/mcp-options.js';
-import type { HandlerDeclaration } from './definition.js';
+import type { AgentDefinition, HandlerDeclaration } from './definition.js';
 import { isCustomMethod, isProtocolMethod } from './handlers.js';
 
 /** How messages name a handler: `@Prompt() method` or `onPrompt() handler`. */
@@ -28,6 +28,7 @@ const agentOptions = z.strictObject({
 
 const promptOptions = z.strictObject({
   whenBusy: z.enum(['reject', 'queue', 'interrupt', 'steer']).optional(),
+  resumable: flag,
   image: flag,
   audio: flag,
   embeddedContext: flag,
@@ -103,6 +104,24 @@ export function wiringProblems(
     }
   }
   return problems;
+}
+
+export function isResumable({ handlers }: Pick<AgentDefinition, 'handlers'>): boolean {
+  return handlers.get('session/prompt')?.prompt?.resumable === true;
+}
+
+/** What an agent lacks for its turns to be resumed, if it wants that. `hasUsers` says that sessions may have a user. */
+export function resumableProblems(
+  agent: Pick<AgentDefinition, 'handlers'>,
+  sessions: Pick<SessionOptions, 'findUser'> | undefined,
+  hasUsers: boolean,
+): string[] {
+  if (!isResumable(agent) || sessions?.findUser || (sessions && !hasUsers)) return [];
+  const problem = sessions
+    ? 'the option `sessions.findUser`, since a later attempt has only the id of its user. ' +
+      'Set it, such as to `(id) => users.findById(id)`'
+    : 'a session store. Set the option `sessions: { store }`, with a store from nestjs-acp/sql';
+  return [`${agent.handlers.get('session/prompt')?.label}: \`resumable\` needs ${problem}.`];
 }
 
 export function isTerminalAuth(method: object): boolean {

@@ -6,6 +6,8 @@ export interface RunningCall extends Cancellation {
   readonly isNotification: boolean;
   /** Whether it goes on when its caller has gone, as a turn of a stored session does. */
   readonly outlivesCaller: boolean;
+  /** If it runs an attempt of a resumable turn, leaves that within `timeout`. */
+  leaveAttempt(timeout: number): Promise<void>;
 }
 
 /** One caller's running calls. */

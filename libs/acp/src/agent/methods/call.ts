@@ -1,5 +1,5 @@
 import type { JsonRpcId } from '@agentclientprotocol/sdk';
-import type { MaybePromise } from '../../protocol/async.js';
+import { type MaybePromise, within } from '../../protocol/async.js';
 import type { AcpContext, AgentSession } from '../api/context.js';
 import { CallContext, type ContextSource } from '../contexts/call-context.js';
 import { TurnContext } from '../contexts/turn-context.js';
@@ -193,6 +193,15 @@ export class Call<Params = unknown>
   /** Stores what was changed in its session. */
   save(): MaybePromise<void> {
     return (this.saveEdit ?? this.ownSession?.edit())?.();
+  }
+
+  async leaveAttempt(timeout: number): Promise<void> {
+    const turn = this.ownTurn;
+    if (!turn?.attempt || !turn.isLive) return;
+    const ended = new Promise<void>((resolve) => turn.beforeAnswer(resolve));
+    this.handOver(timeout === 0);
+    if (!(await within(timeout, ended))) this.handOver(true);
+    await ended;
   }
 
   override end(): void {

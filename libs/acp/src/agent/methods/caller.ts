@@ -52,6 +52,7 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
   readonly id: string;
   readonly httpRequest: ConnectionRequest;
   readonly local: boolean;
+  readonly isStdio: boolean | undefined;
   readonly invoker: Invoker;
   readonly calls = new CallTable();
   readonly sessions = new ActiveSessions((session) => this.sessionLeft(session));
@@ -68,7 +69,9 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
     this.id = credentials.id ?? newId();
     this.httpRequest = credentials.request;
     this.local = credentials.local;
-    this.setUser(credentials.user);
+    this.isStdio = credentials.isStdio;
+    if (credentials.owner === undefined) this.setUser(credentials.user);
+    else [this.ownUser, this.ownOwner] = [credentials.user, credentials.owner];
     this.invoker = agent.bind();
   }
 
@@ -149,14 +152,18 @@ export abstract class Caller implements Participant, InvokingCaller, Identity {
     void this.calls.idle((other) => other !== call).then(() => this.close(reason));
   }
 
-  /** Lets running calls finish within `shutdownTimeout`, cancels and answers the rest, and closes. */
+  /** Lets running calls finish or leave within `shutdownTimeout`, cancels and answers the rest, and closes. */
   async drain(reason: CloseReason): Promise<void> {
     this.end(reason);
     const { shutdownTimeout, cancelGrace } = this.host.settings;
     const deadline = performance.now() + shutdownTimeout;
+    for (const call of this.calls.all()) call.handOver();
     if (!(await within(shutdownTimeout, this.calls.idle()))) {
       const grace = Math.min(cancelGrace, LAST_CHANCE_MS);
-      for (const call of this.calls.all()) call.abort(stopped(reason.message), grace);
+      for (const call of this.calls.all()) {
+        call.handOver(true);
+        call.abort(stopped(reason.message), grace);
+      }
       await within(grace + LAST_CHANCE_MS, this.calls.idle());
     }
     await within(Math.max(deadline - performance.now(), LAST_CHANCE_MS), this.close(reason));

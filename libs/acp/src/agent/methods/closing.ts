@@ -79,7 +79,12 @@ export const deleteSession: Method<Named> = {
     const { host, agent, sessionOwner: owner } = call.caller;
     const found = host.backend.find({ agent: agent.name, owner }, call.params.sessionId);
     // Where it is the handler that deletes, no turn must write behind it.
-    if (!found) return closeActive(call).then(() => resultOf(call, handler));
+    if (!found) {
+      await closeActive(call);
+      const result = await resultOf(call, handler);
+      host.backend.deleted?.({ agent: agent.name, owner }, call.params.sessionId);
+      return result;
+    }
     const session = call.take(await found);
     call.throwIfAborted();
     // First, so that the handler can still read the session, or refuse.

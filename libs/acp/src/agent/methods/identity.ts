@@ -9,6 +9,9 @@ export interface Credentials {
   user?: unknown;
   /** Whether it came from this machine's user, over stdio or memory, and not over the network. */
   local: boolean;
+  isStdio?: boolean;
+  /** The user's id, where it is known already, and `ownerOf` may have no request to tell it from. */
+  owner?: string;
   /** The connection's id, where the transport has made one. */
   id?: string;
 }

@@ -3,13 +3,15 @@ import { type MaybePromise, noop } from '../../protocol/async.js';
 import { CAPABILITY_OF_BLOCK } from '../../protocol/content.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import { promptRequestSchema } from '../../protocol/sdk-internals.js';
+import type { RequestError } from '../../protocol/sdk.js';
 import type { TokenUsage } from '../../protocol/token-usage.js';
 import { responseOf, sendOutput } from '../contexts/prompt-output.js';
-import { AcpPermissionError } from '../api/permission-error.js';
+import { AcpPermissionError } from '../api/errors.js';
 import { ExposedError } from '../core/failures.js';
 import { answerOf, CANCELLED, type Outcome } from '../core/outcome.js';
 import type { Turn } from '../core/turn.js';
 import type { Invoke } from '../definition/definition.js';
+import { isResumable, resumableProblems } from '../definition/wiring.js';
 import type { Call } from './call.js';
 import { always, type Method } from './method.js';
 
@@ -18,21 +20,18 @@ export const prompt = {
 
   // The turn exists before anything is awaited, so that a cancel right behind the prompt finds it.
   prepare(call): void {
-    const { caller, params, options } = call;
-    const { session, attachment: prompter } = caller.use(params.sessionId);
+    call.caller.use(call.params.sessionId);
     checkContent(call);
-    const declared = caller.agent.handlers.get('session/prompt')?.prompt?.whenBusy ?? 'reject';
-    const whenBusy = declared === 'reject' && options.queues ? 'queue' : declared;
-    const sender = { prompter, work: call, payer: caller.payer };
-    call.carry(call.use(session).submit(params, { whenBusy, ...options }, sender));
+    submit(call, mayResume(call));
   },
 
   skips: (call) => call.aborted !== undefined,
 
-  async run(call, handler = noop) {
+  async run(call, handler: Invoke = noop) {
     const { turn, caller } = call;
     try {
       if (turn.phase === 'arrived' && 'pipePrompt' in handler) await pipe(call, handler);
+      if (turn.options.takeOver) handler.skipPromptPipes?.(turn.setup?.isReshaped === true);
       const beginning = turn.begin();
       const outcome = beginning && (await beginning);
       if (outcome) return answerOf(outcome);
@@ -42,6 +41,7 @@ export const prompt = {
       });
     } catch (error) {
       // Here, so that interceptors and filters don't see these as failures.
+      if (turn.hasLeft) return leavePipeline(call, error as RequestError);
       if (turn.isCancelled) return { stopReason: 'cancelled' };
       if (error instanceof AcpPermissionError) return { stopReason: 'end_turn' };
       throw error;
@@ -63,11 +63,47 @@ export const prompt = {
   },
 } satisfies Method<Acp.PromptRequest>;
 
+/** A prompt that another process has left. It is this process's before any interceptor runs. */
+export const takenOverPrompt: Method<Acp.PromptRequest> = {
+  ...prompt,
+
+  async prepare(call) {
+    submit(call, true);
+    await call.turn.takeOver();
+    call.options.onAccepted?.();
+  },
+};
+
 /** A prompt that no SDK has validated. One that doesn't fit the protocol is -32602. */
 export function parsedPrompt(params: unknown): Acp.PromptRequest {
   const parsed = promptRequestSchema().safeParse(params);
   if (parsed.success) return parsed.data;
   throw invalidParams(describeIssues(parsed.error.issues));
+}
+
+function submit(call: Call<Acp.PromptRequest>, resumes: boolean): void {
+  const { caller, params, options } = call;
+  const { session, attachment: prompter } = caller.use(params.sessionId);
+  const declared = caller.agent.handlers.get('session/prompt')?.prompt?.whenBusy ?? 'reject';
+  const whenBusy = declared === 'reject' && options.queues ? 'queue' : declared;
+  const sender = { prompter, work: call, payer: caller.payer };
+  call.carry(
+    call.use(session).submit(params, { whenBusy, isResumable: resumes, ...options }, sender),
+  );
+}
+
+/** A turn that came over stdio ends with its editor. The start can't check a factory's agent, or a guard's user. */
+function mayResume({ caller: { agent, host, owner, isStdio } }: Call<Acp.PromptRequest>): boolean {
+  if (isStdio || !isResumable(agent)) return false;
+  const [problem] = resumableProblems(agent, host.settings.sessions, owner !== undefined);
+  if (problem) throw new ExposedError(problem);
+  return true;
+}
+
+/** Ends the call at once, with nothing for the pipeline to see. */
+function leavePipeline(call: Call<Acp.PromptRequest>, reason: RequestError): Promise<never> {
+  call.abort(reason, 0);
+  return new Promise(noop);
 }
 
 function checkContent({ caller, params }: Call<Acp.PromptRequest>): void {
@@ -84,11 +120,12 @@ async function pipe(call: Call<Acp.PromptRequest>, handler: Invoke): Promise<voi
   const { turn } = call;
   const onPiped = (given: unknown, isRequest: boolean): void => {
     const blocks: unknown = isRequest ? Reflect.get(Object(given), 'prompt') : given;
-    if (!Array.isArray(blocks) || blocks === turn.request.prompt) return;
+    if (!Array.isArray(blocks)) return isRequest ? undefined : turn.markReshaped();
+    if (blocks === turn.request.prompt) return;
     const prompt = blocks.filter((block) => block != null);
     const parsed = promptRequestSchema().safeParse({ sessionId: '', prompt });
     // A pipe of the blocks alone may make something else of them, for its own parameter.
-    if (!parsed.success && !isRequest) return;
+    if (!parsed.success && !isRequest) return turn.markReshaped();
     if (!parsed.success) throw new ExposedError('a pipe gave a prompt that is not content blocks');
     turn.rewrite(parsed.data.prompt);
     call.becomes(turn.request);

@@ -1,12 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { noop } from '../../protocol/async.js';
 import type { Serving } from '../../protocol/json-rpc.js';
 import { nameLimit } from '../../protocol/limits.js';
 import { RequestError } from '../../protocol/sdk.js';
 import type { Unreadable } from '../../transport/decode.js';
 import type { CloseReason } from '../../transport/link.js';
 import type { MessageStream, StreamListener } from '../../transport/message-stream.js';
-import { overLimit, stopped, toRequestError } from '../core/failures.js';
+import { overLimit, stopped, Suspended, toRequestError } from '../core/failures.js';
 import { isCustomMethod, servingKey } from '../definition/handlers.js';
 import { traced, traceRefusal } from '../methods/call-trace.js';
 import { Call } from '../methods/call.js';
@@ -81,8 +82,15 @@ export class Gate implements StreamListener {
     const call = new Call(connection, name, params, id);
     const endHandshake = name === 'initialize' ? handshake.begin(dialect) : undefined;
     calls.add(call);
+    const result = connection.runSoon(() => traced(call, () => runMethod(method, call)));
+    // Any answer would say that the turn is over. A client that sees its connection end comes back for it.
+    const unlessSuspended = (error: unknown): Promise<never> => {
+      if (!(error instanceof Suspended) || !connection.ending) throw error;
+      calls.remove(call);
+      return new Promise(noop);
+    };
     return {
-      result: connection.runSoon(() => traced(call, () => runMethod(method, call))),
+      result: result.catch(unlessSuspended),
       abort: (reason) => call.abort(reason as RequestError),
       answered(hasFailed) {
         endHandshake?.(hasFailed);

@@ -3,9 +3,10 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY, QUESTION_IDS, RECONNECT } from '../../protocol/extensions.js';
 import { answerOf } from '../core/outcome.js';
-import type { Call } from '../methods/call.js';
+import { Call } from '../methods/call.js';
 import type { Caller } from '../methods/caller.js';
-import type { Method } from '../methods/method.js';
+import { always, type Method } from '../methods/method.js';
+import { runCall } from '../methods/run-call.js';
 
 const LONGEST_ID = 200;
 
@@ -68,3 +69,20 @@ export const turnResult: Method<Record<string, unknown> | undefined> = {
 
   finish: (_call, result) => result,
 };
+
+/** As `turnResult`, for a caller that has passed the guards with the prompt itself. */
+const following: typeof turnResult = {
+  ...turnResult,
+  isLight: true,
+  skips: always,
+  finish: (call) => turnResult.run(call, undefined),
+};
+
+/** Gives the answer to a prompt that has left this process, while its client is still connected. */
+export function followTurn({ caller, session, turn }: Call): Promise<unknown> {
+  turn.answered();
+  const params = { sessionId: session.id, turn: turn.id, isOwn: true };
+  return runCall(following, new Call(caller, RECONNECT.turnResult, params, undefined, false), {
+    isTraced: false,
+  });
+}

@@ -1,15 +1,23 @@
 import type { Type } from '@nestjs/common';
 import type { HandlerDeclaration } from '../../agent/definition/definition.js';
+import type { SessionEventType } from '../../agent/api/events.js';
 import type { AgentOptions } from '../../agent/api/options.js';
 
 export const AGENT_METADATA = 'nestjs-acp:agent';
 export const HANDLERS_METADATA = 'nestjs-acp:handlers';
+export const EVENTS_METADATA = 'nestjs-acp:events';
 
 /** What a method decorator records, on the prototype that has the method. */
 export interface HandlerMetadata extends Omit<HandlerDeclaration, 'label'> {
   property: string | symbol;
   /** The method as it was written and as the decorator saw it. A wrapper would hide their metadata. */
   functions: object[];
+}
+
+/** What `@OnSessionEvent()` records, on the prototype that has the method. */
+export interface EventMetadata {
+  property: string | symbol;
+  types: SessionEventType[];
 }
 
 /** What our parameter decorators add to Nest's record of a parameter. */
@@ -25,6 +33,10 @@ export function agentOptionsOf(type: unknown): AgentOptions | undefined {
 
 export function ownHandlersOf(prototype: object): HandlerMetadata[] {
   return (Reflect.getOwnMetadata(HANDLERS_METADATA, prototype) as HandlerMetadata[]) ?? [];
+}
+
+export function ownEventHandlersOf(prototype: object): EventMetadata[] {
+  return (Reflect.getOwnMetadata(EVENTS_METADATA, prototype) as EventMetadata[]) ?? [];
 }
 
 /** The prototypes of a class, its own first. */

@@ -12,7 +12,7 @@ export type AgentSource = (
 /** An application's agents, by name. */
 export class AgentRegistry {
   private readonly agents = new Map<string, { label: string; source: AgentSource }>();
-  private readonly definitions = new Map<string, AgentDefinition>();
+  private readonly fixed = new Map<string, AgentDefinition>();
 
   constructor(
     private readonly options: AcpModuleOptions,
@@ -21,6 +21,11 @@ export class AgentRegistry {
 
   get names(): string[] {
     return [...this.agents.keys()];
+  }
+
+  /** The agents that no factory makes. */
+  get definitions(): AgentDefinition[] {
+    return [...this.fixed.values()];
   }
 
   get defaultName(): string | undefined {
@@ -33,14 +38,14 @@ export class AgentRegistry {
 
   /** The agent, unless a factory makes one for each caller. */
   definitionOf(name: string): AgentDefinition | undefined {
-    return this.definitions.get(name);
+    return this.fixed.get(name);
   }
 
   async load(providers: AgentProvider[], binder: AgentBinder): Promise<void> {
     for (const provider of providers) {
       const agent = await binder.fromProvider(provider, this.problems);
       const label = provider.type.name;
-      this.definitions.set(agent.name, agent);
+      this.fixed.set(agent.name, agent);
       this.add(agent.name, `${label} in ${provider.wrapper.host!.name}`, () => agent);
       if (this.options.sessions && !agent.options.name) {
         this.problems.push(
@@ -60,7 +65,7 @@ export class AgentRegistry {
     const fix = 'an agent from AcpAgentBuilder. End the builder with build().';
     if (given instanceof FunctionAgent) {
       const agent = binder.fromBuilt(name, given);
-      this.definitions.set(name, agent);
+      this.fixed.set(name, agent);
       return this.add(name, label, () => agent);
     }
     if (typeof given !== 'function')

@@ -33,7 +33,7 @@ export function findAgents(modules: ModulesContainer, problems: string[]): Agent
 }
 
 /** What a provider may be an instance of. A proxy may bind `constructor`, and a scoped factory has no instance. */
-function classesOf({ instance, metatype, inject, token }: InstanceWrapper): Type[] {
+export function classesOf({ instance, metatype, inject, token }: InstanceWrapper): Type[] {
   const prototype =
     typeof instance === 'object' && instance && (Object.getPrototypeOf(instance) as object | null);
   const candidates = [prototype && prototype.constructor, !inject && metatype, token];

@@ -48,6 +48,12 @@ export function handlerOf(
     }
     if (runsAll) await pipeAll();
   };
+  handler.skipPromptPipes = (isReshaped) => {
+    for (const param of params) {
+      if (param.holds === 'request' || (param.holds && !isReshaped))
+        pipedAhead.set(param, param.extract(context));
+    }
+  };
   return handler;
 }
 

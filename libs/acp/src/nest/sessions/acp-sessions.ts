@@ -9,11 +9,13 @@ import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
 import { serverOf } from '../clients/own-agents.js';
 import type {
+  AcpAnswer,
   AcpSessionsOptions,
   AcpSessionSummary,
   AcpStoredSession,
   AcpUserSessions,
 } from './acp-sessions.types.js';
+import { type AcpAnswerOptions, answerQuestion } from './answer-question.js';
 import { SessionAccess } from './session-access.js';
 import { StoredSession } from './stored-session.js';
 
@@ -58,6 +60,17 @@ export class AcpSessions {
     for (const access of accesses) await eraseSessions(access);
     // Last, since agents may share a user's files, and deleting a session may write to them.
     await Promise.all(accesses.map(runEraseHandler));
+  }
+
+  /**
+   * Answers any session's question, and wakes its turn. It is the only way to answer an approver's, so
+   * check first that `by` may. The first answer counts, and a later one is a 409.
+   */
+  answer(questionId: string, answer: AcpAnswer, options: AcpAnswerOptions = {}): Promise<void> {
+    const server = this.#server;
+    const answering = answerQuestion(server, questionId, answer, options);
+    server.host.appCalls.add(answering);
+    return answering;
   }
 
   get #server(): AgentServer {

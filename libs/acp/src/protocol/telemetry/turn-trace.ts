@@ -7,7 +7,7 @@ import type { Side, Telemetry } from './telemetry.js';
 import { ToolTraces, type ToolUpdate } from './tool-traces.js';
 import { clipped, OTHER } from './vocabulary.js';
 
-const STOP_REASON = /^(?:end_turn|max_tokens|max_turn_requests|refusal|cancelled)$/;
+const STOP_REASON = /^(?:end_turn|max_tokens|max_turn_requests|refusal|cancelled|suspended)$/;
 
 type Response = { stopReason: string; usage?: unknown };
 

@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { ToolApproval } from '../approval.js';
 
 /** The `update` of a `session/update`, in either version of the protocol. */
 export type TranscriptUpdate =
@@ -37,6 +38,8 @@ export interface TranscriptToolCall extends Omit<Acp.ToolCall, 'status' | 'conte
   /** A call that a stopped or failed turn left unfinished is `cancelled`. */
   status: Acp.ToolCallStatus | 'paused' | 'cancelled';
   content?: (Acp.ToolCallContent | TranscriptPatch)[];
+  /** Who has to allow it, and what they answered. It waits while it is `pending` with no `approved`. */
+  approval?: ToolApproval;
   /** The commands that the agent ran itself for this call, with their output. */
   terminals?: TranscriptTerminal[];
 }

@@ -1,4 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { APPROVAL, type ToolApproval } from '../approval.js';
+import { isObject } from '../json.js';
 import type { TranscriptToolCall } from './entries.js';
 import type { EntryList } from './entry-list.js';
 import { TERMINAL_META_KEYS, terminalReportIn } from './terminal-meta.js';
@@ -12,7 +14,7 @@ interface Call {
 }
 
 const DEFAULTS = { title: '', status: 'pending' } as const;
-const OWN_FIELDS = ['sessionUpdate', 'type', 'terminals', '_meta', '__proto__'];
+const OWN_FIELDS = ['sessionUpdate', 'type', 'approval', 'terminals', '_meta', '__proto__'];
 
 const isFinished = (status: unknown): boolean => status === 'completed' || status === 'failed';
 const isOpen = (status: unknown): boolean => !isFinished(status) && status !== 'cancelled';
@@ -42,9 +44,11 @@ export class ToolCalls {
     }
     const entry = { ...DEFAULTS, ...fields } as TranscriptToolCall;
     const meta = Object.entries(update._meta ?? {}).filter(
-      ([key]) => !TERMINAL_META_KEYS.includes(key),
+      ([key]) => key !== APPROVAL && !TERMINAL_META_KEYS.includes(key),
     );
     if (meta.length > 0) entry._meta = { ...entry._meta, ...Object.fromEntries(meta) };
+    const approval = update._meta?.[APPROVAL];
+    if (isObject(approval)) entry.approval = approval as ToolApproval;
 
     for (const item of update.content ?? []) this.findTerminal(call, item);
     const report = terminalReportIn(update);

@@ -1,6 +1,7 @@
 import type { Verdict } from '../../core/advance.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import { ExposedError } from '../../core/failures.js';
+import { isAttended } from '../../core/queue.js';
 import type { SessionCore } from '../../core/session-core.js';
 import { LEASE_MS } from './history-writer.js';
 import type { LeaseHolder } from './lease-holder.js';
@@ -54,8 +55,8 @@ export class CommandSender {
       } finally {
         if (writer) await lease.giveBack(writer);
       }
-      // Without a turn, the lease is held for a moment only.
-      const holder = core.inbox.queue.running && lease.foreign?.holder;
+      // Unless it runs a turn, a process has the lease for a moment only.
+      const holder = isAttended(core.inbox.queue) && lease.foreign?.holder;
       if (holder) sending = this.forward(command, holder, sending);
       return undefined;
     }, RETRY_MS);
@@ -67,7 +68,7 @@ export class CommandSender {
     let seen: number | undefined;
     const isSettled = (): boolean => {
       work.throwIfAborted();
-      if (!core.inbox.queue.running || lease.writer) return true;
+      if (!isAttended(core.inbox.queue) || lease.writer) return true;
       const expiry = lease.foreign?.expiresAt;
       return expiry !== undefined && (seen ??= expiry) !== expiry;
     };

@@ -5,28 +5,36 @@ import { END_OF_REPLAY_KEY, RECONNECT, TURN_ORDER } from '../../../protocol/exte
 import { stackOf } from '../../../protocol/log.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import { checkField } from '../../../sessions/check-store.js';
-import type { SessionKey, SessionRecord } from '../../../sessions/session-store.js';
-import type { SessionOptions } from '../../api/options.js';
-import type { Identity, Scope, SessionBackend, SessionPage } from '../../core/backend.js';
+import type {
+  OwnedSessionKey,
+  SessionKey,
+  SessionRecord,
+  StoredSessionEvent,
+} from '../../../sessions/session-store.js';
+import type { SessionSettings } from '../../api/options.js';
+import type { Identity, Resume, Scope, SessionBackend, SessionPage } from '../../core/backend.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import type { Environment } from '../../core/environment.js';
+import { eventOf } from '../../core/event-handlers.js';
 import { idInUse, overLimit } from '../../core/failures.js';
 import { PendingWork } from '../../core/pending-work.js';
 import type { Workspace } from '../../core/session-data.js';
 import type { Session } from '../../core/session.js';
 import { SET_TITLE } from '../../definition/handlers.js';
+import { DUE, DueTurns } from './due-turns.js';
 import { DurableStorage } from './durable-storage.js';
+import { EventDelivery, storedEvent } from './event-delivery.js';
 import { copyHistory } from './fork-copy.js';
 import { guarded, type Store } from './guarded-store.js';
 import type { RecordChange } from './history-writer.js';
 import { isAbandonedFork, listSessions } from './listing.js';
 import { OpenSessions } from './open-sessions.js';
 import { OwnerQuota, SESSION_BYTES } from './owner-quota.js';
+import { subjectOf, USER_PREFIX } from './owners.js';
 import { PageSlots } from '../../core/page-slots.js';
 import { type Recipient, ReplicaBus, type ReplicaMessage, topicOf } from './replica-bus.js';
 import { infoOf } from './session-record.js';
 import type { SessionSync, SharedStorage } from './session-sync.js';
-import { USER_PREFIX } from './state-charge.js';
 import { WriteClock } from './write-clock.js';
 
 /** How many pages of history the process holds for its clients at once. */
@@ -58,17 +66,21 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
   readonly slots = new PageSlots(PAGES);
   readonly sessions = new OpenSessions<SessionSync>();
   readonly work = new PendingWork();
+  readonly dueTurns: DueTurns;
+  readonly delivery: EventDelivery;
   private readonly syncs = new WeakMap<Session, SessionSync>();
   private readonly quota: OwnerQuota;
   private pruner: NodeJS.Timeout | undefined;
 
   constructor(
     readonly environment: Environment,
-    readonly options: Required<SessionOptions>,
+    readonly options: SessionSettings,
   ) {
     this.store = guarded(options.store);
     this.bus = new ReplicaBus(options.store.relay, this, environment.log);
     this.quota = new OwnerQuota(this.store, options.maxOwnerBytes);
+    this.dueTurns = new DueTurns(this, environment.log);
+    this.delivery = new EventDelivery(environment, this.store, this.work);
   }
 
   serves(name: string): boolean {
@@ -85,13 +97,23 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     this.pruner = every(interval, () => void this.prune(agents));
   }
 
+  startWork(agents: readonly string[], resume: Resume, hasResumable: boolean): void {
+    this.dueTurns.start(agents, resume);
+    if (hasResumable || this.environment.eventHandlers.has('turnEnd')) this.dueTurns.watchStore();
+    this.delivery.start(agents);
+  }
+
+  stopWork(): void {
+    this.dueTurns.stop();
+    this.delivery.stop();
+  }
+
   async stop(): Promise<void> {
     clearInterval(this.pruner);
     await this.work.done();
     await this.bus.stop();
   }
 
-  /** The prefix keeps a user from being named `local`. */
   ownerOf({ user, owner, local }: Identity): string {
     if (user) return USER_PREFIX + owner;
     if (local) return 'local';
@@ -120,14 +142,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     record.identify({ uid: randomUUID(), isPending: forkedFrom && true });
     // All of a new record differs from what is stored.
     const { fields, stored } = record.changes() as RecordChange;
-    const created = {
-      ...sync.key,
-      owner,
-      ...fields,
-      position: 0,
-      bytes: 0,
-      dueAt: null,
-    } as SessionRecord;
+    const created = { ...sync.key, owner, ...fields, position: 0, bytes: 0 } as SessionRecord;
     const usage = this.quota.of({ agent: created.agent, owner });
     const texts = created.data.length + created.state.length;
     const bytes = SESSION_BYTES + texts + (forkedFrom?.lease.bytes ?? 0);
@@ -142,7 +157,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
       if (forkedFrom) await copyHistory(this, forkedFrom, sync, work);
       usage.add(bytes);
     } catch (error) {
-      if (sync.usage) await this.delete(draft).catch(noop);
+      if (sync.usage) await this.discard(sync).catch(noop);
       throw error;
     } finally {
       sync.forkFrom(undefined);
@@ -185,12 +200,13 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     return listSessions(this.store, scope, query);
   }
 
-  async delete(session: Session): Promise<void> {
+  askerOf(questionId: string): Promise<OwnedSessionKey | undefined> {
+    return this.store.findQuestion(questionId);
+  }
+
+  delete(session: Session): Promise<void> {
     const sync = this.syncOf(session);
-    // After a long pause, its id may be a later session's.
-    await this.verify(sync);
-    if (!session.isGone) await this.remove(sync.key, sync.owner);
-    sync.lease.vanish();
+    return this.discard(sync, this.deleteEventOf?.(sync.ownedKey));
   }
 
   async erase({ agent, owner }: Scope, tryFirst: (id: string) => Promise<unknown>): Promise<void> {
@@ -199,7 +215,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
       if (page.length === 0) return;
       for (const { id } of page) {
         await tryFirst(id).catch(noop);
-        await this.remove({ agent, id }, owner);
+        await this.remove({ agent, id, owner }, this.deleteEventOf?.({ agent, id, owner }));
         const known = this.sessions.get(topicOf({ agent, id }));
         if (known?.owner === owner) known.lease.vanish();
       }
@@ -214,8 +230,15 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
   }
 
   woken(topic?: string): void {
+    if (topic === DUE) return this.dueTurns.look();
     const { live } = this.sessions;
     for (const sync of topic === undefined ? live.values() : [live.get(topic)]) sync?.look();
+  }
+
+  /** There if the application wants to be told of deletions. */
+  private get deleteEventOf(): ((key: OwnedSessionKey) => StoredSessionEvent) | undefined {
+    if (!this.environment.eventHandlers.has('delete')) return undefined;
+    return (key) => storedEvent(eventOf('delete', subjectOf(key), {}));
   }
 
   /** A new object for a session, held for the caller. */
@@ -257,16 +280,31 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     if (!(await store.create(record))) throw idInUse();
   }
 
-  private async remove(key: SessionKey, owner: string): Promise<void> {
-    await this.store.deleteOwned(key, owner);
+  private async discard(sync: SessionSync, event?: StoredSessionEvent): Promise<void> {
+    // After a long pause, its id may be a later session's.
+    await this.verify(sync);
+    if (!sync.session.isGone) await this.remove(sync.ownedKey, event);
+    sync.lease.vanish();
+  }
+
+  private async remove(
+    { owner, ...key }: OwnedSessionKey,
+    event?: StoredSessionEvent,
+  ): Promise<void> {
+    await this.store.deleteOwned(key, owner, event);
     this.quota.of({ agent: key.agent, owner }).invalidate();
     this.bus.announce(topicOf(key));
+    if (event) this.delivery.look();
   }
 
   private async prune(agents: readonly string[]): Promise<void> {
     try {
       for (const agent of agents)
-        await this.store.prune(agent, Math.floor(Date.now() - this.options.retention));
+        await this.store.prune(
+          agent,
+          Math.floor(Date.now() - this.options.retention),
+          this.deleteEventOf,
+        );
     } catch (error) {
       this.environment.log.error('Old sessions could not be deleted', stackOf(error));
     }

@@ -2,9 +2,12 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { StepQueue, untilAborted } from '../../../protocol/async.js';
 import { textOf } from '../../../protocol/content.js';
 import type { SessionKey } from '../../../sessions/session-store.js';
+import type { SessionEventType } from '../../api/events.js';
 import type { Verdict } from '../../core/advance.js';
+import { type EventDetails, eventOf, type EventSubject } from '../../core/event-handlers.js';
 import { ExposedError, Overrun } from '../../core/failures.js';
 import { conversationOf, type HistoryPage, type SessionEvent } from '../../core/history.js';
+import type { StoredPrompt } from '../../core/journal.js';
 import type { Lease } from '../../core/lease.js';
 import type { Prompt } from '../../core/prompt.js';
 import type { StoredContent } from '../../core/queue.js';
@@ -19,6 +22,8 @@ import type {
   SessionStorage,
 } from '../../core/storage.js';
 import { CommandSender } from './command-sender.js';
+import { storedEvent } from './event-delivery.js';
+import { subjectOf } from './owners.js';
 import { SessionSync, type SharedStorage } from './session-sync.js';
 import { TurnLease } from './turn-lease.js';
 
@@ -47,6 +52,10 @@ export class DurableStorage implements SessionStorage {
 
   get uid(): string | undefined {
     return this.sync.record.uid;
+  }
+
+  get subject(): EventSubject {
+    return subjectOf(this.sync.ownedKey);
   }
 
   get position(): number {
@@ -93,19 +102,26 @@ export class DurableStorage implements SessionStorage {
   startTurn(prompt: Prompt): Lease {
     const { data, router } = this.core;
     const blocks = prompt.request.prompt;
-    const refusal = this.refusalOf(Buffer.byteLength(JSON.stringify(blocks)));
+    const { takeOver, isResumable } = prompt.options;
+    const refusal = !takeOver && this.refusalOf(Buffer.byteLength(JSON.stringify(blocks)));
     if (refusal) throw new Overrun(refusal);
+    if (isResumable) this.shared.dueTurns.watchStore();
     if (data.fields.title === null) data.titleAfter(textOf(blocks));
     router.follow(prompt);
     return new TurnLease(this.sync, this.shared.bus);
   }
 
-  keepContent(id: string, content: Acp.ContentBlock[]): StoredContent | undefined {
-    return this.sync.lease.writer?.appendWaiting({ waiting: id, content });
+  keepPrompt(id: string, prompt: StoredPrompt): StoredContent | undefined {
+    return this.sync.lease.writer?.appendWaiting({ waiting: id, ...prompt });
   }
 
-  readContent({ position }: StoredContent): Promise<Acp.ContentBlock[]> {
+  readPrompt({ position }: StoredContent): Promise<StoredPrompt> {
     return this.sync.reader.waitingAt(position);
+  }
+
+  emit<Type extends SessionEventType>(type: Type, details: EventDetails<Type>): void {
+    if (this.shared.environment.eventHandlers.has(type))
+      this.sync.addEvent(storedEvent(eventOf(type, this.subject, details)));
   }
 
   refusalOf(bytes: number): string | undefined {
@@ -153,6 +169,7 @@ export class DurableStorage implements SessionStorage {
 
   clientsChanged(): void {
     this.sync.follower.report();
+    if (this.core.router.all.length > 0) this.sync.wakeIfUnclaimed();
   }
 
   /** Commands are sent one after another. */

@@ -1,5 +1,4 @@
 // Turns the store's entries back into events.
-import type * as Acp from '@agentclientprotocol/sdk';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
 import type { HistoryItem } from '../../api/prompt-context.js';
 import {
@@ -9,14 +8,14 @@ import {
   type TextRun,
   textRunOf,
 } from '../../core/history.js';
+import type { StoredPrompt } from '../../core/journal.js';
 import { endsInFirstHalf } from '../../core/split-characters.js';
 
 export const MERGED_LENGTH = 64 * 1024;
 
 /** The content of a prompt that waits. The queue, which is written often, has only its position. */
-export interface WaitingEntry {
+export interface WaitingEntry extends StoredPrompt {
   waiting: string;
-  content: Acp.ContentBlock[];
 }
 
 /** A waiting prompt is no part of the conversation, so to readers it is a note with nothing in it. */

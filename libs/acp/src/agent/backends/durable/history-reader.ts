@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
-import type * as Acp from '@agentclientprotocol/sdk';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
 import type { HistoryPage, StoredEvent } from '../../core/history.js';
-import { eventOf, eventsOf, isOnlyAHalf, type WaitingEntry } from './entries.js';
+import type { StoredPrompt } from '../../core/journal.js';
+import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
 import type { PageSlots } from '../../core/page-slots.js';
@@ -63,13 +63,14 @@ export class HistoryReader {
     }
   }
 
-  /** The content of the waiting prompt that was stored at `position`. */
-  async waitingAt(position: number): Promise<Acp.ContentBlock[]> {
+  /** The waiting prompt that was stored at `position`. */
+  async waitingAt(position: number): Promise<StoredPrompt> {
     const { store, lease } = this;
     if (lease.writer && lease.writer.stored < position) await lease.writer.flush();
     const [entry] = await store.readBack(lease.key, position, 1);
     await lease.verify();
-    return (JSON.parse(entry?.data ?? '{}') as Partial<WaitingEntry>).content ?? [];
+    const { content = [], setup } = JSON.parse(entry?.data ?? '{}') as Partial<StoredPrompt>;
+    return { content, setup };
   }
 
   /** The next entries past `position`, up to `end`. */

@@ -23,6 +23,8 @@ export interface RecordChange {
 export interface WriterOwner {
   /** Makes one write under the lease. `false` if the lease is no longer the latest. */
   write(change: SessionChange): Promise<boolean>;
+  /** A write begins, and may still be added to. The function that this gives runs when it has succeeded. */
+  beforeWrite(): (() => void) | undefined;
   changes(hasEntries: boolean): RecordChange | undefined;
   /** Runs after each write that had something in it. */
   wrote(hasNewData: boolean, historyBytes: number): void;
@@ -156,10 +158,11 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
 
   private async write(): Promise<void> {
     this.nextWrite = undefined;
-    this.clock.flushed(this);
     if (this.failure) throw this.failure.error;
     if (this.isReleased) return;
+    const afterWrite = this.owner.beforeWrite();
     this.closeRun();
+    this.clock.flushed(this);
     const { entries, position, bytes, leaseMs, owner } = this;
     this.entries = [];
     this.unwritten = 0;
@@ -174,6 +177,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
       const added = bytes - this.written.bytes;
       this.written = { position, bytes };
       changes?.stored();
+      afterWrite?.();
       if (changes || hasEntries) owner.wrote(changes !== undefined, added);
     } catch (error) {
       this.break(error);

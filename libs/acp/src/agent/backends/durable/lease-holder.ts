@@ -14,8 +14,8 @@ export interface LeaseOwner extends Omit<WriterOwner, 'write'> {
   isSameSession(record: LeasedSession): boolean;
   /** Takes a record that was read. */
   adopt(record: LeasedSession): void;
-  /** Whether the last record has a turn that never ended. */
-  readonly hasOpenTurn: boolean;
+  /** Whether the last record has a turn whose clients may have seen more than is stored. */
+  readonly mayHaveLostOutput: boolean;
   /** This process has got the lease. */
   leased(): void;
   /** Puts the prompts that never ran into the history, if there are any. It doesn't fail. */
@@ -162,12 +162,16 @@ export class LeaseHolder {
     const lease = { holder, epoch: record.epoch };
     if (!owner.isSameSession(record)) await store.write(key, lease, { leaseMs: 0 });
     this.adopt(record);
-    const position = Math.max(record.position + (owner.hasOpenTurn ? CRASH_GAP : 0), this.furthest);
+    const position = Math.max(
+      record.position + (owner.mayHaveLostOutput ? CRASH_GAP : 0),
+      this.furthest,
+    );
     const writer: HistoryWriter = new HistoryWriter(
       this.clock,
       { position, bytes: record.bytes },
       {
         write: (change) => store.write(key, lease, change),
+        beforeWrite: () => owner.beforeWrite(),
         changes: (hasEntries) => owner.changes(hasEntries),
         wrote: (hasNewData, bytes) => owner.wrote(hasNewData, bytes),
         broke: (error) => {

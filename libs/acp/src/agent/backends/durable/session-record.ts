@@ -1,10 +1,10 @@
 // A session's `data`, `state` and `info`, which docs/storage.md describes. What is stored stays readable.
 import { isObject } from '../../../protocol/json.js';
-import type { SessionRecord } from '../../../sessions/session-store.js';
-import type { Verdict } from '../../core/advance.js';
+import type { SessionRecord, StoredQuestion } from '../../../sessions/session-store.js';
+import { dueAtOf, type Verdict } from '../../core/advance.js';
 import { ExposedError } from '../../core/failures.js';
 import type { PromptInbox } from '../../core/prompt-inbox.js';
-import { EMPTY_QUEUE, type Queue, statusOf } from '../../core/queue.js';
+import { EMPTY_QUEUE, type Question, type Queue, statusOf } from '../../core/queue.js';
 import type { SessionData, Workspace } from '../../core/session-data.js';
 import { type Offer, Settings } from '../../core/settings.js';
 import { type ProgressRecord, TurnProgress } from '../../core/turn-progress.js';
@@ -61,13 +61,15 @@ export class RecordTracker {
   private receipts: Receipt[] = [];
   /** The fields as they were last read or written. */
   private base: Patch = {};
-  private stored: Partial<Pick<SessionRecord, 'data' | 'info' | 'status'>> = {};
+  private stored: Partial<Pick<SessionRecord, 'data' | 'info' | 'status' | 'dueAt'>> = {};
 
   constructor(
     private readonly data: SessionData,
     private readonly inbox: PromptInbox,
     /** Says why a state that grew by this much can't be stored, if it can't. */
     private readonly refuseGrowth: (bytes: number) => string | undefined,
+    /** Whether the application waits for the end of every turn, also of one whose process dies. */
+    private readonly isWatched: boolean,
   ) {}
 
   get uid(): string | undefined {
@@ -133,6 +135,9 @@ export class RecordTracker {
     const status = statusOf(queue);
     const hasStatus = status !== stored.status;
     if (data === stored.data && info === stored.info && !hasState && !hasStatus) return undefined;
+    const dueAt = dueAtOf(queue, this.isWatched);
+    const questions = queue.running?.questions;
+    const hasQuestions = questions !== inbox.stored.running?.questions;
     const isListed = info !== stored.info || fields.workspace !== base.workspace;
     // Opening a session changes its workspace and its commands, and is no activity.
     const isUsed = hasState || fields.settings !== base.settings;
@@ -142,6 +147,8 @@ export class RecordTracker {
         ...(hasState && { state: fields.state }),
         ...(isListed && { info, cwd: this.data.fields.workspace.cwd }),
         ...(hasStatus && { status }),
+        ...(dueAt !== stored.dueAt && { dueAt }),
+        ...(hasQuestions && { questions: questions?.map(storedQuestion) ?? [] }),
         // Not in mid-turn, since the stores index it.
         ...((info !== stored.info || hasStatus || (isUsed && !queue.running)) && {
           updatedAt: Date.now(),
@@ -149,14 +156,14 @@ export class RecordTracker {
       },
       stored: () => {
         this.base = fields;
-        this.stored = { data, info, status };
+        this.stored = { data, info, status, dueAt };
         inbox.markStored(queue);
       },
     };
   }
 
   /** Takes what the store has. What was changed here stays. */
-  adopt({ data, info, state, status }: SessionRecord): void {
+  adopt({ data, info, state, status, dueAt }: SessionRecord): void {
     const theirs: Patch = { ...this.base, state };
     if (data !== this.stored.data) {
       const { progress, receipts = [], ...rest } = JSON.parse(data) as StoredData;
@@ -169,7 +176,7 @@ export class RecordTracker {
       this.inbox.restore(queue, new TurnProgress(progress));
       this.receipts = receipts;
     }
-    this.stored = { data, info, status };
+    this.stored = { data, info, status, dueAt };
     if (this.base.state === undefined) this.apply(theirs);
     else this.merge({ from: this.base, to: theirs }, true);
     this.base = theirs;
@@ -179,6 +186,11 @@ export class RecordTracker {
   rollBack(): void {
     this.apply(this.base);
     this.stored = {};
+  }
+
+  /** The state becomes a new object, which no earlier handler has. */
+  detachState(): void {
+    this.apply({ state: this.stateJson() });
   }
 
   /** Another process has stored these for us, and the record has been read since. It may have changed them again. */
@@ -267,6 +279,11 @@ export class RecordTracker {
       ? new ExposedError(`a change to session.state was undone, because ${refusal}`)
       : json;
   }
+}
+
+function storedQuestion(question: Question): StoredQuestion {
+  const { id, approver, at = 0 } = question;
+  return { id, approver, at, data: JSON.stringify(question) };
 }
 
 function jsonSize(value: unknown): number {

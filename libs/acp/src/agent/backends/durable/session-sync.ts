@@ -1,15 +1,23 @@
 import { noop } from '../../../protocol/async.js';
 import { stackOf } from '../../../protocol/log.js';
 import { checkField } from '../../../sessions/check-store.js';
-import type { LeasedSession, SessionKey } from '../../../sessions/session-store.js';
-import type { SessionOptions } from '../../api/options.js';
+import type {
+  LeasedSession,
+  OwnedSessionKey,
+  SessionKey,
+  StoredSessionEvent,
+} from '../../../sessions/session-store.js';
+import type { SessionSettings } from '../../api/options.js';
 import type { Verdict } from '../../core/advance.js';
 import type { Environment } from '../../core/environment.js';
 import { ExposedError } from '../../core/failures.js';
 import type { PageSlots } from '../../core/page-slots.js';
 import type { PendingWork } from '../../core/pending-work.js';
+import { isAttended } from '../../core/queue.js';
 import type { SessionCore } from '../../core/session-core.js';
 import { Session } from '../../core/session.js';
+import type { DueTurns } from './due-turns.js';
+import type { EventDelivery } from './event-delivery.js';
 import { Follower } from './follower.js';
 import type { Store } from './guarded-store.js';
 import { HistoryReader } from './history-reader.js';
@@ -26,13 +34,15 @@ import type { WriteClock } from './write-clock.js';
 /** What the stored sessions of one process share. */
 export interface SharedStorage {
   readonly environment: Environment;
-  readonly options: Required<SessionOptions>;
+  readonly options: SessionSettings;
   readonly store: Store;
   readonly bus: ReplicaBus;
   readonly clock: WriteClock;
   readonly slots: PageSlots;
   readonly sessions: OpenSessions<SessionSync>;
   readonly work: PendingWork;
+  readonly dueTurns: DueTurns;
+  readonly delivery: EventDelivery;
 }
 
 /** Keeps a session in step with its record, which other processes write too. */
@@ -48,6 +58,8 @@ export class SessionSync implements LeaseOwner {
   private filed: { topic: string; usage: OwnerUsage } | undefined;
   private origin: SessionSync | undefined;
   private hasChanges = false;
+  /** The events for the next write. */
+  private events: StoredSessionEvent[] | undefined;
   private nextRead: Promise<void> | undefined;
 
   constructor(
@@ -57,7 +69,13 @@ export class SessionSync implements LeaseOwner {
   ) {
     const { store, bus, clock, slots } = shared;
     this.session = new Session(core);
-    this.record = new RecordTracker(core.data, core.inbox, (bytes) => this.refusalOf(bytes));
+    const isWatched = shared.environment.eventHandlers.has('turnEnd');
+    this.record = new RecordTracker(
+      core.data,
+      core.inbox,
+      (bytes) => this.refusalOf(bytes),
+      isWatched,
+    );
     this.lease = new LeaseHolder(store, clock, bus.address, this);
     this.reader = new HistoryReader(store, slots, this.lease);
     this.follower = new Follower(bus, this.lease, core.router, () => this.look());
@@ -77,6 +95,10 @@ export class SessionSync implements LeaseOwner {
     return this.core.data.fields.owner ?? '';
   }
 
+  get ownedKey(): OwnedSessionKey {
+    return { ...this.key, owner: this.owner };
+  }
+
   /** What its owner keeps, once it is in the store. */
   get usage(): OwnerUsage | undefined {
     return this.filed?.usage;
@@ -94,6 +116,11 @@ export class SessionSync implements LeaseOwner {
 
   get hasOpenTurn(): boolean {
     return this.core.inbox.queue.running !== null;
+  }
+
+  /** A resumable turn's clients get only what is stored. */
+  get mayHaveLostOutput(): boolean {
+    return this.hasOpenTurn && !this.core.inbox.queue.running?.resume;
   }
 
   /** Makes it a fork of `origin`, or ends that. */
@@ -123,6 +150,16 @@ export class SessionSync implements LeaseOwner {
   markChanged(): void {
     this.hasChanges = true;
     this.lease.writer?.flushSoon();
+  }
+
+  addEvent(event: StoredSessionEvent): void {
+    (this.events ??= []).push(event);
+    this.markChanged();
+  }
+
+  /** Has the session's turn taken up, if no process runs it and one should. */
+  wakeIfUnclaimed(): void {
+    if (this.session.unclaimed) this.shared.dueTurns.wake(this.ownedKey);
   }
 
   /** Throws if the state can't be stored, and makes it so that it can. */
@@ -166,19 +203,27 @@ export class SessionSync implements LeaseOwner {
       lease.writer.flush().then(() => this.wrote(false, 0), noop);
   }
 
+  beforeWrite(): (() => void) | undefined {
+    return this.core.output.beforeWrite();
+  }
+
+  /** An event always comes with a change of the queue. */
   changes(hasEntries: boolean): RecordChange | undefined {
-    const { record, usage } = this;
+    const { record, usage, events } = this;
     const changes = this.hasChanges ? record.changes() : undefined;
     this.hasChanges = false;
     const touched = hasEntries && !this.hasOpenTurn ? { updatedAt: Date.now() } : undefined;
     if (!changes) return touched && { fields: touched, stored: noop };
+    this.events = undefined;
     const stored = (): void => {
       const before = record.bytes;
       changes.stored();
       usage?.add(record.bytes - before);
       this.countState();
+      this.wakeIfUnclaimed();
+      if (events) this.shared.delivery.look();
     };
-    return { fields: { ...touched, ...changes.fields }, stored };
+    return { fields: { ...touched, ...changes.fields, ...(events && { events }) }, stored };
   }
 
   wrote(hasNewData: boolean, historyBytes: number): void {
@@ -187,6 +232,7 @@ export class SessionSync implements LeaseOwner {
   }
 
   broke(error: unknown): void {
+    this.events = undefined;
     this.core.lostLease(error, () => this.record.rollBack());
   }
 
@@ -200,9 +246,11 @@ export class SessionSync implements LeaseOwner {
     core.changeAndTell(() => this.record.adopt(record));
     this.countState();
     core.output.catchUp();
-    const turn = core.inbox.queue.running?.id;
-    const holder = lease.foreign?.holder;
-    this.follower.follow(holder && turn && core.isLive ? { holder, turn } : undefined);
+    const { queue } = core.inbox;
+    const holder = isAttended(queue) && core.isLive ? lease.foreign?.holder : undefined;
+    this.follower.follow(holder ? { holder, turn: queue.running?.id } : undefined);
+    // Only where somebody follows it. Any other turn is found by the store, one replica for each.
+    if (core.router.all.length > 0) this.wakeIfUnclaimed();
   }
 
   leased(): void {

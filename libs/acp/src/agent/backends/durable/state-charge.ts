@@ -1,7 +1,6 @@
 import { noop } from '../../../protocol/async.js';
 import type { MemoryBudget } from '../../core/memory-budget.js';
-
-export const USER_PREFIX = 'user:';
+import { userIdOf } from './owners.js';
 
 /** A live session has its state twice: as objects, and as the JSON that is stored. */
 const COPIES = 2;
@@ -33,5 +32,5 @@ export class StateCharge {
 }
 
 function payerOf(owner: string): string {
-  return owner.startsWith(USER_PREFIX) ? owner.slice(USER_PREFIX.length) : owner;
+  return userIdOf(owner) ?? owner;
 }

@@ -32,6 +32,10 @@ export class TurnLease implements Lease {
     return this.writer.flush();
   }
 
+  detachState(): void {
+    this.sync.record.detachState();
+  }
+
   release(): Promise<void> {
     const { sync, writer } = this;
     this.bus.expect(writer, false);

@@ -6,6 +6,7 @@ import type { Scope, SessionBackend } from '../../core/backend.js';
 import type { SessionEvent, StoredEvent } from '../../core/history.js';
 import type { Ticket } from '../../core/queue.js';
 import type { Session, SessionSnapshot } from '../../core/session.js';
+import type { AnswerDetails } from '../../core/storage.js';
 import { type Submission, submitPrompt } from '../../methods/detached-prompt.js';
 import { parsedPrompt } from '../../methods/prompt.js';
 import type { DirectCaller } from './direct-caller.js';
@@ -59,8 +60,8 @@ export class SessionHandle {
   }
 
   /** The content of a prompt that is not in the history yet. */
-  contentOf(ticket: Ticket): Promise<Acp.ContentBlock[]> {
-    return this.session.contentOf(ticket);
+  async contentOf(ticket: Ticket): Promise<Acp.ContentBlock[]> {
+    return (await this.session.promptOf(ticket)).content;
   }
 
   /** Follows the session, also past `close()`, until the function that this gives is called. */
@@ -89,9 +90,9 @@ export class SessionHandle {
     return submitPrompt(caller, params, { id, isUnattended: true, isAcknowledged: true });
   }
 
-  /** Answers an open question, and tells whether that was the first answer. `note` enters the history with it. */
-  answer(id: string, answer: object, note?: object): Promise<boolean> {
-    return this.session.answer(id, answer, note);
+  /** Answers an open question, and tells whether that was the first answer. */
+  answer(id: string, answer: object, details?: AnswerDetails): Promise<boolean> {
+    return this.session.answer(id, answer, details);
   }
 
   /** Cancels the prompt `id`, or else all. Resolves when that is stored, or has failed. */

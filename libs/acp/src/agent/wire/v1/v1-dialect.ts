@@ -22,7 +22,7 @@ import { toolCallForClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
 import type { Dialect } from '../dialect.js';
 import { withExtensions } from '../own-extensions.js';
-import { namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
+import { followTurn, namedTurn, seenPosition, turnResult, withPosition } from '../reconnect.js';
 import { steering, steers } from '../steering.js';
 import { V1Listener } from './listener.js';
 import { OPENING, parseV1 } from './params.js';
@@ -105,6 +105,15 @@ const v1Prompt: Method<Acp.PromptRequest> = {
     const { id } = call.turn;
     dialect.expectStart(id);
     call.afterAnswer(() => dialect.forgetStart(id));
+  },
+
+  async fail(call, error) {
+    try {
+      return await prompt.fail(call, error);
+    } catch (failure) {
+      if (!call.hasTurn || !call.turn.hasLeft || call.caller.ending) throw failure;
+      return followTurn(call);
+    }
   },
 };
 

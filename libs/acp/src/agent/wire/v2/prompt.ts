@@ -45,7 +45,7 @@ async function submit(request: Call<PromptRequest>): Promise<object> {
   const finish = async (end: TurnEnd): Promise<void> => {
     const insertion = await inserted.catch(noop);
     if (!isFirst) return;
-    if (!insertion || insertion.isRepeat || call.turn.prompter.isGone)
+    if (!insertion || insertion.isRepeat || call.turn.prompter.isGone || call.turn.hasLeft)
       return void listener.unechoed.delete(id);
     listener.promptEnded(id, call.turn.request.prompt, end, call.turn.wasCut);
   };

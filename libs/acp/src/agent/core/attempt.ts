@@ -1,0 +1,136 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { noop } from '../../protocol/async.js';
+import type { StepOptions } from '../api/prompt-context.js';
+import { digestOf, Journal } from './journal.js';
+
+/** After this many new pieces of text between two steps, the text is another one, and a match is only chance. */
+const MOST_MISSES = 8;
+
+const current = new AsyncLocalStorage<Scope>();
+
+/** A handler's body, or the work of one of its steps. Names and output are counted within it. */
+export class Scope {
+  /** How many of its own steps and questions it waits for. */
+  waits = 0;
+  misses = 0;
+  /** Whether it, and each step around it, may be cut off and run again. */
+  readonly mayBeCut: boolean;
+  private readonly occurrences = new Map<string, number>();
+
+  constructor(
+    readonly attempt: Attempt,
+    readonly key: string,
+    readonly options: StepOptions = { repeatable: true },
+    readonly parent?: Scope,
+  ) {
+    this.mayBeCut = isRepeatable(options) && (parent?.mayBeCut ?? true);
+  }
+
+  /** The key of the next thing with this name. It is the same in each attempt, whatever lies between. */
+  nextKey(...name: unknown[]): string {
+    const digest = digestOf(this.key, ...name);
+    const occurrence = (this.occurrences.get(digest) ?? 0) + 1;
+    this.occurrences.set(digest, occurrence);
+    return `${digest}-${occurrence}`;
+  }
+}
+
+export function isRepeatable({ repeatable, continues }: StepOptions): boolean {
+  return Boolean(repeatable || continues);
+}
+
+/**
+ * One call of a resumable turn's handler. It knows what earlier attempts have done, and when the
+ * handler is at rest, so that the turn can be left with nothing cut short.
+ */
+export class Attempt {
+  readonly journal = new Journal();
+  private readonly body: Scope;
+  private readonly running = new Set<Scope>();
+  /** The ids of the questions that it waits for. */
+  private readonly questions = new Set<string>();
+  /** `stopped` once the handler has come to a boundary, with work left to do. */
+  private handOver: 'none' | 'wanted' | 'stopped' = 'none';
+  private unnoted: string[] = [];
+
+  constructor(
+    readonly number: number,
+    /** It tells this turn's keys from those of every other turn. */
+    seed: string,
+    /** Leaves the turn. With the ids of the questions that it only waits for, that parks it. */
+    private readonly leave: (waitsFor?: string[]) => void,
+  ) {
+    this.body = new Scope(this, seed);
+  }
+
+  /** The scope of the code that calls. */
+  get scope(): Scope {
+    const scope = current.getStore();
+    return scope?.attempt === this ? scope : this.body;
+  }
+
+  /** Leaves the turn once no step would be cut short. */
+  leaveSoon(): void {
+    if (this.handOver === 'none') this.handOver = 'wanted';
+    this.parkIfAtRest();
+  }
+
+  /** Leaves the turn if the handler only waits. */
+  parkIfAtRest(): void {
+    const isStopped = this.handOver === 'stopped';
+    if (!isStopped && this.questions.size === 0) return;
+    for (const { mayBeCut, waits } of this.running) if (!mayBeCut || waits === 0) return;
+    this.leave(isStopped ? undefined : [...this.questions]);
+  }
+
+  /** The start or the end of a step in `scope`. During a hand-over it gives a promise that never settles. */
+  boundary(scope: Scope): Promise<never> | undefined {
+    if (this.handOver === 'none' || !scope.mayBeCut) return undefined;
+    this.handOver = 'stopped';
+    scope.waits++;
+    this.parkIfAtRest();
+    return new Promise(noop);
+  }
+
+  /** Counts a step as running, until the function that this gives is called. */
+  enter(step: Scope): () => void {
+    const { parent = this.body } = step;
+    this.running.add(step);
+    parent.waits++;
+    return () => {
+      if (this.running.delete(step)) parent.waits--;
+    };
+  }
+
+  runIn<T>(step: Scope, work: () => T): T {
+    return current.run(step, work);
+  }
+
+  /** Counts a question as waited for, until the function that this gives is called. */
+  waitFor(question: string): () => void {
+    const { scope } = this;
+    this.questions.add(question);
+    scope.waits++;
+    if (this.handOver !== 'none') this.parkIfAtRest();
+    return () => {
+      if (this.questions.delete(question)) scope.waits--;
+    };
+  }
+
+  /** Tells whether an earlier attempt has sent this. If none has, it counts as sent from now on. */
+  isRepeat(kind: string, content: unknown): boolean {
+    const { scope } = this;
+    if (scope.options.continues) return false;
+    const digest = digestOf(scope.key, kind, content);
+    const isText = typeof content === 'string';
+    if ((!isText || scope.misses < MOST_MISSES) && this.journal.takeSent(digest)) return true;
+    if (isText) scope.misses++;
+    this.unnoted.push(digest);
+    return false;
+  }
+
+  /** The digests of what was sent since the last call, to be stored in the same write. */
+  takeUnnoted(): string[] {
+    return this.unnoted.splice(0);
+  }
+}
