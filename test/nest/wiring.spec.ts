@@ -1,13 +1,16 @@
-import { Body, Inject, Injectable, UseGuards } from '@nestjs/common';
+import { Body, Controller, Inject, Injectable, Scope, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
   AcpAgent,
   AcpAgentBuilder,
+  AcpClientFactory,
   AcpCtx,
   AcpModule,
+  AcpSessions,
   Cancel,
   ConfigId,
   ExtRequest,
+  getAcpClientToken,
   ListSessions,
   memoryStore,
   Prompt,
@@ -144,10 +147,51 @@ describe('wiring errors', () => {
     const { lines, logger } = recordingLogger();
     const module = moduleOf({ imports: [AcpModule.forRoot()], providers: [agentNamed('lonely')] });
     await (await NestFactory.createApplicationContext(module, { logger })).close();
-    expect(lines).toEqual([
-      expect.stringContaining('Nothing outside the application can reach lonely'),
-    ]);
+    expect(lines).toEqual([expect.stringContaining('Nothing can reach lonely')]);
   });
+
+  it.each([
+    ['AcpSessions', AcpSessions, {}, 0],
+    ['AcpSessions, for each request', AcpSessions, { scope: Scope.REQUEST }, 0],
+    ['the factory of clients', AcpClientFactory, {}, 0],
+    ["the agent's lazy client", getAcpClientToken('own'), {}, 0],
+    ["another agent's client", getAcpClientToken('other'), {}, 1],
+  ])('warn only rightly when a controller injects %s', async (_name, token, options, warnings) => {
+    @Controller(options)
+    class ByConstructor {
+      constructor(@Inject(token) readonly injected: unknown) {}
+    }
+    @Controller(options)
+    class ByProperty {
+      @Inject(token) injected: unknown;
+    }
+    for (const controller of [ByConstructor, ByProperty]) {
+      const { lines, logger } = recordingLogger();
+      const imports = [
+        AcpModule.forRoot(),
+        AcpModule.registerClient({ name: 'own', lazy: true, transports: [{ agent: 'a' }] }),
+        AcpModule.registerClient({ name: 'other', lazy: true, transports: [{ command: 'false' }] }),
+      ];
+      const module = moduleOf({ imports, controllers: [controller], providers: [agentNamed('a')] });
+      await (await NestFactory.createApplicationContext(module, { logger })).close();
+      expect(lines).toHaveLength(warnings);
+    }
+  });
+
+  it.each([undefined, 'a'])(
+    'say where several agents are, with the default %s',
+    async (defaultAgent) => {
+      const logged: string[] = [];
+      const logger = { ...recordingLogger().logger, log: (line) => logged.push(line) };
+      const imports = [AcpModule.forRoot({ websocket: true, defaultAgent })];
+      const module = moduleOf({ imports, providers: [agentNamed('a'), agentNamed('b')] });
+      const app = await NestFactory.create(module, { logger });
+      await (await app.setGlobalPrefix('api').init()).close();
+      expect(logged.filter((line) => line.includes('defaultAgent'))).toEqual(
+        defaultAgent ? [] : [expect.stringContaining('a is at /api/acp/a, b is at /api/acp/b.')],
+      );
+    },
+  );
 
   it('fail the first call of a handler that takes its request for the context', async () => {
     @AcpAgent({ name: 'decorated' })

@@ -10,9 +10,12 @@ import { ModulesContainer } from '@nestjs/core';
 import { noop } from '../protocol/async.js';
 import { ConfigurableModuleClass } from './acp.module-definition.js';
 import { AgentServer } from './agent-server.js';
-import { isUnderTest, setDistance } from './nest-internals.js';
+import { inMemoryClients } from './clients/acp-clients.js';
+import { AcpClientFactory } from './clients/client.factory.js';
+import { injectedInstances, isUnderTest, setDistance } from './nest-internals.js';
 import { ExpressMountModule } from './network/express.module.js';
 import { NetworkGateway } from './network/network.gateway.js';
+import { AcpSessions } from './sessions/acp-sessions.js';
 import { StdioGateway } from './stdio.gateway.js';
 
 /** Starts the gateways after every other module, and drains them before any provider is destroyed. */
@@ -50,8 +53,9 @@ export class AgentServerModule
     const { options, agents, isUsedInMemory, log } = this.server;
     if (options.stdio || this.network.isWanted || isUsedInMemory) return;
     if (agents.names.length === 0 || isUnderTest(this.modules)) return;
+    if (injectedInstances(this.modules).some(reachesAgents)) return;
     log.warn(
-      `Nothing outside the application can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`.`,
+      `Nothing can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`, or inject AcpSessions.`,
     );
   }
 
@@ -70,4 +74,13 @@ export class AgentServerModule
     await Promise.all(agents.filter((it) => typeof it !== 'function').map((it) => it.close?.()));
     await this.server.options.sessions?.store.close?.();
   }
+}
+
+/** Whether the application's own code can call its agents with it. */
+function reachesAgents(instance: unknown): boolean {
+  return (
+    instance instanceof AcpSessions ||
+    instance instanceof AcpClientFactory ||
+    inMemoryClients.has(instance as object)
+  );
 }

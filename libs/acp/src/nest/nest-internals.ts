@@ -77,6 +77,19 @@ export function setDistance(modules: ModulesContainer, type: Type, distance: num
   for (const module of modules.values()) if (module.metatype === type) module.distance = distance;
 }
 
+/** All that the application's providers, controllers, enhancers and modules have injected. */
+export function injectedInstances(modules: ModulesContainer): unknown[] {
+  return [...modules.values()]
+    .flatMap(({ providers, controllers, injectables, middlewares }) =>
+      [providers, controllers, injectables, middlewares].flatMap((it) => [...it.values()]),
+    )
+    .flatMap((wrapper) => [
+      ...(wrapper.getCtorMetadata() ?? []),
+      ...(wrapper.getPropertiesMetadata() ?? []).map((property) => property.wrapper),
+    ])
+    .map((dependency): unknown => dependency?.instance);
+}
+
 /** Whether `@nestjs/testing` built the application. */
 export function isUnderTest(modules: ModulesContainer): boolean {
   return [...modules.values()].some((module) => module.name === 'RootTestModule');

@@ -17,21 +17,29 @@ export interface AcpClientModuleOptions extends AcpClientOptions, ClientRegistra
 /** The options of `AcpModule.registerClientAsync`. */
 export interface AcpClientModuleAsyncOptions extends AsyncClientRegistration<AcpClientOptions> {}
 
+/** The clients whose transports name one of the application's own agents. */
+export const inMemoryClients = new WeakSet<object>();
+
 /** A client that logs through Nest and can reach the application's own agents. Not yet connected. */
 export function nestClient(
   options: AcpClientOptions,
   { log, moduleRef, onClosed }: { log: Log; moduleRef: ModuleRef; onClosed?: () => void },
 ): AcpClient {
   const logged = { ...options, logger: options.logger ?? log };
-  return new AcpClient(new ClientCore(logged, ownAgents(moduleRef), onClosed));
+  const client = new AcpClient(new ClientCore(logged, ownAgents(moduleRef), onClosed));
+  if (namesOwnAgent(options)) inMemoryClients.add(client);
+  return client;
+}
+
+function namesOwnAgent({ transports }: AcpClientOptions): boolean {
+  return transports.some((transport) => 'agent' in transport);
 }
 
 export const acpClients = namedClients<AcpClientOptions>({
   name: 'AcpClient',
   create: nestClient,
   // An own agent's handlers may need providers whose `onModuleInit` has not yet run.
-  connectTime: ({ transports }) =>
-    transports.some((transport) => 'agent' in transport) ? 'bootstrap' : 'init',
+  connectTime: (options) => (namesOwnAgent(options) ? 'bootstrap' : 'init'),
 });
 
 /** The injection token of a registered client, for `inject` lists and for overriding it in tests. */

@@ -96,6 +96,10 @@ export class NetworkGateway {
     }
     await router.start({ server, admitter, checkOrigin }, this.paths?.patterns.keys() ?? []);
     throwProblems(problems);
+    if (this.paths && agents.names.length > 1 && agents.defaultName === undefined) {
+      const places = [...this.paths.patterns].map(([path, agent]) => `${agent} is at ${path}`);
+      log.log(`With no \`defaultAgent\`, each agent has only its own path: ${places.join(', ')}.`);
+    }
 
     const isFastify = httpAdapter.getType() === 'fastify';
     if (isFastify) this.addFastifyRoutes(httpAdapter.getInstance<Fastify>());
