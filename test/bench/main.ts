@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util';
 import { CASES } from './cases.js';
 import { median } from './measures.js';
 import { MODEL_CASES } from './model-cases.js';
+import { OVERVIEW_CASES } from './overview-cases.js';
 import { PACE_CASES } from './pace-cases.js';
 
 const { values, positionals } = parseArgs({
@@ -13,6 +14,7 @@ const short = (number) => Number(number.toPrecision(3));
 
 for (const { name, unit, sides, targets, rounds = 5 } of [
   ...CASES,
+  ...OVERVIEW_CASES,
   ...PACE_CASES,
   ...MODEL_CASES,
 ] as any[]) {

@@ -28,7 +28,7 @@ describeDatabases(({ storeAt, newTarget, runSql }) => {
     const takers = await Promise.all([1, 2].map(() => storeProcess(target)));
     await Promise.all(takers.map(({ call }) => call('open')));
     for (const method of ['takeDue', 'takeEvents']) {
-      const taken = [];
+      const taken: string[] = [];
       for (let round = 0; round < 20; round++) {
         const calls = takers.map(({ call }) => call(method, [session.agent], 3, 60_000));
         taken.push(...(await Promise.all(calls)).flat().map(({ id }) => id));

@@ -34,6 +34,7 @@ export * from './protocol/transcript/index.js';
 export { memoryStore } from './sessions/memory-store.js';
 export type * from './sessions/session-store.js';
 export { type UpgradedFields, upgradeSessionRecord } from './sessions/upgrade-record.js';
+export type * from './nest/sessions/overview.types.js';
 export { AcpSessions } from './nest/sessions/acp-sessions.js';
 export type * from './nest/sessions/acp-sessions.types.js';
 export type { AcpAnswerOptions } from './nest/sessions/answer-question.js';

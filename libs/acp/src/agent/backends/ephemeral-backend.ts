@@ -1,6 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { stackOf } from '../../protocol/log.js';
-import type { Identity, Scope, SessionBackend, SessionPage } from '../core/backend.js';
+import type {
+  Identity,
+  OverviewPage,
+  QuestionPage,
+  Scope,
+  SessionBackend,
+  SessionPage,
+} from '../core/backend.js';
 import type { Environment } from '../core/environment.js';
 import { type AppEvent, eventOf } from '../core/event-handlers.js';
 import { idInUse } from '../core/failures.js';
@@ -61,6 +68,14 @@ export class EphemeralBackend implements SessionBackend, EphemeralOwner {
 
   async list(): Promise<SessionPage> {
     return {};
+  }
+
+  async listAll(): Promise<OverviewPage> {
+    return { sessions: [] };
+  }
+
+  async questions(): Promise<QuestionPage> {
+    return { questions: [] };
   }
 
   async askerOf(): Promise<undefined> {}

@@ -3,6 +3,7 @@ import type { MaybePromise } from '../../protocol/async.js';
 import type { AgentCapabilities } from '../../protocol/sdk.js';
 import type { Cancellation } from './cancellation.js';
 import type { SessionStatus } from '../../sessions/session-store.js';
+import type { Question } from './queue.js';
 import type { Workspace } from './session-data.js';
 import type { Session } from './session.js';
 
@@ -21,8 +22,36 @@ export interface Scope {
   owner: string;
 }
 
+export type ListedSession = Acp.SessionInfo & { updatedAt: string; status: SessionStatus };
+
 export interface SessionPage {
-  sessions?: (Acp.SessionInfo & { updatedAt: string; status: SessionStatus })[];
+  sessions?: ListedSession[];
+  nextCursor?: string;
+}
+
+/** In the listings for operators, `owner` is a user's id. Anonymous and local sessions have none. */
+export interface OverviewQuery {
+  agents: readonly string[];
+  owner?: string;
+  status?: SessionStatus;
+  cursor?: string;
+}
+
+export interface OverviewPage {
+  sessions: (ListedSession & { agent: string; owner: string | undefined })[];
+  nextCursor?: string;
+}
+
+export type QuestionPageQuery = Pick<OverviewQuery, 'agents' | 'cursor'> & { approver?: string };
+
+export interface QuestionPage {
+  questions: {
+    agent: string;
+    owner: string | undefined;
+    sessionId: string;
+    at: number;
+    question: Question;
+  }[];
   nextCursor?: string;
 }
 
@@ -58,6 +87,8 @@ export interface SessionBackend {
   /** As `open`, for a session that no client opens. Nothing, if only the agent's handlers know what exists. */
   find(scope: Scope, id: string): Promise<Session> | undefined;
   list(scope: Scope, query: Acp.ListSessionsRequest): Promise<SessionPage>;
+  listAll(query: OverviewQuery): Promise<OverviewPage>;
+  questions(query: QuestionPageQuery): Promise<QuestionPage>;
   /** The session that has or had a question. */
   askerOf(questionId: string): Promise<(Scope & { id: string }) | undefined>;
   delete(session: Session): Promise<void>;

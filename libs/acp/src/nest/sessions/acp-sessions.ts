@@ -16,6 +16,13 @@ import type {
   AcpUserSessions,
 } from './acp-sessions.types.js';
 import { type AcpAnswerOptions, answerQuestion } from './answer-question.js';
+import { allSessions, openQuestions } from './overview.js';
+import type {
+  AcpQuestionFilter,
+  AcpQuestionPage,
+  AcpSessionFilter,
+  AcpSessionPage,
+} from './overview.types.js';
 import { SessionAccess } from './session-access.js';
 import { StoredSession } from './stored-session.js';
 
@@ -45,6 +52,16 @@ export class AcpSessions {
     const { agent, request }: AcpSessionsOptions =
       typeof options === 'string' ? { agent: options } : options;
     return new UserSessions(new SessionAccess(this.#server, user, agent, request));
+  }
+
+  /** Every user's sessions, for an operator. It is one query, and no handler runs. */
+  async all(filter: AcpSessionFilter = {}): Promise<AcpSessionPage> {
+    return allSessions(this.#server, filter);
+  }
+
+  /** The open questions of every user's sessions, such as an approver's inbox. It is one query. */
+  async questions(filter: AcpQuestionFilter = {}): Promise<AcpQuestionPage> {
+    return openQuestions(this.#server, filter);
   }
 
   /**

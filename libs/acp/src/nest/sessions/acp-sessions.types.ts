@@ -27,7 +27,13 @@ export interface AcpSessionSummary {
 }
 
 /** A permission request or an elicitation that waits for an answer. */
-export type AcpQuestion = { id: string } & (
+export type AcpQuestion = {
+  id: string;
+  /** Who has to answer it, if not the session's user. */
+  approver?: string;
+  /** When its turn is cancelled unless it has been answered, in ISO 8601. */
+  expiresAt?: string;
+} & (
   | ({ type: 'permission' } & Acp.RequestPermissionRequest)
   | ({ type: 'elicitation' } & Acp.CreateElicitationRequest)
 );

@@ -7,9 +7,15 @@ import type { AcpAnswer, AcpQuestion } from './acp-sessions.types.js';
 
 const PERMISSION = 'session/request_permission';
 
-export function publicQuestion({ id, method, params }: Question): AcpQuestion {
+export function publicQuestion({ id, method, params, approver, expiresAt }: Question): AcpQuestion {
   const type = method === PERMISSION ? 'permission' : 'elicitation';
-  return { ...structuredClone(params), id, type } as AcpQuestion;
+  return {
+    ...structuredClone(params),
+    id,
+    type,
+    ...(approver !== undefined && { approver }),
+    ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
+  } as AcpQuestion;
 }
 
 /** The protocol's response for an answer. One that doesn't fit the question is -32602. */

@@ -12,7 +12,17 @@ import type {
   StoredSessionEvent,
 } from '../../../sessions/session-store.js';
 import type { SessionSettings } from '../../api/options.js';
-import type { Identity, Resume, Scope, SessionBackend, SessionPage } from '../../core/backend.js';
+import type {
+  Identity,
+  OverviewPage,
+  OverviewQuery,
+  QuestionPage,
+  QuestionPageQuery,
+  Resume,
+  Scope,
+  SessionBackend,
+  SessionPage,
+} from '../../core/backend.js';
 import type { Cancellation } from '../../core/cancellation.js';
 import type { Environment } from '../../core/environment.js';
 import { eventOf } from '../../core/event-handlers.js';
@@ -27,7 +37,7 @@ import { EventDelivery, storedEvent } from './event-delivery.js';
 import { copyHistory } from './fork-copy.js';
 import { guarded, type Store } from './guarded-store.js';
 import type { RecordChange } from './history-writer.js';
-import { isAbandonedFork, listSessions } from './listing.js';
+import { isAbandonedFork, listAllSessions, listQuestions, listSessions } from './listing.js';
 import { OpenSessions } from './open-sessions.js';
 import { OwnerQuota, SESSION_BYTES } from './owner-quota.js';
 import { subjectOf, USER_PREFIX } from './owners.js';
@@ -198,6 +208,14 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
 
   list(scope: Scope, query: Acp.ListSessionsRequest): Promise<SessionPage> {
     return listSessions(this.store, scope, query);
+  }
+
+  listAll(query: OverviewQuery): Promise<OverviewPage> {
+    return listAllSessions(this.store, query);
+  }
+
+  questions(query: QuestionPageQuery): Promise<QuestionPage> {
+    return listQuestions(this.store, query);
   }
 
   askerOf(questionId: string): Promise<OwnedSessionKey | undefined> {

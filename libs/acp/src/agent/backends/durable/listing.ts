@@ -1,13 +1,22 @@
-import { createHash } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { noop } from '../../../protocol/async.js';
 import { canonicalPath } from '../../../protocol/canonical-path.js';
-import { invalidParams } from '../../../protocol/errors.js';
 import { checkField } from '../../../sessions/check-store.js';
-import type { SessionQuery, SessionSummary } from '../../../sessions/session-store.js';
-import type { Scope, SessionPage } from '../../core/backend.js';
+import type { SessionSummary } from '../../../sessions/session-store.js';
+import type {
+  ListedSession,
+  OverviewPage,
+  OverviewQuery,
+  QuestionPage,
+  QuestionPageQuery,
+  Scope,
+  SessionPage,
+} from '../../core/backend.js';
+import type { Question } from '../../core/queue.js';
+import { cursorOf, readCursor } from './cursors.js';
 import type { Store } from './guarded-store.js';
 import { LEASE_MS } from './history-writer.js';
+import { USER_PREFIX, userIdOf } from './owners.js';
 import { infoOf } from './session-record.js';
 
 const PAGE = 50;
@@ -20,7 +29,8 @@ export async function listSessions(
 ): Promise<SessionPage> {
   const directory = cwd == null ? undefined : canonicalPath(cwd);
   const found: SessionSummary[] = [];
-  let after = cursor == null ? undefined : readCursor(scope, cursor);
+  const place = cursor == null ? undefined : readCursor(scope, cursor);
+  let after = place && { updatedAt: place[0], id: place[1] };
   while (found.length <= PAGE) {
     const read = await store.list({
       ...scope,
@@ -42,7 +52,55 @@ export async function listSessions(
   const last = found.length > PAGE && found[PAGE - 1];
   return {
     sessions: found.slice(0, PAGE).map(listed),
-    ...(last && { nextCursor: cursorOf(scope, last) }),
+    ...(last && { nextCursor: cursorOf(scope, [last.updatedAt, last.id]) }),
+  };
+}
+
+/** One page of every owner's sessions, in one query. A fork that is still being copied shortens it. */
+export async function listAllSessions(
+  store: Store,
+  { agents, owner, status, cursor }: OverviewQuery,
+): Promise<OverviewPage> {
+  const place = cursor === undefined ? undefined : readCursor('all', cursor);
+  const read = await store.listAll({
+    agents,
+    owner: owner === undefined ? undefined : USER_PREFIX + owner,
+    status,
+    after: place && { updatedAt: place[0], id: place[1], agent: place[2] ?? '' },
+    limit: PAGE + 1,
+  });
+  const last = read.length > PAGE && read[PAGE - 1];
+  return {
+    sessions: read
+      .slice(0, PAGE)
+      .filter((summary) => !infoOf(summary).isPending)
+      .map((summary) => ({
+        ...listed(summary),
+        agent: summary.agent,
+        owner: userIdOf(summary.owner),
+      })),
+    ...(last && { nextCursor: cursorOf('all', [last.updatedAt, last.id, last.agent]) }),
+  };
+}
+
+/** One page of the open questions, in one query. */
+export async function listQuestions(
+  store: Store,
+  { agents, approver, cursor }: QuestionPageQuery,
+): Promise<QuestionPage> {
+  const place = cursor === undefined ? undefined : readCursor('questions', cursor);
+  const after = place && { at: place[0], id: place[1] };
+  const read = await store.questions({ agents, approver, after, limit: PAGE + 1 });
+  const last = read.length > PAGE && read[PAGE - 1];
+  return {
+    questions: read.slice(0, PAGE).map(({ agent, owner, sessionId, at, data }) => ({
+      agent,
+      owner: userIdOf(owner),
+      sessionId,
+      at,
+      question: JSON.parse(data) as Question,
+    })),
+    ...(last && { nextCursor: cursorOf('questions', [last.at, last.id]) }),
   };
 }
 
@@ -52,7 +110,7 @@ export function isAbandonedFork(summary: SessionSummary): boolean {
   return isOld && !summary.isLeased && infoOf(summary).isPending === true;
 }
 
-function listed(summary: SessionSummary): Required<SessionPage>['sessions'][number] {
+function listed(summary: SessionSummary): ListedSession {
   const { title, additionalDirectories } = infoOf(summary);
   return {
     sessionId: summary.id,
@@ -62,31 +120,4 @@ function listed(summary: SessionSummary): Required<SessionPage>['sessions'][numb
     updatedAt: new Date(summary.updatedAt).toISOString(),
     status: summary.status,
   };
-}
-
-/** It needs no state, so any replica can take it. Its checksum tells it from one that we never made. */
-function cursorOf(scope: Scope, { updatedAt, id }: NonNullable<SessionQuery['after']>): string {
-  const place = Buffer.from(JSON.stringify([updatedAt, id])).toString('base64url');
-  const checksum = createHash('sha256')
-    .update(JSON.stringify([scope, place]))
-    .digest('base64url');
-  return `${place}.${checksum.slice(0, 12)}`;
-}
-
-function readCursor(scope: Scope, cursor: string): SessionQuery['after'] {
-  try {
-    const [place = ''] = cursor.split('.', 1);
-    const text = Buffer.from(place, 'base64url').toString();
-    const [updatedAt, id] = JSON.parse(text) as [number, string];
-    const after = { updatedAt, id };
-    if (
-      Number.isSafeInteger(updatedAt) &&
-      typeof id === 'string' &&
-      cursorOf(scope, after) === cursor
-    )
-      return after;
-  } catch {
-    // It is refused below.
-  }
-  throw invalidParams('the cursor is not one that this agent gave');
 }
