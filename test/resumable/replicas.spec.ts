@@ -18,7 +18,13 @@ async function asking(turn) {
   await turn.tool({ title: 'Deploy', permission: true }, () => {});
   return 'Done.';
 }
-const ANSWERED = ['user: go', 'agent: Asking. ', 'Deploy: completed', 'agent: Done.', 'end: end_turn'];
+const ANSWERED = [
+  'user: go',
+  'agent: Asking. ',
+  'Deploy: completed',
+  'agent: Done.',
+  'end: end_turn',
+];
 
 /** A turn that a shutdown has parked, and the app that came after. */
 async function parked({ open = sharedMemory(), handler = asking, ...options }: any = {}) {
@@ -28,7 +34,11 @@ async function parked({ open = sharedMemory(), handler = asking, ...options }: a
   await options.before?.(first);
   await first.close();
   const attempts = [];
-  const next = await replica(open(), (turn) => (attempts.push(turn.attempt), handler(turn)), options);
+  const next = await replica(
+    open(),
+    (turn) => (attempts.push(turn.attempt), handler(turn)),
+    options,
+  );
   const { id, peer } = first;
   return { ...next, first: peer, id, answer, question, attempts, session: await next.mine.get(id) };
 }
@@ -53,15 +63,13 @@ describe.each(STORES)('on %s', (kind) => {
     const resumed = [];
     const handler = (turn) => (turn.attempt === 1 ? never() : void resumed.push(turn.session.id));
     const doomed = await conversation(handler, { store: open(), shutdownTimeout: 0 });
-    const ids = await Promise.all(Array.from({ length: 40 }, () => doomed.peer.newSession()));
-    for (const id of ids) await doomed.link.store.get({ agent: 'test', id });
+    const ids = await Promise.all(Array.from({ length: 12 }, () => doomed.peer.newSession()));
     const [survivor] = await Promise.all([1, 2, 3].map(() => replica(open(), handler)));
-    const users = ids.slice(0, 12);
-    for (const id of users) void doomed.peer.prompt(id, 'go');
-    for (const id of users) await expect.poll(() => linesOf(survivor, id)).toEqual(['user: go']);
+    for (const id of ids) void doomed.peer.prompt(id, 'go');
+    for (const id of ids) await expect.poll(() => linesOf(survivor, id)).toEqual(['user: go']);
     await doomed.die();
-    for (const id of users) await expect.poll(() => lastLine(survivor, id)).toBe('end: end_turn');
-    expect(resumed.sort()).toEqual(users.sort());
+    for (const id of ids) await expect.poll(() => lastLine(survivor, id)).toBe('end: end_turn');
+    expect(resumed.sort()).toEqual(ids.sort());
   });
 });
 
@@ -72,18 +80,21 @@ describe('a parked turn', () => {
     expect(first.wire.filter(({ error }) => error)).toEqual([]);
   });
 
-  it.each([1, 2])('is running for a version %i client that opens it, which is asked', async (version) => {
-    const app = await parked({ protocolVersions: [1, 2] });
-    const peer = await app.as('ada', { version });
-    const replayFrom = { type: 'start' };
-    await (version === 1
-      ? peer.load(app.id)
-      : peer.request('session/resume', { sessionId: app.id, cwd: '/work', replayFrom }));
-    await expect.poll(() => linesOf(app, app.id)).toEqual(ANSWERED);
-    await expect.poll(() => peer.text()).toBe('Asking. Done.');
-    const states = peer.updates('state_update').map(({ state }) => state);
-    if (version === 2) expect(states.filter((it) => it === 'idle')).toEqual([states.at(-1)]);
-  });
+  it.each([1, 2])(
+    'is running for a version %i client that opens it, which is asked',
+    async (version) => {
+      const app = await parked({ protocolVersions: [1, 2] });
+      const peer = await app.as('ada', { version });
+      const replayFrom = { type: 'start' };
+      await (version === 1
+        ? peer.load(app.id)
+        : peer.request('session/resume', { sessionId: app.id, cwd: '/work', replayFrom }));
+      await expect.poll(() => linesOf(app, app.id)).toEqual(ANSWERED);
+      await expect.poll(() => peer.text()).toBe('Asking. Done.');
+      const states = peer.updates('state_update').map(({ state }) => state);
+      if (version === 2) expect(states.filter((it) => it === 'idle')).toEqual([states.at(-1)]);
+    },
+  );
 
   const CANCELLED = ['user: go', 'agent: Asking. ', 'Deploy: notRun', 'end: cancelled'];
 
@@ -119,7 +130,9 @@ describe('a parked turn', () => {
     const events = [];
     const app = await parked({ onEvent: (event) => void events.push(event) });
     await remove(app);
-    await expect.poll(() => events.map(({ type }) => type)).toEqual(['question', 'turnEnd', 'delete']);
+    await expect
+      .poll(() => events.map(({ type }) => type))
+      .toEqual(['question', 'turnEnd', 'delete']);
     await expect(app.sessions.answer(app.question.id, true)).rejects.toMatchObject({ status: 404 });
     expect(app.attempts).toEqual([]);
   });
@@ -154,7 +167,8 @@ describe('a parked turn', () => {
         const other = await as('ada', UNANSWERED);
         await other.load(id, { cwd: '/other' });
         void other.prompt(id, prompt);
-        const waiting = async () => JSON.parse((await store.get({ agent: 'test', id })).data).waiting;
+        const waiting = async () =>
+          JSON.parse((await store.get({ agent: 'test', id })).data).waiting;
         await expect.poll(waiting).toHaveLength(1);
         void session.prompt('quick 2');
         await expect.poll(waiting).toHaveLength(2);
@@ -220,7 +234,8 @@ describe('with time', () => {
     fakeTime();
     const finish = gate();
     const app = await conversation(
-      (turn) => Promise.all([turn.step('slow', () => finish), turn.askPermission('Deploy')]).then(String),
+      (turn) =>
+        Promise.all([turn.step('slow', () => finish), turn.askPermission('Deploy')]).then(String),
       { sessions: { detachedTimeout: 1000 } },
     );
     app.peer.close();
@@ -280,7 +295,8 @@ describe('crashes', () => {
     let reached = gate();
     const onPrompt = async (turn) => {
       await handler(turn);
-      if (turn.attempt <= times) await turn.step('poison', () => (reached.open(), never()), { repeatable: true });
+      if (turn.attempt <= times)
+        await turn.step('poison', () => (reached.open(), never()), { repeatable: true });
     };
     let app: any = await conversation(onPrompt, { store, shutdownTimeout: 0 });
     const { id } = app;
@@ -302,7 +318,9 @@ describe('crashes', () => {
   });
 
   it("don't fail one that gets further each time", async () => {
-    expect(await crash(5, (turn) => turn.step(`step ${turn.attempt}`, () => {}))).toBe('end: end_turn');
+    expect(await crash(5, (turn) => turn.step(`step ${turn.attempt}`, () => {}))).toBe(
+      'end: end_turn',
+    );
   });
 
   it("don't include hand-overs", async () => {

@@ -23,7 +23,16 @@ export function listener(handle, ...types) {
 
 /** One replica of an app whose resumable agent has this prompt handler. */
 export async function replica(shared, onPrompt, options: any = {}) {
-  const { sessions, promptOptions, onEvent, handlers, providers = [], platform, before: _, ...acp } = options;
+  const {
+    sessions,
+    promptOptions,
+    onEvent,
+    handlers,
+    providers = [],
+    platform,
+    before: _,
+    ...acp
+  } = options;
   const link = pausable(shared);
   const agent = agentOf({
     onPrompt: (request, turn) => onPrompt(turn, request),

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { every, noop, within } from '../../../protocol/async.js';
 import { ErrorCode, hasCode } from '../../../protocol/errors.js';
 import { type Log, stackOf } from '../../../protocol/log.js';
@@ -87,10 +86,10 @@ export class DueTurns {
       (error: unknown) => {
         if (!this.working || hasCode(error, ErrorCode.notFound))
           return void this.busy.delete(topic);
-        void sleep(RETRY_MS, undefined, { ref: false }).then(() => {
+        setTimeout(() => {
           this.busy.delete(topic);
           if (this.working) void this.takeUp(key);
-        });
+        }, RETRY_MS).unref();
         const what = `A turn of ${key.agent} in the session ${JSON.stringify(key.id)}`;
         this.log.warn(`${what} could not be taken up, and will be tried again. ${stackOf(error)}`);
       },
