@@ -323,6 +323,26 @@ describe('crashes', () => {
     );
   });
 
+  it('fail one that asks the same question beside the step that kills it', async () => {
+    expect(await crash(3, (turn) => void turn.askPermission({ title: 'Go', approver: 'managers' }))).toContain('3 times');
+  });
+
+  it("don't fail one that only waits for an answer", async () => {
+    const store = memoryStore();
+    const first = await conversation(asking, { store, client: UNANSWERED });
+    void first.peer.prompt(first.id, 'go');
+    let [app, peer]: any[] = [first, first.peer];
+    for (let left = 4; left > 0; left--) {
+      await expect.poll(() => peer.calls('session/request_permission')).toHaveLength(1);
+      await expect.poll(async () => (await store.get({ agent: 'test', id: first.id })).data).toContain('"crashes":0');
+      await app.die();
+      app = await replica(store, asking);
+      peer = await app.as('ada', left > 1 ? UNANSWERED : {});
+      await peer.load(first.id);
+    }
+    await expect.poll(() => linesOf(app, first.id)).toEqual(ANSWERED);
+  });
+
   it("don't include hand-overs", async () => {
     const app = await conversation(async (turn) => {
       if (turn.attempt < 10) await app.restart({ crash: true }).then(never);

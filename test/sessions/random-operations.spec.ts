@@ -1,6 +1,7 @@
 // `SEEDS=500` runs it long, and `FIRST_SEED` says where to begin.
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { elapse, seeded, USERS, World } from './random-world.js';
+import { ResumableWorld } from './resumable-world.js';
 
 const FIRST_SEED = Number(process.env.FIRST_SEED ?? 1);
 const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 8) }, (_, i) => FIRST_SEED + i);
@@ -93,14 +94,36 @@ const STORE_OPERATIONS = {
 
   async kill({ world, client: { replica } }) {
     world.stop(replica);
-    replica.isDead = true;
-    world.replicas = world.replicas.filter((it) => it !== replica);
-    const lost = world.clients.filter((it) => it.replica === replica);
-    world.clients = world.clients.filter((it) => it.replica !== replica);
-    await world.addReplica();
-    for (const { user } of lost) await world.addClient(world.replicas.at(-1), user);
+    await replace(world, replica);
   },
 };
+
+/** What only makes sense where turns are resumable. */
+const RESUMABLE_OPERATIONS = {
+  async deploy({ world, client: { replica } }) {
+    if (replica.link.isPaused) return;
+    await replace(world, replica);
+    world.track('shutdown', {}, replica.close());
+  },
+
+  approve: ({ world, client: { replica } }) => world.track('approve', replica, world.answerAll(replica)),
+
+  /** Long enough for turns to be parked. */
+  async leave({ world }) {
+    for (const client of world.clients) await CLIENT_OPERATIONS.drop({ world, client });
+    await elapse(32_000);
+  },
+};
+
+/** Starts another replica for the clients of one that is going. */
+async function replace(world, replica) {
+  replica.isDead = true;
+  world.replicas = world.replicas.filter((it) => it !== replica);
+  const lost = world.clients.filter((it) => it.replica === replica);
+  world.clients = world.clients.filter((it) => it.replica !== replica);
+  await world.addReplica();
+  for (const { user } of lost) await world.addClient(world.replicas.at(-1), user);
+}
 
 const WEIGHTS = {
   new: 3,
@@ -116,6 +139,9 @@ const WEIGHTS = {
   appAnswer: 3,
   pause: 1,
   kill: 1,
+  deploy: 4,
+  approve: 4,
+  leave: 1,
 };
 
 function step(world, operations) {
@@ -142,12 +168,13 @@ function step(world, operations) {
 }
 
 describe.each([
-  ['no store', false],
-  ['a store', true],
-])('random operations with %s', (_, isStored) => {
+  ['no store', false, World],
+  ['a store', true, World],
+  ['resumable turns', true, ResumableWorld],
+])('random operations with %s', (_, isStored, Kind) => {
   it.each(SEEDS)('keep every invariant (seed %i)', async (seed) => {
-    const world = new World(seeded(seed), MODES[seed % MODES.length], isStored);
-    const operations = { ...CLIENT_OPERATIONS, ...(isStored && STORE_OPERATIONS) };
+    const world = new Kind(seeded(seed), MODES[seed % MODES.length], isStored);
+    const operations = { ...CLIENT_OPERATIONS, ...(isStored && STORE_OPERATIONS), ...(world.isResumable && RESUMABLE_OPERATIONS) };
     for (let i = isStored ? 2 : 1; i > 0; i--) await world.addReplica();
     for (const user of [...USERS, 'alice', 'alice']) {
       await world.addClient(world.replicas[world.clients.length % world.replicas.length], user);
@@ -158,7 +185,7 @@ describe.each([
         // Often none, so that operations overlap.
         if (world.random.chance(0.6)) await elapse(world.random.pick([0, 0, 100, 400, 1200]));
       }
-      await elapse(45_000);
+      await world.settle();
       await world.check();
       expect(world.acknowledged.length).toBeGreaterThan(0);
     } finally {

@@ -33,6 +33,7 @@ export async function elapse(ms) {
 
 export class World {
   store;
+  isResumable = false;
   replicas = [];
   clients = [];
   /** Every client that there ever was. */
@@ -47,10 +48,10 @@ export class World {
   acknowledged = [];
   unanswered = new Set<any>();
   violations = [];
-  private running = new Set<any>();
+  protected running = new Set<any>();
   private ran = new Set();
   /** The prompts whose tool has had its effect. */
-  private effects = new Set();
+  protected effects = new Set();
   private count = 0;
 
   constructor(
@@ -73,7 +74,7 @@ export class World {
       if (this.random.chance(0.3)) return { sessionId: this.store ? 'ticket' : `${user.id}'s` };
     };
     const test = agentOf({
-      promptOptions: { whenBusy: this.whenBusy },
+      promptOptions: { whenBusy: this.whenBusy, resumable: this.isResumable },
       onNewSession: name,
       onForkSession: (request, context) => {
         const named = name(request, context);
@@ -87,7 +88,16 @@ export class World {
     });
     const sessions = this.store && { store: replica.link.store, detachedTimeout: 3000 };
     const acp = { agents: { test }, sessions, shutdownTimeout: 0, limits: { queue: 3 } };
-    this.replicas.push(Object.assign(replica, await startApp({ acp })));
+    this.replicas.push(Object.assign(replica, await startApp(this.appOf(acp))));
+  }
+
+  protected appOf(acp): any {
+    return { acp };
+  }
+
+  /** Lets all that is under way come to its end. */
+  async settle() {
+    await elapse(45_000);
   }
 
   async addClient(replica, user) {
@@ -135,7 +145,7 @@ export class World {
     if (this.store) for (const it of this.acknowledged) await this.checkStored(it);
   }
 
-  private async checkStored({ user, id, token, isRun, deletes }) {
+  protected async checkStored({ user, id, token, isRun, deletes }) {
     if (deletes % 2 !== 0 || (this.deletes.get(id) ?? 0) !== deletes) return;
     const sessions = this.sessionsOf(this.replicas[0], user);
     const reading = sessions.get(id).then((session) => session.transcript());
@@ -160,7 +170,7 @@ export class World {
     expect(entries.at(-1)?.type ?? 'turn_end').toBe('turn_end');
   }
 
-  private async handle(replica, turn) {
+  protected async handle(replica, turn) {
     const { session, text } = turn;
     const own = { text, replica, key: this.store ? session.state.uid : session.id };
     const rival = [...this.running].find(({ key }) => key === own.key);

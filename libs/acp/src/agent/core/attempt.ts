@@ -69,6 +69,11 @@ export class Attempt {
     return scope?.attempt === this ? scope : this.body;
   }
 
+  /** Whether no step is at work. One that may run again, and only waits for another or for an answer, is not. */
+  get isAtRest(): boolean {
+    return [...this.running].every(({ mayBeCut, waits }) => mayBeCut && waits > 0);
+  }
+
   /** Leaves the turn once no step would be cut short. */
   leaveSoon(): void {
     if (this.handOver === 'none') this.handOver = 'wanted';
@@ -78,9 +83,8 @@ export class Attempt {
   /** Leaves the turn if the handler only waits. */
   parkIfAtRest(): void {
     const isStopped = this.handOver === 'stopped';
-    if (!isStopped && this.questions.size === 0) return;
-    for (const { mayBeCut, waits } of this.running) if (!mayBeCut || waits === 0) return;
-    this.leave(isStopped ? undefined : [...this.questions]);
+    if ((isStopped || this.questions.size > 0) && this.isAtRest)
+      this.leave(isStopped ? undefined : [...this.questions]);
   }
 
   /** The start or the end of a step in `scope`. During a hand-over it gives a promise that never settles. */

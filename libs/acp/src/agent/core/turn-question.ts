@@ -49,11 +49,13 @@ async function waitForAnswer(
   const stopTimer = atTime(expiresAt, () => void scheduler.cancel(turn.id));
   let stopWaiting = noop;
   try {
-    writer.progress();
+    if (id === given.id) writer.progress();
     const stored = turn.flush();
     if (stored) await stored;
     if (questions.isOpen(id)) {
       stopWaiting = turn.attempt?.waitFor(id) ?? noop;
+      // A turn that only waits is not what stops its processes.
+      if (turn.canWrite && turn.attempt?.isAtRest) writer.progress();
       const answer = await askClients(router, turn, question, first);
       stopWaiting();
       turn.checkRunning();
