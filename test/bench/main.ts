@@ -5,6 +5,7 @@ import { median } from './measures.js';
 import { MODEL_CASES } from './model-cases.js';
 import { OVERVIEW_CASES } from './overview-cases.js';
 import { PACE_CASES } from './pace-cases.js';
+import { RESUME_CASES } from './resume-cases.js';
 
 const { values, positionals } = parseArgs({
   options: { rounds: { type: 'string' } },
@@ -17,6 +18,7 @@ for (const { name, unit, sides, targets, rounds = 5 } of [
   ...OVERVIEW_CASES,
   ...PACE_CASES,
   ...MODEL_CASES,
+  ...RESUME_CASES,
 ] as any[]) {
   if (positionals.length > 0 && !positionals.some((part) => name.includes(part))) continue;
   const names = Object.keys(sides);

@@ -324,7 +324,9 @@ describe('crashes', () => {
   });
 
   it('fail one that asks the same question beside the step that kills it', async () => {
-    expect(await crash(3, (turn) => void turn.askPermission({ title: 'Go', approver: 'managers' }))).toContain('3 times');
+    expect(
+      await crash(3, (turn) => void turn.askPermission({ title: 'Go', approver: 'managers' })),
+    ).toContain('3 times');
   });
 
   it("don't fail one that only waits for an answer", async () => {
@@ -334,7 +336,9 @@ describe('crashes', () => {
     let [app, peer]: any[] = [first, first.peer];
     for (let left = 4; left > 0; left--) {
       await expect.poll(() => peer.calls('session/request_permission')).toHaveLength(1);
-      await expect.poll(async () => (await store.get({ agent: 'test', id: first.id })).data).toContain('"crashes":0');
+      await expect
+        .poll(async () => (await store.get({ agent: 'test', id: first.id })).data)
+        .toContain('"crashes":0');
       await app.die();
       app = await replica(store, asking);
       peer = await app.as('ada', left > 1 ? UNANSWERED : {});

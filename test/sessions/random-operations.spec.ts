@@ -106,7 +106,8 @@ const RESUMABLE_OPERATIONS = {
     world.track('shutdown', {}, replica.close());
   },
 
-  approve: ({ world, client: { replica } }) => world.track('approve', replica, world.answerAll(replica)),
+  approve: ({ world, client: { replica } }) =>
+    world.track('approve', replica, world.answerAll(replica)),
 
   /** Long enough for turns to be parked. */
   async leave({ world }) {
@@ -174,7 +175,11 @@ describe.each([
 ])('random operations with %s', (_, isStored, Kind) => {
   it.each(SEEDS)('keep every invariant (seed %i)', async (seed) => {
     const world = new Kind(seeded(seed), MODES[seed % MODES.length], isStored);
-    const operations = { ...CLIENT_OPERATIONS, ...(isStored && STORE_OPERATIONS), ...(world.isResumable && RESUMABLE_OPERATIONS) };
+    const operations = {
+      ...CLIENT_OPERATIONS,
+      ...(isStored && STORE_OPERATIONS),
+      ...(world.isResumable && RESUMABLE_OPERATIONS),
+    };
     for (let i = isStored ? 2 : 1; i > 0; i--) await world.addReplica();
     for (const user of [...USERS, 'alice', 'alice']) {
       await world.addClient(world.replicas[world.clients.length % world.replicas.length], user);

@@ -40,7 +40,9 @@ export class ResumableWorld extends World {
     expect(await this.store.takeEvents(['test'], 10, 0)).toEqual([]);
 
     const events = [...this.events.values()];
-    const keys = events.map(({ type, turnId, questionId, id }) => `${type} ${turnId ?? questionId ?? id}`);
+    const keys = events.map(
+      ({ type, turnId, questionId, id }) => `${type} ${turnId ?? questionId ?? id}`,
+    );
     expect(new Set(keys).size).toBe(keys.length);
     for (const [index, { type, questionId }] of events.entries())
       if (type === 'answer') expect(keys.slice(0, index)).toContain(`question ${questionId}`);
@@ -51,7 +53,8 @@ export class ResumableWorld extends World {
     const take = (event) => {
       if (this.hasFlakyHandlers && this.random.chance(0.2)) throw new Error('The webhook is down');
       const known = this.events.get(event.id) ?? event;
-      if (JSON.stringify(known) !== JSON.stringify(event)) this.violations.push(`${event.id} changed`);
+      if (JSON.stringify(known) !== JSON.stringify(event))
+        this.violations.push(`${event.id} changed`);
       this.events.set(event.id, event);
     };
     const sessions = { ...acp.sessions, findUser: (id) => ({ id }) };
@@ -61,15 +64,19 @@ export class ResumableWorld extends World {
 
   protected override async handle(_, turn) {
     const { session, text, attempt } = turn;
-    if (this.attempts.has(`${text} ${attempt}`)) this.violations.push(`${text} had two attempts ${attempt}`);
+    if (this.attempts.has(`${text} ${attempt}`))
+      this.violations.push(`${text} had two attempts ${attempt}`);
     this.attempts.add(`${text} ${attempt}`);
     const take = (token) => {
-      if ((this.turnOf.get(token) ?? text) !== text) this.violations.push(`${token} was in two turns`);
+      if ((this.turnOf.get(token) ?? text) !== text)
+        this.violations.push(`${token} was in two turns`);
       this.turnOf.set(token, text);
-      const log = () => void (session.state.log = [...new Set([...(session.state.log ?? []), token])]);
+      const log = () =>
+        void (session.state.log = [...new Set([...(session.state.log ?? []), token])]);
       return turn.step(token, log, { repeatable: true });
     };
-    const sleep = (ms) => new Promise((resolve) => (setTimeout(resolve, ms), turn.onCancel(resolve)));
+    const sleep = (ms) =>
+      new Promise((resolve) => (setTimeout(resolve, ms), turn.onCancel(resolve)));
     const effect = () => {
       if (this.effects.has(text)) this.violations.push(`${text} had its effect twice`);
       this.effects.add(text);
@@ -78,7 +85,9 @@ export class ResumableWorld extends World {
     await take(text);
     await turn.sendMessage(`<${text}>`);
     if (!text.endsWith('quick')) {
-      const permission = text.endsWith('approved') ? { approver: 'managers' } : text.endsWith('asks');
+      const permission = text.endsWith('approved')
+        ? { approver: 'managers' }
+        : text.endsWith('asks');
       await turn.tool({ title: text, permission }, effect).catch((error) => {
         if (!(error instanceof AcpOutcomeUnknownError)) throw error;
       });
@@ -90,8 +99,12 @@ export class ResumableWorld extends World {
 
   /** Nothing is said twice, each end has its event, and a process that stops fails no turn. */
   private async checkHistory(id, eventKeys) {
-    const items = (await this.store.read({ agent: 'test', id }, 0)).map(({ data }) => JSON.parse(data));
-    const said = items.map(({ update }) => update?.sessionUpdate === 'agent_message_chunk' && update.content.text);
+    const items = (await this.store.read({ agent: 'test', id }, 0)).map(({ data }) =>
+      JSON.parse(data),
+    );
+    const said = items.map(
+      ({ update }) => update?.sessionUpdate === 'agent_message_chunk' && update.content.text,
+    );
     const tags = said.filter(Boolean).join('').match(/<.*?>/g) ?? [];
     expect(tags).toEqual([...new Set(tags)]);
     for (const { turn, end } of items.filter((item) => item.end)) {

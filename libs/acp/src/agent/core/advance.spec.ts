@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { advance, MOST_DROPPED } from './advance.js';
-import { EMPTY_QUEUE, outcomeOf, phaseOf, statusOf, turnOf } from './queue.js';
+import { advance, dueAtOf, MOST_DROPPED } from './advance.js';
+import { EMPTY_QUEUE, outcomeOf, phaseOf, statusOf, turnOf, unclaimedOf } from './queue.js';
 
 const DONE = { result: { stopReason: 'end_turn' } };
 const LOST = { error: { code: -32603, message: 'lost' } };
@@ -117,6 +117,51 @@ it.each([
 ])('settles a question once (%#)', (commands, verdict, status) => {
   const step = run(commands);
   expect([step.verdict, statusOf(step.queue)]).toEqual([verdict, status]);
+});
+
+describe('what a resumable turn needs', () => {
+  const r = submit('a', 'queue', { isResumable: true });
+  const behind = submit('b', 'queue', { isResumable: true, origin: 'there' });
+  const expiring = (id, expiresAt, approver?) => ({
+    type: 'ask',
+    question: { id, expiresAt, approver },
+  });
+  const leave = (...waitsFor) => ({
+    type: 'suspend',
+    waitsFor: waitsFor.length > 0 ? waitsFor : undefined,
+  });
+  const claim = (id) => ({ type: 'claim', ticket: { id, origin: 'here', at: 0 } });
+  const release = { type: 'release', id: 'b', at: 0 };
+
+  // prettier-ignore
+  it.each([
+    ['while it runs: a process once its lease has gone', [r], 0, undefined, undefined],
+    ['handed over: one now', [r, leave()], 0, 'a', 'a'],
+    ['claimed again: none', [r, leave(), claim('a')], 0, undefined, undefined],
+    ['parked: one at the first expiry, or for a client', [r, expiring('q', 9), expiring('p', 5), leave('q', 'p')], 5, undefined, 'a'],
+    ['parked for an approver: none for a client', [r, expiring('q', 9, 'managers'), leave('q')], 9, undefined, undefined],
+    ['answered while parked: one now', [r, expiring('q', 9), leave('q'), settle('q')], 0, 'a', 'a'],
+    ['answered just before: one now', [r, expiring('q', 9), settle('q'), leave('q')], 0, 'a', 'a'],
+    ['ended: nothing', [r, end], null, undefined, undefined],
+    ["a prompt behind it: one if its own doesn't start it", [r, behind, end], 8000, undefined, undefined],
+    ['a released one: one now', [r, behind, release, end], 0, 'b', 'b'],
+    ['a claimed one: none', [r, behind, release, end, claim('b')], 0, undefined, undefined],
+  ])('%s', (_, commands, dueAt, alone, withClients) => {
+    const { queue } = run(commands);
+    const unclaimed = [false, true].map((hasClients) => unclaimedOf(queue, hasClients)?.id);
+    expect([dueAtOf(queue, false), ...unclaimed]).toEqual([dueAt, alone, withClients]);
+  });
+
+  it('is claimed only once', () => {
+    expect(run([r, leave(), claim('a')]).queue.running.resume.attempt).toBe(2);
+    expect(run([r, leave(), claim('a'), claim('a')]).verdict).toBe('missing');
+    expect(run([r, behind, end, claim('b')]).verdict).toBe('missing');
+  });
+
+  it("releases a dead process's prompts, where it would end others", () => {
+    const { queue } = run([r, behind, end, sweep], { now: 8000 });
+    expect(queue.waiting).toMatchObject([{ id: 'b', origin: undefined }]);
+  });
 });
 
 it('gives a follow-up the turn and the outcome of the prompt that took it', () => {
