@@ -155,7 +155,7 @@ describe.skipIf(skipPostgres)('a PostgreSQL URL', () => {
        grant select, insert, update, delete on all tables in schema public to app`,
     );
     const limited = url.replace('postgres@', 'app@');
-    expect(await failureOf(limited)).toContain('Start once as a role that owns them');
+    expect(await failureOf(limited)).toContain('Run `nestjs-acp migrate` as a role that owns them');
     await expectToWork(url);
     const store = await expectToWork(limited);
     expect(await store.create({ ...session, id: 'new', state: '1' })).toBe(true);

@@ -9,6 +9,7 @@ export const USAGE = `Usage:
   nestjs-acp chat URL              talk to a remote agent
   nestjs-acp chat -- COMMAND…      start an agent, and talk to it
   nestjs-acp serve -- COMMAND…     host an agent for a team (see serve --help)
+  nestjs-acp migrate [STORE]       make or upgrade the tables in STORE, or in ACP_STORE
 
 URL begins with ws:, wss:, http: or https:. Its bearer token goes in ACP_TOKEN.
 A prompt that is piped into chat is answered once, on stdout.
@@ -46,6 +47,11 @@ export interface ChatArguments extends Omit<ConnectArguments, 'command'> {
   yes?: boolean;
 }
 
+export interface MigrateArguments {
+  command: 'migrate';
+  store: string;
+}
+
 const OPTIONS = {
   cwd: { type: 'string' },
   session: { type: 'string' },
@@ -61,7 +67,12 @@ const OPTIONS = {
 export function readArguments(
   argv: string[],
   env: NodeJS.ProcessEnv,
-): ChatArguments | ConnectArguments | { command: 'help' } | { command: 'version' } {
+):
+  | ChatArguments
+  | ConnectArguments
+  | MigrateArguments
+  | { command: 'help' }
+  | { command: 'version' } {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const [program, ...args] = argv.slice(end + 1);
   const { values, positionals } = parse(argv.slice(0, end));
@@ -70,9 +81,16 @@ export function readArguments(
   const [command, url, ...extra] = positionals;
   if (help || command === 'help') return { command: 'help' };
   if (version) return { command: 'version' };
+  if (command === 'migrate') {
+    const store = (url ?? env.ACP_STORE)?.trim();
+    if (store && argv.length === (url ? 2 : 1)) return { command, store };
+    throw new UsageError(
+      'migrate takes one store, as its argument or in ACP_STORE, and no option.',
+    );
+  }
   if (command !== 'chat' && command !== 'connect') {
     const fault = command ? `There is no command "${command}"` : 'A command is missing';
-    throw new UsageError(`${fault}. The commands are chat, connect and serve.`);
+    throw new UsageError(`${fault}. The commands are chat, connect, serve and migrate.`);
   }
   if (extra.length > 0) {
     throw new UsageError(

@@ -11,6 +11,8 @@ async function main(): Promise<number> {
       return (await import('./chat/chat.js')).chat(given);
     case 'connect':
       return (await import('./connect/connect.js')).connect(given);
+    case 'migrate':
+      return (await import('./migrate.js')).migrate(given.store);
     case 'help':
       console.log(USAGE);
       return Exit.ok;

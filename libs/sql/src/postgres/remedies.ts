@@ -36,8 +36,8 @@ const REMEDIES: [RegExp, string][] = [
   ],
   [
     /^42501/,
-    'The tables have to be made or upgraded. Start once as a role that owns them, or that may ' +
-      'create tables in the schema.',
+    'The tables have to be made or upgraded. Run `nestjs-acp migrate` as a role that owns them, or ' +
+      'that may create tables in the schema.',
   ],
   [/^25006/, 'The server is read-only. Name the primary in the URL, or list every host.'],
 ];
