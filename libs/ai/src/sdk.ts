@@ -1,5 +1,5 @@
 import type * as Ai from 'ai';
-import { loadPeer } from '#portable';
+import { peerError, wrongPeerVersion } from '#portable';
 
 export interface AiSdk {
   ai: typeof Ai;
@@ -8,11 +8,12 @@ export interface AiSdk {
 }
 
 export async function loadAiSdk(): Promise<AiSdk> {
-  const ai = await loadPeer(
-    'streamTurn()',
-    'ai@6',
-    () => import('ai'),
-    (it) => 'ToolLoopAgent' in it,
-  );
+  let ai: typeof Ai;
+  try {
+    ai = await import('ai');
+  } catch (error) {
+    throw peerError('streamTurn()', 'ai@6', error);
+  }
+  if (!('ToolLoopAgent' in ai)) throw wrongPeerVersion('streamTurn()', 'ai@6');
   return { ai, major: 'isStepCount' in ai ? 7 : 6 };
 }

@@ -1,10 +1,10 @@
 // An agent for a compiler that emits no parameter types.
-import { Inject, Module, UseGuards } from '@nestjs/common';
+import { type ExecutionContext, Inject, Module, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AcpAgent, AcpCtx, AcpModule, Prompt } from 'nestjs-acp';
 
 class NoSecretsGuard {
-  canActivate(context): boolean {
+  canActivate(context: ExecutionContext): boolean {
     return context.getArgByIndex(0).prompt[0].text !== 'secret';
   }
 }

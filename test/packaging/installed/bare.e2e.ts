@@ -5,6 +5,7 @@ import {
   expectEcho,
   expectInstallsToHelp,
   install,
+  NEST_EXTERNALS,
   outcomeOf,
   runsTheFirstAgent,
   scratch,
@@ -55,7 +56,7 @@ describe('the tarball with no optional peer', () => {
 
   it.each([
     ['compiled', ['--packages=external']],
-    ['bundled', ['--external:@nestjs/*']],
+    ['bundled', NEST_EXTERNALS],
   ])('runs a guarded agent that esbuild has %s', async (_how, flags) => {
     app.copy('test/packaging/apps/no-metadata.ts', 'esbuild/agent.ts');
     app.write('esbuild/tsconfig.json', { compilerOptions: { experimentalDecorators: true } });

@@ -11,6 +11,15 @@ export const TYPESCRIPT = ['typescript', '@types/node'].map(
   (name) => `${name}@${manifest.devDependencies[name]}`,
 );
 
+/** What esbuild needs for any Nest app: Nest's own optional imports, where they are not installed. */
+export const NEST_EXTERNALS = [
+  '@nestjs/microservices',
+  '@nestjs/platform-express',
+  '@nestjs/websockets',
+  'class-transformer',
+  'class-validator',
+].map((name) => `--external:${name}`);
+
 /** Installs packages into an empty ESM project. */
 export async function install(app: Folder, packages: string[], options?) {
   app.write('package.json', { name: 'app', version: '3.1.4', type: 'module' });

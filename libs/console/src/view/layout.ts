@@ -15,7 +15,9 @@ export class Layout {
   constructor() {
     effect(() => void (document.documentElement.dataset.theme = this.theme.value));
     // A drawer that is left open would keep the conversation out of reach.
-    effect(() => void (this.hasDrawer || (this.showsSessions.value = false)));
+    effect(() => {
+      if (!this.hasDrawer) this.showsSessions.value = false;
+    });
   }
 
   /** Whether the sessions have no room beside the conversation and the inspector. */

@@ -1,6 +1,7 @@
-import pg from 'pg';
+import type pg from 'pg';
 import { noop, within } from '#portable';
 import type { WakeListener } from '../store/sql-store.js';
+import { driver } from './driver.js';
 import type { Pools } from './pools.js';
 import { CHANNEL, SEPARATOR } from './wakeups.js';
 
@@ -25,7 +26,7 @@ export class PostgresListener {
       const config = await this.pools.config();
       if (this.isClosed) return;
       const timeouts = { connectionTimeoutMillis: CHECK_MS, query_timeout: CHECK_MS };
-      client = this.client = new pg.Client({ ...config, ...timeouts });
+      client = this.client = new driver.Client({ ...config, ...timeouts });
       client.on('error', () => this.replace(client));
       client.on('notification', ({ payload = '' }) => {
         for (const topic of payload.split(SEPARATOR)) this.onWake(topic);

@@ -5,6 +5,7 @@ import { migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
 import type { PostgresPool } from '../store/postgres-pool.js';
 import type { Connection, WakeListener } from '../store/sql-store.js';
+import { loadDriver } from './driver.js';
 import { PostgresListener } from './listener.js';
 import { Pools } from './pools.js';
 import { PostgresEngine } from './postgres-engine.js';
@@ -15,6 +16,7 @@ export async function openPostgres(
   target: string | PostgresPool,
   onWake: WakeListener,
 ): Promise<Connection> {
+  await loadDriver();
   const pools = new Pools(target);
   const engine = new PostgresEngine(pools);
   const listener = new PostgresListener(pools, onWake);

@@ -1,6 +1,7 @@
-import pg from 'pg';
+import type pg from 'pg';
 import { noop } from '#portable';
 import type { PostgresPool } from '../store/postgres-pool.js';
+import { driver } from './driver.js';
 
 /** Without the timeouts, a database that vanishes without a word would hold calls for minutes. */
 const OWN_POOL: pg.PoolConfig = {
@@ -21,7 +22,9 @@ export class Pools {
     this.isOwned = typeof target === 'string';
     this.all =
       typeof target === 'string'
-        ? urlForEachHost(target).map((url) => new pg.Pool({ ...OWN_POOL, connectionString: url }))
+        ? urlForEachHost(target).map(
+            (url) => new driver.Pool({ ...OWN_POOL, connectionString: url }),
+          )
         : [target as pg.Pool];
     this.current = this.all[0]!;
     // A pool has already dropped the idle connection that failed, and makes another when asked.

@@ -1,8 +1,9 @@
 import { Kysely, PostgresDialect, type PostgresPoolClient, type RawBuilder, sql } from 'kysely';
-import pg from 'pg';
+import type pg from 'pg';
 import { DONE, noop } from '#portable';
 import { Batcher } from '../engine/batcher.js';
 import type { Claim, Db, Engine, Grant, Removal, SessionInsert, Write } from '../engine/engine.js';
+import { driver } from './driver.js';
 import type { Pools } from './pools.js';
 import {
   ACQUIRE,
@@ -95,7 +96,7 @@ export class PostgresEngine implements Engine {
   }
 
   async removeEvent(id: string): Promise<void> {
-    await sql.raw(removeEvent(pg.Client.prototype.escapeLiteral(id))).execute(this.db);
+    await sql.raw(removeEvent(driver.Client.prototype.escapeLiteral(id))).execute(this.db);
   }
 
   /** Gives each change's row, `null` if it was refused, or `undefined` if it has to be tried alone. */

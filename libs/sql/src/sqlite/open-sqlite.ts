@@ -1,7 +1,6 @@
 import { mkdirSync, realpathSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-// The thread loads it. If it is missing, this import's failure says what to install.
-import 'better-sqlite3';
+import { peerError } from '#portable';
 import { Mail } from '../engine/mail.js';
 import { formatOf, migrate } from '../engine/migrations.js';
 import { Sessions } from '../engine/sessions.js';
@@ -16,6 +15,7 @@ export async function openSqlite(
   path: string | undefined,
   onWake: WakeListener,
 ): Promise<Connection> {
+  await checkDriver();
   const file = new SqliteFile(path && createPrivately(path));
   const eraser = new Eraser(file);
   const engine = new SqliteEngine(file, eraser);
@@ -44,6 +44,15 @@ export async function openSqlite(
     wake: (topic) => wakeups.send(topic),
     close,
   };
+}
+
+/** The thread loads it, and couldn't say what to install. */
+async function checkDriver(): Promise<void> {
+  try {
+    await import('better-sqlite3');
+  } catch (error) {
+    throw peerError('sqliteStore()', 'kysely@0.28 better-sqlite3@12', error);
+  }
 }
 
 /** The peer's range is open, so that an app that has another version for itself can install. */

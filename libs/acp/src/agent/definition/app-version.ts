@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 
 /** The version in the package.json nearest to the main script; editors start agents in any folder. */
 export function appVersion(): string {
+  // Webpack would replace an imported one.
+  const { createRequire } = process.getBuiltinModule('node:module');
   try {
     const [, main = ''] = process.argv;
     const script = createRequire(main).resolve(main);

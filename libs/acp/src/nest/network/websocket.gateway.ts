@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
+import type { WsAdapter } from '@nestjs/platform-ws';
 import type { WebSocketServer } from 'ws';
 import type { AcpLimits } from '../../protocol/limits.js';
-import { loadPeer } from '../../protocol/optional-peer.js';
+import { peerError } from '../../protocol/optional-peer.js';
 import { webSocketStream } from '../../transport/websocket.js';
 import type { ConnectionAdmitter } from './connection-admitter.js';
 import type { Exchange } from './exchange.js';
@@ -15,13 +16,9 @@ export class WebSocketGateway {
   ) {}
 
   static async create(admitter: ConnectionAdmitter, limits: AcpLimits): Promise<WebSocketGateway> {
-    const { WsAdapter } = await loadPeer(
-      'The `websocket` option',
-      '@nestjs/platform-ws @nestjs/websockets (on Nest 11, add @11 to each)',
-      () => import('@nestjs/platform-ws'),
-    );
+    const Adapter = await loadAdapter();
     // A private adapter on a dummy server: a global one would replace the application's socket.io.
-    const server = new WsAdapter(new EventEmitter()).create(0, {
+    const server = new Adapter(new EventEmitter()).create(0, {
       path: '/',
       clientTracking: false,
       maxPayload: limits.messageBytes < 2 ** 31 ? limits.messageBytes : 0,
@@ -60,5 +57,14 @@ export class WebSocketGateway {
       // The connection keeps its request, which need not keep the state of Express's router.
       if ('next' in raw) raw.next = undefined;
     }
+  }
+}
+
+async function loadAdapter(): Promise<typeof WsAdapter> {
+  try {
+    return (await import('@nestjs/platform-ws')).WsAdapter;
+  } catch (error) {
+    const packages = '@nestjs/platform-ws @nestjs/websockets (on Nest 11, add @11 to each)';
+    throw peerError('The `websocket` option', packages, error);
   }
 }
