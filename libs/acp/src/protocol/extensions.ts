@@ -128,6 +128,23 @@ export const QUESTION_IDS = {
  */
 export const JOINED_CHUNKS = 'nestjs-acp/joinedChunks';
 
+/**
+ * In the `_meta` of a `session_info_update`: a {@link Rewind}. The update is part of the history, and
+ * goes to the clients that have seen what it takes back. Other clients than ours get it on a notice.
+ */
+export const REWIND = 'nestjs-acp/rewind';
+
+/** A user message and all after it were taken out of the conversation. */
+export interface Rewind {
+  messageId: string;
+  /** How many user messages that were, for a client that doesn't know their ids. */
+  count: number;
+}
+
+export function rewindIn(update: { sessionUpdate: string; _meta?: unknown }): Rewind | undefined {
+  return (update._meta as { [REWIND]?: Rewind } | null | undefined)?.[REWIND];
+}
+
 /** In the `_meta` of a failed tool call, with the value `true`: permission for it was not given. */
 export const REFUSED = 'nestjs-acp/refused';
 

@@ -25,6 +25,10 @@ export class Compactions {
     return this.list.set(index, { ...entry, summary });
   }
 
+  rewound(): void {
+    this.list.prune(this.indexes);
+  }
+
   private indexOf(compactionId: string): number {
     if (!this.indexes.has(compactionId)) {
       const index = this.list.length;

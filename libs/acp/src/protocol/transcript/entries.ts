@@ -1,5 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { ToolApproval } from '../approval.js';
+import type { TokenUsage } from '../token-usage.js';
 
 /** The `update` of a `session/update`, in either version of the protocol. */
 export type TranscriptUpdate =
@@ -16,8 +17,16 @@ export type TranscriptEntry =
   | TranscriptCompaction
   | TranscriptTurnEnd;
 
+/** What `AcpSessions` adds to each entry of a stored transcript. */
+export interface TranscriptStamp {
+  /** When it began, in ISO 8601. */
+  at?: string;
+  /** A rewind has taken it out of the conversation. */
+  rewound?: true;
+}
+
 /** What the user or the agent said. */
-export interface TranscriptMessage {
+export interface TranscriptMessage extends TranscriptStamp {
   type: 'message';
   role: 'user' | 'agent';
   messageId?: string;
@@ -26,14 +35,15 @@ export interface TranscriptMessage {
 }
 
 /** The agent's reasoning. */
-export interface TranscriptThought {
+export interface TranscriptThought extends TranscriptStamp {
   type: 'thought';
   messageId?: string;
   content: Acp.ContentBlock[];
 }
 
 /** A tool call with all its updates applied. */
-export interface TranscriptToolCall extends Omit<Acp.ToolCall, 'status' | 'content'> {
+export interface TranscriptToolCall
+  extends Omit<Acp.ToolCall, 'status' | 'content'>, TranscriptStamp {
   type: 'tool_call';
   /** A call that a stopped or failed turn left unfinished is `cancelled`. */
   status: Acp.ToolCallStatus | 'paused' | 'cancelled';
@@ -63,7 +73,7 @@ export interface TranscriptTerminal {
 }
 
 /** A plan as it last stood in its turn. A later turn's version is a new entry. */
-export interface TranscriptPlan {
+export interface TranscriptPlan extends TranscriptStamp {
   type: 'plan';
   planId?: string;
   /** Empty if the plan was removed or is not a list. */
@@ -73,7 +83,7 @@ export interface TranscriptPlan {
 }
 
 /** The place where the agent shortened what its model gets of the conversation. */
-export interface TranscriptCompaction {
+export interface TranscriptCompaction extends TranscriptStamp {
   type: 'compaction';
   compactionId: string;
   status: Acp.CompactionStatus;
@@ -83,9 +93,11 @@ export interface TranscriptCompaction {
 }
 
 /** How a turn ended. */
-export interface TranscriptTurnEnd {
+export interface TranscriptTurnEnd extends TranscriptStamp {
   type: 'turn_end';
   /** `error` if the turn failed. Absent if the agent gave no reason. */
   stopReason?: Acp.StopReason | 'error' | (string & {});
   error?: { code?: number; message: string; data?: unknown };
+  /** The turn's tokens, if the agent reported them. */
+  usage?: TokenUsage;
 }

@@ -4,6 +4,7 @@ export type {
   TranscriptMessage,
   TranscriptPatch,
   TranscriptPlan,
+  TranscriptStamp,
   TranscriptTerminal,
   TranscriptThought,
   TranscriptToolCall,

@@ -38,6 +38,11 @@ export class Messages {
     return this.list.set(index, { ...message, content: content ?? [] });
   }
 
+  rewound(): void {
+    this.list.prune(this.indexes);
+    this.replaced = -1;
+  }
+
   private continued(voice: Voice, messageId: string | undefined): number | undefined {
     const { list } = this;
     const last = list.length - 1;

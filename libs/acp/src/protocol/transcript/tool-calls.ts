@@ -14,7 +14,15 @@ interface Call {
 }
 
 const DEFAULTS = { title: '', status: 'pending' } as const;
-const OWN_FIELDS = ['sessionUpdate', 'type', 'approval', 'terminals', '_meta', '__proto__'];
+const OWN_FIELDS = [
+  'sessionUpdate',
+  'type',
+  'approval',
+  'terminals',
+  'rewound',
+  '_meta',
+  '__proto__',
+];
 
 const isFinished = (status: unknown): boolean => status === 'completed' || status === 'failed';
 const isOpen = (status: unknown): boolean => !isFinished(status) && status !== 'cancelled';
@@ -85,6 +93,13 @@ export class ToolCalls {
       this.write(call, { ...this.entryOf(call), status: 'cancelled' });
     }
     this.open.clear();
+  }
+
+  rewound(): void {
+    const isGone = (call?: Call): boolean => !call || call.index >= this.list.length;
+    for (const [id, call] of this.calls) if (isGone(call)) this.calls.delete(id);
+    for (const call of this.open) if (isGone(call)) this.open.delete(call);
+    for (const [id, { shownBy }] of this.terminals) if (isGone(shownBy)) this.terminals.delete(id);
   }
 
   private callFor(update: Acp.ToolCallUpdate, isStart: boolean): Call {

@@ -265,3 +265,45 @@ it('keeps a compaction in the place of its first update', () => {
   const done = update({ status: 'completed', summary: [text('b')], error: null });
   expect(fold(...failed, done)[0]).toEqual({ ...entry, status: 'completed', summary: [text('b')] });
 });
+
+describe('a rewind', () => {
+  const rewind = (messageId: string, count = 1) => ({
+    sessionUpdate: 'session_info_update',
+    _meta: { 'nestjs-acp/rewind': { messageId, count } },
+  });
+  const plan = { sessionUpdate: 'plan', entries: [] };
+  const turn = (id: string) => [user(id, id), plan, start(), agent('Hi', 'a'), end('cancelled')];
+
+  it('leaves what a transcript without those turns has, also when ids come again', () => {
+    const taken = [...turn('2'), ...turn('3'), rewind('2', 2)];
+    expect(fold(...turn('1'), ...taken, ...turn('2'))).toEqual(fold(...turn('1'), ...turn('2')));
+  });
+
+  it('counts user messages where it has no ids', () => {
+    const unnamed = ['1', '2', '3'].flatMap((words) => [user(words), end()]);
+    expect(textsIn(fold(...unnamed, rewind('x', 2)))).toEqual(['1', undefined]);
+    expect(fold(agent('the rest of an answer'), ...unnamed, rewind('x', 4))).toEqual([]);
+  });
+});
+
+it('keeps the time at which an entry began, and the tokens of a turn', () => {
+  const transcript = new Transcript();
+  const usage = { inputTokens: 1, outputTokens: 2, totalTokens: 3 };
+  const plan = { sessionUpdate: 'plan', entries: [] };
+  const updates = [
+    agent('a'),
+    agent('b'),
+    plan,
+    start(),
+    plan,
+    change(),
+    end('end_turn', { usage }),
+  ];
+  updates.forEach((update, index) => transcript.apply(update, `t${index}`));
+  expect(transcript.entries).toMatchObject([
+    { at: 't0' },
+    { at: 't2' },
+    { at: 't3' },
+    { at: 't6', usage },
+  ]);
+});

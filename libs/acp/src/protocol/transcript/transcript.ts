@@ -1,4 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
+import { rewindIn } from '../extensions.js';
 import { Compactions } from './compactions.js';
 import type {
   TranscriptEntry,
@@ -16,11 +17,15 @@ import { ToolCalls } from './tool-calls.js';
 export interface TurnOutcome {
   stopReason?: string | null;
   error?: TranscriptTurnEnd['error'] | null;
+  usage?: TranscriptTurnEnd['usage'] | null;
 }
 
 interface StateUpdate extends TurnOutcome {
   state: string;
 }
+
+/** How `AcpSessions` tells of a turn's end. */
+type EndUpdate = { sessionUpdate: 'turn_end' } & TurnOutcome;
 
 /** The updates that only version 2 has. */
 type Version2Update =
@@ -46,8 +51,8 @@ export class Transcript {
   #isRunning = false;
 
   /**
-   * The conversation so far, as plain JSON. The array is always the same one and only grows. An entry
-   * that changes is replaced by a new object, so `[...entries]` is a snapshot.
+   * The conversation so far, as plain JSON. The array is always the same one, and only a rewind shortens
+   * it. An entry that changes is replaced by a new object, so `[...entries]` is a snapshot.
    */
   get entries(): readonly TranscriptEntry[] {
     return this.#list.read();
@@ -60,10 +65,12 @@ export class Transcript {
 
   /**
    * Gives the entry that the update added or changed, or nothing if the update is no part of the
-   * conversation. Only `entries` gives a snapshot: the `content` of this entry may still grow.
+   * conversation. Only `entries` gives a snapshot: the `content` of this entry may still grow. A new
+   * entry gets the time `at`.
    */
-  apply(given: TranscriptUpdate): TranscriptEntry | undefined {
-    const update = given as Acp.SessionUpdate | Version2Update;
+  apply(given: TranscriptUpdate, at?: string): TranscriptEntry | undefined {
+    const update = given as Acp.SessionUpdate | Version2Update | EndUpdate;
+    this.#list.now = at;
     switch (update.sessionUpdate) {
       case 'user_message_chunk':
       case 'agent_message_chunk':
@@ -103,6 +110,11 @@ export class Transcript {
         return this.#compactions.append(update);
       case 'state_update':
         return this.#setState(update);
+      case 'turn_end':
+        return this.endTurn(update, at);
+      case 'session_info_update':
+      case 'notice':
+        return this.#rewind(update);
       default:
         return undefined;
     }
@@ -112,7 +124,8 @@ export class Transcript {
    * Records how a turn ended, which in version 1 no update says. It takes a prompt's answer,
    * `{ error }`, or the params of the notification `_nestjs-acp/turn_end`.
    */
-  endTurn({ stopReason, error }: TurnOutcome): TranscriptTurnEnd {
+  endTurn({ stopReason, error, usage }: TurnOutcome, at?: string): TranscriptTurnEnd {
+    this.#list.now = at;
     const reason = error ? 'error' : stopReason;
     this.#isRunning = false;
     this.#toolCalls.endTurn(reason === 'cancelled' || reason === 'error');
@@ -127,7 +140,16 @@ export class Transcript {
           ...(error.data !== undefined && { data: error.data }),
         },
       }),
+      ...(usage && { usage }),
     });
+  }
+
+  #rewind(update: Acp.SessionUpdate): undefined {
+    const rewind = rewindIn(update);
+    if (!rewind) return;
+    this.#list.rewind(rewind);
+    this.#list.prune(this.#plans);
+    for (const part of [this.#messages, this.#toolCalls, this.#compactions]) part.rewound();
   }
 
   #setPlan(plan: TranscriptPlan): TranscriptPlan {
@@ -137,13 +159,13 @@ export class Transcript {
     return this.#list.set(index, plan);
   }
 
-  #setState({ state, stopReason, error }: StateUpdate): TranscriptTurnEnd | undefined {
+  #setState({ state, ...outcome }: StateUpdate): TranscriptTurnEnd | undefined {
     if (state === 'running' || state === 'requires_action') this.#isRunning = true;
     if (state !== 'idle') return undefined;
     const list = this.#list;
     // An agent may repeat its idle state, with the last stop reason or without.
-    const isRepeat = !stopReason || list.at(list.length - 1)?.type === 'turn_end';
-    return isRepeat && !this.#isRunning ? undefined : this.endTurn({ stopReason, error });
+    const isRepeat = !outcome.stopReason || list.at(list.length - 1)?.type === 'turn_end';
+    return isRepeat && !this.#isRunning ? undefined : this.endTurn(outcome, list.now);
   }
 }
 
