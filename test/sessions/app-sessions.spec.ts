@@ -218,7 +218,7 @@ describe('AcpSessions', () => {
     });
     await expect(mine.create({ cwd: '/secret' })).rejects.toThrow(ForbiddenException);
     await expect(mine.create({ cwd: 'relative' })).rejects.toThrow(BadRequestException);
-    await expect(mine.create({})).rejects.toThrow(BadRequestException);
+    await expect(mine.create({ cwd: 7 })).rejects.toThrow(BadRequestException);
     const session = await mine.create({ cwd: '/srv' });
     await expect(session.prompt({ type: 'text' })).rejects.toThrow(BadRequestException);
     const turns = ['wait', 'next', 'too many'].map((text) => session.prompt(text));

@@ -11,7 +11,7 @@ export { optionProblems } from './agent/definition/wiring.js';
 export { AgentHost } from './agent/host.js';
 export { standInRequest } from './agent/methods/identity.js';
 export type { DirectCaller } from './agent/wire/direct/direct-caller.js';
-export { SessionHandle } from './agent/wire/direct/session-handle.js';
+export { identified, SessionHandle, userMessageOf } from './agent/wire/direct/session-handle.js';
 export { type CallHandle, CallSource } from './client/api/call-handle.js';
 export { ConsumerRunner } from './client/api/consumers.js';
 export { checkOptionNames } from './client/api/option-names.js';
@@ -41,6 +41,16 @@ export {
 export { Refusal, refusalOf } from './nest/network/exchange.js';
 export { readBytes } from './nest/network/http-body.js';
 export { isGone, pacedWriter, sendEvents } from './nest/network/http-response.js';
+export { publicQuestion, reasonSchema } from './nest/sessions/answers.js';
+export {
+  answerAll,
+  type ChatAnswer,
+  type GivenAnswer,
+  givenAnswerIn,
+} from './nest/sessions/chat-answers.js';
+export { ChatSession } from './nest/sessions/chat-session.js';
+export { ownId } from './nest/sessions/input.js';
+export type { TurnEvent, TurnFollower } from './nest/sessions/turn-follower.js';
 export { type AcpLimits, nameLimit } from './protocol/limits.js';
 export { keepMaskedCauses } from './protocol/masked-causes.js';
 export type {

@@ -29,6 +29,13 @@ export class Conversation {
     }
   }
 
+  /** A message that was taken back may come again under its id. */
+  rewind(update: Acp.SessionUpdate): void {
+    this.transcript.apply(update);
+    this.ownPrompts.clear();
+    this.notices = this.notices.filter(({ after }) => after <= this.transcript.entries.length);
+  }
+
   /** Agents of this package say so themselves. Others only report that the call failed. */
   markRefused(toolCallId: string): void {
     if (!this.transcript.toolCall(toolCallId)) return;

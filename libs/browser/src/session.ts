@@ -8,6 +8,7 @@ import {
   promptIn,
   QUESTION_IDS,
   RECONNECT,
+  rewindIn,
   toBlocks,
   turnIn,
   wayToRestore,
@@ -180,6 +181,7 @@ export class Session implements TurnsHost {
     const { update, _meta } = notification;
     const { conversation, turns } = this;
     conversation.position = advancedPosition(conversation.position, _meta);
+    if (rewindIn(update)) return this.rewind(update);
     if (isStateUpdate(update)) return this.settings.apply(update);
     // Some agents replay their history on a resume too.
     if (this.phase === 'resuming') return;
@@ -204,6 +206,12 @@ export class Session implements TurnsHost {
   turnEnded(): void {
     // During a replay, an open question belongs to a later turn.
     if (this.connection) this.questions.cancel();
+    this.turnsChanged();
+  }
+
+  private rewind(update: Acp.SessionUpdate): void {
+    this.conversation.rewind(update);
+    this.turns.sawRewind();
     this.turnsChanged();
   }
 

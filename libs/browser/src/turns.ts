@@ -134,6 +134,12 @@ export class Turns {
     this.sendNext();
   }
 
+  /** No turn runs at a rewind, whether or not this page was told of the last one's end. */
+  sawRewind(): void {
+    this.saw({ type: 'end' });
+    this.lastEnded = undefined;
+  }
+
   /** The session is open again, with this turn running. */
   carryOn(connection: Connection, runningId: string | undefined): void {
     const { own } = this;

@@ -16,7 +16,7 @@ const PAGE_BYTES = 1024 * 1024;
 
 /** How a session's turns stood at one moment. */
 export interface TaskSnapshot {
-  /** Tells the session from any other, also from a later one with its id. */
+  /** Tells the session from any other, also from a later one with its id, and from itself before a rewind. */
   incarnation: string;
   /** Where the history ended. */
   position: number;
@@ -47,7 +47,7 @@ export class TaskSession {
     const { uid, position, queue } = this.handle.snapshot();
     this.seen = { mark: this.mark, at: performance.now(), outdated: deferred() };
     return {
-      incarnation: JSON.stringify([this.id, uid]),
+      incarnation: JSON.stringify([this.id, uid, queue.rewound?.at(-1)]),
       position,
       running: queue.running?.id,
       questions: queue.running?.questions ?? [],

@@ -25,7 +25,7 @@ interface SessionIndex {
 
 /**
  * Where the turns of recently used sessions start, so that a poll reads one turn and not its whole
- * session. A history only grows, so an index never goes stale.
+ * session. A history only grows, and after a rewind it gets a new index.
  */
 export class TurnIndex {
   /** The least recently used first. */

@@ -118,7 +118,7 @@ export interface UpdateItem {
   update: Acp.SessionUpdate;
   /** On a prompt's blocks: the turn that took it. The update's `messageId` is the prompt's id. */
   turn?: string;
-  /** On a prompt's blocks: when it came. */
+  /** On a prompt's blocks: when it came. On most other stored updates: when they were sent. */
   at?: number;
   /** On the agent's chunks that have no `messageId`: the id of their message. */
   message?: string;

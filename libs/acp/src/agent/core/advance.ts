@@ -4,14 +4,17 @@ import { CANCELLED, type StoredOutcome } from './outcome.js';
 import {
   type Ending,
   expiryOf,
+  hasPrompt,
   isAttended,
   nextOf,
   phaseOf,
   type Question,
   type Queue,
   type Resumption,
+  type RewindRequest,
   type Ticket,
 } from './queue.js';
+import { afterRewind, itemsOfRewind, mayRewind } from './rewind.js';
 
 /** A client that was away for more turns than this can't learn how its own ended. */
 const KEPT_OUTCOMES = 16;
@@ -22,8 +25,9 @@ export const MOST_DROPPED = 256;
 const ABANDONED_MS = 8000;
 
 export type QueueCommand =
-  /** `isInHistory` is for an id that the queue may have forgotten. */
-  | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; isInHistory?: boolean }
+  /** `isInHistory` is for an id that the queue may have forgotten. `isNew` frees one that was rewound. */
+  | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; isInHistory?: boolean; isNew?: boolean }
+  | { type: 'rewind'; rewind: RewindRequest }
   /** Starts a waiting prompt, if its time has come. */
   | { type: 'start'; id: string }
   /** Starts a turn's next attempt, or a waiting prompt that has no process, in the process of `ticket`. */
@@ -69,7 +73,9 @@ export type Verdict =
 
 /** What the process that applies a command has to act on. */
 export type QueueEvent =
-  { type: 'started' | 'resumed' | 'waits'; ticket: Ticket } | { type: 'cancelled' };
+  | { type: 'started' | 'resumed' | 'waits'; ticket: Ticket }
+  | { type: 'cancelled' }
+  | { type: 'rewound'; rewind: RewindRequest };
 
 /** What the process that applies a command knows, beyond the queue. */
 export interface Situation {
@@ -97,6 +103,11 @@ export function advance(queue: Queue, command: QueueCommand, here: Situation): S
       return submit(queue, command, here);
     case 'start':
       return (nextOf(queue)?.id === command.id && start(queue, here)) || step(queue, 'missing');
+    case 'rewind': {
+      const { rewind } = command;
+      if (!mayRewind(queue, rewind)) return step(queue, 'busy');
+      return step(afterRewind(queue, rewind, here.position), 'done', [{ type: 'rewound', rewind }]);
+    }
     case 'claim':
       return claim(queue, command.ticket, here) ?? step(queue, 'missing');
     case 'release':
@@ -164,10 +175,19 @@ export function dueAtOf(queue: Queue, isWatched: boolean): number | null {
 
 function submit(
   before: Queue,
-  { ticket, whenBusy, isInHistory }: Extract<QueueCommand, { type: 'submit' }>,
+  { ticket, whenBusy, isInHistory, isNew }: Extract<QueueCommand, { type: 'submit' }>,
   here: Situation,
 ): Step {
-  if (isInHistory || phaseOf(before, ticket.id) !== 'arrived') return step(before, 'known');
+  const { id, rewind } = ticket;
+  if (rewind && !mayRewind(before, rewind)) {
+    const key = before.waiting[0]?.rewind?.key ?? before.rewindKey;
+    return step(before, key !== undefined && key === rewind.key ? 'known' : 'busy');
+  }
+  const isFreed = (it: Ending): unknown => (rewind ?? it.isRewound) && hasPrompt(it, id);
+  const freed = isNew
+    ? { ...before, outcomes: before.outcomes.filter((it) => !isFreed(it)) }
+    : before;
+  if (isInHistory || phaseOf(freed, id) !== 'arrived') return step(before, 'known');
   const { running } = before;
   const isTurnLive = running !== null && !running.isCancelled;
   if (ticket.needsTurn && !isTurnLive) return step(before, 'missing');
@@ -176,7 +196,7 @@ function submit(
     return step(before, 'busy');
 
   const { queue, events } =
-    whenBusy === 'interrupt' ? cancel(before, { owner: ticket.owner }, here) : step(before);
+    whenBusy === 'interrupt' ? cancel(freed, { owner: ticket.owner }, here) : step(freed);
   const idleSince = queue.waiting.length === 0 ? here.now : queue.idleSince;
   const queued = { ...queue, waiting: [...queue.waiting, ticket], idleSince };
   const started = nextOf(queued) === ticket && start(queued, here);
@@ -190,10 +210,14 @@ function submit(
 function start(queue: Queue, here: Situation): Step | undefined {
   const [ticket, ...behind] = queue.waiting;
   if (ticket?.origin !== here.origin || here.readiness(ticket) !== 'ready') return undefined;
-  const resume = ticket.isResumable && { start: here.position, attempt: 1, crashes: 0 };
+  const { rewind } = ticket;
+  const position = here.position + (rewind ? itemsOfRewind(rewind, here.now).length : 0);
+  const resume = ticket.isResumable && { start: position, attempt: 1, crashes: 0 };
   const running = { id: ticket.id, origin: ticket.origin, owner: ticket.owner, resume };
   const waiting = behind.filter(({ refusesToWait }) => !refusesToWait);
-  return step({ ...queue, running, waiting }, 'done', [{ type: 'started', ticket }]);
+  const started = { ...queue, running, waiting, rewindKey: undefined };
+  const next = rewind ? afterRewind(started, rewind, here.position) : started;
+  return step(next, 'done', [{ type: 'started', ticket }]);
 }
 
 function claim(queue: Queue, ticket: Ticket, here: Situation): Step | undefined {
@@ -269,9 +293,9 @@ function end(queue: Queue, outcome: StoredOutcome, here: Situation): Step {
   const { id, followUps: also, questions } = queue.running;
   const asked = questions?.map((question) => question.id);
   return step({
+    ...queue,
     running: null,
     waiting: queue.waiting.filter(({ needsTurn }) => !needsTurn),
-    dropped: queue.dropped,
     outcomes: withEnding(queue, { id, also, ...outcome }),
     idleSince: here.now,
     answered: asked ? [...queue.answered, ...asked].slice(-KEPT_ANSWERS) : queue.answered,
@@ -301,8 +325,8 @@ function without(queue: Queue, tickets: Ticket[], { now }: Situation): Queue {
   return { ...queue, waiting, idleSince: waiting[0] === queue.waiting[0] ? queue.idleSince : now };
 }
 
-function leavesTrace({ isKept, stored }: Ticket): boolean {
-  return isKept === true && stored !== undefined;
+function leavesTrace({ isKept, stored, rewind }: Ticket): boolean {
+  return isKept === true && stored !== undefined && !rewind;
 }
 
 function withEnding({ outcomes }: Queue, ending: Ending): Ending[] {

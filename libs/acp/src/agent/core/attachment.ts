@@ -188,6 +188,7 @@ export class Attachment {
   send(event: SessionEvent, isOwn = this.isOwnPrompt(event)): void {
     this.cursor = event.position ?? this.cursor;
     if (!('note' in event)) this.listener.event(event, isOwn);
+    else this.listener.note?.(event);
   }
 
   /** Sends an event that was held back until it was stored, unless it has read that from the store. */

@@ -42,6 +42,8 @@ export interface AnswerRecord {
   /** The question's key, in a resumable turn. */
   key?: string;
   toolCallId?: string;
+  /** The question, without what the history has on its tool call. */
+  asked?: { method: string; params: object };
   answer: unknown;
   at: number;
   approver?: string;

@@ -63,7 +63,15 @@ export class OpenQuestions {
       return 'forbidden';
     const verdict = { approver, approved: isAllowed(question, answer), by, reason: said.reason };
     const toolCallId = toolCallOf(question)?.toolCallId;
-    const record = { question: id, key, toolCallId, answer, at: Date.now(), ...verdict };
+    const record = {
+      question: id,
+      key,
+      toolCallId,
+      asked: this.unshown(question),
+      answer,
+      at: Date.now(),
+      ...verdict,
+    };
     const notes = [{ [ANSWER]: record }, ...(note ? [note] : [])];
     if (this.storage.refusalOf(sizeOf(notes))) return 'historyFull';
     for (const it of notes) this.output.remember(it);
@@ -82,6 +90,13 @@ export class OpenQuestions {
 
   private find(id: string): Question | undefined {
     return this.inbox.queue.running?.questions?.find((it) => it.id === id);
+  }
+
+  private unshown(question: Question): AnswerRecord['asked'] {
+    const { method, params } = question;
+    const { toolCallId = '' } = toolCallOf(question) ?? {};
+    const isShown = this.inbox.progress.isOpen(toolCallId);
+    return { method, params: isShown ? { ...params, toolCall: { toolCallId } } : params };
   }
 
   private expect(question: Question): Asked {

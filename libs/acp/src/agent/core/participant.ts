@@ -23,6 +23,8 @@ export interface SessionListener {
   text(kind: ChunkKind, text: string, message: string, position: number | undefined): void;
   /** `isOwn` marks what the participant itself did: its prompt, or its choice of a setting. */
   event(event: SessionEvent, isOwn: boolean): void;
+  /** Notes are not for clients, so only code in this process takes them. */
+  note?(event: SessionEvent): void;
   /** The session's status may have changed, and the events before that have been given. */
   statusChanged?(): void;
 }

@@ -199,13 +199,14 @@ export class PromptScheduler {
       refusesToWait: whenBusy === 'reject' || undefined,
       isKept: isKept || undefined,
       isResumable: options.isResumable || undefined,
+      rewind: options.rewind,
     };
     const isStored = ticket.steers || isKept || ticket.isResumable;
     const stored = isStored ? { content: request.prompt, setup: prompt.setup } : undefined;
     prompt.enter('waiting');
     this.inbox.notify();
     return this.storage.execute(
-      { type: 'submit', ticket, whenBusy, isInHistory, prompt: stored },
+      { type: 'submit', ticket, whenBusy, isInHistory, isNew: options.isNew, prompt: stored },
       { work },
     );
   }

@@ -7,7 +7,7 @@ import type { Cancellation } from './cancellation.js';
 import { stopped, Suspended } from './failures.js';
 import type { PromptSetup } from './journal.js';
 import type { Lease } from './lease.js';
-import type { Phase, Resumption } from './queue.js';
+import type { Phase, Resumption, RewindRequest } from './queue.js';
 
 /** How a prompt came into the history. */
 export interface Insertion {
@@ -23,6 +23,10 @@ export interface SubmitOptions {
   id?: string;
   /** `id` holds for as long as the history has the prompt, and not only for the last few turns. */
   isKeyed?: boolean;
+  /** The caller has not found `id` in the history, so a rewound prompt with that id doesn't count. */
+  isNew?: boolean;
+  /** What it replaces. It is refused unless the session is idle. */
+  rewind?: RewindRequest;
   whenBusy: WhenBusy;
   /** Only the running turn is to take it. If that doesn't, nothing happens. */
   needsTurn?: boolean;

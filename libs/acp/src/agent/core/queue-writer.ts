@@ -216,6 +216,9 @@ export class QueueWriter implements Situation {
     if (started) this.start(started, queue.running?.resume);
     inbox.update(queue);
     this.storage.markChanged();
+    const rewind =
+      event?.type === 'started' ? event.ticket.rewind : event?.type === 'rewound' && event.rewind;
+    if (rewind) output.rewind(rewind);
     if (started && event?.type === 'started') this.insert(started);
     else if (started) this.questions.inherit(queue.running?.questions);
     if (event?.type === 'cancelled') inbox.current?.cancel();

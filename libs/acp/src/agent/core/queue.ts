@@ -1,5 +1,6 @@
 // A session's prompts as plain data, which all its processes share. docs/storage.md describes it.
 import type * as Acp from '@agentclientprotocol/sdk';
+import type { Rewind } from '../../protocol/extensions.js';
 import type { SessionStatus } from '../../sessions/session-store.js';
 import type { StoredOutcome } from './outcome.js';
 
@@ -22,6 +23,19 @@ export interface StoredContent {
   readonly bytes: number;
 }
 
+/** The user message that a rewind takes back, with all after it. */
+export interface RewindRequest extends Rewind {
+  /** The position before the message. */
+  readonly from: number;
+  /** The turn that took the message. */
+  readonly turn?: string;
+  /** It is the same for a request that is sent twice. */
+  readonly key?: string;
+}
+
+/** The history past `from`, up to and with the rewind's mark. */
+export type RewoundPart = readonly [from: number, mark: number];
+
 /** A prompt's place in the queue. */
 export interface Ticket {
   readonly id: string;
@@ -41,6 +55,8 @@ export interface Ticket {
   readonly isKept?: true;
   /** It outlives its process. */
   readonly isResumable?: true;
+  /** It rewinds the session as it starts, so one that is refused has taken nothing back. */
+  readonly rewind?: RewindRequest;
   /** There if another process may need its content. */
   readonly stored?: StoredContent;
 }
@@ -85,7 +101,12 @@ export interface RunningTurn extends Pick<Ticket, 'id' | 'owner' | 'origin'> {
 }
 
 /** How the prompt `id` ended, and `also` those that ended with it. With `neverRan`, none was in a turn. */
-export type Ending = StoredOutcome & { id: string; also?: readonly string[]; neverRan?: true };
+export type Ending = StoredOutcome & {
+  id: string;
+  also?: readonly string[];
+  neverRan?: true;
+  isRewound?: true;
+};
 
 export interface Queue {
   readonly running: RunningTurn | null;
@@ -98,6 +119,10 @@ export interface Queue {
   readonly idleSince: number;
   /** The ids of the last questions that were settled. */
   readonly answered: readonly string[];
+  /** The parts of the history that readers skip, in order. */
+  readonly rewound?: readonly RewoundPart[];
+  /** The `key` of the last rewind, until a later prompt starts. */
+  readonly rewindKey?: string;
 }
 
 export const EMPTY_QUEUE: Queue = {
@@ -175,6 +200,10 @@ export function toolCallOf({ params }: Question): Acp.ToolCallUpdate | undefined
   return (params as Partial<Acp.RequestPermissionRequest>).toolCall;
 }
 
+export function hasPrompt(ending: Ending, id: string): boolean {
+  return ending.id === id || ending.also?.includes(id) === true;
+}
+
 function endingOf({ outcomes }: Queue, id: string): Ending | undefined {
-  return outcomes.find((ending) => ending.id === id || ending.also?.includes(id));
+  return outcomes.find((ending) => hasPrompt(ending, id));
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
+import { rewindIn } from '../../protocol/extensions.js';
 import type { AcpLimits } from '../../protocol/limits.js';
 import type { HistoryItem, TurnEnd, UpdateItem } from '../api/prompt-context.js';
 import { Attachments } from './attachments.js';
@@ -8,7 +9,8 @@ import { itemOf, type SessionEvent, textRunOf } from './history.js';
 import { OutputGauge } from './output-gauge.js';
 import type { Participant } from './participant.js';
 import type { PromptInbox } from './prompt-inbox.js';
-import type { Ticket } from './queue.js';
+import type { RewindRequest, Ticket } from './queue.js';
+import { itemsOfRewind } from './rewind.js';
 import { isStateUpdate, type SessionData } from './session-data.js';
 import type { Settings } from './settings.js';
 import { REPLACEMENT, SplitCharacters } from './split-characters.js';
@@ -126,6 +128,11 @@ export class SessionOutput {
     this.catchUp();
   }
 
+  /** Marks a rewind, whatever room is left. */
+  rewind(request: RewindRequest): void {
+    for (const item of itemsOfRewind(request, Date.now())) this.record(item);
+  }
+
   /** Ends tool calls that nobody else will, whatever room is left. */
   endTools(endings: readonly Acp.SessionUpdate[]): void {
     for (const update of endings) this.record({ update });
@@ -187,6 +194,8 @@ export class SessionOutput {
   }
 
   private sendValid(update: Acp.SessionUpdate): void {
+    // Another agent's rewind, which a handler passes on, is not one of this history.
+    if (rewindIn(update)) return;
     const bytes = jsonOf(update, `the "${update.sessionUpdate}" update`).length;
     if (isStateUpdate(update.sessionUpdate)) return this.sendState(update, bytes);
     this.appenderFor(bytes);

@@ -10,7 +10,14 @@ import { promptIn, type StoredPrompt } from './journal.js';
 import { type Outcome, storedOutcome } from './outcome.js';
 import type { Participant, SessionListener } from './participant.js';
 import type { Sender, SubmitOptions } from './prompt.js';
-import { isAttended, type Queue, type RunningTurn, type Ticket, unclaimedOf } from './queue.js';
+import {
+  isAttended,
+  type Queue,
+  type RewindRequest,
+  type RunningTurn,
+  type Ticket,
+  unclaimedOf,
+} from './queue.js';
 import type { SessionCore } from './session-core.js';
 import type { Workspace } from './session-data.js';
 import type { Overlay } from './session-view.js';
@@ -132,6 +139,12 @@ export class Session {
     return verdict === 'done';
   }
 
+  /** Takes a user message and all after it out of the conversation. */
+  async rewind(rewind: RewindRequest): Promise<void> {
+    if ((await this.#core.storage.execute({ type: 'rewind', rewind })) === 'done') return;
+    throw new RequestError(409, 'A turn runs or waits, or another rewind came first');
+  }
+
   /** Waits for a prompt to end, here or elsewhere, and for `attachment` to have its updates. */
   outcomeOf(id: string, attachment: Attachment, work: Cancellation): Promise<Outcome> {
     return this.#core.scheduler.outcomeOf(id, attachment, work);
@@ -148,6 +161,17 @@ export class Session {
   /** Reads what other processes have changed. */
   refresh(): MaybePromise<void> {
     return this.#core.storage.refresh();
+  }
+
+  /** Resolves when other processes can read the queue as this one has it. */
+  async queueStored(): Promise<void> {
+    const { inbox } = this.#core;
+    await inbox.until(() => inbox.stored === inbox.queue);
+  }
+
+  /** Says why the session or its owner has no room for this much more, if so. */
+  refusalOf(bytes: number): string | undefined {
+    return this.#core.storage.refusalOf(bytes);
   }
 
   /** The history up to now, in bounded memory. */

@@ -30,7 +30,10 @@ export interface AnswerDetails {
 export type Command =
   /** `prompt` is there if it has to be stored, should it wait. */
   | (Extract<QueueCommand, { type: 'submit' }> & { prompt?: StoredPrompt })
-  | Extract<QueueCommand, { type: 'start' | 'claim' | 'release' | 'withdraw' | 'cancel' }>
+  | Extract<
+      QueueCommand,
+      { type: 'start' | 'claim' | 'release' | 'withdraw' | 'cancel' | 'rewind' }
+    >
   | ({ type: 'answer'; id: string; answer: unknown } & AnswerDetails)
   /** Ends a turn or a waiting prompt that has no process, and that none can run. */
   | { type: 'abandon'; id: string; outcome: StoredOutcome }
@@ -55,6 +58,8 @@ export interface HistoryAppender {
 export interface ReadOptions {
   after?: number;
   newestFirst?: boolean;
+  /** Oldest first, it can include what rewinds have taken back. */
+  withRewound?: boolean;
 }
 
 /** A load or a resume that is under way. */

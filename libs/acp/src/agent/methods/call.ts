@@ -19,6 +19,8 @@ export interface CallOptions extends Partial<Omit<SubmitOptions, 'whenBusy'>> {
   queues?: boolean;
   /** For a new session: its id, whatever the handler returns. */
   sessionId?: string;
+  /** For a new session: `uiChat()` has derived its id. */
+  isChat?: boolean;
   /** For a load: the last position that the caller has seen. */
   after?: number;
   /** For a load: runs when its caller is attached, before the first update of the replay. */

@@ -14,6 +14,9 @@ import {
   workspaceOf,
 } from './opening.js';
 
+/** Begins the ids that `uiChat()` derives. Nobody else may choose one, to take it or to see whether it is taken. */
+export const CHAT_PREFIX = 'ui-chat-';
+
 /** A session exists, and is stored, before its answer, and only if that is no error. */
 export const newSession = {
   isServed: always,
@@ -22,6 +25,7 @@ export const newSession = {
     const { host, agent } = call.caller;
     checkOpenRequest(call);
     const id = call.options.sessionId ?? randomUUID();
+    if (id.startsWith(CHAT_PREFIX) && !call.options.isChat) throw RequestError.sessionNotFound(id);
     call.take(host.backend.draft(agent.name, id, workspaceOf(call)));
   },
 

@@ -13,6 +13,7 @@ import type { Turn } from '../core/turn.js';
 import type { Invoke } from '../definition/definition.js';
 import { isResumable, resumableProblems } from '../definition/wiring.js';
 import type { Call } from './call.js';
+import type { Caller } from './caller.js';
 import { always, type Method } from './method.js';
 
 export const prompt = {
@@ -21,7 +22,7 @@ export const prompt = {
   // The turn exists before anything is awaited, so that a cancel right behind the prompt finds it.
   prepare(call): void {
     call.caller.use(call.params.sessionId);
-    checkContent(call);
+    checkContent(call.caller, call.params.prompt);
     submit(call, mayResume(call));
   },
 
@@ -106,8 +107,8 @@ function leavePipeline(call: Call<Acp.PromptRequest>, reason: RequestError): Pro
   return new Promise(noop);
 }
 
-function checkContent({ caller, params }: Call<Acp.PromptRequest>): void {
-  for (const { type } of params.prompt) {
+export function checkContent(caller: Caller, blocks: readonly Acp.ContentBlock[]): void {
+  for (const { type } of blocks) {
     const needed = CAPABILITY_OF_BLOCK[type];
     if (needed && !caller.advertised?.capabilities.promptCapabilities?.[needed]) {
       throw invalidParams(`this agent does not take ${type} content`);

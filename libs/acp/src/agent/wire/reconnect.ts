@@ -43,6 +43,8 @@ export function withPosition<Answer extends WithMeta>(
   const { id: turn, questions } = session.snapshot().queue.running ?? {};
   const open = caller.capabilities.meta[QUESTION_IDS.id] && questions?.map(({ id }) => id);
   const ours = {
+    // A replay of a history that was all rewound says no position.
+    ...(session.snapshot().queue.rewound && { [RECONNECT.position]: 0 }),
     ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
     ...(turn !== undefined && { [RECONNECT.turn]: turn }),
     ...(Boolean(open) && { [QUESTION_IDS.open]: open }),

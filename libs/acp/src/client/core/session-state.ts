@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Observable } from 'rxjs';
 import { noop } from '../../protocol/async.js';
+import { rewindIn } from '../../protocol/extensions.js';
 import type { ToolLoan } from '../../protocol/mcp.js';
 import { advancedPosition, isStateUpdate } from '../../protocol/reconnect.js';
 import { afterSign, NO_TURN, promptIn, type TurnSign } from '../../protocol/running-turn.js';
@@ -93,6 +94,7 @@ export class SessionState {
   /** Begins the id of each prompt that this client sends in the session. */
   private readonly turnPrefix = `${randomUUID()}.`;
   private turns = 0;
+  private wasRewound = false;
   private running = NO_TURN;
   private questions: AbortController | undefined;
   /** Nobody can subscribe before they have the session, so its first updates are kept for them. */
@@ -209,7 +211,9 @@ export class SessionState {
     if (replay?.delivers === 'state') return !isStateUpdate(notification.update);
     const prompt = replay?.delivers === 'all' ? undefined : promptIn(notification);
     if (!prompt) return false;
-    const isOwn = prompt.id.startsWith(this.turnPrefix);
+    // After a rewind, the application may send another message under one of this client's ids.
+    const isReused = this.wasRewound && this.openTurns.size === 0;
+    const isOwn = prompt.id.startsWith(this.turnPrefix) && !isReused;
     // Live, the connection tells of the client's turn. Others' prompts count in what it missed.
     if (isOwn || replay) this.saw(prompt);
     if (isOwn) this.turn?.sawInHistory(prompt.id);
@@ -228,6 +232,7 @@ export class SessionState {
         break;
       case 'session_info_update':
         if (update.title !== undefined) this.title = update.title ?? undefined;
+        this.wasRewound ||= rewindIn(update) !== undefined;
         break;
     }
   }

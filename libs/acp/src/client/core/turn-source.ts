@@ -47,6 +47,12 @@ export class TurnSource extends CallSource<AcpUpdate, AcpTurnResult> {
     return result;
   }
 
+  /** Ends a source that nobody watches any more, and frees what it holds. */
+  abandon(): void {
+    this.resolve(undefined as never);
+    this.clear();
+  }
+
   override reject(error: unknown, reported?: boolean): void {
     super.reject(error, reported);
     this.clear();

@@ -1,20 +1,9 @@
 import { Global, HttpException, Inject, Injectable, Module } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import type * as Acp from '@agentclientprotocol/sdk';
-import { z } from 'zod';
 import type { AcpUser } from '../../agent/api/context.js';
-import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
-import { describeIssues, invalidParams } from '../../protocol/errors.js';
-import { ACTIVITY } from '../../protocol/extensions.js';
 import type { AgentServer } from '../agent-server.js';
 import { serverOf } from '../clients/own-agents.js';
-import type {
-  AcpAnswer,
-  AcpSessionsOptions,
-  AcpSessionSummary,
-  AcpStoredSession,
-  AcpUserSessions,
-} from './acp-sessions.types.js';
+import type { AcpAnswer, AcpSessionsOptions, AcpUserSessions } from './acp-sessions.types.js';
 import { type AcpAnswerOptions, answerQuestion } from './answer-question.js';
 import { allSessions, openQuestions } from './overview.js';
 import type {
@@ -24,14 +13,7 @@ import type {
   AcpSessionPage,
 } from './overview.types.js';
 import { SessionAccess } from './session-access.js';
-import { StoredSession } from './stored-session.js';
-
-const listQuery = z.object({ cwd: z.string().optional(), cursor: z.string().optional() });
-const createOptions = z.object({
-  cwd: z.string(),
-  additionalDirectories: z.array(z.string()).optional(),
-  _meta: z.record(z.string(), z.unknown()).optional(),
-});
+import { UserSessions } from './user-sessions.js';
 
 /**
  * The application's own access to its agents' stored sessions, from any replica. It vouches for the
@@ -101,40 +83,6 @@ export class AcpSessions {
   }
 }
 
-class UserSessions implements AcpUserSessions {
-  readonly #access: SessionAccess;
-
-  constructor(access: SessionAccess) {
-    this.#access = access;
-  }
-
-  list(query: unknown = {}): ReturnType<AcpUserSessions['list']> {
-    return this.#access.withCaller(async (caller) => {
-      const { cwd, cursor } = parsed(listQuery, query);
-      // An empty query parameter means none.
-      const params = { cwd: cwd || undefined, cursor: cursor || undefined };
-      const page = await caller.call<Acp.ListSessionsResponse>('session/list', params);
-      const { sessions, nextCursor } = page;
-      return { sessions: sessions.map(summaryOf), ...(nextCursor && { nextCursor }) };
-    });
-  }
-
-  create(options: unknown): Promise<AcpStoredSession> {
-    return this.#access.withCaller(async (caller) => {
-      const params = { ...parsed(createOptions, options), mcpServers: [] };
-      const { sessionId } = await caller.call<Acp.NewSessionResponse>('session/new', params);
-      const { session } = caller.use(sessionId);
-      // What the handler sent is on its way into the history.
-      await session.updatesRecorded();
-      return new StoredSession(this.#access, new SessionHandle(session));
-    });
-  }
-
-  get(id: string): Promise<AcpStoredSession> {
-    return this.#access.withSession(id, (session) => new StoredSession(this.#access, session));
-  }
-}
-
 function eraseSessions(access: SessionAccess): Promise<void> {
   const remove = (sessionId: string): Promise<unknown> =>
     access
@@ -156,23 +104,6 @@ async function runEraseHandler(access: SessionAccess): Promise<void> {
       `An agent's factory refused the user who is being erased, so only their sessions were deleted: ${error.message}`,
     );
   }
-}
-
-function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
-  const result = schema.safeParse(value);
-  if (result.success) return result.data;
-  throw invalidParams(describeIssues(result.error.issues));
-}
-
-function summaryOf({
-  sessionId,
-  title,
-  cwd,
-  updatedAt,
-  _meta,
-}: Acp.SessionInfo): AcpSessionSummary {
-  const status = (_meta?.[ACTIVITY.status] ?? 'idle') as AcpSessionSummary['status'];
-  return { id: sessionId, title: title ?? undefined, cwd, updatedAt: updatedAt ?? '', status };
 }
 
 @Global()

@@ -1,11 +1,11 @@
-import { ConflictException, NotFoundException } from '@nestjs/common';
+import { NotFoundException } from '@nestjs/common';
 import { z } from 'zod';
 import { stopped } from '../../agent/core/failures.js';
 import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import type { AgentServer } from '../agent-server.js';
 import type { AcpAnswer } from './acp-sessions.types.js';
-import { responseTo } from './answers.js';
+import { reasonSchema, responseTo, tooLate } from './answers.js';
 import { toHttpException } from './http-errors.js';
 
 /** Who answers a question, and why. The history keeps both. */
@@ -16,11 +16,9 @@ export interface AcpAnswerOptions {
   reason?: string;
 }
 
-const LONGEST_REASON = 10_000;
-
 const optionsSchema = z.strictObject({
   by: z.union([z.string().min(1).max(1000), z.number().transform(String)]).optional(),
-  reason: z.string().trim().max(LONGEST_REASON).nullish(),
+  reason: reasonSchema,
 });
 
 /** Answers any session's question for the application. What it throws is Nest's. */
@@ -42,9 +40,9 @@ export async function answerQuestion(
       throw new NotFoundException('No such question');
     session = await SessionHandle.open(backend, asker, asker.id);
     const question = session.snapshot().queue.running?.questions?.find((it) => it.id === id);
-    const details = { isApprover: true, by: said.by, reason: said.reason || undefined };
+    const details = { isApprover: true, by: said.by, reason: said.reason };
     if (question && (await session.answer(id, responseTo(question, answer), details))) return;
-    throw new ConflictException('The question has been answered, or its turn has ended');
+    throw tooLate();
   } catch (error) {
     throw toHttpException(error, log);
   } finally {

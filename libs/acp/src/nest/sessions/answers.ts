@@ -1,9 +1,18 @@
+import { ConflictException } from '@nestjs/common';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { Question } from '../../agent/core/queue.js';
 import { toPermissionResponse } from '../../protocol/permission-answers.js';
 import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import type { AcpAnswer, AcpQuestion } from './acp-sessions.types.js';
+
+/** Why an answer was given. An empty one is none. */
+export const reasonSchema = z
+  .string()
+  .trim()
+  .max(10_000)
+  .nullish()
+  .transform((it) => it || undefined);
 
 const PERMISSION = 'session/request_permission';
 
@@ -16,6 +25,10 @@ export function publicQuestion({ id, method, params, approver, expiresAt }: Ques
     ...(approver !== undefined && { approver }),
     ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
   } as AcpQuestion;
+}
+
+export function tooLate(): ConflictException {
+  return new ConflictException('The question has been answered, or its turn has ended');
 }
 
 /** The protocol's response for an answer. One that doesn't fit the question is -32602. */

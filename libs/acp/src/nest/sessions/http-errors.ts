@@ -32,3 +32,8 @@ export function toHttpException(error: unknown, log: Log): HttpException {
   if (code >= 400 && code <= 499) return new HttpException(message, code, { cause });
   return new InternalServerErrorException(message, { cause });
 }
+
+/** For a `catch` that lets a missing session be `undefined`. */
+export function unlessMissing(error: unknown): undefined {
+  if (!(error instanceof NotFoundException)) throw error;
+}

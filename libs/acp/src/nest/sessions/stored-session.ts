@@ -1,15 +1,25 @@
-import { ConflictException, NotFoundException, ServiceUnavailableException } from '@nestjs/common';
+import { NotFoundException, ServiceUnavailableException } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { SET_TITLE } from '../../agent/definition/handlers.js';
-import { identified, type SessionHandle } from '../../agent/wire/direct/session-handle.js';
-import type { AcpTurn, AcpUpdate } from '../../client/index.js';
+import type { SessionHandle } from '../../agent/wire/direct/session-handle.js';
+import type { AcpTurn } from '../../client/index.js';
 import { deferred, StepQueue } from '../../protocol/async.js';
 import type { Content } from '../../protocol/content.js';
-import { Transcript, type TranscriptEntry } from '../../protocol/transcript/index.js';
-import type { AcpAnswer, AcpQuestion, AcpStoredSession } from './acp-sessions.types.js';
-import { publicQuestion, responseTo } from './answers.js';
+import type { TranscriptEntry } from '../../protocol/transcript/index.js';
+import type {
+  AcpAnswer,
+  AcpStoredPromptOptions,
+  AcpQuestion,
+  AcpSessionUpdate,
+  AcpStoredSession,
+} from './acp-sessions.types.js';
+import { publicQuestion, reasonSchema, responseTo, tooLate } from './answers.js';
 import { AppTurn } from './app-turn.js';
+import { parsed } from './input.js';
 import type { SessionAccess } from './session-access.js';
+import { watchUpdates } from './session-updates.js';
+import { readTranscript } from './stored-transcript.js';
+import { TurnHandle } from './turn-handle.js';
 
 export class StoredSession implements AcpStoredSession {
   readonly id: string;
@@ -25,16 +35,13 @@ export class StoredSession implements AcpStoredSession {
     this.#known = session;
   }
 
-  get updates$(): Observable<AcpUpdate> {
+  get updates$(): Observable<AcpSessionUpdate> {
     return new Observable((subscriber) => {
       // Taken now where it is known, so that nothing is missed while the session is being read.
       const { isCurrent, uid, position } = this.#known.snapshot();
       const subscribe = (session: SessionHandle): void => {
-        const stop = session.watch({
-          position: isCurrent && uid === session.snapshot().uid ? position : undefined,
-          onEvent: (event) => 'update' in event && subscriber.next(identified(event)),
-          onEnd: () => subscriber.complete(),
-        });
+        const from = isCurrent && uid === session.snapshot().uid ? position : undefined;
+        const stop = watchUpdates(session, from, subscriber);
         subscriber.add(stop);
         subscriber.add(this.#access.server.host.atShutdown(stop));
       };
@@ -44,25 +51,33 @@ export class StoredSession implements AcpStoredSession {
     });
   }
 
-  prompt(content: Content, options: Parameters<AcpStoredSession['prompt']>[1] = {}): AcpTurn {
-    const turn = new AppTurn(this.#access.forTurn, this.id, content, options);
+  prompt(content: Content, options: AcpStoredPromptOptions = {}): AcpTurn {
+    const turn = new AppTurn(this.#access.forTurn, this.id, options);
     void this.#inOrder(() => {
       const submitted = deferred();
-      void turn.run(submitted.resolve).finally(submitted.resolve);
+      void turn.prompt(content, options, submitted.resolve).finally(submitted.resolve);
       return submitted.promise;
     });
-    return turn.handle;
+    return new TurnHandle(turn);
   }
 
-  transcript(): Promise<TranscriptEntry[]> {
-    return this.#access.withSession(this.id, async (session) => {
-      const transcript = new Transcript();
-      for await (const event of session.history()) {
-        if ('update' in event) transcript.apply(identified(event));
-        else if ('end' in event) transcript.endTurn(event.end);
-      }
-      return [...transcript.entries];
-    });
+  currentTurn(): ReturnType<AcpStoredSession['currentTurn']> {
+    const turn = new AppTurn(this.#access.forTurn, this.id);
+    void this.#inOrder(() => turn.findRunning());
+    return new TurnHandle(turn);
+  }
+
+  transcript({ rewound = false } = {}): Promise<TranscriptEntry[]> {
+    return this.#access.withSession(this.id, (session) => readTranscript(session, rewound));
+  }
+
+  rewind(messageId: string): Promise<void> {
+    const rewind = async (session: SessionHandle): Promise<void> => {
+      const message = await session.findMessage(messageId);
+      if (!message) throw new NotFoundException('No such user message');
+      await session.rewind(message.place);
+    };
+    return this.#inOrder(() => this.#access.withSession(this.id, rewind));
   }
 
   questions(): Promise<AcpQuestion[]> {
@@ -71,14 +86,15 @@ export class StoredSession implements AcpStoredSession {
     );
   }
 
-  answer(id: string, given: AcpAnswer): Promise<void> {
+  answer(id: string, given: AcpAnswer, options: { reason?: string } = {}): Promise<void> {
     const answer = async (session: SessionHandle): Promise<void> => {
+      const reason = parsed(reasonSchema, options.reason);
       const { queue } = session.snapshot();
       const question = queue.running?.questions?.find((it) => it.id === id);
-      if (question && (await session.answer(id, responseTo(question, given)))) return;
+      if (question && (await session.answer(id, responseTo(question, given), { reason }))) return;
       if (!question && !queue.answered.includes(id))
         throw new NotFoundException('No such question');
-      throw new ConflictException('The question has been answered, or its turn has ended');
+      throw tooLate();
     };
     return this.#inOrder(() => this.#access.withSession(this.id, answer));
   }
@@ -100,6 +116,12 @@ export class StoredSession implements AcpStoredSession {
         }
       });
     return this.#inOrder(() => this.#access.withSession(this.id, cancel));
+  }
+
+  close(): Promise<void> {
+    const close = (session: SessionHandle): Promise<void> =>
+      this.#access.withCaller((caller) => session.closeFor(caller));
+    return this.#inOrder(() => this.#access.withSession(this.id, close));
   }
 
   delete(): Promise<void> {

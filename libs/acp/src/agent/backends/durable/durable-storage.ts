@@ -141,9 +141,13 @@ export class DurableStorage implements SessionStorage {
     return this.sync.reader.page(position);
   }
 
-  async *events({ after, newestFirst }: ReadOptions = {}): AsyncGenerator<SessionEvent> {
+  async *events({
+    after,
+    newestFirst,
+    withRewound,
+  }: ReadOptions = {}): AsyncGenerator<SessionEvent> {
     const reader = this.sync.historySource;
-    if (reader) yield* newestFirst ? reader.eventsBackwards() : reader.events(after);
+    if (reader) yield* newestFirst ? reader.eventsBackwards() : reader.events(after, withRewound);
   }
 
   conversation(): AsyncIterable<Acp.SessionUpdate> {

@@ -1,6 +1,6 @@
 // Turns the store's entries back into events.
 import type { HistoryEntry } from '../../../sessions/session-store.js';
-import type { HistoryItem } from '../../api/prompt-context.js';
+import type { HistoryItem, UpdateItem } from '../../api/prompt-context.js';
 import {
   isSameMessage,
   itemOf,
@@ -36,12 +36,13 @@ export function eventsOf(entries: readonly HistoryEntry[], position: number): St
     }
     run.text = run.text.slice(Math.max(run.text.length - (entry.position - position), 0));
     const last = textRunIn(events.at(-1));
+    let first = event;
     const fits = last && last.text.length + run.text.length <= MERGED_LENGTH;
     if (last && isSameMessage(last, run) && (fits || endsInFirstHalf(last.text))) {
-      events.pop();
+      first = events.pop() as StoredEvent;
       run.text = last.text + run.text;
     }
-    events.push({ ...itemOf(run), position: entry.position });
+    events.push({ ...itemOf(run), at: (first as UpdateItem).at, position: entry.position });
   }
   return withoutLastHalf(events);
 }

@@ -16,14 +16,14 @@ export async function copyHistory(
   const { queue, progress } = origin.core.inbox;
   const { running } = queue;
   const endings = progress.endings();
-  const end = await origin.lease.settle();
+  const extent = await origin.reader.extent();
   const epoch = (await store.acquire(fork.key, bus.address, LEASE_MS))?.epoch ?? -1;
   const lease = { holder: bus.address, epoch };
-  for (let position = 0, bytes = 0; position < end; await setImmediate()) {
+  for (let position = 0, bytes = 0; position < extent.end; await setImmediate()) {
     await slots.take();
     try {
       work.throwIfAborted();
-      const entries = await origin.reader.read(position, end);
+      const entries = await origin.reader.read(position, extent);
       const last = entries.at(-1);
       if (!last) break;
       for (const { data } of entries) bytes += Buffer.byteLength(data);

@@ -2,6 +2,9 @@ import { setImmediate } from 'node:timers/promises';
 import type { HistoryEntry } from '../../../sessions/session-store.js';
 import type { HistoryPage, StoredEvent } from '../../core/history.js';
 import type { StoredPrompt } from '../../core/journal.js';
+import type { PromptInbox } from '../../core/prompt-inbox.js';
+import type { RewoundPart } from '../../core/queue.js';
+import { partAt } from '../../core/rewind.js';
 import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
@@ -10,22 +13,37 @@ import type { PageSlots } from '../../core/page-slots.js';
 /** How many entries the first read from the end asks for. Each further one asks for more. */
 const FIRST_BACK = 32;
 
-/** Reads one session's history, a page at a time. */
+/** The history as it stood at one moment. */
+export interface Extent {
+  readonly end: number;
+  readonly rewound: readonly RewoundPart[];
+}
+
+/** Reads one session's history, a page at a time, without what was rewound. */
 export class HistoryReader {
   constructor(
     private readonly store: Store,
     private readonly slots: PageSlots,
     private readonly lease: LeaseHolder,
+    private readonly inbox: PromptInbox,
   ) {}
+
+  /** Resolves when all of the history so far can be read. */
+  async extent(): Promise<Extent> {
+    const { rewound = [] } = this.inbox.queue;
+    return { end: await this.lease.settle(), rewound };
+  }
 
   async page(position: number): Promise<HistoryPage> {
     const { lease, slots } = this;
     // With stored history past `position`, it need not wait for a write.
     const stored = lease.writer?.stored ?? 0;
-    const end = stored > position ? stored : await lease.settle();
+    const { rewound = [] } = this.inbox.queue;
+    const end =
+      stored > position && !partAt(rewound.slice(-1), stored + 1) ? stored : await lease.settle();
     await slots.take();
     try {
-      const events = await this.eventsPast(position);
+      const events = await this.eventsPast(position, { end: Infinity, rewound });
       return {
         events,
         // With no entry, nothing was stored in a gap.
@@ -41,10 +59,10 @@ export class HistoryReader {
     }
   }
 
-  async *events(after = 0): AsyncGenerator<StoredEvent> {
-    const end = await this.lease.settle();
+  async *events(after = 0, withRewound = false): AsyncGenerator<StoredEvent> {
+    const { end, rewound } = await this.extent();
     for (let position = after; position < end; await setImmediate()) {
-      const events = await this.eventsPast(position, end);
+      const events = await this.eventsPast(position, { end, rewound: withRewound ? [] : rewound });
       position = events.at(-1)?.position ?? end;
       yield* events;
       if (position >= end) return;
@@ -53,11 +71,15 @@ export class HistoryReader {
 
   async *eventsBackwards(): AsyncGenerator<StoredEvent> {
     const { store, lease } = this;
-    const end = await lease.settle();
+    const { end, rewound } = await this.extent();
     for (let position = end, limit = FIRST_BACK; position > 0; limit = Math.min(4 * limit, 500)) {
-      const entries = await store.readBack(lease.key, position, limit);
+      const entries = await store.readBack(
+        lease.key,
+        partAt(rewound, position)?.[0] ?? position,
+        limit,
+      );
       await lease.verify();
-      for (const entry of entries) yield eventOf(entry);
+      for (const entry of entries) if (!partAt(rewound, entry.position)) yield eventOf(entry);
       position = (entries.at(-1)?.position ?? 0) - 1;
       await setImmediate();
     }
@@ -73,19 +95,29 @@ export class HistoryReader {
     return { content, setup };
   }
 
-  /** The next entries past `position`, up to `end`. */
-  async read(position: number, end = Infinity): Promise<HistoryEntry[]> {
-    const entries = await this.store.read(this.lease.key, position);
-    // Afterwards, since the id may have become another session's, or the history may have been deleted.
-    await this.lease.verify();
-    return entries.filter((entry) => entry.position <= end);
+  /** The next entries past `position`. A reader that has been in a rewound part gets only its mark. */
+  async read(position: number, { end, rewound }: Extent): Promise<HistoryEntry[]> {
+    const isWanted = ({ position: at }: HistoryEntry): boolean => {
+      const [from, mark] = partAt(rewound, at) ?? [];
+      return at <= end && (from === undefined || (at === mark && position > from));
+    };
+    for (let after = position; after < end; await setImmediate()) {
+      const mark = partAt(rewound, after + 1)?.[1];
+      const entries = await this.store.read(this.lease.key, mark === undefined ? after : mark - 1);
+      // Afterwards, since the id may have become another session's, or the history may have been deleted.
+      await this.lease.verify();
+      const wanted = entries.filter(isWanted);
+      if (wanted.length > 0 || entries.length === 0) return wanted;
+      after = entries.at(-1)?.position ?? end;
+    }
+    return [];
   }
 
-  private async eventsPast(position: number, end?: number): Promise<StoredEvent[]> {
-    const entries = await this.read(position, end);
+  private async eventsPast(position: number, extent: Extent): Promise<StoredEvent[]> {
+    const entries = await this.read(position, extent);
     const events = eventsOf(entries, position);
     const last = entries.at(-1);
     if (!last || !isOnlyAHalf(events)) return events;
-    return eventsOf([...entries, ...(await this.read(last.position, end))], position);
+    return eventsOf([...entries, ...(await this.read(last.position, extent))], position);
   }
 }

@@ -41,7 +41,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
   private lastWrite = performance.now();
   private entries: HistoryEntry[] = [];
   private unwritten = 0;
-  private run: TextRun | undefined;
+  private run: (TextRun & { at: number }) | undefined;
   private writing = DONE;
   private nextWrite: Promise<void> | undefined;
   private room: Promise<void> | undefined;
@@ -101,7 +101,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
     if (run && run.text.length < MERGED_LENGTH && isSameMessage(run, next)) run.text += next.text;
     else {
       this.closeRun();
-      this.run = { ...next };
+      this.run = { ...next, at: Date.now() };
       this.flushSoon();
     }
     return (this.end += next.text.length);
@@ -110,7 +110,10 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
   append(item: HistoryItem | WaitingEntry): number {
     this.closeRun();
     this.end++;
-    this.push(item);
+    // Only what can begin an entry of a transcript needs its time.
+    const isTimed =
+      'update' in item && !item.at && item.update.sessionUpdate !== 'tool_call_update';
+    this.push(isTimed ? { ...item, at: Date.now() } : item);
     this.flushSoon();
     return this.position;
   }
@@ -145,7 +148,7 @@ export class HistoryWriter implements HistoryAppender, TimedWriter {
   }
 
   private closeRun(): void {
-    if (this.run) this.push(itemOf(this.run));
+    if (this.run) this.push({ ...itemOf(this.run), at: this.run.at });
     this.run = undefined;
   }
 

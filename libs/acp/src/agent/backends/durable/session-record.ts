@@ -140,7 +140,8 @@ export class RecordTracker {
     const hasQuestions = questions !== inbox.stored.running?.questions;
     const isListed = info !== stored.info || fields.workspace !== base.workspace;
     // Opening a session changes its workspace and its commands, and is no activity.
-    const isUsed = hasState || fields.settings !== base.settings;
+    const isUsed =
+      hasState || fields.settings !== base.settings || queue.rewound !== inbox.stored.rewound;
     return {
       fields: {
         data,
@@ -168,11 +169,20 @@ export class RecordTracker {
     if (data !== this.stored.data) {
       const { progress, receipts = [], ...rest } = JSON.parse(data) as StoredData;
       for (const name of DATA_FIELDS) theirs[name] = JSON.stringify(rest[name]);
-      const { running, waiting, dropped, outcomes, idleSince, answered } = {
+      const { running, waiting, dropped, outcomes, idleSince, answered, rewound, rewindKey } = {
         ...EMPTY_QUEUE,
         ...rest,
       };
-      const queue = { running, waiting, dropped, outcomes, idleSince, answered };
+      const queue = {
+        running,
+        waiting,
+        dropped,
+        outcomes,
+        idleSince,
+        answered,
+        rewound,
+        rewindKey,
+      };
       this.inbox.restore(queue, new TurnProgress(progress));
       this.receipts = receipts;
     }

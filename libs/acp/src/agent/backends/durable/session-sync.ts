@@ -77,7 +77,7 @@ export class SessionSync implements LeaseOwner {
       isWatched,
     );
     this.lease = new LeaseHolder(store, clock, bus.address, this);
-    this.reader = new HistoryReader(store, slots, this.lease);
+    this.reader = new HistoryReader(store, slots, this.lease, core.inbox);
     this.follower = new Follower(bus, this.lease, core.router, () => this.look());
     this.remote = new RemoteClients(bus, this.lease, core.router);
     this.charge = new StateCharge(shared.environment.memory);

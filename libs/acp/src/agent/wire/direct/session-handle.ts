@@ -1,10 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { every, noop } from '../../../protocol/async.js';
+import { every, noop, within } from '../../../protocol/async.js';
 import { RequestError } from '../../../protocol/sdk.js';
 import type { UpdateItem } from '../../api/prompt-context.js';
 import type { Scope, SessionBackend } from '../../core/backend.js';
 import type { SessionEvent, StoredEvent } from '../../core/history.js';
-import type { Ticket } from '../../core/queue.js';
+import type { SubmitOptions } from '../../core/prompt.js';
+import type { RewindRequest, Ticket } from '../../core/queue.js';
 import type { Session, SessionSnapshot } from '../../core/session.js';
 import type { AnswerDetails } from '../../core/storage.js';
 import { type Submission, submitPrompt } from '../../methods/detached-prompt.js';
@@ -23,6 +24,17 @@ export interface Watcher {
   onStatus?(this: void): void;
   /** The watch has been stopped, or the session was deleted. */
   onEnd(this: void): void;
+}
+
+/** A user message in the history. */
+export interface FoundMessage {
+  readonly content: Acp.ContentBlock[];
+  /** Where it is, as a rewind names it. */
+  readonly place: RewindRequest;
+}
+
+export interface PromptOptions extends Pick<SubmitOptions, 'isNew' | 'rewind'> {
+  onEvent?(this: void, event: SessionEvent): void;
 }
 
 /**
@@ -54,9 +66,45 @@ export class SessionHandle {
     await this.session.refresh();
   }
 
+  /** Resolves when other processes can see the session's questions and ends, or that takes too long. */
+  async stored(): Promise<void> {
+    await within(POLL_MS, this.session.queueStored());
+  }
+
+  /** Says why the session has no room for this much more, if so. */
+  refusalOf(bytes: number): string | undefined {
+    return this.session.refusalOf(bytes);
+  }
+
   /** The history past `after`, up to now. */
-  history(after = 0): AsyncIterable<StoredEvent> {
-    return this.session.events({ after }) as AsyncIterable<StoredEvent>;
+  history(after = 0, { withRewound = false } = {}): AsyncIterable<StoredEvent> {
+    return this.session.events({ after, withRewound }) as AsyncIterable<StoredEvent>;
+  }
+
+  /** The user's message with this id. It reads the history from its end. */
+  async findMessage(messageId: string): Promise<FoundMessage | undefined> {
+    const content: Acp.ContentBlock[] = [];
+    let [from, count, later]: [number, number, string | undefined] = [0, 0, undefined];
+    let turn: string | undefined;
+    for await (const event of this.session.events({ newestFirst: true })) {
+      const id = userMessageOf(event);
+      if (content.length > 0 && id !== messageId) break;
+      if (id !== undefined && id !== later) count++;
+      later = id;
+      if (id === undefined || id !== messageId || !('update' in event)) continue;
+      content.push((event.update as Acp.ContentChunk).content);
+      [from, turn] = [(event as StoredEvent).position - 1, event.turn];
+    }
+    if (content.length === 0) return undefined;
+    return { content: content.reverse(), place: { messageId, from, count, turn } };
+  }
+
+  /** A position before the prompt `id`, if the session has that in its queue or its history. */
+  async startOf(id: string): Promise<number | undefined> {
+    const { queue, position } = this.snapshot();
+    const tickets = [...queue.waiting, ...queue.dropped.map(({ ticket }) => ticket)];
+    if (tickets.some((ticket) => ticket.id === id)) return position;
+    return (await this.findMessage(id))?.place.from;
   }
 
   /** The content of a prompt that is not in the history yet. */
@@ -77,22 +125,31 @@ export class SessionHandle {
 
   /**
    * Queues a prompt, which runs with no client and enters the history whatever becomes of it.
-   * `onUpdate` gets the updates of the turn that has it.
+   * `onEvent` gets the updates of the turn that has it, from the prompt on.
    */
   prompt(
     caller: DirectCaller,
     id: string,
     request: { prompt: unknown; _meta?: object },
-    onUpdate?: (update: Acp.SessionUpdate) => void,
+    { onEvent, ...options }: PromptOptions = {},
   ): Submission {
     const params = parsedPrompt({ ...request, sessionId: this.id });
-    caller.join(this.session, onUpdate && inTurnOf(id, onUpdate));
-    return submitPrompt(caller, params, { id, isUnattended: true, isAcknowledged: true });
+    caller.join(this.session, onEvent && inTurnOf(id, onEvent));
+    return submitPrompt(caller, params, {
+      ...options,
+      id,
+      isUnattended: true,
+      isAcknowledged: true,
+    });
   }
 
   /** Answers an open question, and tells whether that was the first answer. */
   answer(id: string, answer: object, details?: AnswerDetails): Promise<boolean> {
     return this.session.answer(id, answer, details);
+  }
+
+  rewind(place: RewindRequest): Promise<void> {
+    return this.session.rewind(place);
   }
 
   /** Cancels the prompt `id`, or else all. Resolves when that is stored, or has failed. */
@@ -105,6 +162,12 @@ export class SessionHandle {
     caller?.join(this.session);
     await (caller?.call('session/cancel', { sessionId: this.id }) ?? this.cancel());
     await this.session.settled();
+  }
+
+  /** Does what a client's `session/close` does. */
+  async closeFor(caller: DirectCaller): Promise<void> {
+    caller.join(this.session);
+    await caller.call('session/close', { sessionId: this.id });
   }
 
   /** Throws what the guards of `method` would for this session. */
@@ -123,17 +186,17 @@ export function identified({ update, message }: UpdateItem): Acp.SessionUpdate {
   return message === undefined ? update : ({ ...update, messageId: message } as Acp.SessionUpdate);
 }
 
-/** Picks the updates from the prompt `id` to the next end of a turn. */
-function inTurnOf(
-  id: string,
-  onUpdate: (update: Acp.SessionUpdate) => void,
-): (event: SessionEvent) => void {
+/** The id of the user's message that an event is a block of. */
+export function userMessageOf(event: SessionEvent): string | undefined {
+  if (!('update' in event) || event.update.sessionUpdate !== 'user_message_chunk') return undefined;
+  return event.update.messageId ?? event.message ?? event.turn ?? `at-${event.position}`;
+}
+
+/** Picks the events from the prompt `id` to the next end of a turn. */
+function inTurnOf(id: string, onEvent: (event: SessionEvent) => void): typeof onEvent {
   let isUnderWay = false;
   return (event) => {
-    if ('end' in event) isUnderWay = false;
-    if (!('update' in event)) return;
-    if (event.turn !== undefined && (event.update as Acp.ContentChunk).messageId === id)
-      isUnderWay = true;
-    else if (isUnderWay) onUpdate(identified(event));
+    isUnderWay = !('end' in event) && (isUnderWay || userMessageOf(event) === id);
+    if (isUnderWay) onEvent(event);
   };
 }
