@@ -1,9 +1,9 @@
-import { DefaultChatTransport, readUIMessageStream } from 'ai';
-import { AcpSessions, memoryStore } from 'nestjs-acp';
+import { memoryStore } from 'nestjs-acp';
 import { describe, expect, it, vi } from 'vitest';
 import { startApp } from '../support/app.js';
 import { built, scratchFolder, startProcess } from '../support/process.js';
 import { webServer } from '../mcp/support.js';
+import { Page } from './chat-support.js';
 import { anthropic, startProvider } from './provider-mocks.js';
 
 describe("the manual's model agents", () => {
@@ -39,25 +39,15 @@ describe("the manual's model agents", () => {
     const { RelayAgent } = await import('../examples/model-relay.js');
     const { ChatController } = await import('../examples/model-chat.js');
     const user = { id: 'ada' };
-    const { app, address } = await startApp({
+    const { address } = await startApp({
       platform: 'express',
       providers: [RelayAgent],
       controllers: [ChatController],
       acp: { identify: () => user, sessions: { store: memoryStore() } },
       setup: (app) => app.use((request, response, next) => ((request.user = user), next())),
     });
-    const session = await app.get(AcpSessions).of(user).create({ cwd: '/work' });
-    const stream = await new DefaultChatTransport({
-      api: `http://${address}/chat/${session.id}`,
-    }).sendMessages({
-      chatId: session.id,
-      trigger: 'submit-message',
-      messageId: undefined,
-      abortSignal: undefined,
-      messages: [{ id: '1', role: 'user', parts: [{ type: 'text', text: 'Hi' }] }],
-    });
-    let message;
-    for await (message of readUIMessageStream({ stream, terminateOnError: true }));
-    expect(message.parts).toMatchObject([{ type: 'text', text: 'Done.', state: 'done' }]);
+    const page = new Page(`http://${address}`);
+    await page.sendMessage({ text: 'Hi' });
+    expect(page.lastMessage.parts).toMatchObject([{ type: 'text', text: 'Done.', state: 'done' }]);
   });
 });

@@ -1,23 +1,30 @@
-import type { ServerResponse } from 'node:http';
-import { Body, Controller, Param, Post, Req, Res } from '@nestjs/common';
-import { pipeUIMessageStreamToResponse, type UIMessage } from 'ai';
+import { Body, Controller, Get, Param, Post, Req, Res } from '@nestjs/common';
 import { AcpSessions } from 'nestjs-acp';
-import { toUIMessageStream } from 'nestjs-acp/ai';
+import { pipeUIStream, type PlatformResponse, uiChat } from 'nestjs-acp/ai';
 
-@Controller('chat')
+type Request = { user: { id: string } };
+
+@Controller('api/chat')
 export class ChatController {
   constructor(private readonly sessions: AcpSessions) {}
 
-  @Post(':id')
-  async chat(
-    @Req() { user }: { user: { id: string } },
-    @Param('id') id: string,
-    @Body('messages') messages: UIMessage[],
-    @Res() response: ServerResponse,
-  ) {
-    const session = await this.sessions.of(user).get(id);
-    const texts = messages.at(-1)?.parts.flatMap((part) => (part.type === 'text' ? part.text : []));
-    const stream = toUIMessageStream(session.prompt(texts ?? []));
-    await pipeUIMessageStreamToResponse({ response, stream });
+  @Post()
+  async send(@Req() { user }: Request, @Body() body: { id: string }, @Res() res: PlatformResponse) {
+    await pipeUIStream(await uiChat(this.sessions.of(user), body?.id).send(body), res);
+  }
+
+  @Get(':id')
+  messages(@Req() { user }: Request, @Param('id') id: string) {
+    return uiChat(this.sessions.of(user), id).messages();
+  }
+
+  @Get(':id/stream')
+  async resume(@Req() { user }: Request, @Param('id') id: string, @Res() res: PlatformResponse) {
+    await pipeUIStream(await uiChat(this.sessions.of(user), id).resume(), res);
+  }
+
+  @Post(':id/stop')
+  stop(@Req() { user }: Request, @Param('id') id: string) {
+    return uiChat(this.sessions.of(user), id).stop();
   }
 }

@@ -12,3 +12,5 @@ export type { StreamTurnOptions } from './turn/options.js';
 export { streamTurn } from './turn/stream-turn.js';
 export { relayTurn, type RelayTurnOptions, type UIMessageSource } from './ui/relay-turn.js';
 export { toUIMessageStream } from './ui/ui-message-stream.js';
+export { pipeUIStream, type PlatformResponse } from './ui/pipe-ui-stream.js';
+export { type UIChat, uiChat, type UIChatOptions } from './ui/ui-chat.js';

@@ -57,7 +57,7 @@ function flawOf(data: string): string {
  * Also takes line breaks, missing padding, the URL-safe alphabet and a data URL. Anything else gives
  * nothing, where `Buffer.from` would skip what it can't read, and give an empty or corrupt file.
  */
-function standardBase64(data = ''): string | undefined {
+export function standardBase64(data = ''): string | undefined {
   const text = data.replace(/^data:[^,]*;base64,/, '').replaceAll(/\s+/g, '');
   const digits = text.slice(0, text.endsWith('==') ? -2 : text.endsWith('=') ? -1 : undefined);
   if (/[^\w+/-]/.test(digits) || digits.length % 4 === 1) return undefined;
