@@ -106,6 +106,43 @@ describe.each(PLATFORMS)("the manual's controller on %s", (platform) => {
     await rest;
     await page.agrees('user: one', 'assistant: Half and the rest');
   });
+
+  it('takes a resumable turn through a deploy in mid-answer, and one at its question', async () => {
+    const [store, goOn] = [memoryStore(), gate()];
+    const onPrompt = async (_, turn) => {
+      await turn.sendMessage('Half');
+      await goOn;
+      await turn.sendMessage(' and the rest');
+      await turn.tool({ title: 'Refund', permission: true }, () => {});
+    };
+    const [takes, acp] = [{ resumable: true }, { shutdownTimeout: 0 }];
+    const replica = () => serveChat(onPrompt, { store, platform, takes, acp });
+    const [first, second] = [await replica(), await replica()];
+    const { page } = first;
+    const sent = page.sendMessage({ text: 'one' });
+    await shows(page, 'assistant: Half');
+    await Promise.all([first.close(), sent]);
+    expect(page.error.message).toContain('The turn goes on');
+    page.url = second.url;
+    goOn.open();
+    await page.resumeStream();
+    await page.agrees('user: one', 'assistant: Half and the rest | Refund approval-requested');
+    await second.close();
+    page.url = (await replica()).url;
+    await page.approve();
+    await page.agrees('user: one', 'assistant: Half and the rest | Refund output-available');
+  });
+
+  it('shuts down though a page has stopped reading', async () => {
+    const flood = async (_, turn) => {
+      for (let i = 0; i < 200; i++) await turn.sendMessage('x'.repeat(100_000));
+    };
+    const { page, session, close } = await serveChat(flood, { platform });
+    const response = await page.request('', { id: 'main', messages: [user('1', 'Go')] });
+    await (await session()).currentTurn();
+    await close();
+    await expect(response.text()).rejects.toThrow('terminated');
+  });
 });
 
 describe('messages', () => {
@@ -291,7 +328,9 @@ describe('questions', () => {
     const requestedSchema = { type: 'object', properties: { name: { type: 'string' } } };
     const { page } = await serveChat((_, turn) =>
       turn.tool({ title: 'Order', permission: true }, async () => {
+        await turn.sendMessage('Well.');
         const { content } = await turn.elicit({ message: 'Who?', requestedSchema });
+        await turn.sendMessage('And?');
         return `${content.name} takes ${await turn.askChoice('Which?', ['tea', 'milk'])}`;
       }),
     );
@@ -308,9 +347,9 @@ describe('questions', () => {
     await answer(page.part('data-question').data.options[1].optionId);
     await page.agrees(
       'user: Go',
-      'assistant: Order output-available | data-question | data-question | Ada takes milk',
+      'assistant: Order output-available | Well. | data-question | And? | data-question | Ada takes milk',
     );
-    expect(page.messages[1].parts[1].data.answer.content).toEqual({ name: 'Ada' });
+    expect(page.messages[1].parts[2].data.answer.content).toEqual({ name: 'Ada' });
     expect(page.bodies).toHaveLength(5);
   });
 
@@ -420,6 +459,7 @@ describe('a request that is refused', () => {
     const anywhere = [
       ...malformed.map((body) => [400, body]),
       [413, { messages: [user('2', 'x'.repeat(30_000))] }],
+      [413, { messages: [user('2', 'x'.repeat(15_000))] }],
       [404, { messages: [foreign], messageId: foreign.id }],
       [404, { messages: [user(id, 'one')], trigger, messageId: foreignAnswer.id }],
       [404, approving(foreignAnswer)],
@@ -428,7 +468,7 @@ describe('a request that is refused', () => {
     const edits = [
       [400, edit('darn')],
       [400, edit('Hi', file('image/png', [1]))],
-      [413, edit('x'.repeat(15_000))],
+      [413, edit('x'.repeat(9800))],
     ];
     const before = await (await session()).transcript({ rewound: true });
     for (const [chat, cases] of Object.entries({ main: [...anywhere, ...edits], new: anywhere })) {

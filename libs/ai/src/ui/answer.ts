@@ -69,11 +69,13 @@ export class Answer {
 
   /** Shows an open question of the user's. */
   ask(question: AcpQuestion): void {
+    this.endText();
     if (isApproval(question)) this.setApproval(question.toolCall, { id: question.id });
     else this.setData('question', question.id, question);
   }
 
   answered({ id, question, toolCallId, answer, approved, reason }: GivenAnswer): void {
+    this.endText();
     if (question && !isApproval(question)) this.setData('question', id, { ...question, answer });
     else if (toolCallId !== undefined && (question || this.hasCall(toolCallId)))
       this.setApproval(question?.toolCall ?? { toolCallId }, { id, approved, reason });

@@ -84,7 +84,8 @@ export async function readMessages(session: SessionHandle): Promise<UIMessage[]>
   if (last && running && running.id === turn)
     addEvent(last, { questions: (running.questions ?? []).map(publicQuestion) });
   else last?.endText();
-  for (const ticket of waiting) {
+  // An edit that waits has not yet taken the place of its message.
+  for (const ticket of waiting.filter(({ rewind }) => !rewind)) {
     const parts = (await session.contentOf(ticket)).map(partOfBlock);
     if (parts.length > 0) messages.push({ id: ticket.id, role: 'user', parts });
   }

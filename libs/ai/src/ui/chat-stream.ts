@@ -6,6 +6,9 @@ import { addEvent, answerIdOf, isUsers } from './chat-messages.js';
 import { chunkStream } from './chunk-stream.js';
 import { ChunkWriter } from './chunk-writer.js';
 
+/** The session of each stream, so that its response can learn of a shutdown. */
+export const SESSIONS = new WeakMap<ReadableStream, ChatSession>();
+
 /**
  * The answer to the prompt `id`, without the `parts` that the page has. It ends where the user has to
  * answer, since `useChat` sends nothing while it reads a stream.
@@ -16,7 +19,11 @@ export function chatStream(
   parts?: readonly Part[],
 ): ReadableStream<UIMessageChunk> {
   const follower = session.follow({ id });
-  return chunkStream(batchesOf(follower, id, new ChunkWriter(parts)), () => follower.stop());
+  const stream = chunkStream(batchesOf(follower, id, new ChunkWriter(parts)), () =>
+    follower.stop(),
+  );
+  SESSIONS.set(stream, session);
+  return stream;
 }
 
 async function* batchesOf(

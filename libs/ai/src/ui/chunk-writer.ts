@@ -25,7 +25,7 @@ export class ChunkWriter {
     for (const part of parts) {
       if (part.type === 'step-start') this.step++;
       if (part.type === 'dynamic-tool') this.calls.set(part.toolCallId, { part, step: this.step });
-      const amount = 'text' in part ? String(part.text).length : 1;
+      const amount = 'text' in part && typeof part.text === 'string' ? part.text.length : 1;
       this.ahead.set(part.type, (this.ahead.get(part.type) ?? 0) + amount);
     }
   }

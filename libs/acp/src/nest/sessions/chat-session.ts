@@ -62,6 +62,11 @@ export class ChatSession {
     return new TurnFollower(this.access, this.id, place);
   }
 
+  /** Runs `action` at shutdown, unless the function that this gives is called first. */
+  atShutdown(action: () => void): () => void {
+    return this.access.server.host.atShutdown(action);
+  }
+
   /** Resolves once the prompt is stored. One that is refused has rewound nothing. */
   submit(id: string, prompt: Acp.ContentBlock[], rewind?: RewindRequest): Promise<void> {
     checkSize(this.access, prompt);
@@ -89,9 +94,10 @@ function sessionIdOf(access: SessionAccess, chatId: string): Promise<string> {
 }
 
 function checkSize({ server }: SessionAccess, content: Acp.ContentBlock[]): void {
-  const { limits } = server.host.settings;
-  if (sizeOf(content) <= limits.messageBytes) return;
-  throw new PayloadTooLargeException(
-    `The message is larger than ${nameLimit(limits, 'messageBytes')}`,
-  );
+  const { limits, sessions } = server.host.settings;
+  const size = sizeOf(content);
+  const limit =
+    (size > limits.messageBytes && nameLimit(limits, 'messageBytes')) ||
+    (sessions && size > sessions.maxBytes && `sessions.maxBytes (${sessions.maxBytes})`);
+  if (limit) throw new PayloadTooLargeException(`The message is larger than ${limit}`);
 }
