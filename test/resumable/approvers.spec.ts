@@ -120,7 +120,8 @@ describe('sessions.answer()', () => {
       await statusOf(question.id, undefined),
       await statusOf(question.id, true, { by: { id: 1 } }),
       await statusOf(question.id, true, { reason: 'x'.repeat(10_001) }),
-    ]).toEqual([404, 400, 400, 400, 400]);
+      await statusOf(question.id, true, { approver: 'auditors' }),
+    ]).toEqual([404, 400, 400, 400, 400, 403]);
     expect(await session.questions()).toHaveLength(1);
   });
 

@@ -31,7 +31,14 @@ describe.each(CASES)('our client over $type, in version $version', ({ type, vers
       return old;
     };
     const deploy = async () => move(await add()).close();
-    return { world, move, deploy, balancer, session: await client.newSession({ cwd: '/work' }) };
+    return {
+      world,
+      move,
+      deploy,
+      balancer,
+      client,
+      session: await client.newSession({ cwd: '/work' }),
+    };
   }
 
   it('sees one turn over deploys, and is asked its open question again', async () => {
@@ -81,6 +88,26 @@ describe.each(CASES)('our client over $type, in version $version', ({ type, vers
     finish.open();
     await deployed;
     expect((await turn).text).toBe('ours');
+  });
+
+  it('has a prompt run by the next replica, if its own is stopping', async () => {
+    const [started, finish] = [gate(), gate()];
+    const { session, client, move, world } = await start(async (turn) => {
+      if (turn.text === 'slow') await turn.step('wait', () => (started.open(), finish));
+      return turn.text;
+    });
+    const other = await client.newSession({ cwd: '/work' });
+    const slow = session.prompt('slow');
+    await started;
+    const old = move(await world.add());
+    const closed = old.close();
+    await expect.poll(() => old.mine.list().catch(({ status }) => status)).toBe(503);
+    const late = other.prompt('late');
+    // Over HTTP, a new socket leads to the next replica, which doesn't know the connection.
+    await expect(client.listSessions()).rejects.toThrow(/shutting down|Unknown Acp-Connection-Id/);
+    finish.open();
+    await closed;
+    expect([(await slow).text, (await late).text]).toEqual(['slow', 'late']);
   });
 
   it('follows a turn that runs elsewhere through the stop of its own replica, and through a kill', async () => {

@@ -129,3 +129,23 @@ describe.each(STORES.filter((it) => it !== 'memory'))('with real processes on %s
     },
   );
 });
+
+it('a turn that came over stdio ends with its editor', async () => {
+  const folder = scratchFolder();
+  const args = [
+    built('fixtures/resumable-server.js'),
+    join(folder, 'acp.db'),
+    join(folder, 'effects'),
+    '--stdio',
+  ];
+  const [editor, later] = [startProcess(args), startProcess(args)];
+  const peer = await editor.connect();
+  void peer.prompt(await peer.newSession({ _meta: { id: 'deployed' } }), 'go');
+  await expect.poll(() => peer.updates('tool_call')).toHaveLength(3);
+  editor.child.stdin.end();
+  await editor.exited;
+  const next = await later.connect();
+  await next.load('deployed');
+  expect(next.updates('tool_call')).toHaveLength(3);
+  expect(next.updates('tool_call_update').at(-1)).toMatchObject({ status: 'failed' });
+});

@@ -18,6 +18,7 @@ import { type Method, runMethod } from '../methods/method.js';
 import { runUnanswered } from '../methods/run-call.js';
 import type { Dialect } from './dialect.js';
 import type { Handshake } from './handshake.js';
+import { isSentAgain } from './reconnect.js';
 
 /** What the gate needs of its connection. */
 interface Connection extends Caller {
@@ -34,6 +35,8 @@ export class Gate implements StreamListener {
   constructor(private readonly connection: Connection) {}
 
   onRequest(request: Acp.AnyRequest): Serving {
+    if (this.connection.ending?.kind === 'shutdown' && isSentAgain(this.connection, request))
+      return { result: new Promise(noop), abort: noop };
     try {
       return this.serve(request);
     } catch (refusal) {

@@ -16,6 +16,17 @@ function isOffered({ host }: Caller): boolean {
   return host.backend.serves(RECONNECT.capability);
 }
 
+/**
+ * Whether the client makes this request again on its next connection, if this one closes first. A
+ * replica that is stopping leaves it unanswered, since a refusal would fail the client's turn.
+ */
+export function isSentAgain(caller: Caller, { method, params }: Acp.AnyRequest): boolean {
+  if (!isOffered(caller) || !caller.capabilities.meta[RECONNECT.capability]) return false;
+  const meta = (params as WithMeta | undefined)?._meta ?? {};
+  if (method === 'session/prompt') return meta[RECONNECT.turn] !== undefined;
+  return method === RECONNECT.turnResult || meta[RECONNECT.after] !== undefined;
+}
+
 /** The id that a client gave its prompt, so that it can ask for the outcome after a reconnect. */
 export function namedTurn({ caller, params }: Call<WithMeta>): string | undefined {
   // A client that is told of turn ends knows its own by that id, also without a store.

@@ -1,4 +1,4 @@
-import { NotFoundException } from '@nestjs/common';
+import { ForbiddenException, NotFoundException } from '@nestjs/common';
 import { z } from 'zod';
 import { stopped } from '../../agent/core/failures.js';
 import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
@@ -14,11 +14,14 @@ export interface AcpAnswerOptions {
   by?: string | number;
   /** The user sees it on the tool call, and the model is told a refusal's. */
   reason?: string;
+  /** Whom they answer as. A question that waits for anybody else is then refused with a 403. */
+  approver?: string;
 }
 
 const optionsSchema = z.strictObject({
   by: z.union([z.string().min(1).max(1000), z.number().transform(String)]).optional(),
   reason: reasonSchema,
+  approver: z.string().optional(),
 });
 
 /** Answers any session's question for the application. What it throws is Nest's. */
@@ -40,6 +43,8 @@ export async function answerQuestion(
       throw new NotFoundException('No such question');
     session = await SessionHandle.open(backend, asker, asker.id);
     const question = session.snapshot().queue.running?.questions?.find((it) => it.id === id);
+    if (question && said.approver !== undefined && said.approver !== question.approver)
+      throw new ForbiddenException('The question is for another approver');
     const details = { isApprover: true, by: said.by, reason: said.reason };
     if (question && (await session.answer(id, responseTo(question, answer), details))) return;
     throw tooLate();
