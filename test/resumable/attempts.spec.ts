@@ -343,7 +343,7 @@ describe('the attempt that was left', () => {
     const answer = app.peer.prompt(app.id, 'go');
     await restarting;
     finish.open();
-    await Promise.all([restarted, answer]);
+    await answer.then(() => restarted);
     expect(log).toEqual(['slow 1', 'beside 2', 'next 2']);
   });
 

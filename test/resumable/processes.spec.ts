@@ -21,7 +21,7 @@ async function deployment(kind) {
   const file = join(folder, 'effects');
   writeFileSync(file, '');
   return {
-    async start(...flags) {
+    start: async (...flags) => {
       const server = startProcess([built('fixtures/resumable-server.js'), place, file, ...flags]);
       const address = await server.address();
       return { ...server, address, connect: () => Peer.open(streamTo(`ws://${address}/acp`)) };
@@ -31,7 +31,7 @@ async function deployment(kind) {
         .split('\n')
         .flatMap((line) => (line.endsWith('}') ? JSON.parse(line) : []))
         .filter((effect) => effect.id === id),
-    async expireLeases() {
+    expireLeases: async () => {
       if (kind === 'sqlite') return expireLeases(place);
       const client = new pg.Client(place);
       await client.connect();
@@ -45,7 +45,7 @@ async function deployment(kind) {
 function entriesOf(updates) {
   const transcript = new Transcript();
   for (const update of updates) transcript.apply(update);
-  return transcript.entries.map(({ toolCallId: _, messageId: __, ...entry }: any) => entry);
+  return transcript.entries.map((entry) => ({ ...entry, toolCallId: '', messageId: '', at: '' }));
 }
 
 describe.each(STORES.filter((it) => it !== 'memory'))('with real processes on %s', (kind) => {

@@ -69,7 +69,7 @@ describe.each(STORES)('on %s', (kind) => {
     for (const id of ids) await expect.poll(() => linesOf(survivor, id)).toEqual(['user: go']);
     await doomed.die();
     for (const id of ids) await expect.poll(() => lastLine(survivor, id)).toBe('end: end_turn');
-    expect(resumed.sort()).toEqual(ids.sort());
+    expect([resumed.length, new Set(resumed)]).toEqual([ids.length, new Set(ids)]);
   });
 });
 

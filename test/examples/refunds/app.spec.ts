@@ -16,10 +16,12 @@ afterEach(() => void vi.unstubAllEnvs());
 /** An empty store, and a webhook that is down at first. Gives the events that it has taken. */
 async function surroundings() {
   const [events, statuses] = [[], [503]];
-  const webhook = createServer(async (request, response) => {
-    const [event, status = 204] = [await json(request), statuses.shift()];
-    if (status === 204) events.push(event);
-    response.writeHead(status).end();
+  const webhook = createServer((request, response) => {
+    const status = statuses.shift() ?? 204;
+    void json(request).then((event) => {
+      if (status === 204) events.push(event);
+      response.writeHead(status).end();
+    });
   });
   await once(webhook.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void webhook.close());

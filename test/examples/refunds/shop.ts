@@ -59,7 +59,7 @@ export class Shop {
     return { id: /\d+/.exec(text)?.[0] ?? '1', total: '€20' };
   }
 
-  refund(order: Order, key: string): void {
+  async refund(order: Order, key: string): Promise<void> {
     this.refunds.set(key, order);
   }
 }

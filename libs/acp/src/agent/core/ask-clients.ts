@@ -67,7 +67,10 @@ export async function askClients(
   try {
     const settled = await router.until<Reply | { answer: unknown }>(prompt, () => {
       if (first) return first;
-      if (question.approver !== undefined) return void setUnheard(router.all.length === 0);
+      if (question.approver !== undefined) {
+        setUnheard(router.all.length === 0);
+        return undefined;
+      }
       const able = router.all.filter(({ capabilities }) => !needed || capabilities[needed]);
       for (const client of able) if (!replies.has(client)) ask(client);
       const isHeard = able.some((client) => !replies.get(client));

@@ -6,8 +6,8 @@ import type { AppEvent } from '../../core/event-handlers.js';
 import type { PendingWork } from '../../core/pending-work.js';
 import type { Store } from './guarded-store.js';
 import { LEASE_MS } from './history-writer.js';
+import { StorePoller } from './store-poller.js';
 
-const POLL_MS = 1000;
 const MOST_AT_ONCE = 256;
 /** A handler that takes this long has failed, and must not hold its session's later events forever. */
 const HANDLER_MS = 300_000;
@@ -23,43 +23,38 @@ export function storedEvent(event: AppEvent): StoredSessionEvent {
 /** Gives the stored events to the application's handlers: each at least once, and a session's in order. */
 export class EventDelivery {
   private agents: readonly string[] | undefined;
-  private poller: NodeJS.Timeout | undefined;
-  private poll: 'idle' | 'running' | 'again' = 'idle';
+  private readonly poller: StorePoller;
   private running = 0;
 
   constructor(
     private readonly environment: Environment,
     private readonly store: Store,
     private readonly work: PendingWork,
-  ) {}
+  ) {
+    this.poller = new StorePoller(work, () => this.take());
+  }
 
   start(agents: readonly string[]): void {
     if (this.environment.eventHandlers.isEmpty) return;
     this.agents = agents;
-    this.poller = every(POLL_MS, () => this.look());
-    this.look();
+    this.poller.start();
   }
 
   stop(): void {
     this.agents = undefined;
-    clearInterval(this.poller);
+    this.poller.stop();
   }
 
   /** Asks the store now. */
   look(): void {
-    if (this.poll === 'idle') this.work.add(this.take());
-    else this.poll = 'again';
+    this.poller.look();
   }
 
   private async take(): Promise<void> {
-    do {
-      this.poll = 'running';
-      const room = MOST_AT_ONCE - this.running;
-      if (!this.agents || room === 0) break;
-      const events = await this.store.takeEvents(this.agents, room, LEASE_MS).catch(noop);
-      for (const event of events ?? []) this.work.add(this.deliver(event));
-    } while ((this.poll as string) === 'again');
-    this.poll = 'idle';
+    const room = MOST_AT_ONCE - this.running;
+    if (!this.agents || room === 0) return;
+    for (const event of await this.store.takeEvents(this.agents, room, LEASE_MS))
+      this.work.add(this.deliver(event));
   }
 
   private async deliver(event: StoredSessionEvent & { attempts: number }): Promise<void> {
