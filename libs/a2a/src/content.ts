@@ -3,6 +3,7 @@ import { unescape } from 'node:querystring';
 import type { Part } from '@a2a-js/sdk';
 import type { ContentBlock } from 'nestjs-acp';
 import { invalidParams } from '#portable';
+import { codeBlockOf } from './data-block.js';
 import type { A2aPart } from './message.js';
 
 const NOT_BASE64 = /[^\w+/=\s-]/;
@@ -41,11 +42,7 @@ export function blockOfPart(part: Part, owner: string): ContentBlock | undefined
     case 'text':
       return { type: 'text', text: content.value };
     case 'data':
-      // ACP has no block for data. No line of JSON can start with a backtick and end the fence.
-      return {
-        type: 'text',
-        text: `\`\`\`json\n${JSON.stringify(content.value, null, 2)}\n\`\`\``,
-      };
+      return { type: 'text', text: codeBlockOf(content.value) };
     case 'url': {
       const name = filename || nameOf(content.value) || 'file';
       return { type: 'resource_link', uri: content.value, name, mimeType };

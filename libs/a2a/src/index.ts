@@ -9,6 +9,7 @@ export {
   InjectA2aClient,
 } from './a2a.module.js';
 export { a2aAgent, type A2aAgentOptions } from './bridge/a2a-agent.js';
+export { dataBlock } from './data-block.js';
 export { type A2aHttpOptions, jsonRpc, rest } from './transport/http.js';
 export type {
   A2aInterceptor,

@@ -30,7 +30,10 @@ export interface A2aSendConfig {
   polling?: boolean;
   /** The longest pause between polls, in milliseconds; the first ones come sooner. Default: 1 s. */
   pollInterval?: number;
-  /** Picks a task up again when its stream breaks, in place of failing. Default: `false`. */
+  /**
+   * Picks a task up again when its stream breaks, in place of failing. Default: only a task that says
+   * it outlives its server, as those of a resumable agent do.
+   */
   reconnect?: boolean;
   /** The media types that the answer may have. Default: any. */
   acceptedOutputModes?: readonly string[];

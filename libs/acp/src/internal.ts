@@ -6,7 +6,13 @@ export { logOf } from './agent/contexts/turn-log.js';
 export { ExposedError, publicError, Suspended, toRequestError } from './agent/core/failures.js';
 export { sizeOf } from './agent/core/memory-budget.js';
 export { endOf } from './agent/core/outcome.js';
-export type { Question, Ticket } from './agent/core/queue.js';
+export {
+  type Question,
+  questionsForClients,
+  survives,
+  type Ticket,
+  toolCallOf,
+} from './agent/core/queue.js';
 export { optionProblems } from './agent/definition/wiring.js';
 export { AgentHost } from './agent/host.js';
 export { standInRequest } from './agent/methods/identity.js';

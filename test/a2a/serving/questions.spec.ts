@@ -257,3 +257,23 @@ it('takes no late answer for the next question, once the app has answered the fi
   const data = { optionId: 'allow', questionId: status.message.parts[1].data.questionId };
   expect(brief(await peer.send({ data }, { taskId: id }))).toBe('completed: true true');
 });
+
+it('takes free text for a form whose only field is text', async () => {
+  const peer = await (await startServer()).official();
+  const answered = async (parts) =>
+    brief(await peer.send(parts, { taskId: (await peer.send('name')).id }));
+  const cases = [
+    [' Ada Lovelace\r\n', 'Ada Lovelace'],
+    [['two', 'lines'], 'two\nlines'],
+    ['{"port": 80}', '{"port": 80}'],
+    ['{"name": "cancel"}', 'cancel'],
+    [{ data: 'Ada' }, 'Ada'],
+    [{ data: { name: 'Ada' } }, 'Ada'],
+    ['Decline', '(decline)'],
+  ];
+  for (const [parts, name] of cases)
+    expect(await answered(parts)).toBe(`completed: ${name as string}`);
+  for (const parts of ['A', ' ', { data: { port: 80 } }, '{"questionId": "another"}'])
+    expect(await answered(parts)).toBe('input_required: ');
+  expect((await peer.send('name')).status.message.parts[0].text).toContain('Answer with your text');
+});

@@ -3,7 +3,7 @@ import { SendMessageRequest, StreamResponse, Task } from '@a2a-js/sdk';
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client';
 import { ForbiddenException } from '@nestjs/common';
 import { AcpAgent, memoryStore, Prompt } from 'nestjs-acp';
-import { A2aClient, A2aModule } from 'nestjs-acp/a2a';
+import { A2aClient, A2aModule, dataBlock } from 'nestjs-acp/a2a';
 import { bearer, byToken } from '../../network/support.js';
 import { gate, startApp } from '../../support/app.js';
 import { build, TRANSPORTS } from '../support/server.js';
@@ -50,6 +50,16 @@ export function scriptedAgent(prompt = {}) {
       return JSON.stringify(
         await turn.elicit({ message: 'Size?', requestedSchema: { properties } }),
       );
+    },
+    async name(turn) {
+      const properties = { name: { type: 'string', minLength: 2 } };
+      const answer = await turn.elicit({ message: 'Name?', requestedSchema: { properties } });
+      return answer.content?.name ?? `(${answer.action})`;
+    },
+    async data(turn) {
+      await turn.sendMessage(['Before. ', dataBlock({ total: 42 })]);
+      await turn.sendMessage(dataBlock([0, false]));
+      return 'After.';
     },
     visit: async (turn) =>
       (await turn.elicit({ message: 'Sign in', url: 'https://id.test/' })).action,

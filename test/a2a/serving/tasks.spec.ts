@@ -1,4 +1,5 @@
-import { AcpAgentBuilder } from 'nestjs-acp';
+import { AcpAgentBuilder, AcpSessions } from 'nestjs-acp';
+import { dataBlock } from 'nestjs-acp/a2a';
 import { describe, expect, it } from 'vitest';
 import { bearer } from '../../network/support.js';
 import { gate } from '../../support/app.js';
@@ -344,4 +345,23 @@ it("keeps a factory's agent and a session's resources until the task ends, and n
   held.open();
   await expect.poll(() => events).toHaveLength(3);
   expect(events[0]).toBe('turn ended');
+});
+
+it("gives an agent's data as data parts, and to an editor as code blocks", async () => {
+  const { official, app } = await startServer();
+  const peer = await official();
+  const data = [
+    { artifactId: 'data-1', parts: [{ data: { total: 42 } }] },
+    { artifactId: 'data-2', parts: [{ data: [0, false] }] },
+  ];
+  const task = await peer.send('data');
+  expect([brief(task), task.artifacts.slice(1)]).toEqual(['completed: Before. After.', data]);
+  const streamed = [];
+  for await (const { artifactUpdate } of peer.stream('data'))
+    streamed.push(artifactUpdate?.artifact);
+  expect(streamed).toEqual(expect.arrayContaining(data));
+  const session = await app.get(AcpSessions).of({ id: 'alice' }).get(task.contextId);
+  expect((await session.prompt('data')).text).toContain('```json\n{\n  "total": 42\n}\n```');
+  for (const nothing of [null, undefined, NaN])
+    expect(() => dataBlock(nothing)).toThrow('JSON value');
 });

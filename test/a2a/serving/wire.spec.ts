@@ -150,6 +150,24 @@ it('wants the extensions that its card requires', async () => {
   expect((await http('/tasks', undefined, { 'a2a-extensions': 'urn:c, urn:a' })).status).toBe(200);
 });
 
+it.each([
+  [undefined, 'completed'],
+  [{ acceptedOutputModes: ['text/plain'] }, 'completed'],
+  [{ blocking: null }, 'completed'],
+  [{ blocking: true }, 'completed'],
+  [{ blocking: false }, 'working'],
+])(
+  'answers a 0.3 send with the configuration %j when its task is %s',
+  async (configuration, state) => {
+    const { http, scripts } = await startServer();
+    scripts.pause = () =>
+      new Promise((resolve) => state === 'completed' && setTimeout(resolve, 100));
+    const sent = { ...message({ kind: 'text', text: 'pause' }), kind: 'message', role: 'user' };
+    const call = rpc(1, 'message/send', { message: sent, configuration });
+    expect((await http('', call, { 'a2a-version': '' })).body.result.status.state).toBe(state);
+  },
+);
+
 it('serves the official client of A2A 0.3', async () => {
   const { origin } = await startServer({
     acp: { identify: undefined },
@@ -174,5 +192,7 @@ it('serves the official client of A2A 0.3', async () => {
   expect((await client.getTask({ id: taskId, historyLength: 1 })).history).toMatchObject([
     { role: 'user' },
   ]);
+  const { artifacts }: any = await client.sendMessage(say('data'));
+  expect(artifacts[1].parts).toEqual([{ kind: 'data', data: { total: 42 } }]);
   await expect(client.cancelTask({ id: taskId })).rejects.toThrow(/completed|cancel/);
 });

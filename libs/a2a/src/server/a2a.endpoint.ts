@@ -26,6 +26,7 @@ import { LateAnswers } from './tasks/late-answers.js';
 import { RequestHandler } from './tasks/request-handler.js';
 import { loadServerSdk, type ServerSdk } from './tasks/sdk.js';
 import { TaskAccess } from './tasks/task-access.js';
+import { ShuttingDown } from './tasks/task-reader.js';
 import { Tasks } from './tasks/tasks.js';
 import { TurnIndex } from './tasks/turn-index.js';
 import { wiringProblems } from './wiring.js';
@@ -73,10 +74,7 @@ export class A2aEndpoint implements Endpoint {
   }
 
   async drain(): Promise<void> {
-    const reason = new Refusal(
-      503,
-      'The server is shutting down. The same request can be repeated.',
-    );
+    const reason = new ShuttingDown();
     for (const stop of this.open.keys()) stop.abort(reason);
     await within(DRAIN_MS, Promise.all([...this.open.values()].map(({ done }) => done)));
     for (const request of this.open.values()) request.cut();

@@ -32,3 +32,6 @@ export function hasEnded(state: A2aState): boolean {
 export function isWaiting(state: A2aState): boolean {
   return state === 'input-required' || state === 'auth-required';
 }
+
+/** In a task's `metadata`: the task goes on when its server stops, so a broken stream is not its end. */
+export const RESUMABLE = 'nestjs-acp/resumable';

@@ -9,7 +9,7 @@ import type { A2aEvent, A2aResult } from '../events.js';
 import { textOf } from '../message.js';
 import type { A2aSendOptions } from '../options.js';
 import { rideOut } from './outage.js';
-import { hasEnded, isWaiting, stateOf } from './states.js';
+import { hasEnded, isWaiting, RESUMABLE, stateOf } from './states.js';
 import { TaskTracker } from './task-tracker.js';
 
 const FIRST_POLL = 50;
@@ -155,7 +155,8 @@ export class TaskFollower {
     try {
       return await this.read(...stream);
     } catch (error) {
-      if (!reconnect || !this.tracker || signal.aborted || this.isPolling) throw error;
+      const reconnects = reconnect ?? this.tracker?.toTask().metadata?.[RESUMABLE] === true;
+      if (!reconnects || !this.tracker || signal.aborted || this.isPolling) throw error;
     }
     const { id } = this.tracker;
     for (let pause = FIRST_POLL; ; pause *= 2) {

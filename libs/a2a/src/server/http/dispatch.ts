@@ -1,5 +1,6 @@
 import type { A2ARequestHandler } from '@a2a-js/sdk/server';
-import { ErrorCode } from '#portable';
+import { ErrorCode, isObject } from '#portable';
+import type { JsonObject } from '../../json.js';
 import type { ServerSdk } from '../tasks/sdk.js';
 import { protocolError } from './errors.js';
 import type { RpcCall } from './requests.js';
@@ -24,8 +25,10 @@ export async function dispatch(
   const Transport =
     version === '0.3' ? sdk.LegacyJsonRpcTransportHandler : sdk.JsonRpcTransportHandler;
   const context = new sdk.ServerCallContext({ requestedVersion: version });
-  const answer = (await new Transport(watched).handle({ ...call }, context)) as
-    Answer | AsyncIterable<Answer>;
+  const answer = (await new Transport(watched).handle(
+    version === '0.3' ? blockingByDefault(call) : { ...call },
+    context,
+  )) as Answer | AsyncIterable<Answer>;
   if (Symbol.asyncIterator in answer) return version === '0.3' ? markingFinal(answer) : answer;
   if (!answer.error) return { result: answer.result };
   await running;
@@ -36,6 +39,14 @@ export async function dispatch(
   }
   // The SDK's readers throw a TypeError for a field of the wrong shape.
   throw protocolError(sdk, code === ErrorCode.internal ? ErrorCode.invalidParams : code, message);
+}
+
+/** The SDK takes a `configuration` without `blocking` for a wish to return at once. */
+function blockingByDefault({ params, ...call }: RpcCall): JsonObject {
+  const { configuration } = params;
+  if (!isObject(configuration)) return { ...call, params };
+  const blocking = configuration.blocking ?? true;
+  return { ...call, params: { ...params, configuration: { ...configuration, blocking } } };
 }
 
 /** A stream ends at a question too, and 0.3 clients wait for `final`, which the SDK doesn't set there. */

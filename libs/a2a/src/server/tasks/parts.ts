@@ -2,14 +2,12 @@ import type { Message, Part } from '@a2a-js/sdk';
 import type { Acp, ContentBlock } from 'nestjs-acp';
 import { CAPABILITY_OF_BLOCK } from '#portable';
 import { blockOfPart, partOfBlock } from '../../content.js';
+import { dataBlock, dataIn } from '../../data-block.js';
 import { type A2aPart, ROLE_USER, toPart } from '../../message.js';
 import { type TaskKey, taskIdOf } from './ids.js';
 import type { ServerSdk } from './sdk.js';
 
 export const ROLE_AGENT: Message['role'] = 2;
-
-/** In the `_meta` of a text block: the data part that the text shows. */
-const DATA = 'nestjs-acp/data';
 
 /** A message's parts as a prompt. It throws the protocol's error for one that the agent doesn't take. */
 export function promptOf(
@@ -27,7 +25,7 @@ export function promptOf(
       );
     }
     const { content } = part;
-    return content?.$case === 'data' ? { ...block, _meta: { [DATA]: content.value } } : block;
+    return content?.$case === 'data' ? dataBlock(content.value as object) : block;
   });
 }
 
@@ -39,7 +37,7 @@ export function inputModesOf({ image, audio, embeddedContext }: Acp.PromptCapabi
 
 /** What a stored block is in A2A. One that makes no sense is left out, or its task could never be read. */
 export function partsOf(block: ContentBlock): Part[] {
-  const data = block._meta?.[DATA];
+  const data = dataIn(block);
   try {
     return [toPart(data === undefined ? partOfBlock(block) : { data })];
   } catch {

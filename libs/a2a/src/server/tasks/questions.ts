@@ -14,6 +14,7 @@ interface Elicitation {
 }
 
 interface Field {
+  type?: string;
   enum?: string[];
   oneOf?: { const: string; title?: string }[];
 }
@@ -47,7 +48,8 @@ export function partsOfQuestion(question: Question): A2aPart[] {
     return [text, { data: { type: 'permission', questionId, toolCall, options } }];
   }
   const { message, url, requestedSchema } = params as Elicitation;
-  const how = url ? `Open ${url}, and answer` : "Answer with the form's values as JSON, or";
+  const values = textFieldOf(question) === undefined ? "the form's values as JSON" : 'your text';
+  const how = url ? `Open ${url}, and answer` : `Answer with ${values}, or`;
   const data = { type: 'elicitation', questionId, message, url, requestedSchema };
   return [`${message}\n\n${how} with ${list}`, { data }];
 }
@@ -57,6 +59,11 @@ export function readAnswer(question: Question, parts: readonly Part[]): Reading 
   if (parts.filter(isData).length > 1)
     return { problem: 'The message has more than one data part.' };
   const given = givenIn(parts);
+  const field = textFieldOf(question);
+  if (field !== undefined && isFreeText(question, field, parts)) {
+    const text = typeof given === 'string' ? given : textIn(parts);
+    return readElicited(question, { action: 'accept', content: { [field]: text } });
+  }
   if (!isObject(given)) return pick(choicesOf(question), given);
   const { questionId = question.id, ...fields } = given;
   if (questionId !== question.id) return { problem: 'That answers another question.' };
@@ -73,9 +80,30 @@ export function namesQuestion(parts: readonly Part[]): boolean {
 }
 
 function givenIn(parts: readonly Part[]): unknown {
-  const text = textOf(parts, '\n').trim();
+  const text = textIn(parts);
   const data = parts.find(isData);
   return data ? data.content?.value : (jsonObjectIn(text) ?? text);
+}
+
+function textIn(parts: readonly Part[]): string {
+  return textOf(parts, '\n').trim();
+}
+
+/** The name of a form's only field, if that takes any text. */
+function textFieldOf({ params }: Question): string | undefined {
+  const [only, other] = Object.entries((params as Elicitation).requestedSchema?.properties ?? {});
+  const [name, { type, oneOf, enum: values } = {}] = only ?? [];
+  return !other && type === 'string' && !oneOf && !values ? name : undefined;
+}
+
+/** Whether a message is the field's value itself: not an option, and not JSON that speaks of the form. */
+function isFreeText(question: Question, field: string, parts: readonly Part[]): boolean {
+  const given = givenIn(parts);
+  if (typeof given === 'string')
+    return given !== '' && 'problem' in pick(choicesOf(question), given);
+  return (
+    !parts.some(isData) && ![field, 'action', 'questionId'].some((key) => key in Object(given))
+  );
 }
 
 function isData({ content }: Part): boolean {

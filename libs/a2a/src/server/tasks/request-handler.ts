@@ -72,7 +72,10 @@ export class RequestHandler implements A2ARequestHandler {
     if (view.hasEnded) throw new this.sdk.TaskNotCancelableError(`The task is ${view.state}.`);
     await reader.session.cancel(view.key.turn);
     // A handler that ignores the cancel is answered for after `cancelGrace`.
-    while (!view.hasEnded) await this.waitFor(reader);
+    while (!view.hasEnded) {
+      await this.waitFor(reader);
+      if (!view.hasEnded) this.scope.signal.throwIfAborted();
+    }
     return view.toTask();
   }
 

@@ -1,4 +1,6 @@
 import type { Acp, SessionUpdate, TurnEnd } from 'nestjs-acp';
+import { type Question, toolCallOf } from '#internal';
+import { APPROVAL } from '#portable';
 import type { A2aState } from '../../events.js';
 import type { JsonObject } from '../../json.js';
 
@@ -27,6 +29,18 @@ export function reportOfEnd(end: TurnEnd): Report {
   if (state !== 'completed' || stopReason === 'end_turn') return { state };
   const metadata = { 'nestjs-acp/stopReason': stopReason };
   return { state, text: `The agent stopped early: ${stopReason}.`, metadata };
+}
+
+/** The caller can't answer an approver's question, so the task is not `input-required`. */
+export function reportOfApproval(question: Question): Report {
+  const { approver, expiresAt } = question;
+  const { toolCallId, title } = toolCallOf(question) ?? {};
+  const until = expiresAt === undefined ? undefined : new Date(expiresAt).toISOString();
+  return {
+    state: 'working',
+    text: `${title ?? 'A tool call'} (waiting for approval by ${approver})`,
+    metadata: { [APPROVAL]: { approver, toolCallId, expiresAt: until } },
+  };
 }
 
 /** Puts one turn's tool calls and plans into words. */

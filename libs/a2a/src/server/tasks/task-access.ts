@@ -1,7 +1,8 @@
 import type { Acp } from 'nestjs-acp';
 import { type DirectCaller, SessionHandle } from '#internal';
-import { ErrorCode, hasCode } from '#portable';
+import { ACTIVITY, ErrorCode, hasCode } from '#portable';
 import { Reservation } from './reservation.js';
+import type { ListedContext } from './task-list.js';
 import { TaskSession } from './task-session.js';
 
 /**
@@ -62,24 +63,29 @@ export class TaskAccess {
     return made ? this.hold(await this.find(sessionId)) : this.open(sessionId);
   }
 
-  /** The most recently changed sessions, behind the guards of `session/list`. Each is open for one step. */
-  async *list(most: number): AsyncGenerator<TaskSession> {
-    const ids = new Set<string>();
-    let cursor: string | null | undefined;
+  /** The sessions, the latest first, behind the guards of `session/list`. */
+  async *list(cursor?: string): AsyncGenerator<ListedContext> {
+    const isOurs = !this.caller.agent.handlers.has('session/list');
     do {
       const page = await this.caller.call<Acp.ListSessionsResponse>('session/list', { cursor });
-      for (const { sessionId } of page.sessions) ids.add(sessionId);
-      cursor = page.sessions.length > 0 ? page.nextCursor : undefined;
-    } while (cursor && ids.size < most);
-    for (const id of ids) {
-      const found = await this.find(id).catch(unlessNotFound(undefined));
-      const session = found && new TaskSession(this.caller, found);
-      try {
-        if (session) yield session;
-      } finally {
-        session?.close();
+      const next = (page.sessions.length > 0 && page.nextCursor) || undefined;
+      for (const { sessionId, updatedAt, _meta } of page.sessions) {
+        yield {
+          id: sessionId,
+          updatedAt: isOurs && updatedAt ? Date.parse(updatedAt) : undefined,
+          isIdle: _meta?.[ACTIVITY.status] === 'idle',
+          cursor,
+          isOnLastPage: next === undefined,
+        };
       }
-    }
+      cursor = next;
+    } while (cursor);
+  }
+
+  /** Has a listed session open while `read` runs. */
+  async peek<T>(id: string, read: (session: TaskSession) => Promise<T>): Promise<T> {
+    const session = new TaskSession(this.caller, await this.find(id));
+    return read(session).finally(() => session.close());
   }
 
   /** Lets go of its sessions. The turns that it submitted go on. */

@@ -1,5 +1,6 @@
 import type { StreamResponse } from '@a2a-js/sdk';
 import type { TurnEnd } from 'nestjs-acp';
+import { Refusal } from '#internal';
 import type { TaskKey } from './ids.js';
 import type { ServerSdk } from './sdk.js';
 import type { TaskSession } from './task-session.js';
@@ -8,6 +9,13 @@ import type { TurnIndex } from './turn-index.js';
 
 /** Histories from before turns had their ends recorded say nothing else. */
 export const UNRECORDED_END: TurnEnd = { stopReason: 'end_turn' };
+
+/** Why requests are stopped at a shutdown. */
+export class ShuttingDown extends Refusal {
+  constructor() {
+    super(503, 'The server is shutting down. The same request can be repeated.');
+  }
+}
 
 /** Brings a task's view up to its session's history, at the pace of whoever takes the events. */
 export class TaskReader {
@@ -33,7 +41,7 @@ export class TaskReader {
     return this.view;
   }
 
-  /** Updates the view until the task has ended or has a new question. */
+  /** Updates the view until the task has ended or has a new question, or a shutdown leaves it to another process. */
   async *follow(signal: AbortSignal): AsyncGenerator<StreamResponse> {
     const { view, session } = this;
     const known = view.question?.id;
@@ -42,6 +50,7 @@ export class TaskReader {
       const isLast = signal.aborted;
       yield* this.advance();
       if (view.hasEnded || (view.question && view.question.id !== known)) return;
+      if (isLast && view.isResumable && signal.reason instanceof ShuttingDown) return;
       if (isLast) throw signal.reason;
       await session.changed(signal);
     }
@@ -51,6 +60,7 @@ export class TaskReader {
     const { view, session } = this;
     const { turn } = view.key;
     const snapshot = await session.snapshot();
+    view.isResumable = session.survives(turn);
     const queued = snapshot.queued.find(({ id }) => id === turn);
     if (queued) {
       if (!this.hasContent) view.queue(await session.contentOf(queued), queued.at);
@@ -72,7 +82,9 @@ export class TaskReader {
       if (view.hasEnded) return;
     }
     const isRunning = snapshot.running === place.host;
-    yield* isRunning ? view.run(snapshot.questions[0]) : view.end(UNRECORDED_END);
+    yield* isRunning
+      ? view.run(snapshot.questions[0], snapshot.approval)
+      : view.end(UNRECORDED_END);
   }
 }
 

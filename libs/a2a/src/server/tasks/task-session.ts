@@ -5,7 +5,10 @@ import {
   endOf,
   ExposedError,
   type Question,
+  questionsForClients,
   type SessionHandle,
+  survives,
+  Suspended,
   type Ticket,
 } from '#internal';
 import { deferred, noop, untilAborted } from '#portable';
@@ -21,7 +24,9 @@ export interface TaskSnapshot {
   /** Where the history ended. */
   position: number;
   running: string | undefined;
+  /** The open questions for the caller, and the first that is for an approver. */
   questions: readonly Question[];
+  approval: Question | undefined;
   /** The prompts that were not in the history yet. One with an `end` will never run. */
   queued: (Ticket & { end?: TurnEnd })[];
 }
@@ -50,12 +55,18 @@ export class TaskSession {
       incarnation: JSON.stringify([this.id, uid, queue.rewound?.at(-1)]),
       position,
       running: queue.running?.id,
-      questions: queue.running?.questions ?? [],
+      questions: questionsForClients(queue),
+      approval: queue.running?.questions?.find(({ approver }) => approver !== undefined),
       queued: [
         ...queue.waiting,
         ...queue.dropped.map(({ ticket, outcome }) => ({ ...ticket, end: endOf(outcome) })),
       ],
     };
+  }
+
+  /** Whether a turn that has not ended will outlive its process. */
+  survives(turn: string): boolean {
+    return survives(this.handle.snapshot().queue, turn);
   }
 
   /** The history from `start` to `end`. Merged text may reach further. */
@@ -96,8 +107,8 @@ export class TaskSession {
   async submit(prompt: ContentBlock[], id: string, _meta: object): Promise<void> {
     const { accepted, call } = this.handle.prompt(this.caller, id, { prompt, _meta });
     const isQueued = await accepted.catch((error: unknown) => {
-      // A prompt that was cancelled at once is a task all the same, if it reached the queue.
-      if (call.hasTurn && call.turn.isCancelled) return true;
+      // A prompt that was cancelled or handed over at once is a task all the same, if it reached the queue.
+      if (error instanceof Suspended || (call.hasTurn && call.turn.isCancelled)) return true;
       throw error;
     });
     if (isQueued) return;
@@ -133,7 +144,7 @@ export class TaskSession {
     return [
       position,
       running?.id,
-      running?.questions?.[0]?.id,
+      running?.questions?.map(({ id }) => id),
       waiting.length,
       dropped.length,
     ].join();

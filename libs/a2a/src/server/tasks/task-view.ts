@@ -2,14 +2,15 @@ import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from '
 import type { ContentBlock, HistoryItem, TurnEnd } from 'nestjs-acp';
 import type { Question } from '#internal';
 import { OUTPUT } from '#portable';
+import { dataIn } from '../../data-block.js';
 import type { A2aState } from '../../events.js';
 import { type A2aPart, toPart } from '../../message.js';
-import { hasEnded, toTaskState } from '../../tasks/states.js';
+import { hasEnded, RESUMABLE, toTaskState } from '../../tasks/states.js';
 import { areSameParts, messageIdOf, type TaskKey, taskIdOf } from './ids.js';
 import { messageOf, partsOf } from './parts.js';
 import { partsOfQuestion } from './questions.js';
 import type { ServerSdk } from './sdk.js';
-import { Progress, type Report, reportOfEnd } from './statuses.js';
+import { Progress, type Report, reportOfApproval, reportOfEnd } from './statuses.js';
 
 /** The artifact that has the agent's text. */
 const ANSWER = 'answer';
@@ -33,8 +34,12 @@ export class TaskView {
   state: A2aState = 'submitted';
   /** The question that the task waits at. */
   question: Question | undefined;
+  /** Whether the task goes on when its process stops. */
+  isResumable = false;
   /** A view that is only streamed need not hold what it has sent. */
   keepsArtifacts = true;
+  /** The approver's question that the status tells of. */
+  private approval: Question | undefined;
   private at = 0;
   private statusMessage: Message | undefined;
   private reports = 0;
@@ -44,7 +49,7 @@ export class TaskView {
   private readonly texts: { message: string | undefined; text: string }[] = [];
   private hasText = false;
   private readonly files: Artifact[] = [];
-  private fileCount = 0;
+  private readonly counts = { file: 0, data: 0 };
   private isLastAnswerForeign = false;
   /** The turn of the last prompt that was applied: the task's own, or a follow-up. */
   private lastPrompt: string | undefined;
@@ -61,6 +66,11 @@ export class TaskView {
 
   get hasEnded(): boolean {
     return hasEnded(this.state);
+  }
+
+  /** Whose approval the task waits for. */
+  get approver(): string | undefined {
+    return this.approval?.approver;
   }
 
   /** Whether the latest answer came from an editor or the app, and not in a message. */
@@ -95,7 +105,7 @@ export class TaskView {
     if (update.sessionUpdate === 'user_message_chunk') return this.applyPrompt(update, at);
     if (update.sessionUpdate === 'agent_message_chunk') {
       const { content, messageId } = update;
-      if (content.type !== 'text') return this.addFile(content);
+      if (content.type !== 'text' || dataIn(content) !== undefined) return this.addBlock(content);
       return this.addText(content.text, messageId ?? item.message);
     }
     const report = this.progress.reportOf(update);
@@ -103,8 +113,13 @@ export class TaskView {
   }
 
   /** Says what the running turn waits for, once its history has been applied. */
-  run(question: Question | undefined): StreamResponse[] {
-    if (!question) return this.state === 'working' ? [] : [this.report({ state: 'working' })];
+  run(question?: Question, approval?: Question): StreamResponse[] {
+    if (!question) {
+      if (this.state === 'working' && approval?.id === this.approval?.id) return [];
+      const event = this.report(approval ? reportOfApproval(approval) : { state: 'working' });
+      this.approval = approval;
+      return [event];
+    }
     if (question.id === this.question?.id) return [];
     this.setStatus('input-required', question.at, this.say(question.id, partsOfQuestion(question)));
     this.question = question;
@@ -136,7 +151,7 @@ export class TaskView {
       status: this.status,
       artifacts: [...answer, ...this.files],
       history: history.slice(Math.max(0, history.length - historyLength)),
-      metadata: undefined,
+      metadata: this.isResumable && !this.hasEnded ? { [RESUMABLE]: true } : undefined,
     };
   }
 
@@ -163,7 +178,9 @@ export class TaskView {
 
   private applyNote(note: unknown): StreamResponse[] {
     const exchange = exchangeIn(note);
-    if (ANSWERED in Object(note)) this.isLastAnswerForeign = true;
+    const answer = (note as { [ANSWERED]?: { approver?: string } } | null)?.[ANSWERED];
+    // The caller was not asked an approver's question, so no answer of theirs can be late for it.
+    if (answer && answer.approver === undefined) this.isLastAnswerForeign = true;
     if (!exchange) return [];
     this.isLastAnswerForeign = false;
     this.count(exchange);
@@ -185,10 +202,12 @@ export class TaskView {
     });
   }
 
-  private addFile(block: ContentBlock): StreamResponse[] {
+  /** A file or a data part is an artifact of its own. */
+  private addBlock(block: ContentBlock): StreamResponse[] {
     const parts = partsOf(block);
     if (parts.length === 0) return [];
-    const artifact = artifactOf(`file-${++this.fileCount}`, parts[0]!.filename, parts);
+    const kind = dataIn(block) === undefined ? 'file' : 'data';
+    const artifact = artifactOf(`${kind}-${++this.counts[kind]}`, parts[0]!.filename, parts);
     return [this.addArtifact(artifact, block)];
   }
 
@@ -212,7 +231,7 @@ export class TaskView {
     this.state = state;
     this.at = Math.max(this.at, at);
     this.statusMessage = message;
-    this.question = undefined;
+    this.question = this.approval = undefined;
   }
 
   private say(messageId: string, parts: readonly A2aPart[]): Message {

@@ -22,13 +22,11 @@ import { partsOf, promptOf } from './parts.js';
 import { namesQuestion, readAnswer } from './questions.js';
 import type { ServerSdk } from './sdk.js';
 import { type TaskAccess, unlessNotFound } from './task-access.js';
-import { type ListedTask, pagerOf, tasksIn } from './task-list.js';
+import { fillPage, tasksIn } from './task-list.js';
+import { TaskPager } from './task-pager.js';
 import { taskNotFound, TaskReader } from './task-reader.js';
 import type { TaskSession } from './task-session.js';
 import type { TurnIndex } from './turn-index.js';
-
-/** A listing of all contexts covers this many, the most recently changed. */
-const LISTED_CONTEXTS = 1000;
 
 /** What came of a message. */
 export interface Delivery {
@@ -68,16 +66,18 @@ export class Tasks {
     const { reader, kind } = await this.destinationOf(message, prompt);
     if (kind !== 'repeat') await reader.session.submit(prompt, reader.view.key.turn, meta);
     reader.view.queue(prompt, 0);
+    reader.view.isResumable = reader.session.survives(reader.view.key.turn);
     return { reader, isTaken: true };
   }
 
   async list(query: ListTasksRequest): Promise<ListTasksResponse> {
-    const pageOf = pagerOf(this.sdk, query);
-    const all: ListedTask[][] = [];
-    for await (const session of this.contexts(query.contextId)) {
-      all.push(await tasksIn(session, this.index).catch(unlessNotFound([])));
-    }
-    const { listed, ...page } = pageOf(all.flat());
+    const { access, index } = this;
+    const pager = new TaskPager(this.sdk, query);
+    if (query.contextId) {
+      const tasks = access.open(query.contextId).then((session) => tasksIn(session, index));
+      pager.add(await tasks.catch(unlessNotFound([])));
+    } else await fillPage(pager, access, index);
+    const { listed, ...page } = pager.page;
     const tasks: Task[] = [];
     for (const { key } of listed) {
       // A context that the guards keep from the caller must not void the rest.
@@ -93,12 +93,6 @@ export class Tasks {
     const reader = this.readerOf(await this.access.open(key.contextId), key);
     reader.view.keepsArtifacts = query.includeArtifacts === true;
     return (await reader.load()).toTask(query.historyLength);
-  }
-
-  private async *contexts(only: string): AsyncGenerator<TaskSession> {
-    if (!only) return yield* this.access.list(LISTED_CONTEXTS);
-    const session = await this.access.open(only).catch(unlessNotFound(undefined));
-    if (session) yield session;
   }
 
   private async destinationOf(message: Message, prompt: ContentBlock[]): Promise<Destination> {
@@ -155,8 +149,10 @@ export class Tasks {
     // A retried "allow" must not answer the next question.
     if (view.hasTaken(message.messageId, message.parts)) return { reader, isTaken: !view.question };
     if (!view.question) {
+      const state =
+        view.approver === undefined ? `is ${view.state}` : `waits for approval by ${view.approver}`;
       throw new sdk.UnsupportedOperationError(
-        `The task is ${view.state}, and takes no message. For a new task, send only its contextId.`,
+        `The task ${state}, and takes no message. For a new task, send only its contextId.`,
       );
     }
     const id = turnOf(message);
@@ -172,7 +168,7 @@ export class Tasks {
     // If somebody else has just answered, the task goes on all the same.
     const prompt = promptOf(sdk, message, this.access.promptCapabilities);
     await reader.session.answer(view.question.id, reading.response, prompt, view.noteOf(message));
-    view.run(undefined);
+    view.run();
     return { reader, isTaken: true };
   }
 

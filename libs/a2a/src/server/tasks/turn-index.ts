@@ -17,6 +17,9 @@ export interface IndexedTurn {
 }
 
 interface SessionIndex {
+  incarnation: string;
+  /** The session's `updatedAt` when the index was last found to have all of it, with no turn under way. */
+  completeAt?: number;
   position: number;
   turns: Map<string, IndexedTurn>;
   /** The last turn and its follow-ups, which end together. */
@@ -32,17 +35,22 @@ export class TurnIndex {
   private readonly sessions = new Map<string, SessionIndex>();
   private size = 0;
 
-  /** The turns in the history up to the snapshot, and perhaps later ones. */
+  /**
+   * The turns in the history up to the snapshot, and perhaps later ones.
+   * @param updatedAt The session's time in a listing that was read before the snapshot.
+   */
   async turnsOf(
     session: TaskSession,
-    { incarnation, position }: TaskSnapshot,
+    { incarnation, position, running, queued }: TaskSnapshot,
+    updatedAt?: number,
   ): Promise<ReadonlyMap<string, IndexedTurn>> {
-    const index = this.use(incarnation);
+    const index = this.use(session.id, incarnation);
     for await (const item of session.read(index.position, position)) {
       // Another request may be reading the same items.
       if (item.position <= index.position) continue;
       const start = index.position;
       index.position = item.position;
+      index.completeAt = undefined;
       if ('end' in item) {
         const ending = { at: item.at, end: withoutDetails(item.end) };
         for (const turn of index.open.splice(0))
@@ -57,21 +65,39 @@ export class TurnIndex {
         // A history of format 1 records no ends.
         if (index.open[0]?.host !== turn.host) index.open = [];
         index.open.push(turn);
-        if (this.sessions.get(incarnation) === index) this.size++;
+        if (this.sessions.get(session.id) === index) this.size++;
       }
     }
+    const isComplete = !running && queued.length === 0 && index.position <= position;
+    if (isComplete && updatedAt !== undefined) index.completeAt = updatedAt;
     return index.turns;
   }
 
-  private use(key: string): SessionIndex {
-    const index = this.sessions.get(key) ?? { position: 0, turns: new Map(), open: [] };
-    if (!this.sessions.delete(key)) this.size++;
-    for (const [oldest, { turns }] of this.sessions) {
+  /** All of a session's turns, if it has not changed since they were read. */
+  unchangedSince(id: string, updatedAt = NaN): ReadonlyMap<string, IndexedTurn> | undefined {
+    const index = this.sessions.get(id);
+    return index?.completeAt === updatedAt ? index.turns : undefined;
+  }
+
+  private use(id: string, incarnation: string): SessionIndex {
+    const known = this.forget(id);
+    const index =
+      known && known.incarnation === incarnation
+        ? known
+        : { incarnation, position: 0, turns: new Map(), open: [] };
+    this.size += index.turns.size + 1;
+    for (const oldest of this.sessions.keys()) {
       if (this.size <= MOST_TURNS) break;
-      this.sessions.delete(oldest);
-      this.size -= turns.size + 1;
+      this.forget(oldest);
     }
-    this.sessions.set(key, index);
+    this.sessions.set(id, index);
+    return index;
+  }
+
+  private forget(id: string): SessionIndex | undefined {
+    const index = this.sessions.get(id);
+    if (index) this.size -= index.turns.size + 1;
+    this.sessions.delete(id);
     return index;
   }
 }

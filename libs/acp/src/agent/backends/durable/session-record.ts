@@ -151,7 +151,11 @@ export class RecordTracker {
         ...(dueAt !== stored.dueAt && { dueAt }),
         ...(hasQuestions && { questions: questions?.map(storedQuestion) ?? [] }),
         // Not in mid-turn, since the stores index it.
-        ...((info !== stored.info || hasStatus || (isUsed && !queue.running)) && {
+        ...((info !== stored.info ||
+          hasStatus ||
+          hasQuestions ||
+          hasMoved(inbox.stored, queue) ||
+          (isUsed && !queue.running)) && {
           updatedAt: Date.now(),
         }),
       },
@@ -294,6 +298,19 @@ export class RecordTracker {
 function storedQuestion(question: Question): StoredQuestion {
   const { id, approver, at = 0 } = question;
   return { id, approver, at, data: JSON.stringify(question) };
+}
+
+/** Whether a prompt has come, started or ended. A listing of tasks relies on `updatedAt` for that. */
+function hasMoved(from: Queue, to: Queue): boolean {
+  const marks = ({ running, waiting, dropped, outcomes }: Queue): string =>
+    [
+      running?.id,
+      running?.followUps?.length,
+      waiting.at(-1)?.id,
+      dropped.length,
+      outcomes.at(-1)?.id,
+    ].join();
+  return from !== to && marks(from) !== marks(to);
 }
 
 function jsonSize(value: unknown): number {
