@@ -194,7 +194,10 @@ it('is followed by our client across a kill of its process', async () => {
   balancer.target = await doomed.address();
   const begun = gate();
   let text = '';
-  const onUpdate = (event) => void ((text += event.text) && begun.open());
+  const onUpdate = (event) => {
+    text += event.text;
+    if (text) begun.open();
+  };
   const call = (await client()).sendMessage('long', { onUpdate });
   await begun;
   doomed.child.kill('SIGKILL');
