@@ -151,8 +151,11 @@ export const RESUME_CASES = [
     {
       name: `resume-${kind}`,
       unit: 'ms',
-      sides: { '1,000': () => resumeTime(kind, 1000), '100': () => resumeTime(kind, 100) },
-      targets: { '100': 12 },
+      sides: {
+        '1,000 steps': () => resumeTime(kind, 1000),
+        '100 steps': () => resumeTime(kind, 100),
+      },
+      targets: { '100 steps': 12 },
       rounds: 3,
     },
   ]),
