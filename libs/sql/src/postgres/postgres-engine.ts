@@ -8,11 +8,10 @@ import type { Pools } from './pools.js';
 import {
   ACQUIRE,
   addEvents,
-  FULL_WRITE,
   NOW,
   removeEvent,
   type Statement,
-  WRITE,
+  writeStatement,
 } from './statements.js';
 
 /** Classes of SQLSTATE that are about the server or the connection, and not about one change. */
@@ -37,10 +36,10 @@ export class PostgresEngine implements Engine {
     (all: Claim[]) => this.change<Grant>(ACQUIRE, all),
     PATIENCE_MS,
   );
-  private readonly writes = new Batcher((all: Write[]) => {
-    const isFull = all.some(({ questions, events }) => questions ?? events?.length);
-    return this.change(isFull ? FULL_WRITE : WRITE, all);
-  }, PATIENCE_MS);
+  private readonly writes = new Batcher(
+    (all: Write[]) => this.change(writeStatement(all), all),
+    PATIENCE_MS,
+  );
 
   constructor(private readonly pools: Pools) {
     const connect = (): Promise<PostgresPoolClient> => borrow(pools) as Promise<never>;
@@ -101,14 +100,14 @@ export class PostgresEngine implements Engine {
 
   /** Gives each change's row, `null` if it was refused, or `undefined` if it has to be tried alone. */
   private async change<Row>(
-    { alone, together }: Statement,
+    statement: Statement,
     changes: object[],
   ): Promise<(Row | null | undefined)[]> {
     const isAlone = changes.length === 1;
     const client = await borrow(this.pools);
     try {
       const values = [JSON.stringify(changes), changes.length];
-      const { rows } = await client.query(isAlone ? alone : together, values);
+      const { rows } = await client.query(statement(isAlone ? '' : 'skip locked'), values);
       const results = changes.map((): Row | null | undefined => (isAlone ? null : undefined));
       for (const row of rows as (Row & { number: number })[]) results[row.number - 1] = row;
       return results;

@@ -1,6 +1,7 @@
 // Each statement changes several sessions. `$1` is the changes as JSON, and `$2` is their number,
 // which tells the planner to use the indexes. It gives a row with the `number` of each that it applied.
 import { eventsOf } from '../engine/due-work.js';
+import type { Write } from '../engine/engine.js';
 import { CLOSE_QUESTIONS, UNLESS_OPEN } from '../engine/questions.js';
 import { SESSION_COLUMNS } from '../engine/schema.js';
 
@@ -9,15 +10,8 @@ export const NOW = 'floor(extract(epoch from statement_timestamp()) * 1000)::big
 /** PostgreSQL keeps rows locked until it has sent the result, and a paused process never takes a large one. */
 const RESULT_BYTES = 64 * 1024;
 
-export interface Statement {
-  alone: string;
-  /** A row that is locked, such as by its deletion, must not hold up the other sessions. */
-  together: string;
-}
-
-function statement(text: (whenLocked: string) => string): Statement {
-  return { alone: text(''), together: text('skip locked') };
-}
+/** In a batch, a row that is locked, such as by its deletion, must not hold up the other sessions. */
+export type Statement = (whenLocked: '' | 'skip locked') => string;
 
 /**
  * Adds the `events` of a query's sessions. An event may go without a `due_at` only behind one that
@@ -56,19 +50,43 @@ const SET_QUESTIONS = `, closed as (
     ) ${UNLESS_OPEN}
   )`;
 
-/** Most writes have no questions or events, and planning those parts would slow them. */
-export const WRITE = write('');
-export const FULL_WRITE = write(`${SET_QUESTIONS}, added as (${addEvents('fenced')})`);
+/** A write's optional fields: their columns in its JSON, and what each sets or adds. */
+const FIELDS = Object.entries({
+  position: kept('position', 'bigint'),
+  bytes: kept('bytes', 'bigint'),
+  updated_at: kept('updated_at', 'bigint'),
+  info: kept('info', 'text'),
+  data: kept('data', 'text'),
+  state: kept('state', 'text'),
+  status: kept('status', 'text'),
+  cwd: kept('cwd', 'text'),
+  cwd_hash: {
+    column: ', cwd_hash text',
+    set: ', directory_hash = coalesce(s.owner_hash || f.cwd_hash, s.directory_hash)',
+  },
+  // JSON's null and a missing field read the same.
+  due_at: {
+    column: ', due_at bigint, sets_due_at boolean',
+    set: ', due_at = case when sets_due_at then f.due_at else s.due_at end',
+  },
+  questions: { column: ', questions json', more: SET_QUESTIONS },
+  events: { column: ', events json', more: `, added as (${addEvents('fenced')})` },
+} satisfies Partial<Record<keyof Write, Field>>) as [keyof Write, Field][];
 
-/** A change has `sets_due_at`, since JSON's null and a missing field read the same. */
-function write(more: string): Statement {
-  return statement(
-    (whenLocked) => `
+type Field = Partial<Record<'column' | 'set' | 'more', string>>;
+
+function kept(name: string, type: string): Field {
+  return { column: `, ${name} ${type}`, set: `, ${name} = coalesce(f.${name}, s.${name})` };
+}
+
+/** It has only the fields that these writes give, since planning the others would slow them. */
+export function writeStatement(writes: readonly Write[]): Statement {
+  const given = FIELDS.filter(([name]) => writes.some((write) => write[name] !== undefined));
+  const all = (part: keyof Field): string => given.map(([, field]) => field[part] ?? '').join('');
+  return (whenLocked) => `
   with change as (
     select * from rows from (json_to_recordset($1) as (
-      key_hash text, lease_holder text, epoch bigint, lease_ms bigint, position bigint,
-      bytes bigint, updated_at bigint, info text, data text, state text, cwd text, cwd_hash text,
-      status text, sets_due_at boolean, due_at bigint, entries json, questions json, events json
+      key_hash text, lease_holder text, epoch bigint, lease_ms bigint, entries json ${all('column')}
     )) with ordinality limit $2
   ), fenced as (
     select held.*, change.* from change, lateral (
@@ -79,31 +97,19 @@ function write(more: string): Statement {
   ), updated as (
     update acp_sessions as s set
       lease_holder = case when lease_ms > 0 then s.lease_holder end,
-      leased_until = case when lease_ms > 0 then ${NOW} + lease_ms else 0 end,
-      position = coalesce(f.position, s.position),
-      bytes = coalesce(f.bytes, s.bytes),
-      updated_at = coalesce(f.updated_at, s.updated_at),
-      info = coalesce(f.info, s.info),
-      data = coalesce(f.data, s.data),
-      state = coalesce(f.state, s.state),
-      status = coalesce(f.status, s.status),
-      due_at = case when sets_due_at then f.due_at else s.due_at end,
-      cwd = coalesce(f.cwd, s.cwd),
-      directory_hash = coalesce(s.owner_hash || f.cwd_hash, s.directory_hash)
+      leased_until = case when lease_ms > 0 then ${NOW} + lease_ms else 0 end ${all('set')}
     from fenced as f where s.ref = f.ref and s.ref = any (array(select ref from fenced))
   ), appended as (
     insert into acp_history (session, position, size, data)
     select ref, entry.* from fenced,
       json_to_recordset(entries) as entry (position bigint, size integer, data text)
     on conflict do nothing
-  ) ${more}
-  select ordinality::integer as number from fenced`,
-  );
+  ) ${all('more')}
+  select ordinality::integer as number from fenced`;
 }
 
 /** The columns of a session that doesn't fit in the result are null. */
-export const ACQUIRE = statement(
-  (whenLocked) => `
+export const ACQUIRE: Statement = (whenLocked) => `
   with claim as (
     select * from rows from (json_to_recordset($1) as (
       key_hash text, lease_holder text, lease_ms bigint
@@ -127,5 +133,4 @@ export const ACQUIRE = statement(
     select agent, id, owner, cwd, updated_at, info, data, position, bytes, lease_holder, state,
       status, due_at
     where total <= ${RESULT_BYTES}
-  ) as record on true`,
-);
+  ) as record on true`;
