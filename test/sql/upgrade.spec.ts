@@ -1,9 +1,11 @@
 // Release 0.1.0 wrote the sessions in /old and /cut, and 0.2.0 then the one in /busy, with three
-// prompts waiting. Each was killed in a tool call.
+// prompts waiting. Each was killed in a tool call. Format 3 has a turn that is parked for an approver,
+// with a prompt behind it and an event that has failed.
 import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it } from 'vitest';
+import { linesOf, replica } from '../resumable/support.js';
 import { startKeeper, transcript } from '../sessions/support.js';
 import { append, describeDatabases, opened, storeProcess, tempDir } from './support.js';
 
@@ -28,7 +30,7 @@ const scope = { agent: 'keeper', owner: 'local', limit: 100 };
 
 describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
   async function released(format) {
-    if (kind === 'SQLite') return copyOfFormat(format === 1 ? 1 : '1-and-2');
+    if (kind === 'SQLite') return copyOfFormat(format === 2 ? '1-and-2' : format);
     const url = await newTarget();
     await runSql(url, readFileSync(fixture(`${format}.sql`), 'utf8'));
     return url;
@@ -95,6 +97,34 @@ describeDatabases(({ kind, storeAt, newTarget, runSql }) => {
       ...cutTool,
       'user: steered é',
       'user: also steered',
+    ]);
+  });
+
+  it('goes on with the parked turn, the prompt and the event of format 3', async () => {
+    const events: string[] = [];
+    const handler = async (turn) => {
+      if (turn.text !== 'refund') return turn.text;
+      const { total } = await turn.step('look up', () => ({ total: 'looked up again' }));
+      await turn.sendMessage(`Found ${total}. `);
+      return `${await turn.askPermission({ title: 'Refund', approver: 'managers' })}`;
+    };
+    const onEvent = ({ type }) => void events.push(type);
+    const target = await released(3);
+    // Whatever this machine's clock says.
+    await runSql(target, 'update acp_events set due_at = 0');
+    const app = await replica(storeAt(target), handler, { onEvent });
+    const [{ id, sessionId }] = (await app.sessions.questions({ approver: 'managers' })).questions;
+    await app.sessions.answer(id, true, { by: 'boss' });
+    await expect.poll(() => events).toEqual(['question', 'answer', 'turnEnd', 'turnEnd']);
+    expect(await linesOf(app, sessionId)).toEqual([
+      'user: refund',
+      'agent: Found 42. ',
+      'Refund: completed',
+      'agent: true',
+      'end: end_turn',
+      'user: thanks é',
+      'agent: thanks é',
+      'end: end_turn',
     ]);
   });
 
