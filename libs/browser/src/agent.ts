@@ -37,7 +37,7 @@ export class Agent {
     const router = (this.router = new Router(this.questions, options.onRequest));
     this.redialer = new Redialer(this.endpoint, options, {
       notified: (method, params) => router.notified(method, params),
-      asked: (method, params, asking) => router.asked(method, params, asking),
+      asked: (method, params, withdrawn) => router.asked(method, params, withdrawn),
       refused: (error) => this.refused(error),
       connectionChanged: () => this.connectionChanged(),
     });
@@ -195,7 +195,7 @@ export class Agent {
       error,
       info: latest!.info,
       authError: this.authError,
-      questions: this.questions.with('open'),
+      questions: this.questions.open,
     };
   }
 }

@@ -7,7 +7,6 @@ import {
   noop,
   PING,
   RECONNECT,
-  type Serving,
   type Settle,
   TURN_ORDER,
   withSignal,
@@ -18,18 +17,11 @@ import { closeError, openError, type Socket } from './socket.js';
 
 const HEARTBEAT_MS = 20_000;
 
-/** One request of the agent's, while the page works on it. */
-export interface Asking {
-  /** Aborts when the agent no longer wants the answer, or the connection has ended. */
-  readonly withdrawn: AbortSignal;
-  /** Calls `listener` if the agent is known to have read the answer. */
-  whenRead(listener: () => void): void;
-}
-
 /** What a connection hands its incoming messages to. */
 export interface Receiver {
   notified(method: string, params: unknown): void;
-  asked(method: string, params: unknown, asking: Asking): unknown;
+  /** `withdrawn` aborts when the agent no longer wants the answer, or the connection has ended. */
+  asked(method: string, params: unknown, withdrawn: AbortSignal): unknown;
   refused(error: RequestError): void;
 }
 
@@ -55,7 +47,8 @@ export class Connection {
     this.rpc = new JsonRpc(
       { send: (text) => this.send(text) },
       {
-        onRequest: ({ method, params }) => this.serve(method, params ?? {}),
+        onRequest: ({ method, params }) =>
+          withSignal((signal) => receiver.asked(method, params ?? {}, signal)),
         onNotification: (method, params) => receiver.notified(method, params ?? {}),
         errorFor,
       },
@@ -138,16 +131,6 @@ export class Connection {
     this.socket.close();
     this.onClosed(error);
     this.rpc.close(error);
-  }
-
-  private serve(method: string, params: unknown): Serving {
-    let onRead: (() => void) | undefined;
-    const whenRead = (listener: () => void): void => void (onRead = listener);
-    return {
-      ...withSignal((withdrawn) => this.receiver.asked(method, params, { withdrawn, whenRead })),
-      // Nothing confirms an answer, but the agent reads a socket's messages in their order.
-      answered: () => onRead && this.call(PING, {}, () => this.isOpen && onRead!()),
-    };
   }
 
   private send(text: string): void {

@@ -1,8 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
 import { cancelledPermission, QUESTION_IDS, standardKind, toPermissionResponse } from '#portable';
 import type { Question, QuestionAnswer } from './api.js';
-import type { Asking } from './connection.js';
-import { AcpConnectionError } from './errors.js';
 import { randomId } from './random-id.js';
 
 type Response = Acp.RequestPermissionResponse | Acp.CreateElicitationResponse;
@@ -10,12 +8,11 @@ type Response = Acp.RequestPermissionResponse | Acp.CreateElicitationResponse;
 /** A question, through all the requests that ask it. */
 interface Asked {
   readonly question: Question;
-  /** The agent gave it its id, so it can be told from another that reads the same. */
+  /** The agent gave it its id, and says when it is closed. Until then it may be asked again. */
   readonly isNamed: boolean;
-  /** An answer that has `arrived` is kept, since a server can crash before it has stored it. */
-  phase: 'open' | 'answered' | 'arrived';
+  /** The user's answer. It is given again to each request, until the question is closed. */
   response?: Response;
-  /** Answers the request that waits, if one does. */
+  /** Answers the latest request, unless that was withdrawn or has lost its connection. */
   reply?: (response: Response) => void;
 }
 
@@ -28,46 +25,46 @@ export class Questions {
     private readonly onRefused?: (toolCallId: string) => void,
   ) {}
 
-  with(phase: Asked['phase']): Question[] {
-    return [...this.all.values()].filter((it) => it.phase === phase).map((it) => it.question);
+  get open(): Question[] {
+    return [...this.all.values()].flatMap(({ question, response }) => (response ? [] : question));
   }
 
-  ask(type: Question['type'], request: Question['request'], asking: Asking): Promise<Response> {
-    const { withdrawn } = asking;
+  get answered(): Question[] {
+    return [...this.all.values()].flatMap(({ question, response }) => (response ? question : []));
+  }
+
+  ask(
+    type: Question['type'],
+    request: Question['request'],
+    withdrawn: AbortSignal,
+  ): Promise<Response> {
     const asked = this.entryFor(type, request);
     return new Promise((resolve, reject) => {
-      const reply = (response: Response): void => {
-        asked.reply = undefined;
-        resolve(response);
-        if (!asked.isNamed) return this.remove(asked);
-        asking.whenRead(() => this.become(asked, 'arrived'));
-      };
+      if (asked.response) return resolve(asked.response);
+      asked.reply = resolve;
       withdrawn.addEventListener('abort', () => {
         reject(withdrawn.reason);
-        if (asked.reply !== reply) return;
-        asked.reply = undefined;
-        if (!asked.isNamed || !(withdrawn.reason instanceof AcpConnectionError)) this.remove(asked);
+        if (!asked.isNamed) this.remove(asked);
       });
-      if (asked.response) reply(asked.response);
-      else asked.reply = reply;
       this.changed();
     });
   }
 
   readonly answer = (id: string, answer: QuestionAnswer): boolean => {
     const asked = this.all.get(id);
-    if (asked?.phase !== 'open') return false;
+    if (!asked || asked.response) return false;
     const { type, request } = asked.question;
     asked.response =
       type === 'elicitation' ? elicitationResponse(answer) : this.decision(request, answer);
-    this.become(asked, 'answered');
     asked.reply?.(asked.response);
+    if (asked.isNamed) this.changed();
+    else this.remove(asked);
     return true;
   };
 
-  /** Drops the questions of earlier connections, but for those that the agent will ask again. */
+  /** The agent says that only these of its named questions are open. */
   keepOnly(ids: readonly string[]): void {
-    for (const [id, asked] of this.all) if (!asked.reply && !ids.includes(id)) this.remove(asked);
+    for (const [id, asked] of this.all) if (asked.isNamed && !ids.includes(id)) this.remove(asked);
   }
 
   /** The protocol asks a client that cancels a turn to answer its questions so. */
@@ -85,7 +82,7 @@ export class Questions {
     const id = isNamed ? given : randomId();
     const { sessionId } = request as { sessionId?: string };
     const question = { id, type, request, ...(sessionId && { sessionId }) } as Question;
-    if (!this.all.has(id)) this.all.set(id, { question, isNamed, phase: 'open' });
+    if (!this.all.has(id)) this.all.set(id, { question, isNamed });
     return this.all.get(id)!;
   }
 
@@ -96,11 +93,6 @@ export class Questions {
     if (standardKind(kind ?? '')?.startsWith('reject'))
       this.onRefused?.(request.toolCall.toolCallId);
     return response;
-  }
-
-  private become(asked: Asked, phase: Asked['phase']): void {
-    asked.phase = phase;
-    this.changed();
   }
 
   private remove({ question }: Asked): void {

@@ -1,7 +1,6 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, ErrorCode, TURN_ORDER } from '#portable';
+import { ACTIVITY, ErrorCode, QUESTION_IDS, TURN_ORDER } from '#portable';
 import type { Question } from './api.js';
-import type { Asking } from './connection.js';
 import { RequestError } from './errors.js';
 import type { ConnectOptions } from './options.js';
 import type { Questions } from './questions.js';
@@ -49,6 +48,8 @@ export class Router {
     try {
       if (method === 'session/update') session.receive(params as Acp.SessionNotification);
       if (method === TURN_ORDER.started) session.turns.sawStart();
+      if (method === QUESTION_IDS.open)
+        session.questions.keepOnly((params as { ids: string[] }).ids);
       if (method === ACTIVITY.turnEnd) session.receiveEnd(params as TurnEnd);
     } catch (error) {
       // No schema checks an update, and one of the wrong shape must not cost the others.
@@ -56,7 +57,7 @@ export class Router {
     }
   }
 
-  asked(method: string, params: unknown, asking: Asking): unknown {
+  asked(method: string, params: unknown, withdrawn: AbortSignal): unknown {
     const { sessionId } = params as { sessionId?: string };
     const session = sessionId == null ? undefined : this.sessions.get(sessionId);
     session?.turns.sawWork();
@@ -64,7 +65,7 @@ export class Router {
     if (type) {
       const asked = sessionId == null ? this.questions : session;
       if (!asked) throw new RequestError(ErrorCode.notFound, 'Session not found', { sessionId });
-      return asked.ask(type, params as Question['request'], asking);
+      return asked.ask(type, params as Question['request'], withdrawn);
     }
     if (Object.hasOwn(this.handlers, method)) return this.handlers[method]!(params as never);
     throw new RequestError(ErrorCode.methodNotFound, 'Method not found', { method });

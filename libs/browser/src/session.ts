@@ -6,7 +6,6 @@ import {
   ErrorCode,
   isStateUpdate,
   promptIn,
-  QUESTION_IDS,
   RECONNECT,
   rewindIn,
   toBlocks,
@@ -15,7 +14,7 @@ import {
 } from '#portable';
 import type { Question, SessionSnapshot } from './api.js';
 import { hasCode, toError } from './codes.js';
-import type { Asking, Connection } from './connection.js';
+import type { Connection } from './connection.js';
 import { Conversation } from './conversation.js';
 import { RequestError } from './errors.js';
 import { Outbox } from './outbox.js';
@@ -88,8 +87,12 @@ export class Session implements TurnsHost {
     this.questions.cancel();
   }
 
-  ask(type: Question['type'], request: Question['request'], asking: Asking): Promise<unknown> {
-    const answer = this.questions.ask(type, request, asking);
+  ask(
+    type: Question['type'],
+    request: Question['request'],
+    withdrawn: AbortSignal,
+  ): Promise<unknown> {
+    const answer = this.questions.ask(type, request, withdrawn);
     // The question and the cancel have crossed.
     if (this.turns.isStopping) this.questions.cancel();
     return answer;
@@ -225,7 +228,6 @@ export class Session implements TurnsHost {
     this.shown = this.conversation;
     this.shown.position = advancedPosition(this.shown.position, response._meta);
     this.settings.take(response);
-    this.questions.keepOnly((response._meta?.[QUESTION_IDS.open] ?? []) as string[]);
   }
 
   private carryOn(connection: Connection, runningId: string | undefined): void {
@@ -233,12 +235,13 @@ export class Session implements TurnsHost {
     this.phase = 'open';
     this.wasOpened = true;
     this.error = undefined;
+    if (runningId === undefined) this.questions.keepOnly([]);
     this.turns.carryOn(connection, runningId);
     this.snapshots.changed();
   }
 
   private snapshot(): SessionSnapshot {
-    const questions = this.questions.with('open');
+    const questions = this.questions.open;
     const activity = questions.length > 0 ? 'waiting' : this.turns.isBusy ? 'running' : 'idle';
     return {
       entries: this.shown.transcript.entries.concat(
@@ -249,7 +252,7 @@ export class Session implements TurnsHost {
       isConnected: Boolean(this.connection),
       error: this.error,
       questions,
-      answered: this.questions.with('answered'),
+      answered: this.questions.answered,
       unsent: this.outbox.prompts.map(({ view }) => view),
       notices: this.shown.notices,
       ...this.settings.fields,

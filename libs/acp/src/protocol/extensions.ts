@@ -118,8 +118,11 @@ export const USER_TAG = 'nestjs-acp/user';
 export const QUESTION_IDS = {
   /** The key in a client's capabilities' `_meta`, and of the id in a question's `_meta`. */
   id: 'nestjs-acp/question',
-  /** In the `_meta` of the answer to load or resume: the ids of the open questions. */
-  open: 'nestjs-acp/openQuestions',
+  /**
+   * A notification with `{ sessionId, ids }`: the running turn's open questions, after a load and at each
+   * change. A withdrawn request says less, since a turn that moves to another process asks again.
+   */
+  open: '_nestjs-acp/open_questions',
 } as const;
 
 /**

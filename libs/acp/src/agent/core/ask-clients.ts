@@ -57,7 +57,9 @@ export async function askClients(
   };
   const ask = (client: Client): void => {
     replies.set(client, undefined);
-    client.request(method, paramsFor(client, question), { signal: withdrawal.signal }).then(
+    // One that is not in the queue can't be asked again, or be told as closed.
+    const sent = given ? paramsFor(client, question) : params;
+    client.request(method, sent, { signal: withdrawal.signal }).then(
       (answer) => (isAbstention(answer) ? hear(client, { abstains: true, answer }) : take(answer)),
       (error: unknown) =>
         hear(client, { abstains: hasCode(error, ErrorCode.methodNotFound), error }),

@@ -13,8 +13,8 @@ export interface ClientPort {
 export interface ListenedSession {
   readonly id: string;
   readonly settings: Settings;
-  /** `isWaiting` says that it has asked its clients a question. */
-  readonly runningTurn: { id: string; isWaiting: boolean } | undefined;
+  /** `questions` has the ids of those that it has put to its clients. */
+  readonly runningTurn: { id: string; questions: string[] } | undefined;
 }
 
 /** Takes one session's events for one participant. An event with no position is not history. */

@@ -66,7 +66,7 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
   get runningTurn(): ListenedSession['runningTurn'] {
     const { queue } = this.inbox;
     return queue.running
-      ? { id: queue.running.id, isWaiting: questionsForClients(queue).length > 0 }
+      ? { id: queue.running.id, questions: questionsForClients(queue).map(({ id }) => id) }
       : undefined;
   }
 

@@ -1,7 +1,7 @@
 // The reconnect extension, which docs/sessions.md describes.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
-import { ACTIVITY, QUESTION_IDS, RECONNECT } from '../../protocol/extensions.js';
+import { ACTIVITY, RECONNECT } from '../../protocol/extensions.js';
 import { answerOf } from '../core/outcome.js';
 import { Call } from '../methods/call.js';
 import type { Caller } from '../methods/caller.js';
@@ -51,14 +51,12 @@ export function withPosition<Answer extends WithMeta>(
   const { caller, session, position } = call;
   const isWanted = isOffered(caller) && caller.capabilities.meta[RECONNECT.capability];
   if (!isWanted || position === undefined) return answer;
-  const { id: turn, questions } = session.snapshot().queue.running ?? {};
-  const open = caller.capabilities.meta[QUESTION_IDS.id] && questions?.map(({ id }) => id);
+  const turn = session.snapshot().queue.running?.id;
   const ours = {
     // A replay of a history that was all rewound says no position.
     ...(session.snapshot().queue.rewound && { [RECONNECT.position]: 0 }),
     ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
     ...(turn !== undefined && { [RECONNECT.turn]: turn }),
-    ...(Boolean(open) && { [QUESTION_IDS.open]: open }),
   };
   return Object.keys(ours).length > 0 ? { ...answer, _meta: { ...answer._meta, ...ours } } : answer;
 }

@@ -1,5 +1,11 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { ACTIVITY, JOINED_CHUNKS, RECONNECT, TURN_ORDER } from '../../../protocol/extensions.js';
+import {
+  ACTIVITY,
+  JOINED_CHUNKS,
+  QUESTION_IDS,
+  RECONNECT,
+  TURN_ORDER,
+} from '../../../protocol/extensions.js';
 import type { EndItem, UpdateItem } from '../../api/prompt-context.js';
 import type { SessionEvent } from '../../core/history.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
@@ -15,6 +21,7 @@ export class V1Listener implements SessionListener {
   private readonly joinsChunks: boolean;
   /** The chunk that the next one may join: its text as JSON with no closing quote, and its whole message. */
   private lastChunk: { kind: ChunkKind; opened: string; sent: string } | undefined;
+  private toldQuestions: string | undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -52,6 +59,15 @@ export class V1Listener implements SessionListener {
       this.connection.stream.notify(TURN_ORDER.started, { sessionId: this.session.id });
     }
     if (update.sessionUpdate === 'current_mode_update') this.keepModeSelectInStep();
+  }
+
+  statusChanged(): void {
+    const { connection, session } = this;
+    if (!connection.capabilities.meta[QUESTION_IDS.id]) return;
+    const ids = session.runningTurn?.questions;
+    if (ids && ids.join() !== this.toldQuestions)
+      connection.stream.notify(QUESTION_IDS.open, { sessionId: session.id, ids });
+    this.toldQuestions = ids?.join() ?? '';
   }
 
   private chunkMessage(kind: ChunkKind, textJson: string, position: number | undefined): string {

@@ -113,7 +113,7 @@ export class V2Listener implements SessionListener {
   private get currentState(): State {
     const { runningTurn } = this.session;
     if (!runningTurn || runningTurn.id === this.endedEarly) return 'idle';
-    return runningTurn.isWaiting ? 'requires_action' : 'running';
+    return runningTurn.questions.length > 0 ? 'requires_action' : 'running';
   }
 
   private sendChunk(update: Chunk, item: UpdateItem & { position?: number }): void {
