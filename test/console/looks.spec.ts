@@ -1,6 +1,7 @@
 // With SCREENSHOTS set to a folder, this also saves what it sees. docs/console.png is light-asking.png.
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { AcpSessions } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { openConsole, skipBrowser, stored } from './support/browser.js';
 import { showcase } from './support/showcase.js';
@@ -18,33 +19,40 @@ const LOOKS = {
   },
 };
 
+const folder = process.env.SCREENSHOTS;
+const profileFor = (look) => ({ ...LOOKS[look], deviceScaleFactor: folder ? 1.5 : 1 });
+
+/** Gives a function that checks a scene, once its `sign` is on screen. */
+async function checker(page, look) {
+  // The dark page differs from the light one only in its colours.
+  const runOnly = look === 'dark' ? ['color-contrast', 'link-in-text-block'] : undefined;
+  const options = JSON.stringify({ preload: false, resultTypes: ['violations'], runOnly });
+  await page.evaluate(AXE);
+  return async (scene, sign) => {
+    await sign.waitFor();
+    await page.mouse.move(0, 0);
+    const problems = await page.evaluate(`axe.run(${options}).then(({ violations }) => [
+      ...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => id + ': ' + html)),
+      ...[...document.querySelectorAll('.app, .frame, .dock, .panel, .tabs')]
+        .filter((box) => box.scrollWidth > box.clientWidth).map((box) => 'overflow: ' + box.className),
+    ])`);
+    if (folder) await page.screenshot({ path: join(folder, `${look}-${scene}.png`) });
+    expect.soft(problems, scene).toEqual([]);
+  };
+}
+
 describe.skipIf(skipBrowser)('how the console looks', () => {
   it.each(Object.keys(LOOKS))(
     'fits the screen and passes axe in %s',
     async (look) => {
-      const folder = process.env.SCREENSHOTS;
       const identify = ({ headers }) => headers.authorization === 'Bearer secret' && { id: 'ada' };
-      const profile = {
-        ...LOOKS[look],
-        deviceScaleFactor: folder ? 1.5 : 1,
-      };
-      const { ui, page } = await openConsole(showcase(), { ...stored(), identify }, profile);
+      const { ui, page, app } = await openConsole(
+        showcase(),
+        { ...stored(), identify },
+        profileFor(look),
+      );
       const isNarrow = look === 'narrow';
-      // The dark page differs from the light one only in its colours.
-      const runOnly = look === 'dark' ? ['color-contrast', 'link-in-text-block'] : undefined;
-      const options = JSON.stringify({ preload: false, resultTypes: ['violations'], runOnly });
-      await page.evaluate(AXE);
-      const check = async (scene, sign) => {
-        await sign.waitFor();
-        await page.mouse.move(0, 0);
-        const problems = await page.evaluate(`axe.run(${options}).then(({ violations }) => [
-        ...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => id + ': ' + html)),
-        ...[...document.querySelectorAll('.app, .frame, .dock')]
-          .filter((box) => box.scrollWidth > box.clientWidth).map((box) => 'overflow: ' + box.className),
-      ])`);
-        if (folder) await page.screenshot({ path: join(folder, `${look}-${scene}.png`) });
-        expect.soft(problems, scene).toEqual([]);
-      };
+      const check = await checker(page, look);
 
       await check('sign-in', page.getByText('This agent needs a token.'));
       await ui.useToken('secret');
@@ -65,6 +73,13 @@ describe.skipIf(skipBrowser)('how the console looks', () => {
       await allow.click();
       await ui.is('Connected');
       await check('done', page.getByRole('table'));
+      await ui.say('Refund both orders');
+      await ui.is('Waiting for approval');
+      const sessions = app.get(AcpSessions);
+      const [{ id }] = (await sessions.questions({ approver: 'managers' })).questions;
+      await sessions.answer(id, true, { by: 'grace', reason: 'It came broken.' });
+      await check('approval', page.getByText('Refund 900'));
+      await ui.button('Stop').click();
       await ui.say('Release it');
       await ui.prompt.fill('Then close the ticket');
       await ui.button('Queue').click();

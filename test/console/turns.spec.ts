@@ -63,6 +63,8 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.say('Again');
     await ui.button('Allow').click();
     await ui.has(page.locator('.tool .status'), 'Refused', 'Done');
+    await ui.inspect('Agent');
+    await page.locator('.file-link').last().click();
     expect(await page.getByLabel('Text of a.txt').inputValue()).toBe('one\n2\nthree\n');
   });
 

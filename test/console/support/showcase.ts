@@ -1,3 +1,4 @@
+import { RequestError } from 'nestjs-acp';
 import { agentWith } from './browser.js';
 
 const PATH = '/workspace/src/orders.service.ts';
@@ -42,11 +43,31 @@ async function release(turn) {
       default: 'Fixed:\n- A missing order is a 404',
     },
     at: { type: 'string', title: 'When', format: 'date-time' },
+    channel: {
+      type: 'string',
+      title: 'Announce in',
+      enum: ['#releases', '#orders'],
+      default: '#orders',
+    },
   };
   await turn.elicit({
     message: 'Ready to release?',
-    requestedSchema: { type: 'object', properties },
+    requestedSchema: { type: 'object', properties, required: ['notes'] },
   });
+}
+
+async function refund(turn) {
+  const summary = [{ type: 'text', text: 'Order 7 answered 500. That is fixed.' }];
+  await turn.sendUpdate({
+    sessionUpdate: 'compaction_update',
+    compactionId: 'c',
+    status: 'completed',
+    summary,
+  });
+  const lost = () => Promise.reject(RequestError.requestCancelled());
+  await turn.tool({ title: 'Send the receipt', kind: 'fetch' }, lost).catch(() => {});
+  for (const title of ['Refund 40 € for order 7', 'Refund 900 € for order 8'])
+    await turn.tool({ title, permission: { approver: 'managers' } }, () => {});
 }
 
 /** A scripted coding agent that uses most of what the console can show. */
@@ -54,6 +75,7 @@ export function showcase() {
   return agentWith(
     async (_, turn) => {
       if (turn.text.startsWith('Release')) return release(turn);
+      if (turn.text.startsWith('Refund')) return refund(turn);
       if (!turn.text.includes('500')) return 'Done.';
       await turn.writeFile(PATH, BEFORE);
       await turn.sendThought('A missing row probably comes back as null.');

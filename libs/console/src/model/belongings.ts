@@ -40,7 +40,7 @@ export class Belongings {
 
 /** Deletes the user's belongings at every agent of this server, and those at this one that are nobody's. */
 export function deleteBelongings(tag: string): void {
-  const unowned = ['file ', 'cwd', 'last'].map(storageKey);
+  const unowned = ['file ', 'cwd', 'last'].map((name) => storageKey(name));
   for (const key of Object.keys(localStorage)) {
     if (key.includes(` user:${tag} `) || unowned.some((start) => key.startsWith(start)))
       localStorage.removeItem(key);

@@ -51,3 +51,15 @@ export function endsEmptyTurn(entries: Entries, index: number): boolean {
   }
   return true;
 }
+
+/** Who has yet to answer for this call, if that is not the user. */
+export function awaitedApprover({ status, approval }: TranscriptToolCall): string | undefined {
+  return status === 'pending' && approval?.approved === undefined ? approval?.approver : undefined;
+}
+
+export function approverIn(entries: Entries): string | undefined {
+  const last = entries.findLast(
+    (it) => it.type === 'turn_end' || (it.type === 'tool_call' && awaitedApprover(it)),
+  );
+  return last?.type === 'tool_call' ? awaitedApprover(last) : undefined;
+}

@@ -6,11 +6,12 @@ import {
   type BrowserAgent,
   connect,
 } from 'nestjs-acp/browser';
-import { RECONNECT, USER_TAG } from '#portable';
+import { FILES, type FilesCapability, RECONNECT, USER_TAG } from '#portable';
 import { Belongings } from './belongings.js';
 import { describe } from './errors.js';
 import { pageAddress, type Refusal, whyRefused } from './refusal.js';
 import { userStorage } from './remembered.js';
+import { Service } from './service.js';
 import { WireLog } from './wire-log.js';
 
 /** The package's, which the build fills in. */
@@ -56,6 +57,15 @@ export class Link {
   /** Such an agent also keeps each user's sessions from the others. */
   get hasStore(): boolean {
     return Boolean(this.capabilities._meta?.[RECONNECT.capability]);
+  }
+
+  /** There if the agent works in folders on the server, and not in this page's scratch files. */
+  get hosting(): FilesCapability | undefined {
+    return this.capabilities._meta?.[FILES.capability] as FilesCapability | undefined;
+  }
+
+  get service(): Service | undefined {
+    return Service.of(this.greeting, this.token);
   }
 
   get canRestore(): boolean {

@@ -1,8 +1,8 @@
 import { effect, type Signal, signal } from '@preact/signals';
 
 /** Keys hold the page's path, so that the agents of one server don't share what is kept. */
-export function storageKey(name: string): string {
-  return `nestjs-acp ${location.pathname.replace(/\/$/, '')} ${name}`;
+export function storageKey(name: string, page = location.pathname): string {
+  return `nestjs-acp ${page.replace(/\/$/, '')} ${name}`;
 }
 
 /** A text that outlasts a reload. */
@@ -21,7 +21,7 @@ export function remembered(storage: Storage, name: string, initial = ''): Signal
 }
 
 /** What this tab keeps that is not its user's own. */
-const NOT_THE_USERS = ['token', 'inspector'].map(storageKey);
+const NOT_THE_USERS = ['token', 'inspector'].map((name) => storageKey(name));
 
 /** The tab's storage for the client's undelivered prompts, which `forgetWriting` empties too. */
 export const userStorage = {

@@ -2,10 +2,13 @@ import type { ReadTextFileRequest } from '@agentclientprotocol/sdk';
 import { signal } from '@preact/signals';
 import { RequestError } from 'nestjs-acp/browser';
 import { INTERNAL, NOT_FOUND } from './errors.js';
+import { normalized } from './paths.js';
 import { Watched } from './watched.js';
 
 /** The files that the agent reads and writes. They are kept in this browser, and on no disk. */
 export class ScratchFiles {
+  /** The path of the file that the user has open. */
+  readonly chosen = signal<string | undefined>(undefined);
   private readonly storage: Watched<Storage>;
   /** The files that the user has deleted since the page was loaded, the latest last. */
   private readonly deleted = signal<readonly { path: string; text: string }[]>([]);
@@ -25,6 +28,10 @@ export class ScratchFiles {
       .filter((key) => key.startsWith(this.prefix))
       .map((key) => key.slice(this.prefix.length))
       .sort();
+  }
+
+  has(path: string): boolean {
+    return this.prefix + normalized(path) in this.storage.value;
   }
 
   textOf(path: string): string | undefined {
@@ -53,7 +60,7 @@ export class ScratchFiles {
 
   /** The path of the file that `undo()` brings back. One that was written again stays as it is. */
   get undoable(): string | undefined {
-    return this.deleted.value.findLast(({ path }) => this.textOf(path) === undefined)?.path;
+    return this.deleted.value.findLast(({ path }) => !this.has(path))?.path;
   }
 
   undo(): void {
@@ -68,25 +75,4 @@ export class ScratchFiles {
     this.storage.value.removeItem(this.prefix + normalized(path));
     this.storage.changed();
   }
-}
-
-export function isAbsolute(path: string): boolean {
-  return /^(?:[\\/]|[A-Za-z]:[\\/])/.test(path);
-}
-
-/** One spelling for each file: forward slashes, and no `.` or `..`. */
-export function normalized(path: string): string {
-  const [root, ...names] = path.split(/[\\/]/);
-  const kept: string[] = [];
-  for (const name of names) {
-    if (name === '..') kept.pop();
-    else if (name && name !== '.') kept.push(name);
-  }
-  return [root, ...kept].join('/');
-}
-
-/** `path` as seen from `cwd`, if it is inside. */
-export function shortPath(path: string, cwd: string): string {
-  const folder = `${normalized(cwd)}/`;
-  return normalized(path).startsWith(folder) ? normalized(path).slice(folder.length) : path;
 }

@@ -10,6 +10,8 @@ import {
 import { Draft } from './draft.js';
 import { describe } from './errors.js';
 import { FormDrafts } from './form-drafts.js';
+import { approverIn } from './latest-turn.js';
+import type { SessionFolder } from './session-folder.js';
 
 const UNOPENED: SessionSnapshot = {
   entries: [],
@@ -31,9 +33,22 @@ export class Session {
   readonly draft: Draft;
   readonly forms: FormDrafts;
   readonly handle = signal<BrowserSession | undefined>(undefined);
+  /** There if the agent is hosted, once the session is open. */
+  readonly folder = signal<SessionFolder | undefined>(undefined);
   /** Why the session can't go on. */
   readonly ended = signal('');
   private readonly snapshot = signal(UNOPENED);
+  /** Whom the running turn waits for, if that is not the user. */
+  readonly approver = computed(() =>
+    this.isRunning ? approverIn(this.get('entries')) : undefined,
+  );
+  /** Changes when the agent has ended a turn or paused in one, and so may have changed files. */
+  readonly revision = computed(() =>
+    String([
+      this.get('entries').findLastIndex(({ type }) => type === 'turn_end'),
+      this.get('questions')[0]?.id,
+    ]),
+  );
   private readonly parts = new Map<string, ReadonlySignal<unknown>>();
   private readonly ownNotices = signal<readonly Notice[]>([]);
   private readonly listedStatus = signal<ListedSession['status']>(undefined);

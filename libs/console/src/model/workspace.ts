@@ -1,11 +1,13 @@
 import { signal } from '@preact/signals';
-import { type BrowserAgent, RequestError } from 'nestjs-acp/browser';
+import { type BrowserAgent, type BrowserSession, RequestError } from 'nestjs-acp/browser';
+import { noop } from '#portable';
 import { Alert, type Topic } from './alert.js';
 import { Draft } from './draft.js';
 import { AUTH_REQUIRED, describe, hasCode, NOT_FOUND, PASSING } from './errors.js';
 import type { Link } from './link.js';
 import { remembered } from './remembered.js';
 import { RequestPanel } from './request-panel.js';
+import { SessionFolder } from './session-folder.js';
 import { SessionList } from './session-list.js';
 import type { Session } from './session.js';
 
@@ -135,7 +137,7 @@ export class Workspace {
       try {
         const handle = await agent.loadSession(session.id, { cwd: session.cwd });
         if (this.isClosed || handle === session.handle.value) return;
-        session.follow(handle);
+        this.follow(agent, session, handle);
         if (!this.link.capabilities.loadSession) session.say('info', NO_REPLAY);
       } catch (error) {
         if (!this.link.agent || this.isClosed || hasCode(error, AUTH_REQUIRED)) throw error;
@@ -169,13 +171,21 @@ export class Workspace {
         const handle = await agent.newSession({ cwd });
         session = this.sessions.entry(handle.id, cwd);
         session.updatedAt.value = new Date().toISOString();
-        session.follow(handle);
+        this.follow(agent, session, handle);
       });
     }
     if (!session || this.isClosed) return;
     this.stranded.moveTo(session.draft);
     // The user may have gone to another session meanwhile.
     if (this.current.value === shown || !this.current.value) this.show(session);
+  }
+
+  private follow(agent: BrowserAgent, session: Session, handle: BrowserSession): void {
+    session.follow(handle);
+    if (!this.link.hosting) return;
+    session.folder.value = new SessionFolder(agent, session.id);
+    // The conversation needs the folder's path. The panel shows a failure when it asks again.
+    session.folder.value.list('').catch(noop);
   }
 
   private show(session: Session): void {

@@ -8,12 +8,15 @@ import { focusComposer } from './controls.js';
 import { IconButton } from './icon.js';
 import { Inspector } from './inspector/inspector.js';
 import { Layout } from './layout.js';
+import { namedFiles } from './named-files.js';
 import { Sidebar } from './sidebar.js';
 import { SignIn } from './sign-in.js';
+import { FilesContext } from './text/file-link.js';
 import { Title } from './title.js';
 
 export function App({ app }: { app: AgentConsole }): VNode {
   const layout = useMemo(() => new Layout(), []);
+  const files = useMemo(() => namedFiles(app, layout), []);
   const session = app.isLocked ? undefined : app.workspace.current.value;
   const showsSessions = layout.showsSessions.value;
   const drawer = layout.hasDrawer ? `has-drawer ${showsSessions ? 'shows-sessions' : ''}` : '';
@@ -37,61 +40,63 @@ export function App({ app }: { app: AgentConsole }): VNode {
   }, []);
 
   return (
-    <div class={`app ${drawer}`}>
-      {session && !showsSessions && (
-        <button type="button" class="button skip" onClick={focusComposer}>
-          Skip to the message field
-        </button>
-      )}
-      <Sidebar app={app} close={() => layout.showSessions(false)} />
-      {showsSessions && <div class="shade" onClick={() => layout.showSessions(false)} />}
-      <main inert={showsSessions}>
-        <header class="top">
-          <IconButton
-            id="open-sessions"
-            icon="menu"
-            label="Sessions"
-            aria-expanded={showsSessions}
-            onClick={() => layout.showSessions(true)}
-          />
-          {session ? (
-            <Title key={session} app={app} session={session} />
-          ) : (
-            <h2 class="title">Console</h2>
-          )}
-          <Status app={app} />
-          <IconButton
-            icon="theme"
-            data-toggle
-            label="Switch between light and dark"
-            onClick={() => layout.switchTheme()}
-          />
-          <IconButton
-            id="open-inspector"
-            icon="panel"
-            label="Files and raw messages"
-            aria-expanded={showsInspector}
-            onClick={() => layout.showInspector(!showsInspector)}
-          />
-        </header>
-        <Alerts app={app} />
-        {app.link.state.value?.questions.map((question) => (
-          <QuestionView
-            key={question.id}
-            question={question}
-            answer={(id, given) => app.link.agent?.answer(id, given) ?? false}
-          />
-        ))}
-        {app.signInReason !== undefined ? (
-          <SignIn app={app} />
-        ) : (
-          session && <Conversation key={session} app={app} session={session} />
+    <FilesContext value={files}>
+      <div class={`app ${drawer}`}>
+        {session && !showsSessions && (
+          <button type="button" class="button skip" onClick={focusComposer}>
+            Skip to the message field
+          </button>
         )}
-      </main>
-      {showsInspector && (
-        <Inspector app={app} tab={layout.tab} close={() => layout.showInspector(false)} />
-      )}
-    </div>
+        <Sidebar app={app} close={() => layout.showSessions(false)} />
+        {showsSessions && <div class="shade" onClick={() => layout.showSessions(false)} />}
+        <main inert={showsSessions}>
+          <header class="top">
+            <IconButton
+              id="open-sessions"
+              icon="menu"
+              label="Sessions"
+              aria-expanded={showsSessions}
+              onClick={() => layout.showSessions(true)}
+            />
+            {session ? (
+              <Title key={session} app={app} session={session} />
+            ) : (
+              <h2 class="title">Console</h2>
+            )}
+            <Status app={app} />
+            <IconButton
+              icon="theme"
+              data-toggle
+              label="Switch between light and dark"
+              onClick={() => layout.switchTheme()}
+            />
+            <IconButton
+              id="open-inspector"
+              icon="panel"
+              label="Files and raw messages"
+              aria-expanded={showsInspector}
+              onClick={() => layout.showInspector(!showsInspector)}
+            />
+          </header>
+          <Alerts app={app} />
+          {app.link.state.value?.questions.map((question) => (
+            <QuestionView
+              key={question.id}
+              question={question}
+              answer={(id, given) => app.link.agent?.answer(id, given) ?? false}
+            />
+          ))}
+          {app.signInReason !== undefined ? (
+            <SignIn app={app} />
+          ) : (
+            session && <Conversation key={session} app={app} session={session} />
+          )}
+        </main>
+        {showsInspector && (
+          <Inspector app={app} tab={layout.tab} close={() => layout.showInspector(false)} />
+        )}
+      </div>
+    </FilesContext>
   );
 }
 
@@ -118,6 +123,7 @@ function statusOf({ link, workspace }: AgentConsole): [tone: string, text: strin
   if (!link.agent) return ['busy', 'Connecting'];
   if (session?.get('isStopping')) return ['busy', 'Stopping'];
   if (session?.status === 'waiting') return ['busy', 'Waiting for you'];
+  if (session?.approver.value) return ['busy', 'Waiting for approval'];
   return ['on', session?.isRunning ? 'Working' : 'Connected'];
 }
 

@@ -33,12 +33,12 @@ export class Layout {
   showSessions(isShown: boolean): void {
     if (this.showsSessions.value === isShown) return;
     this.showsSessions.value = isShown;
-    focusSoon(isShown ? 'close-sessions' : 'open-sessions');
+    focusSoon(isShown ? '#close-sessions' : '#open-sessions');
   }
 
   showInspector(isShown: boolean): void {
     this.inspector.value = isShown ? 'open' : 'closed';
-    focusSoon(isShown ? `tab-${this.tab.value}` : 'open-inspector');
+    focusSoon(isShown ? '[role=tab][aria-selected=true]' : '#open-inspector');
   }
 }
 
@@ -50,6 +50,6 @@ function matching(query: string): ReadonlySignal<boolean> {
 }
 
 /** Waits for the frame that draws the element. */
-function focusSoon(id: string): void {
-  requestAnimationFrame(() => document.getElementById(id)?.focus());
+function focusSoon(selector: string): void {
+  requestAnimationFrame(() => document.querySelector<HTMLElement>(selector)?.focus());
 }

@@ -2,7 +2,8 @@ import type { Signal } from '@preact/signals';
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { AgentConsole } from '../model/agent-console.js';
-import { isAbsolute } from '../model/scratch-files.js';
+import { isAbsolute } from '../model/paths.js';
+import type { Service } from '../model/service.js';
 import type { Session } from '../model/session.js';
 import { focusComposer } from './controls.js';
 import { Icon, IconButton } from './icon.js';
@@ -18,7 +19,8 @@ interface Props {
 }
 
 export function Sidebar({ app, close }: Props): VNode {
-  const { agent, greeting } = app.link;
+  const { agent, greeting, hosting } = app.link;
+  const service = app.isLocked ? undefined : app.link.service;
   const { workspace } = app;
   const { sessions } = workspace;
   const { folder } = app.link.belongings;
@@ -73,7 +75,8 @@ export function Sidebar({ app, close }: Props): VNode {
         )}
       </ItemList>
       <div class="setup">
-        {app.knowsUser && (
+        {service && service.info.agents.length > 1 && <Agents service={service} />}
+        {app.knowsUser && !hosting && (
           <label class="field" key={folder}>
             Folder for new sessions
             <input
@@ -84,12 +87,17 @@ export function Sidebar({ app, close }: Props): VNode {
             />
           </label>
         )}
-        {app.signInReason === undefined && <TokenForm key={workspace} app={app} />}
+        {service?.info.user && (
+          <p class="user">
+            Signed in as <strong>{service.info.user}</strong>
+          </p>
+        )}
+        {app.signInReason === undefined && !service && <TokenForm key={workspace} app={app} />}
         {app.canSignOut && (
           <button
             type="button"
             class="button"
-            title="Also deletes your drafts and scratch files from this browser"
+            title={`Also deletes your drafts ${hosting ? '' : 'and scratch files '}from this browser`}
             onClick={() => void app.signOut()}
           >
             Sign out
@@ -100,8 +108,29 @@ export function Sidebar({ app, close }: Props): VNode {
   );
 }
 
+function Agents({ service }: { service: Service }): VNode {
+  return (
+    <div class="field" role="group" aria-labelledby="agents">
+      <span id="agents">Agents</span>
+      <div class="agents">
+        {service.info.agents.map(({ name, path, isCurrent }) => (
+          <button
+            type="button"
+            class="button"
+            aria-current={isCurrent}
+            onClick={() => isCurrent || service.switchTo(path)}
+          >
+            {name}
+          </button>
+        ))}
+      </div>
+    </div>
+  );
+}
+
 function markOf(session: Session, now: number): VNode {
-  if (session.status === 'waiting') return <span class="badge attention">Waiting</span>;
+  if (session.status === 'waiting' || session.approver.value)
+    return <span class="badge attention">Waiting</span>;
   if (!session.isRunning) return <time class="muted">{ago(session.updatedAt.value, now)}</time>;
   return (
     <>

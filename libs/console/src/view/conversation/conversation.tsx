@@ -73,7 +73,7 @@ function Entries({ app, session }: Props): VNode {
   const [shown, setShown] = useState(PAGE);
   const [entries, answered] = [session.get('entries'), session.get('answered')];
   const questions = [...answered, ...session.get('questions')];
-  const { isRunning, notices, cwd } = session;
+  const { isRunning, notices } = session;
   const failure = session.ended.value ? undefined : session.get('error');
   if (entries.length + questions.length + notices.length === 0 && !failure) {
     if (session.ended.value) return <p />;
@@ -104,12 +104,7 @@ function Entries({ app, session }: Props): VNode {
         The agent gave no answer.
       </p>
     ) : (
-      <EntryView
-        key={index}
-        entry={entry}
-        cwd={cwd}
-        phase={wasStopped(entries, index) ? 'stopped' : phase}
-      />
+      <EntryView key={index} entry={entry} phase={wasStopped(entries, index) ? 'stopped' : phase} />
     );
     return [...noticesAt(index), ...(asked.has(entry) ? [] : [view])];
   };
@@ -129,7 +124,6 @@ function Entries({ app, session }: Props): VNode {
           isAnswered={answered.includes(question)}
           forms={session.forms}
           call={callOf(question)}
-          cwd={cwd}
           answer={session.handle.value!.answer}
         />
       ))}
@@ -138,11 +132,12 @@ function Entries({ app, session }: Props): VNode {
   );
 }
 
-function Working({ session }: { session: Session }): VNode {
+function Working({ session }: { session: Session }): VNode | null {
   if (session.get('isStopping')) {
     const when = session.get('isConnected') ? '' : ' as soon as the connection is back';
     return <p class="notice info">Stopping{when}…</p>;
   }
+  if (session.approver.value) return null;
   return (
     <p class="working" aria-hidden="true">
       <i />
@@ -162,10 +157,18 @@ function Welcome({ app, session }: Props): VNode {
   return (
     <div class="welcome">
       <h2>What should {app.agentName} do?</h2>
-      <p class="muted">
-        It works in <code>{session.cwd}</code>. Files that it asks this page to read or write are
-        kept in your browser.
-      </p>
+      {app.link.hosting ? (
+        <p class="muted">
+          It works on the server, in{' '}
+          {app.link.hosting.changes ? 'a folder of this session’s own' : 'your folder'}. The panel
+          at the top right shows the files.
+        </p>
+      ) : (
+        <p class="muted">
+          It works in <code>{session.cwd}</code>. Files that it asks this page to read or write are
+          kept in your browser.
+        </p>
+      )}
       <div class="suggestions">
         {commands.map(({ name, description }) => (
           <button type="button" onClick={() => start(name)}>

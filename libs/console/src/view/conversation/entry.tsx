@@ -22,16 +22,15 @@ const STOP_NOTICES = new Map([
 
 interface Props {
   entry: TranscriptEntry;
-  cwd: string;
   phase: Phase;
 }
 
-export function EntryView({ entry, cwd, phase }: Props): VNode | null {
+export function EntryView({ entry, phase }: Props): VNode | null {
   return useMemo(() => {
     if (entry.type === 'plan') return null;
     if (entry.type === 'turn_end') return turnEndOf(entry);
     if (entry.type === 'compaction') return compactionOf(entry, phase);
-    if (entry.type === 'tool_call') return <ToolCall call={entry} cwd={cwd} phase={phase} />;
+    if (entry.type === 'tool_call') return <ToolCall call={entry} phase={phase} />;
     return <MessageView message={entry} isLive={phase === 'growing'} />;
   }, [entry, phase]);
 }

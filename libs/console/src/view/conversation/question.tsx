@@ -19,13 +19,12 @@ interface Props {
   isAnswered?: boolean;
   /** What earlier updates said of the call that it is about. */
   call?: TranscriptToolCall;
-  cwd?: string;
   forms?: FormDrafts;
   answer(this: void, questionId: string, answer: QuestionAnswer): boolean;
 }
 
 export function QuestionView(props: Props): VNode {
-  const { question, isAnswered = false, call, cwd = '', forms, answer } = props;
+  const { question, isAnswered = false, call, forms, answer } = props;
   const { id, type, request } = question;
   const card = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
@@ -54,7 +53,7 @@ export function QuestionView(props: Props): VNode {
       data-anchor={isAnswered ? undefined : true}
     >
       {type === 'permission' ? (
-        <PermissionForm {...{ request, cwd, isAnswered, reply }} known={call} />
+        <PermissionForm {...{ request, isAnswered, reply }} known={call} />
       ) : (
         <ElicitationForm
           {...{ request, isAnswered, reply }}
@@ -70,7 +69,6 @@ export function QuestionView(props: Props): VNode {
 interface PermissionProps {
   request: acp.RequestPermissionRequest;
   known: TranscriptToolCall | undefined;
-  cwd: string;
   isAnswered: boolean;
   reply(this: void, optionId: string): void;
 }
@@ -78,7 +76,6 @@ interface PermissionProps {
 function PermissionForm({
   request: { toolCall, options },
   known,
-  cwd,
   isAnswered,
   reply,
 }: PermissionProps): VNode {
@@ -92,7 +89,7 @@ function PermissionForm({
         {isChoice ? 'The agent asks you to choose' : 'The agent asks for permission'}
       </p>
       <h3>{call.title || call.toolCallId}</h3>
-      <ToolDetails call={call} cwd={cwd} />
+      <ToolDetails call={call} />
       <div class="actions" hidden={isAnswered}>
         {options.map(({ optionId, name, kind }) => (
           <button

@@ -1,16 +1,18 @@
 import type { TranscriptToolCall } from 'nestjs-acp/browser';
 import type { VNode } from 'preact';
 import { ENDING, REFUSED } from '#portable';
-import { shortPath } from '../../model/scratch-files.js';
+import { awaitedApprover } from '../../model/latest-turn.js';
 import { Disclosure } from '../controls.js';
 import { Icon } from '../icon.js';
 import { Block } from '../text/block.js';
 import { Json } from '../text/code.js';
 import { Diff } from '../text/diff.js';
+import { FileLink } from '../text/file-link.js';
 import { Terminal } from './terminal.js';
 
 const STATUSES = {
   pending: ['circle', 'Pending'],
+  approval: ['lock', 'Waits for approval'],
   in_progress: ['spinner', 'Running'],
   paused: ['circle', 'Paused'],
   completed: ['check', 'Done'],
@@ -18,7 +20,7 @@ const STATUSES = {
   refused: ['close', 'Refused'],
   cancelled: ['close', 'Not finished'],
   notRun: ['close', 'Not run'],
-  unknown: ['close', 'Outcome unknown'],
+  unknown: ['unknown', 'Outcome unknown'],
 } as const;
 
 /** Where an entry stands. `current` is of the running turn, and `growing` is the last of those. */
@@ -26,24 +28,25 @@ export type Phase = 'past' | 'stopped' | 'current' | 'growing';
 
 interface Props {
   call: TranscriptToolCall;
-  cwd: string;
 }
 
-function statusOf({ status, _meta }: TranscriptToolCall, phase: Phase): keyof typeof STATUSES {
+function statusOf(call: TranscriptToolCall, phase: Phase): keyof typeof STATUSES {
+  const { status, _meta } = call;
   if (status === 'completed') return status;
   if (_meta?.[REFUSED] && (phase === 'past' || status !== 'in_progress')) return 'refused';
   const ending = status === 'failed' && _meta?.[ENDING];
   if (ending === 'notRun' || ending === 'unknown') return ending;
   if (phase === 'stopped' || (phase === 'past' && status !== 'failed')) return 'cancelled';
+  if (awaitedApprover(call)) return 'approval';
   return status in STATUSES ? status : 'pending';
 }
 
-export function ToolCall({ call, cwd, phase }: Props & { phase: Phase }): VNode {
+export function ToolCall({ call, phase }: Props & { phase: Phase }): VNode {
   const status = statusOf(call, phase);
   const [icon, label] = STATUSES[status];
   const content = call.content ?? [];
   const isNotable =
-    Boolean(call.terminals) ||
+    Boolean(call.terminals ?? call.approval?.approver) ||
     (status === 'completed' ? content.some(({ type }) => type === 'diff') : content.length > 0);
   const summary = (
     <>
@@ -57,25 +60,25 @@ export function ToolCall({ call, cwd, phase }: Props & { phase: Phase }): VNode 
   );
   return (
     <Disclosure class="card tool" summary={summary} isOpen={isNotable}>
-      {() => <ToolDetails call={call} cwd={cwd} />}
+      {() => <ToolDetails call={call} />}
     </Disclosure>
   );
 }
 
-export function ToolDetails({ call, cwd }: Props): VNode {
+export function ToolDetails({ call }: Props): VNode {
   const content = call.content ?? [];
   const changed = content.flatMap((item) => ('newText' in item ? item.path : []));
   const places = (call.locations ?? []).filter(({ path }) => !changed.includes(path));
   const raw = Object.entries({ Input: call.rawInput, Output: call.rawOutput });
   return (
     <div class="tool-details">
-      {places.map(({ path, line }) => (
-        <p class="path" title={path}>
-          {shortPath(path, cwd)}
-          {line != null && `:${line}`}
+      {approvalOf(call)}
+      {places.map((place) => (
+        <p class="path">
+          <FileLink place={place} />
         </p>
       ))}
-      {content.map((item) => contentOf(item, cwd))}
+      {content.map(contentOf)}
       {call.terminals?.map((terminal) => (
         <Terminal terminal={terminal} />
       ))}
@@ -91,13 +94,29 @@ export function ToolDetails({ call, cwd }: Props): VNode {
   );
 }
 
-function contentOf(
-  item: NonNullable<TranscriptToolCall['content']>[number],
-  cwd: string,
-): VNode | null {
+/** An approver's answer. The user knows their own. */
+function approvalOf({ approval = {}, content = [] }: TranscriptToolCall): VNode | null {
+  const { approver, approved, by, at, reason } = approval;
+  if (approver === undefined || approved === undefined) return null;
+  const when = at && new Date(at).toLocaleString('en', { dateStyle: 'medium', timeStyle: 'short' });
+  // A refused call's own text may have the reason.
+  const isTold = content.some(
+    (it) =>
+      it.type === 'content' && it.content.type === 'text' && it.content.text.endsWith(` ${reason}`),
+  );
+  return (
+    <p class="approval-answer">
+      {approved ? 'Approved' : 'Refused'} by <strong>{by ?? approver}</strong>
+      {by && ` for ${approver}`}
+      {reason && !isTold && `: “${reason}”`} <time class="muted">{when}</time>
+    </p>
+  );
+}
+
+function contentOf(item: NonNullable<TranscriptToolCall['content']>[number]): VNode | null {
   // The agent's own terminals are drawn from the call, and the console has none.
   if (item.type === 'terminal') return null;
   if (item.type === 'content') return <Block block={item.content} />;
-  if ('newText' in item) return <Diff diff={item} cwd={cwd} />;
+  if ('newText' in item) return <Diff diff={item} />;
   return <p class="muted">The console can’t show this {item.type}.</p>;
 }

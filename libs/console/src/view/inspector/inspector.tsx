@@ -2,11 +2,12 @@ import type { Signal } from '@preact/signals';
 import type { VNode } from 'preact';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { IconButton } from '../icon.js';
+import { Admin } from './admin.js';
 import { Agent } from './agent.js';
-import { Files } from './files.js';
+import { Changes } from './changes.js';
+import { Folder } from './folder.js';
 import { Messages } from './messages.js';
-
-const TABS = ['Files', 'Messages', 'Agent'];
+import { ScratchFiles } from './scratch-files.js';
 
 interface Props {
   app: AgentConsole;
@@ -15,26 +16,34 @@ interface Props {
 }
 
 export function Inspector({ app, tab, close }: Props): VNode {
+  const { hosting, service, belongings } = app.link;
+  const tabs = [
+    'Files',
+    ...(hosting?.changes ? ['Changes'] : []),
+    'Messages',
+    'Agent',
+    ...(service?.info.isAdmin ? ['Admin'] : []),
+  ];
+  const shown = tabs.includes(tab.value) ? tab.value : 'Files';
   const onKeyDown = ({ key }: KeyboardEvent): void => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (!step) return;
-    tab.value = TABS.at((TABS.indexOf(tab.value) + step) % TABS.length)!;
+    tab.value = tabs.at((Math.max(tabs.indexOf(tab.value), 0) + step) % tabs.length)!;
     document.getElementById(`tab-${tab.value}`)!.focus();
   };
-  const count = app.knowsUser ? app.link.belongings.files.paths.length : 0;
-  const isHidden = tab.value === 'Files' ? !app.knowsUser : app.isLocked && app.canSignOut;
-  const shown = isHidden ? undefined : tab.value;
+  const count = app.knowsUser && !hosting ? belongings.files.paths.length : 0;
   return (
     <aside class="inspector" aria-label="Inspector">
       <div class="top">
         <div class="tabs" role="tablist" onKeyDown={onKeyDown}>
-          {TABS.map((name) => (
+          {tabs.map((name) => (
             <button
+              key={name}
               type="button"
               role="tab"
               id={`tab-${name}`}
-              aria-selected={name === tab.value}
-              tabIndex={name === tab.value ? 0 : -1}
+              aria-selected={name === shown}
+              tabIndex={name === shown ? 0 : -1}
               onClick={() => (tab.value = name)}
             >
               {name} {name === 'Files' && count > 0 && <span class="badge">{count}</span>}
@@ -43,12 +52,26 @@ export function Inspector({ app, tab, close }: Props): VNode {
         </div>
         <IconButton icon="close" label="Close the inspector" onClick={close} />
       </div>
-      <div class="panel" role="tabpanel" aria-labelledby={`tab-${tab.value}`}>
-        {isHidden && <p class="empty">This shows once the agent has let you in.</p>}
-        {shown === 'Files' && <Files key={app.workspace} app={app} />}
-        {shown === 'Messages' && <Messages log={app.link.log} />}
-        {shown === 'Agent' && <Agent app={app} />}
+      <div class="panel" role="tabpanel" aria-labelledby={`tab-${shown}`} tabIndex={-1}>
+        <Panel app={app} tab={shown} />
       </div>
     </aside>
   );
+}
+
+function Panel({ app, tab }: { app: AgentConsole; tab: string }): VNode {
+  const { link, workspace } = app;
+  // These two help to find out why the server refuses somebody new.
+  const isDiagnostic = tab === 'Messages' || tab === 'Agent';
+  if (isDiagnostic ? app.isLocked && app.canSignOut : !app.knowsUser)
+    return <p class="empty">This shows once the agent has let you in.</p>;
+  if (tab === 'Messages') return <Messages log={link.log} />;
+  if (tab === 'Agent') return <Agent app={app} />;
+  if (tab === 'Admin') return <Admin service={link.service!} />;
+  if (!link.hosting) return <ScratchFiles key={workspace} app={app} />;
+  const session = workspace.current.value;
+  const folder = session?.folder.value;
+  if (!folder || session.ended.value) return <p class="empty">No session is open.</p>;
+  const View = tab === 'Changes' ? Changes : Folder;
+  return <View key={folder} session={session} folder={folder} />;
 }

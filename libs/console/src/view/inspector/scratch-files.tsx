@@ -1,18 +1,19 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { useLayoutEffect } from 'preact/hooks';
 import type { AgentConsole } from '../../model/agent-console.js';
 import { describe } from '../../model/errors.js';
-import { isAbsolute, normalized, shortPath } from '../../model/scratch-files.js';
+import { resolved, shortPath } from '../../model/paths.js';
 import { submitting, textIn } from '../controls.js';
 import { Icon } from '../icon.js';
 import { type Item, ItemList } from '../item-list.js';
 
-export function Files({ app }: { app: AgentConsole }): VNode {
+export function ScratchFiles({ app }: { app: AgentConsole }): VNode {
   const { files, folder } = app.link.belongings;
   const { paths, undoable } = files;
   const cwd = app.workspace.current.value?.cwd ?? folder.value;
   // The first file is opened once. After that only the user changes which one is open.
-  const [chosen = paths[0], choose] = useState<string>();
+  const chosen = files.chosen.value ?? paths[0];
+  const choose = (path: string | undefined): void => void (files.chosen.value = path);
   useLayoutEffect(() => choose(chosen), [chosen]);
   const open = paths.find((path) => path === chosen);
   const itemOf = (path: string): Item => ({
@@ -41,9 +42,8 @@ export function Files({ app }: { app: AgentConsole }): VNode {
     choose(undoable);
   };
   const create = submitting((data, form) => {
-    const name = textIn(data, 'path').trim();
-    const path = normalized(isAbsolute(name) ? name : `${cwd}/${name}`);
-    if (files.textOf(path) === undefined) write(path, '');
+    const path = resolved(textIn(data, 'path').trim(), cwd);
+    if (!files.has(path)) write(path, '');
     choose(path);
     form.reset();
     requestAnimationFrame(() => document.getElementById('file-text')?.focus());
