@@ -17,6 +17,7 @@ export function isolated(env = {}) {
     'ACP_JWT_TRUSTED_CLAIMS',
     'ACP_JWKS_URL',
     'ACP_TOKEN',
+    'ACP_ADMINS',
     'ACP_ORIGINS',
     'ACP_A2A',
     'ACP_PROTOCOL_VERSIONS',

@@ -18,7 +18,7 @@ interface User {
             workspace: 'work',
             command: 'gemini',
             args: ['--acp'],
-            env: (user: User) => ({ GEMINI_API_KEY: user.geminiKey }),
+            keys: (user: User) => ({ GEMINI_API_KEY: user.geminiKey }),
             auth: 'gemini-api-key',
           }),
         },

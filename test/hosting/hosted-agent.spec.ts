@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { ForbiddenException } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
-import { AcpAgentBuilder, AcpSessions } from 'nestjs-acp';
+import { AcpAgentBuilder, AcpClientFactory, AcpSessions } from 'nestjs-acp';
 import { hostedAgent } from 'nestjs-acp/gateway';
 import { describe, expect, it, vi } from 'vitest';
 import { isRunning } from '../client/support.js';
@@ -132,12 +132,64 @@ describe('hostedAgent()', () => {
     expect(await run('echo back')).toBe('back');
   });
 
-  it("passes on a command's output as Zed reads it, and recaps only its title", async () => {
+  it("passes on a turn's usage and _meta, and compactions and subagents to who shows them", async () => {
+    const app = await host(await hostedAgent({ ...HOSTED_AGENT, workspace: scratchFolder() }));
+    const capabilities = { subagents: {}, session: { compaction: {} } };
+    const rich = await sessionOf(app.connect({ user: { id: 'alice' }, capabilities }));
+    expect(await rich.peer.prompt(rich.sessionId, 'delegate')).toEqual({
+      stopReason: 'end_turn',
+      usage: { inputTokens: 3, outputTokens: 2, totalTokens: 5 },
+      _meta: { quota: 7 },
+    });
+    const told = ({ peer, sessionId }) =>
+      peer
+        .calls('session/update')
+        .map((each) => [
+          each.sessionId === sessionId ? 'own' : each.sessionId,
+          each.update.sessionUpdate,
+        ])
+        .filter(([, kind]) => kind !== 'available_commands_update');
+    expect(told(rich)).toEqual([
+      ['own', 'compaction_update'],
+      ['own', 'subagent_update'],
+      ['child', 'tool_call'],
+      ['child', 'agent_message_chunk'],
+    ]);
+    const plain = await app.as('alice');
+    await plain.run('delegate');
+    expect(told(plain)).toContainEqual(['own', 'tool_call']);
+    expect(
+      told(plain).filter(([id, kind]) => id !== 'own' || !kind.startsWith('tool_call')),
+    ).toEqual([]);
+  });
+
+  it("gives our own client a session's title as it opens it, and a command's output once", async () => {
+    const app = await host(await hostedAgent({ ...HOSTED_AGENT, workspace: scratchFolder() }));
+    const transports = [{ agent: 'hosted', user: { id: 'alice' } }];
+    const connect = () => app.app.get(AcpClientFactory).create({ transports });
+    const session = await (await connect()).newSession({ cwd: '/work' });
+    expect((await session.prompt('command')).toolCalls).toMatchObject([
+      { content: [{ type: 'terminal' }], terminals: [{ output: 'a.txt\n' }] },
+    ]);
+    for (const open of ['loadSession', 'resumeSession']) {
+      const again = await (await connect())[open]({ sessionId: session.id, cwd: '/work' });
+      expect(again.title).toBe('command');
+    }
+  });
+
+  it("passes on a command's output as Zed reads it, or else as text, and recaps only its title", async () => {
     const app = await host(await hostedAgent({ ...HOSTED_AGENT, workspace: scratchFolder() }));
     const { peer, sessionId, run } = await app.as('alice');
     await run('command');
-    const later = await app.connect({ user: { id: 'alice' } });
+    const capabilities = { _meta: { terminal_output: true } };
+    const later = await app.connect({ user: { id: 'alice' }, capabilities });
     await later.load(sessionId);
+    const texts = (each) =>
+      each
+        .updates('tool_call_update')
+        .at(-1)
+        .content.flatMap((it) => it.content?.text ?? []);
+    expect([texts(peer), texts(later)]).toEqual([['```\na.txt\n```'], []]);
     for (const each of [peer, later]) {
       expect([...each.updates('tool_call'), ...each.updates('tool_call_update')]).toMatchObject([
         { content: [{ type: 'terminal', terminalId: 'call' }] },

@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import {
   chownSync,
   existsSync,
@@ -11,7 +10,6 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { createServer } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import { hostedAgent } from 'nestjs-acp/gateway';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -20,7 +18,7 @@ import { AppModule } from '../examples/hosting-module.js';
 import { startApp } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';
 import { skipSandbox } from './bubblewrap.js';
-import { ended, host, serving, sessionOf, SHELL_AGENT } from './support.js';
+import { ended, host, hostShell, serving, sessionOf, SHELL_AGENT } from './support.js';
 
 function write(path, text, mode = 0o644) {
   mkdirSync(dirname(path), { recursive: true });
@@ -109,7 +107,7 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
 
   // Gemini CLI skips a policy unless root owns it and the folders above it.
   it.each([
-    ['shell', (owner) => owner],
+    ['shell', (owner) => owner || 65534],
     ['gemini-cli', () => 0],
   ])(
     "shows %s the administrator's policy, also a linked or a later one",
@@ -135,24 +133,42 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
     },
   );
 
-  it('keeps HOME across a restart but not /tmp, and can take the network away', async () => {
-    const server = createServer((socket) => socket.end('reached')).listen(0, '127.0.0.1');
-    onTestFinished(() => void server.close());
-    await once(server, 'listening');
-    const { port } = server.address() as any;
-    const dial = `bash -c 'cat </dev/tcp/127.0.0.1/${port}'`;
-    const workspace = scratchFolder();
-
-    const first = await host(await hostedAgent({ ...SHELL_AGENT, workspace, sandbox: true }));
-    const online = await first.as('alice');
-    expect(await online.run(`touch ~/kept ${workspace}-gone; ${dial}`)).toBe('reached');
+  it('keeps HOME across a restart but not /tmp', async () => {
+    const first = await hostShell();
+    const { workspace } = first;
+    await (await first.as('alice')).run(`touch ~/kept ${workspace}-gone`);
     await first.close();
+    const { run } = await (await hostShell({ workspace })).as('alice');
+    expect(await run(`ls ~; test -e ${workspace}-gone || echo gone`)).toBe('kept\ngone');
+  });
 
-    const sandbox = { network: false };
-    const second = await host(await hostedAgent({ ...SHELL_AGENT, workspace, sandbox }));
-    const offline = await second.as('alice');
-    expect(await offline.run(`ls ~; test -e ${workspace}-gone || echo gone`)).toBe('kept\ngone');
-    expect(await offline.run(dial)).toContain('Connection refused');
+  it("lets the agent make a sandbox of its own, but not change the kernel's settings, also under root", async () => {
+    const { run } = await (await hostShell()).as('alice');
+    expect(await run('bwrap --unshare-all --ro-bind / / echo nested')).toBe('nested');
+    expect(await run('test -w /proc/sys/kernel/core_pattern || echo closed')).toBe('closed');
+  });
+
+  it('leaves the agent no channel to the service', async () => {
+    const { run } = await (await hostShell()).as('alice');
+    const sockets = (pid) => `readlink /proc/${pid}/fd/[3-9] | grep -c socket`;
+    expect(await run(`${sockets(1)}; env | grep -c NODE_CHANNEL`)).toBe('0\n0');
+  });
+
+  it('runs a command that pnpm has installed', async () => {
+    const root = scratchFolder();
+    const store = join(root, 'global/5/.pnpm');
+    const [coder, helper] = ['coder', 'helper'].map((name) =>
+      join(store, `${name}@1/node_modules/${name}`),
+    );
+    write(join(coder, 'main.mjs'), "import 'helper';");
+    write(join(helper, 'index.js'), `import(${JSON.stringify(SHELL_AGENT.args[0])});`);
+    symlinkSync('../../helper@1/node_modules/helper', join(coder, '../helper'));
+    const shim =
+      'basedir=$(dirname "$0")\nexec node  "$basedir/global/5/.pnpm/coder@1/node_modules/coder/main.mjs" "$@"';
+    write(join(root, 'coder'), `#!/bin/sh\n${shim}\n`, 0o755);
+    write(join(root, 'secret'), '');
+    const { run } = await (await hostShell({ command: join(root, 'coder') })).as('alice');
+    expect(await run(`ls ${root}`)).toBe('coder\nglobal');
   });
 
   it('runs an installed command through its links, without the rest of its project', async () => {
@@ -203,7 +219,8 @@ describe.skipIf(skipSandbox)('the sandbox', () => {
     const app = await startApp({ acp: false, platform: 'express', imports: [AppModule] });
     const user = { id: 'alice', geminiKey: 'hers' };
     const { run } = await sessionOf(app.connect({ over: 'memory', user }));
-    expect(await run('echo $GEMINI_API_KEY $HOME')).toBe(`hers ${root}/work/.homes/alice`);
+    expect(await run('echo $HOME')).toBe(`${root}/work/.homes/alice`);
+    expect(await run('echo $GEMINI_API_KEY')).toMatch(/^placeholder-/);
   });
 
   it.each([

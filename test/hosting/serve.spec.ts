@@ -106,7 +106,7 @@ describe('nestjs-acp serve', () => {
     const next = await start();
     await ended(killed.pids);
     expect(live.pids.filter(isRunning)).toHaveLength(4);
-    expect(next.log()).toContain('a killed gateway left running: 4');
+    expect(next.log()).toContain('a killed service left running: 4');
   });
 
   it('hosts an A2A agent, with stored sessions', async () => {

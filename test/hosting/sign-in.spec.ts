@@ -84,12 +84,19 @@ describe('signing in with JWTs', () => {
     const bob = await service.open({ token: await first.sign({ sub: 'bob', nbf: now() + 20 }) });
     await expect(bob.load(alice.sessionId)).rejects.toMatchObject({ code: -32002 });
 
+    const cognito = { aud: undefined, client_id: 'agents', token_use: 'access' };
+    expect(await status(first.sign(cognito))).toBe(101);
+
     const secret = new TextEncoder().encode(JSON.stringify(first.jwk));
     const bad = {
       expired: first.sign({ exp: now() - 1 }),
       endless: first.sign({ exp: undefined }),
       early: first.sign({ nbf: now() + 300 }),
       audience: first.sign({ aud: 'billing' }),
+      otherClient: first.sign({ ...cognito, client_id: 'billing' }),
+      otherAudience: first.sign({ ...cognito, aud: 'billing' }),
+      noAccess: first.sign({ ...cognito, token_use: 'id' }),
+      forgedClient: forged.sign(cognito),
       issuer: first.sign({ iss: 'https://other.example' }),
       nobody: first.sign({ sub: undefined }),
       forged: forged.sign(),

@@ -1,7 +1,11 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { memoryStore } from 'nestjs-acp';
-import { expect } from 'vitest';
+import { hostedAgent } from 'nestjs-acp/gateway';
+import { expect, onTestFinished } from 'vitest';
 import { fixture, isRunning } from '../client/support.js';
 import { startApp } from '../support/app.js';
+import { scratchFolder } from '../support/process.js';
 
 /** Unconfined, since tests watch their process ids, and run where there is no bubblewrap. */
 const agentIn = (name) => ({ command: process.execPath, args: [fixture(name)], sandbox: false });
@@ -37,4 +41,25 @@ export async function host(agent, acp = {}, metadata = {}) {
   const as = (user) =>
     sessionOf(app.connect({ user: typeof user === 'string' ? { id: user } : user }));
   return { ...app, as };
+}
+
+/** An app with the shell agent, in the sandbox unless `options` say otherwise. */
+export async function hostShell(options = {}, acp = {}) {
+  const usual = { ...SHELL_AGENT, workspace: scratchFolder(), sandbox: true };
+  const settings = { ...usual, ...options };
+  const hosted = await hostedAgent(settings);
+  return { ...(await host(hosted, acp)), hosted, workspace: settings.workspace };
+}
+
+/** An HTTP server on loopback that keeps the requests that it gets. */
+export async function listen(answer: any = (_, response) => response.end('reached')) {
+  const requests = [];
+  const server = createServer((request, response) => {
+    requests.push(request);
+    answer(request, response);
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, 'listening');
+  const { port } = server.address() as any;
+  return { server, requests, port, url: `http://127.0.0.1:${port}` };
 }

@@ -9,6 +9,7 @@ export const USAGE = `Usage:
   nestjs-acp chat URL              talk to a remote agent
   nestjs-acp chat -- COMMAND…      start an agent, and talk to it
   nestjs-acp serve -- COMMAND…     host an agent for a team (see serve --help)
+  nestjs-acp pull URL SESSION      print a hosted session's changes, for git apply
   nestjs-acp migrate [STORE]       make or upgrade the tables in STORE, or in ACP_STORE
 
 URL begins with ws:, wss:, http: or https:. Its bearer token goes in ACP_TOKEN.
@@ -52,6 +53,11 @@ export interface MigrateArguments {
   store: string;
 }
 
+export interface PullArguments extends Omit<ConnectArguments, 'command'> {
+  command: 'pull';
+  session: string;
+}
+
 const OPTIONS = {
   cwd: { type: 'string' },
   session: { type: 'string' },
@@ -70,6 +76,7 @@ export function readArguments(
 ):
   | ChatArguments
   | ConnectArguments
+  | PullArguments
   | MigrateArguments
   | { command: 'help' }
   | { command: 'version' } {
@@ -88,11 +95,11 @@ export function readArguments(
       'migrate takes one store, as its argument or in ACP_STORE, and no option.',
     );
   }
-  if (command !== 'chat' && command !== 'connect') {
+  if (command !== 'chat' && command !== 'connect' && command !== 'pull') {
     const fault = command ? `There is no command "${command}"` : 'A command is missing';
-    throw new UsageError(`${fault}. The commands are chat, connect, serve and migrate.`);
+    throw new UsageError(`${fault}. The commands are chat, connect, serve, pull and migrate.`);
   }
-  if (extra.length > 0) {
+  if (extra.length > 0 && command !== 'pull') {
     throw new UsageError(
       `${command} takes one URL. A prompt is piped in, and a command goes after --.`,
     );
@@ -105,9 +112,15 @@ export function readArguments(
   }
   const common = { reconnectTimeout, protocolVersions: versionsIn(versions) };
 
+  const [option] = Object.keys(ofChat);
+  if (option && command !== 'chat') throw new UsageError(`--${option} is an option of chat.`);
+  if (command === 'pull') {
+    const [session = '', more = program] = extra;
+    if (!url || !session.trim() || more)
+      throw new UsageError("pull takes a URL and a session's id.");
+    return { command, transport: remote(url, env), session: session.trim(), ...common };
+  }
   if (command === 'connect') {
-    const [option] = Object.keys(ofChat);
-    if (option) throw new UsageError(`--${option} is an option of chat.`);
     if (!url || program) throw new UsageError('connect needs a URL, and takes no command.');
     return { command, transport: remote(url, env), ...common };
   }

@@ -13,6 +13,8 @@ async function main(): Promise<number> {
       return (await import('./connect/connect.js')).connect(given);
     case 'migrate':
       return (await import('./migrate.js')).migrate(given.store);
+    case 'pull':
+      return (await import('./pull.js')).pull(given);
     case 'help':
       console.log(USAGE);
       return Exit.ok;
@@ -25,8 +27,8 @@ async function main(): Promise<number> {
 }
 
 if (process.argv[2] === 'serve') {
-  // The gateway has its own flags, and ends the process itself.
-  await (await import('#service')).runGateway(process.argv.slice(3));
+  // It has its own flags, and ends the process itself.
+  await (await import('#service')).runHosting(process.argv.slice(3));
 } else {
   const code = await main().catch(report);
   // Exits by itself, since `connect` leaves a running turn's connection open to the end.

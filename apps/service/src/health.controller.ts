@@ -9,14 +9,14 @@ import {
 import { AcpHealthIndicator, type AcpHealthResult } from 'nestjs-acp';
 import type { HostedAgent, ProcessCounts } from 'nestjs-acp/gateway';
 
-/** The injection token of the gateway's stdio agents. */
+/** The injection token of the hosted stdio agents. */
 export const HOSTED_AGENTS = Symbol('HOSTED_AGENTS');
 export type HostedAgents = Record<string, HostedAgent>;
 
 interface Readiness {
   status: 'ok' | 'error';
   details: AcpHealthResult;
-  /** For each agent that the gateway hosts. */
+  /** For each hosted agent. */
   processes?: Record<string, ProcessCounts>;
 }
 

@@ -1,5 +1,5 @@
-// The gateway, and what the agent service shares with it.
-export { runGateway } from './gateway/run-gateway.js';
+// The hosting service, and what the agent service shares with it.
+export { runHosting } from './hosting/run-hosting.js';
 export { launch, serve } from './serve.js';
 export { ServiceModule } from './service.module.js';
 export { servingOptions } from './serving-options.js';

@@ -4,6 +4,9 @@ import { join } from 'node:path';
 import { SettingError } from './setting-error.js';
 import { readSignIn, type SignIn } from './sign-in/sign-in.js';
 
+/** The injection token of the `Settings`. */
+export const SETTINGS = Symbol('SETTINGS');
+
 /** What the environment and the command line say. */
 export interface Settings {
   stdio: boolean;
@@ -11,6 +14,8 @@ export interface Settings {
   port: number;
   /** Without it, anybody who reaches the port may connect. */
   signIn: SignIn | undefined;
+  /** The ids of the users who may see and stop what others run. */
+  admins: string[];
   origins: string[];
   /** `memory`, a SQLite file's path or a `postgres://` URL. */
   store: string;
@@ -32,11 +37,17 @@ export function readSettings(name: string, env: NodeJS.ProcessEnv, stdio: boolea
       `HOST is ${host}, which other machines can reach. Set ACP_TOKENS, ACP_TOKENS_FILE or ACP_JWKS_URL, or use 127.0.0.1.`,
     );
   }
+  const admins = items(env.ACP_ADMINS);
+  if (admins.length > 0 && !signIn)
+    throw new SettingError(
+      'ACP_ADMINS names users, so it needs a way to sign in, such as ACP_TOKENS.',
+    );
   return {
     stdio,
     host,
     port: readPort(env.PORT),
     signIn,
+    admins,
     origins: readOrigins(env.ACP_ORIGINS),
     store: readStore(name, env),
     protocolVersions: readVersions(env.ACP_PROTOCOL_VERSIONS),

@@ -1,5 +1,5 @@
 // What the other libs take from this one's core, as `#internal`. Users can't import it.
-export { servingSettings } from './agent/api/options.js';
+export { type ServingSettings, servingSettings } from './agent/api/options.js';
 export type { FunctionAgent } from './agent/built-agent.js';
 export { CallContext } from './agent/contexts/call-context.js';
 export { logOf } from './agent/contexts/turn-log.js';
@@ -15,7 +15,7 @@ export {
 } from './agent/core/queue.js';
 export { optionProblems } from './agent/definition/wiring.js';
 export { AgentHost } from './agent/host.js';
-export { standInRequest } from './agent/methods/identity.js';
+export { ownerOf, standInRequest } from './agent/methods/identity.js';
 export type { DirectCaller } from './agent/wire/direct/direct-caller.js';
 export { identified, SessionHandle, userMessageOf } from './agent/wire/direct/session-handle.js';
 export { type CallHandle, CallSource } from './client/api/call-handle.js';
@@ -28,6 +28,7 @@ export { LinePicker } from './client/local/lines.js';
 export { OutputBuffer } from './client/local/output-buffer.js';
 export { attempt, listProcesses, type ProcessEntry } from './client/local/process-table.js';
 export { ProcessTree } from './client/local/process-tree.js';
+export type { Program, ProgramStarter } from './client/transports/subprocess.js';
 export { AgentServer } from './nest/agent-server.js';
 export { acpClients } from './nest/clients/acp-clients.js';
 export { ClientLifecycle } from './nest/clients/client-lifecycle.js';

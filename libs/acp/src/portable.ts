@@ -20,5 +20,6 @@ export { PROTOCOL_VERSION } from './protocol/sdk.js';
 export { masker } from './protocol/secrets.js';
 export { sumOfUsage } from './protocol/token-usage.js';
 export * from './protocol/transcript/index.js';
+export { TERMINAL_TEXT, terminalReportIn } from './protocol/transcript/terminal-meta.js';
 export * from './protocol/unanswered.js';
 export * from './protocol/tool-endings.js';

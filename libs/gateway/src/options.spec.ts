@@ -10,7 +10,14 @@ it('has the sandbox unless it is turned off', () => {
   const sandboxes = [undefined, true, {}, false].map(
     (sandbox) => hostingSettings({ ...USUAL, sandbox }).sandbox,
   );
-  const on = { readOnly: [], hidden: [], network: true };
+  const on = {
+    readOnly: [],
+    hidden: [],
+    network: ['*'],
+    memory: 4 * 2 ** 30,
+    processes: 512,
+    tmp: 2 ** 30,
+  };
   expect(sandboxes).toEqual([on, on, on, undefined]);
 });
 
@@ -33,6 +40,8 @@ it.each([
   [{ maxProcesses: 0 }, 'maxProcesses'],
   [{ sandboxed: true }, '"sandboxed"'],
   [{ sandbox: { netwrk: false } }, '"netwrk"'],
+  [{ sandbox: { network: { allow: ['https://a.example'] } } }, 'Expected a host'],
+  [{ sandbox: { memory: '4G' } }, 'sandbox.memory'],
 ])('refuses %j', (options: any, cause) => {
   expect(() => hostingSettings({ ...USUAL, ...options })).toThrow(cause);
 });

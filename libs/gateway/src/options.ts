@@ -3,19 +3,19 @@ import { resolve } from 'node:path';
 import type { AcpUser } from 'nestjs-acp';
 import { z } from 'zod';
 import { describeIssues } from '#portable';
+import type { Keys } from './network/keys.js';
+import {
+  count,
+  type SandboxOptions,
+  sandboxSchema,
+  type SandboxSettings,
+  sandboxSettings,
+  text,
+} from './sandbox/options.js';
+import { valueOf } from './sandbox/paths.js';
 
 /** Environment variables. `undefined` takes one of the basic ones away. */
 export type EnvironmentVariables = Readonly<Record<string, string | undefined>>;
-
-/** What a sandboxed agent may reach, beside its user's folder and `HOME`. */
-export interface SandboxOptions {
-  /** More files and folders that it may read. */
-  readOnly?: readonly string[];
-  /** Files and folders that it never sees, even inside a readable folder. Name a SQLite store here. */
-  hidden?: readonly string[];
-  /** Whether it has the host's network, loopback included. Default: `true`. */
-  network?: boolean;
-}
 
 /** The stdio agent to host, and how. Durations are in milliseconds. */
 export interface HostedAgentOptions<User = AcpUser> {
@@ -25,11 +25,20 @@ export interface HostedAgentOptions<User = AcpUser> {
   command: string;
   /** Its arguments. One that names a file or a folder, such as `agent.js`, is made absolute. */
   args?: readonly string[];
-  /** Variables beside the basic ones. A function is asked each time that a user's process starts. */
+  /** Variables beside the basic ones, which its user can read. A function is asked each time that a user's process starts. */
   env?:
     EnvironmentVariables | ((user: User) => EnvironmentVariables | Promise<EnvironmentVariables>);
   /** The variables of the trial run, which has no user. Default: `env`, unless that is a function. */
   trialEnv?: EnvironmentVariables;
+  /** Keys that the agent can use but not read. A function is asked as that of `env` is. */
+  keys?: Keys | ((user: User) => Keys | Promise<Keys>);
+  /** A git repository's URL or path. Each session gets a clone of it, on a branch of its own. */
+  repository?: string;
+  /**
+   * Fills a new session's folder, after any clone and before the agent can reach it. What it makes is
+   * not among the session's changes. `directory` is a path that keeps leading to the folder.
+   */
+  prepare?: (session: { user: User; directory: string }) => unknown;
   /** The id of the auth method with which the agent signs in, if it asks to. */
   auth?: string;
   /**
@@ -53,24 +62,14 @@ export interface HostedAgentOptions<User = AcpUser> {
 
 /** The options with their defaults, and with absolute paths. */
 export interface HostingSettings extends Required<
-  Omit<HostedAgentOptions<unknown>, 'auth' | 'sandbox' | 'baseDirectory'>
+  Omit<HostedAgentOptions<unknown>, 'auth' | 'repository' | 'prepare' | 'sandbox' | 'baseDirectory'>
 > {
   auth: string | undefined;
-  sandbox: Required<SandboxOptions> | undefined;
+  repository: string | undefined;
+  prepare: HostedAgentOptions<unknown>['prepare'];
+  sandbox: SandboxSettings | undefined;
 }
 
-/** Hosting can't start with one option's value. A command can put its own flag before `reason`. */
-export class OptionError extends Error {
-  constructor(
-    readonly option: keyof HostedAgentOptions,
-    readonly reason: string,
-  ) {
-    super(`hostedAgent(): ${option}: ${reason}`);
-  }
-}
-
-const text = z.string().regex(/\S/, 'Expected some text');
-const paths = z.array(text).optional();
 const variables = z.record(z.string(), z.string().optional());
 const duration = z.union([z.number().nonnegative(), z.literal(Infinity)]).optional();
 
@@ -81,13 +80,15 @@ const schema = z.strictObject({
   env: z.union([z.function(), variables]).optional(),
   trialEnv: variables.optional(),
   auth: text.optional(),
-  sandbox: z
-    .union([
-      z.boolean(),
-      z.strictObject({ readOnly: paths, hidden: paths, network: z.boolean().optional() }),
-    ])
-    .optional(),
-  maxProcesses: z.union([z.number().positive().multipleOf(1), z.literal(Infinity)]).optional(),
+  keys: z.union([z.function(), z.record(z.string(), z.unknown())]).optional(),
+  repository: text.optional(),
+  prepare: z.function().optional(),
+  // A union's error would not say which key is wrong.
+  sandbox: z.preprocess(
+    (given) => (typeof given === 'boolean' ? {} : given),
+    sandboxSchema.optional(),
+  ),
+  maxProcesses: count,
   idleTimeout: duration,
   waitTimeout: duration,
   protocolVersions: z
@@ -102,6 +103,7 @@ export function hostingSettings(options: HostedAgentOptions): HostingSettings {
   const { error } = schema.safeParse(options);
   if (error) throw new TypeError(`hostedAgent(): ${describeIssues(error.issues)}.`);
   const { command, args = [], env = {}, baseDirectory = '.', sandbox: given = true } = options;
+  const repository = options.repository?.trim();
   const absolute = (path: string): string => resolve(baseDirectory, path);
   const sandbox = given === true ? {} : given || undefined;
   return {
@@ -113,20 +115,19 @@ export function hostingSettings(options: HostedAgentOptions): HostingSettings {
     trialEnv: options.trialEnv ?? (typeof env === 'function' ? {} : env),
     auth: options.auth,
     protocolVersions: options.protocolVersions ?? [1],
-    sandbox: sandbox && {
-      readOnly: sandbox.readOnly?.map(absolute) ?? [],
-      hidden: sandbox.hidden?.map(absolute) ?? [],
-      network: sandbox.network ?? true,
-    },
+    keys: options.keys ?? {},
+    repository: repository && (isRemote(repository) ? repository : absolute(repository)),
+    prepare: options.prepare,
+    sandbox: sandbox && sandboxSettings(sandbox, absolute),
     maxProcesses: options.maxProcesses ?? 16,
     idleTimeout: options.idleTimeout ?? 600_000,
     waitTimeout: options.waitTimeout ?? 10_000,
   };
 }
 
-/** An argument without the `--flag=` that it may begin with. */
-export function valueOf(argument: string): string {
-  return argument.replace(/^--[\w-]+=/, '');
+/** As git tells a URL, or `host:path`, from a path. One letter is a drive. */
+function isRemote(repository: string): boolean {
+  return /^[^/\\]{2,}:/.test(repository);
 }
 
 /**

@@ -23,7 +23,7 @@ it('hosts an agent behind the console, after the one install that it asks for', 
     .replace(/.*Run: npm install /s, '')
     .trim()
     .split(' ');
-  expect(packages).toHaveLength(5);
+  expect(packages).toHaveLength(skipSandbox ? 5 : 7);
   // Compiling SQLite takes a minute, so the run goes without it.
   await app.npm('install', '--ignore-scripts', ...packages);
 

@@ -33,7 +33,11 @@ export class ToolCallPrinter {
     const isOver = ['completed', 'failed', 'cancelled'].includes(call.status);
     if (title !== shown.title) this.print(`• ${title}`, 'cyan');
     shown.title = title;
-    if (update.content) this.content(update.content, shown);
+    // The transcript leaves out an item that only repeats a command's output.
+    const content = update.content?.filter(
+      (item) => item.type !== 'content' || call.content?.includes(item),
+    );
+    if (content) this.content(content, shown);
     for (const terminal of call.terminals ?? []) this.terminal(terminal, shown, isOver);
     if (!isOver) return void this.running.set(toolCallId, shown);
     this.running.delete(toolCallId);

@@ -54,7 +54,11 @@ export class JwtVerifier {
   }
 
   private async verify(token: string, key: Jose.JWTVerifyGetKey): Promise<Jose.JWTPayload> {
-    const { issuer, audience } = this.settings;
+    const { issuer, audience: ours } = this.settings;
+    // Cognito's access tokens name their client in place of an audience. The signature covers that too.
+    const { aud, client_id, token_use } = this.jose.decodeJwt(token);
+    const isOurClient = aud === undefined && token_use === 'access' && client_id === ours;
+    const audience = isOurClient ? undefined : ours;
     const rules = { issuer, audience, requiredClaims: ['exp'], clockTolerance: CLOCK_SKEW_S };
     try {
       return (await this.jose.jwtVerify(token, key, rules)).payload;

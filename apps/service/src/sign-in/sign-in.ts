@@ -9,6 +9,8 @@ import { TokenList } from './tokens.js';
 /** Whom a token stands for. */
 export interface User {
   id: string;
+  /** There for a token from the tokens file. It tells whether that has left it since. */
+  isRevoked?(): Promise<boolean>;
 }
 
 /** The ways to sign in. Any of them lets a user in. */
@@ -40,7 +42,10 @@ export function identifyBy({
   return async ({ headers }) => {
     const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
     if (!token) return undefined;
-    let id = tokens.userOf(token) ?? (await file?.userOf(token));
+    let id = tokens.userOf(token);
+    const listed = id === undefined ? await file?.userOf(token) : undefined;
+    if (listed)
+      return { id: listed, isRevoked: async () => (await file?.userOf(token)) !== listed };
     if (jwt) id ??= await (await (verifier ??= JwtVerifier.create(jwt))).userOf(token);
     return id === undefined ? undefined : { id };
   };

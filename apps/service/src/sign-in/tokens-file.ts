@@ -8,6 +8,7 @@ import { TokenList } from './tokens.js';
 const SETTING = 'ACP_TOKENS_FILE';
 /** A file that is written in place is empty or cut for a moment, which must sign nobody out. */
 const SETTLE_MS = 200;
+const WATCH_MS = 1000;
 
 /** Bearer tokens in a file, which is read again whenever a token is checked. */
 export class TokensFile {
@@ -16,6 +17,7 @@ export class TokensFile {
   private tokens: TokenList;
   private reading: Promise<void> | undefined;
   private isUnreadable = false;
+  private onRevoked: ((user: string) => void) | undefined;
 
   /** Throws for anything that is wrong with the file. Later, a wrong line costs only its own token. */
   constructor(readonly path: string) {
@@ -30,8 +32,19 @@ export class TokensFile {
   }
 
   async userOf(token: string): Promise<string | undefined> {
-    await (this.reading ??= this.reread().finally(() => (this.reading = undefined)));
+    await this.refresh();
     return this.tokens.userOf(token);
+  }
+
+  /** Tells of each user who loses a token, until the function that this gives is called. */
+  watch(onRevoked: (user: string) => void): () => void {
+    this.onRevoked = onRevoked;
+    const timer = setInterval(() => void this.refresh(), WATCH_MS).unref();
+    return () => clearInterval(timer);
+  }
+
+  private refresh(): Promise<void> {
+    return (this.reading ??= this.reread().finally(() => (this.reading = undefined)));
   }
 
   private async reread(): Promise<void> {
@@ -41,9 +54,11 @@ export class TokensFile {
       if (text === this.text) return;
       await sleep(SETTLE_MS);
       if (text !== (await readFile(this.path, 'utf8'))) return await this.reread();
+      const before = this.tokens;
       this.text = text;
       this.tokens = parse(text, ({ message }) => this.logger.error(`${message} It is left out.`));
       this.logger.log(`${SETTING} has changed. Its tokens: ${this.tokens.size}`);
+      for (const user of before.revokedIn(this.tokens)) this.onRevoked?.(user);
     } catch (error) {
       if (!this.isUnreadable)
         this.logger.error(`${SETTING}: ${(error as Error).message}. Its last tokens still hold.`);

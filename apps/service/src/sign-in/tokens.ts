@@ -27,6 +27,12 @@ export class TokenList {
   userOf(token: string): string | undefined {
     return this.users.get(digestOf(token));
   }
+
+  /** The users who have a token here that they lack in `later`. */
+  revokedIn(later: TokenList): Set<string> {
+    const lost = [...this.users].filter(([digest, user]) => later.users.get(digest) !== user);
+    return new Set(lost.flatMap(([, user]) => user ?? []));
+  }
 }
 
 /** Throws unless `token` can be sent as a bearer token. */

@@ -26,6 +26,8 @@ export interface BuiltHandler extends HandlerDeclaration {
 }
 
 export class FunctionAgent implements BuiltAgent {
+  /** Is told under which name, and with which options, it is going to be served. */
+  onServed: ((name: string, options: ServingOptions) => void) | undefined;
   private host: AgentHost | undefined;
 
   constructor(
@@ -56,6 +58,7 @@ export class FunctionAgent implements BuiltAgent {
 
     const host = (this.host = new AgentHost(servingSettings(options), stderrLog));
     const agent = this.define(name ?? 'agent');
+    this.onServed?.(agent.name, options);
     const stream = stdioStream(host.settings.limits);
     try {
       await host.start([agent.name]);

@@ -47,6 +47,8 @@ export const RECONNECT = {
    * grows. In that of an answer to resume or fork: where the history ends.
    */
   position: 'nestjs-acp/position',
+  /** In the `_meta` of an answer that opens a session: its title, which no replayed update need have. */
+  title: 'nestjs-acp/title',
   /** In the `_meta` of `session/load`: the last position that the client saw. The rest is replayed. */
   after: 'nestjs-acp/after',
   /**

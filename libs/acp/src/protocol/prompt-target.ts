@@ -43,5 +43,10 @@ export interface PromptTarget {
   prompt(
     content: readonly Acp.ContentBlock[],
     options: DelegationOptions,
-  ): PromiseLike<{ stopReason: Acp.StopReason; usage?: unknown; output?: unknown }>;
+  ): PromiseLike<{
+    stopReason: Acp.StopReason;
+    usage?: unknown;
+    output?: unknown;
+    _meta?: unknown;
+  }>;
 }

@@ -9,8 +9,8 @@ import type { EnvironmentVariables } from '../options.js';
 /** Each round also gets what was forked during the last. */
 const MOST_ROUNDS = 20;
 
-/** Marks a process as one that this gateway started in `workspace`. */
-export function gatewayMark(workspace: string): EnvironmentVariables {
+/** Marks a process as one that this service started in `workspace`. */
+export function hostMark(workspace: string): EnvironmentVariables {
   const self = processes().find(({ pid }) => pid === process.pid);
   return self ? { [markName('GATEWAY', workspace)]: idOf(self) } : {};
 }
@@ -20,21 +20,21 @@ export function userMark(workspace: string, name: string): EnvironmentVariables 
   return { [markName('USER', workspace)]: digest(name) };
 }
 
-/** Kills the processes of this workspace whose gateway is gone. A running gateway keeps its own. */
+/** Kills the processes of this workspace whose service is gone. A running service keeps its own. */
 export async function endOrphans(workspace: string): Promise<void> {
   const mark = markName('GATEWAY', workspace);
   const count = await killAll((all) => {
     const running = new Set(all.map(idOf));
     return all.filter((entry) => {
-      const gateway = entry.variable(mark);
-      return gateway !== undefined && !running.has(gateway);
+      const starter = entry.variable(mark);
+      return starter !== undefined && !running.has(starter);
     });
   });
   if (count > 0)
-    Logger.warn(`Ended the processes that a killed gateway left running: ${count}`, 'Gateway');
+    Logger.warn(`Ended the processes that a killed service left running: ${count}`, 'Hosting');
 }
 
-/** Kills a user's processes in this workspace, whichever agent or gateway on this host started them. */
+/** Kills a user's processes in this workspace, whichever agent or service on this host started them. */
 export async function endProcessesOf(workspace: string, name: string): Promise<void> {
   const [mark, user] = [markName('USER', workspace), digest(name)];
   await killAll((all) => all.filter((entry) => entry.variable(mark) === user));

@@ -2,20 +2,22 @@ import { Logger } from '@nestjs/common';
 import { type AcpContext, ErrorCode } from 'nestjs-acp';
 import { CallContext } from '#internal';
 import { after, type Deferred, deferred, hasCode, noop, untilAborted, within } from '#portable';
+import { folderNameOf, userNameOf } from '../folders/user-folders.js';
 import type { HostingSettings } from '../options.js';
 import type { HostedProcess } from '../sessions/hosted-process.js';
 import { CANCEL_MS, type Launcher } from './launcher.js';
-import { allBusy, closed, erased, forUser } from './user-errors.js';
-import { folderNameOf } from './user-folders.js';
+import { allBusy, closed, erased, forUser, stopped } from './user-errors.js';
 
 /** A process ends within 10 s. Only a lost one, whose last output nobody reads, takes longer. */
 const STOP_MS = 10_000;
 
+const BY_OPERATOR = "an operator has ended its user's processes";
+
 /** How a hosted agent's places are used. Each user has at most one. */
 export interface ProcessCounts {
-  /** The processes that are starting, or working on a call. */
+  /** The processes that are starting, or have a call, or a command that a turn left running. */
   running: number;
-  /** The processes that have no call, and would make way. */
+  /** The processes that have neither, and are the first to make way. */
   idle: number;
   /** The users whose calls wait for a place. */
   waiting: number;
@@ -23,11 +25,26 @@ export interface ProcessCounts {
   limit: number;
 }
 
+/** A user who has a process. */
+export interface RunningUser {
+  /** The id that `ownerOf` made of the user. There is none without sign-in. */
+  user: string | undefined;
+  /** The ids of the sessions that are open in the process. */
+  sessions: string[];
+  /** The bytes that all of the user's processes hold, with their `/tmp`. It is 0 outside Linux. */
+  memory: number;
+  /** Whether it counts as `running`. */
+  isBusy: boolean;
+}
+
 /** One user's place in the pool, or in the line for it. */
 interface Slot {
   readonly name: string;
+  readonly owner: string | undefined;
   readonly placed: Deferred;
   readonly starting: Promise<HostedProcess>;
+  /** There once it has started. */
+  process?: HostedProcess;
   /** Resolves when it has left the pool, and its process may be closed. */
   readonly released: Deferred;
   /** The calls that are using it, or waiting for it. */
@@ -41,7 +58,7 @@ interface Slot {
 
 /** Keeps one process for each active user, and no more than `maxProcesses`. */
 export class ProcessPool {
-  private readonly logger = new Logger('Gateway');
+  private readonly logger = new Logger('Hosting');
   /** By user, the longest unused first. */
   private readonly slots = new Map<string, Slot>();
   /** By user, in order of arrival. */
@@ -58,9 +75,18 @@ export class ProcessPool {
   ) {}
 
   counts(): ProcessCounts {
-    const idle = [...this.slots.values()].filter(({ calls }) => calls === 0).length;
+    const idle = [...this.slots.values()].filter((slot) => !isBusy(slot)).length;
     const running = this.slots.size - idle;
     return { running, idle, waiting: this.waiting.size, limit: this.settings.maxProcesses };
+  }
+
+  list(): RunningUser[] {
+    return Array.from(this.slots.values(), (slot) => ({
+      user: slot.owner,
+      sessions: slot.process?.sessionIds ?? [],
+      memory: slot.process?.program.memory() ?? 0,
+      isBusy: isBusy(slot),
+    }));
   }
 
   isRunning(context: AcpContext): boolean {
@@ -74,10 +100,11 @@ export class ProcessPool {
     // How a cancelled call ends decides whether this one gets the same process.
     const cancelled = this.slots.get(name)?.cancelled;
     if (cancelled?.size) await untilAborted(Promise.all(cancelled), signal);
-    const idle = this.slots.get(name);
-    if (idle?.calls === 0) await untilAborted(this.stopIfFolderIsGone(idle), signal);
+    const last = this.slots.get(name);
+    if (last?.process?.program.stopReason) this.stop(last, 'it was lost');
+    else if (last?.calls === 0) await untilAborted(this.stopIfFolderIsGone(last), signal);
     if (this.isClosed) throw closed();
-    const slot = this.slots.get(name) ?? this.waiting.get(name) ?? this.enqueue(name, context.user);
+    const slot = this.slots.get(name) ?? this.waiting.get(name) ?? this.enqueue(name, context);
     clearTimeout(slot.idleTimer);
     slot.calls++;
     const ended = deferred();
@@ -91,8 +118,13 @@ export class ProcessPool {
         if (!(await within(CANCEL_MS, working))) slot.isStuck = true;
         if (slot.isStuck) signal.throwIfAborted();
       }
-      return await working;
+      const result = await working;
+      const reason = slot.process?.program.stopReason;
+      if (reason) throw stopped(reason);
+      return result;
     } catch (error) {
+      const reason = slot.process?.program.stopReason;
+      if (reason) throw stopped(reason);
       // That is how the client's request timeout shows.
       if (hasCode(error, ErrorCode.cancelled) && !signal.aborted) slot.isStuck = true;
       throw forUser(error);
@@ -103,16 +135,24 @@ export class ProcessPool {
     }
   }
 
+  /** Kills an owner's processes. Their calls fail, also those that wait for a place. */
+  async stopUser(owner: string | undefined): Promise<void> {
+    const name = folderNameOf(owner);
+    const theirs = this.remove(name, BY_OPERATOR, stopped(BY_OPERATOR));
+    for (const [{ process, starting }] of theirs) {
+      if (process) process.program.kill(BY_OPERATOR);
+      else void starting.then(({ program }) => program.kill(BY_OPERATOR), noop);
+    }
+    await this.launcher.endProcesses(name);
+    await within(STOP_MS, Promise.all(theirs.map(([, ended]) => ended)));
+  }
+
   /** Stops an owner's process, also under a running call, and removes their folder and `HOME`. */
   async erase(owner: string | undefined): Promise<void> {
     const name = folderNameOf(owner);
-    this.waiting.get(name)?.placed.reject(erased());
-    this.waiting.delete(name);
-    const running = this.slots.get(name);
-    if (running) this.stop(running, 'its user is erased');
-    const theirs = [...this.stopping].filter(([slot]) => slot.name === name);
+    const theirs = this.remove(name, 'its user is erased', erased());
     for (const [{ released }] of theirs) released.resolve();
-    const before = Promise.all([this.erasing.get(name), ...theirs.map(([, stopped]) => stopped)]);
+    const before = Promise.all([this.erasing.get(name), ...theirs.map(([, ended]) => ended)]);
     const erasure = before.then(() => this.launcher.erase(name));
     const ended = erasure.catch(noop);
     this.erasing.set(name, ended);
@@ -125,18 +165,29 @@ export class ProcessPool {
     this.isClosed = true;
     for (const { placed } of this.waiting.values()) placed.reject(closed());
     this.waiting.clear();
-    for (const slot of this.slots.values()) this.stop(slot, 'the gateway is closing');
+    for (const slot of this.slots.values()) this.stop(slot, 'the service is closing');
     for (const { released } of this.stopping.keys()) released.resolve();
     await Promise.all(this.stopping.values());
   }
 
-  private enqueue(name: string, user: unknown): Slot {
+  /** Takes a user out of the line and the pool. Gives their processes that are ending, each with its end. */
+  private remove(name: string, reason: string, refusal: Error): [Slot, Promise<void>][] {
+    this.waiting.get(name)?.placed.reject(refusal);
+    this.waiting.delete(name);
+    const running = this.slots.get(name);
+    if (running) this.stop(running, reason);
+    return [...this.stopping].filter(([slot]) => slot.name === name);
+  }
+
+  private enqueue(name: string, context: AcpContext): Slot {
+    const { user } = context;
     const placed = deferred();
     const starting = Promise.all([placed.promise, this.erasing.get(name)]).then(() =>
       this.start(slot, user),
     );
     const slot: Slot = {
       name,
+      owner: CallContext.ownerOf(context),
       placed,
       starting,
       released: deferred(),
@@ -152,7 +203,8 @@ export class ProcessPool {
   private placeWaiting(): void {
     for (const slot of this.waiting.values()) {
       if (this.slots.size >= this.settings.maxProcesses) {
-        const idle = [...this.slots.values()].find(({ calls }) => calls === 0);
+        const unused = [...this.slots.values()].filter(({ calls }) => calls === 0);
+        const idle = unused.find((each) => !isBusy(each)) ?? unused[0];
         // That gives its place to this user, and goes on down the line.
         return idle && this.stop(idle, 'its place is needed');
       }
@@ -172,8 +224,8 @@ export class ProcessPool {
     const isFull = this.slots.size + this.stopping.size > this.settings.maxProcesses;
     // The user's last process may hold a lock or a port that the next one needs.
     const inTheWay = [...this.stopping].filter(([{ name }]) => isFull || name === slot.name);
-    await within(STOP_MS, Promise.all(inTheWay.map(([, stopped]) => stopped)));
-    const process = await this.launcher.start(slot.name, user);
+    await within(STOP_MS, Promise.all(inTheWay.map(([, ended]) => ended)));
+    const process = (slot.process = await this.launcher.start(slot.name, user));
     this.logger.log(`Started ${this.label(slot)}`);
     // The next call starts another, with the user's variables as they are then.
     void process.lost.then(() => this.stop(slot, 'it was lost'));
@@ -203,15 +255,15 @@ export class ProcessPool {
     clearTimeout(slot.idleTimer);
     // Closing a lost process would end its turns as cancelled, where they have to fail.
     if (slot.calls === 0) slot.released.resolve();
-    const stopped = slot.released.promise
+    const ended = slot.released.promise
       .then(() => slot.starting)
       .then(async (process) => {
         await process.close();
-        this.logger.log(`Stopped ${this.label(slot)}: ${reason}`);
+        this.logger.log(`Stopped ${this.label(slot)}: ${process.program.stopReason ?? reason}`);
       }, noop)
       .catch((error: unknown) => this.logger.error(error))
       .finally(() => this.stopping.delete(slot));
-    this.stopping.set(slot, stopped);
+    this.stopping.set(slot, ended);
     this.placeWaiting();
   }
 
@@ -221,6 +273,6 @@ export class ProcessPool {
   }
 }
 
-function userNameOf(context: AcpContext): string {
-  return folderNameOf(CallContext.ownerOf(context));
+function isBusy({ calls, process }: Slot): boolean {
+  return calls > 0 || process?.hasCommand() === true;
 }

@@ -10,8 +10,7 @@ import {
 } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import { attempt } from '#internal';
-import { valueOf } from '../options.js';
-import { foldersAbove, follow } from './paths.js';
+import { foldersAbove, follow, valueOf } from './paths.js';
 
 /** `/usr/src`, where containers keep the application, is not among them. */
 const IN_USR = /^(s?bin|lib(32|64|x32|exec)?|share|include|local)$/;
@@ -60,10 +59,11 @@ export function systemFiles(): string[] {
 /** A program with its interpreter and packages, and the files that its arguments name. */
 export function agentFiles(program: string, args: readonly string[]): string[] {
   const named = args.map(valueOf).filter((path) => isAbsolute(path) && existsSync(path));
-  const programs = [program, ...interpretersOf(program), process.execPath];
+  const wrapped = wrappedBy(follow(program).real);
+  const programs = [program, ...wrapped].flatMap((path) => [path, ...interpretersOf(path)]);
   return [
-    ...programs.flatMap(installationOf),
-    ...[program, ...named].flatMap((path) => [path, ...packagesOf(follow(path).real)]),
+    ...[...programs, process.execPath].flatMap(installationOf),
+    ...[program, ...wrapped, ...named].flatMap((path) => [path, ...packagesOf(follow(path).real)]),
   ];
 }
 
@@ -100,6 +100,8 @@ function packagesOf(path: string): string[] {
   const manifest = folders.map((folder) => join(folder, 'package.json')).find(existsSync);
   return [
     ...folders.map((folder) => join(folder, 'node_modules')),
+    // pnpm links each package to its dependencies, which lie beside it in one of these.
+    ...folders.filter((folder) => /\/(\.pnpm|v\d+\/links)$/.test(folder)),
     ...(manifest ? [manifest] : []),
   ];
 }
@@ -110,14 +112,24 @@ function interpretersOf(script: string): string[] {
   return words.flatMap((word) => findProgram(word) ?? []);
 }
 
+/** What one of pnpm's shell scripts runs. It installs those where npm makes links. */
+function wrappedBy(script: string): string[] {
+  const paths = startOf(script).matchAll(/"\$basedir\w*\/([^"$]+)"/g);
+  return Array.from(paths, ([, path = '']) => resolve(dirname(script), path)).filter(existsSync);
+}
+
 /** What follows the `#!` of a script. */
 function firstLineOf(path: string): string {
+  return /^#!(.*)/.exec(startOf(path))?.[1] ?? '';
+}
+
+function startOf(path: string): string {
   return attempt(() => {
     if (!statSync(path).isFile()) return '';
-    const [file, start] = [openSync(path, 'r'), Buffer.alloc(256)];
+    const [file, start] = [openSync(path, 'r'), Buffer.alloc(16_384)];
     const length = attempt(() => readSync(file, start), 0);
     closeSync(file);
-    return /^#!(.*)/.exec(start.toString('utf8', 0, length))?.[1] ?? '';
+    return start.toString('utf8', 0, length);
   }, '');
 }
 

@@ -34,3 +34,8 @@ export function follow(path: string): { real: string; links: string[] } {
 export function foldersAbove(path: string): string[] {
   return path === '/' ? [] : [dirname(path), ...foldersAbove(dirname(path))];
 }
+
+/** An argument without the `--flag=` that it may begin with. */
+export function valueOf(argument: string): string {
+  return argument.replace(/^--[\w-]+=/, '');
+}

@@ -11,7 +11,6 @@ import {
 } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { attempt } from '#internal';
-import type { EnvironmentVariables } from '../options.js';
 
 /** Where administrators put rules for Claude Code, Codex, Qwen Code and OpenCode. */
 const POLICY_FOLDERS = ['/etc/claude-code', '/etc/codex', '/etc/qwen-code', '/etc/opencode'];
@@ -20,14 +19,14 @@ const POLICY_FOLDERS = ['/etc/claude-code', '/etc/codex', '/etc/qwen-code', '/et
 export const GEMINI = 'gemini-cli';
 
 /** The administrator's rules for any agent. An agent that can't read them runs without them. */
-export function policyPaths(variables: EnvironmentVariables): string[] {
+export function policyPaths(variables: NodeJS.ProcessEnv): string[] {
   return [...POLICY_FOLDERS, ...geminiPolicyPaths(variables)];
 }
 
 export function geminiPolicyPaths({
   GEMINI_CLI_SYSTEM_SETTINGS_PATH: settings = '',
   GEMINI_CLI_SYSTEM_DEFAULTS_PATH: defaults = join(dirname(settings), 'system-defaults.json'),
-}: EnvironmentVariables): string[] {
+}: NodeJS.ProcessEnv): string[] {
   return ['/etc/gemini-cli', settings, defaults].filter((path) => isAbsolute(path));
 }
 
@@ -44,7 +43,7 @@ export function filesAt(path: string, above: readonly string[] = []): string[] {
 
 /**
  * bubblewrap's arguments for showing `files` as root's. Gemini CLI skips a policy that root doesn't
- * own, and a sandbox knows only the gateway's user. So that user is named root, and owns copies.
+ * own, and a sandbox knows only this process's user. So that user is named root, and owns copies.
  */
 export function mountsOwnedByRoot(files: readonly string[], copies: string): string[] {
   if (files.length === 0) return [];

@@ -1,75 +1,73 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { resolve } from 'node:path';
 import { promisify } from 'node:util';
+import type { Program } from '#internal';
 import { messageOf } from '#portable';
-import {
-  type HostingSettings,
-  OptionError,
-  type SandboxOptions,
-  type EnvironmentVariables,
-} from '../options.js';
+import { Egress } from '../network/egress.js';
+import type { Key } from '../network/keys.js';
+import { OptionError } from '../option-error.js';
 import { hiddenBy, readOnlyMounts } from './mounts.js';
 import { agentFiles, findProgram, systemFiles } from './needed-files.js';
+import type { SandboxSettings } from './options.js';
 import { follow, isWithin } from './paths.js';
-import { filesAt, GEMINI, geminiPolicyPaths, mountsOwnedByRoot, policyPaths } from './policies.js';
+import { filesAt, geminiPolicyPaths, mountsOwnedByRoot, policyPaths } from './policies.js';
+import { withPrelude } from './prelude.js';
+import { ConfinedProgram, type RunningProgram } from './running-program.js';
+import { mostTasks } from './usage.js';
 
 /** These would lead out of the user's `HOME` and `/tmp`, to folders that the sandbox lacks. */
-const HOST_FOLDERS = [
-  'TMP',
-  'TEMP',
-  'XDG_RUNTIME_DIR',
-  'XDG_CONFIG_HOME',
-  'XDG_CACHE_HOME',
-  'XDG_DATA_HOME',
-  'XDG_STATE_HOME',
-];
+const HOST_FOLDERS = /^(TMP|TEMP|TMPDIR|HOME|XDG_RUNTIME_DIR|XDG_(CONFIG|CACHE|DATA|STATE)_HOME)$/;
 
 /** With these, bubblewrap itself would load code, perhaps from the user's folder, while unconfined. */
 const FOR_THE_LOADER = /^(LD_\w+|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|NLSPATH)$/;
 
-/** The folder of the policies' copies, in the workspace. */
-const POLICY_COPIES = '.policies';
-
 /** How bubblewrap fails when AppArmor lets it make a user namespace, but do nothing in it. */
 const REFUSED_BY_APPARMOR = /setting up uid map: Permission denied|Failed RTM_NEWADDR/;
 
-/** What one user may write to. */
-export interface UserFolders {
-  folder: string;
-  home: string;
+/**
+ * Root without its capabilities can't make a sandbox inside ours, as Codex does, so it is named
+ * nobody. It would still own the kernel's settings, through which it could run a program outside.
+ */
+const FOR_ROOT = ['--uid', '65534', '--gid', '65534', '--ro-bind', '/proc/sys', '/proc/sys'];
+
+/** Where one program runs. */
+export interface Place {
+  /** The folder that it works in. Default: its `/tmp`. */
+  folder?: string;
+  /** Whether it may only read that. */
+  isReadOnly?: boolean;
+  /** Another path that leads to the folder. */
+  alias?: string;
+  /** A lasting `HOME`. Default: its `/tmp`. */
+  home?: string;
+  /** For Gemini CLI: a folder outside the sandbox, in which to keep copies of its policies. */
+  policyCopies?: string;
 }
 
-/** One user's process. The trial run has no user, and finds the agent's name. */
-export interface UserProcess extends UserFolders {
-  agentName: string | undefined;
+/** What a program gets in order to reach the outside. */
+export interface Access {
+  keys: readonly Key[];
+  /** Says in the log whose program it is. */
+  label: string;
 }
 
-interface Program {
-  command: string;
-  args: readonly string[];
-  env: EnvironmentVariables;
-  /** The agent's own command, which errors name in place of bubblewrap's. */
-  commandLine: readonly string[];
-}
-
-/** Turns the agent's command into one that runs it under bubblewrap. */
+/** Runs one command under bubblewrap. */
 export class Sandbox {
   private constructor(
     private readonly bubblewrap: string,
-    private readonly commandLine: readonly string[],
-    private readonly options: Required<SandboxOptions>,
-    private readonly workspace: string,
+    private readonly program: string,
+    /** Its `readOnly` includes the system's files and the command's own. */
+    readonly settings: SandboxSettings,
   ) {}
 
-  /** Rejects, with the cause, unless a program can be confined here. `workspace` is a real path. */
+  /** Rejects, with the cause, unless the command can be confined here. */
   static async create(
-    { command, args, trialEnv }: HostingSettings,
-    options: Required<SandboxOptions>,
-    workspace: string,
+    { command, args, cwd = '.', env }: Program,
+    settings: SandboxSettings,
   ): Promise<Sandbox> {
     const bubblewrap = findBubblewrap();
-    const program = findProgram(command, trialEnv.PATH);
+    const program = findProgram(command.includes('/') ? resolve(cwd, command) : command, env.PATH);
     if (!program) {
       const hint = /\s/.test(command) ? '; give its arguments separately' : '';
       throw new OptionError(
@@ -77,7 +75,7 @@ export class Sandbox {
         `did not start: "${command}" was not found, or can't be run${hint}.`,
       );
     }
-    for (const path of options.readOnly) {
+    for (const path of settings.readOnly) {
       if (!existsSync(path)) throw new OptionError('sandbox', `there is no ${path} to read.`);
       if (isPrivate(path))
         throw new OptionError(
@@ -86,73 +84,75 @@ export class Sandbox {
         );
     }
     const needed = agentFiles(program, args).filter((path) => existsSync(path) && !isPrivate(path));
-    const readOnly = [...systemFiles(), ...needed, ...options.readOnly];
-    for (const path of readOnly) checkOutside(workspace, path);
-    const sandbox = new Sandbox(
-      bubblewrap,
-      [program, ...args],
-      { ...options, readOnly },
-      workspace,
-    );
+    const readOnly = [...systemFiles(), ...needed, ...settings.readOnly];
+    const sandbox = new Sandbox(bubblewrap, program, { ...settings, readOnly });
     await sandbox.check();
     return sandbox;
   }
 
-  /** Variables travel in the environment, since anybody on the host can read a command line. */
-  confine(variables: EnvironmentVariables, own?: UserProcess): Program {
-    const env: Record<string, string | undefined> = {
-      ...Object.fromEntries(HOST_FOLDERS.map((name) => [name, undefined])),
-      TMPDIR: '/tmp',
-      HOME: own?.home ?? '/tmp',
-    };
-    const inside: string[] = [];
-    for (const [name, value] of Object.entries(variables)) {
-      if (value !== undefined && FOR_THE_LOADER.test(name)) inside.push('--setenv', name, value);
+  /**
+   * Starts the command with these arguments and variables. Without `access` it has no proxy. Variables
+   * travel in the environment, since anybody on the host can read a command line.
+   */
+  async start(given: Program, place: Place, access?: Access): Promise<RunningProgram> {
+    const { settings } = this;
+    const confinement = this.confinement(given.env, place);
+    const egress =
+      access && (await Egress.open(settings.network, access.keys, given.env, access.label));
+    const env: NodeJS.ProcessEnv = { TMPDIR: '/tmp', HOME: place.home ?? '/tmp' };
+    const variables: string[] = [];
+    for (const [name, value] of Object.entries(egress?.env ?? given.env)) {
+      if (value === undefined || (HOST_FOLDERS.test(name) && value === process.env[name])) continue;
+      if (FOR_THE_LOADER.test(name)) variables.push(`${name}=${value}`);
       else env[name] = value;
     }
-    const args = [...this.confinement(variables, own), ...inside, '--', ...this.commandLine];
-    return { command: this.bubblewrap, args, env, commandLine: this.commandLine };
+    const prelude = { ports: egress?.ports ?? [], tasks: mostTasks(settings), variables };
+    const args = [...confinement, '--', ...withPrelude(prelude, [this.program, ...given.args])];
+    return ConfinedProgram.start(
+      { ...given, command: this.bubblewrap, args, env },
+      settings,
+      egress,
+    );
   }
 
-  /** Without a user, it works in its `/tmp`. */
-  private confinement(variables: EnvironmentVariables, own?: UserProcess): string[] {
-    const { hidden, network } = this.options;
-    const writable = own ? [own.folder, own.home] : [];
-    for (const folder of writable) {
-      const secret = hidden.find((path) => isWithin(follow(folder).real, follow(path).real));
-      if (secret) throw new Error(`The user's folder ${folder} holds ${secret}, which is hidden.`);
+  private confinement(env: NodeJS.ProcessEnv, place: Place): string[] {
+    const { hidden, network } = this.settings;
+    const { folder, home, alias, isReadOnly } = place;
+    const own = [folder, home].filter((path) => path !== undefined);
+    for (const path of own) {
+      const secret = hidden.find((each) => isWithin(follow(path).real, follow(each).real));
+      if (secret) throw new Error(`The agent's folder ${path} holds ${secret}, which is hidden.`);
     }
     return [
-      ['--unshare-all', ...(network ? ['--share-net'] : []), '--cap-drop', 'ALL'],
-      // When the gateway dies so does the sandbox's first process, and with that all the others.
+      ['--unshare-all', ...(network === 'host' ? ['--share-net'] : []), '--cap-drop', 'ALL'],
+      // When this process dies so does the sandbox's first one, and with that all the others.
       ['--die-with-parent', '--new-session'],
       ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp'],
-      this.readOnlyView(variables, own?.agentName),
-      writable.flatMap((folder) => ['--bind', folder, folder]),
-      ['--remount-ro', '/', '--chdir', own?.folder ?? '/tmp'],
+      process.getuid?.() === 0 ? FOR_ROOT : [],
+      this.readOnlyView(env, place.policyCopies),
+      own.flatMap((path) => [isReadOnly ? '--ro-bind' : '--bind', path, path]),
+      folder && alias ? ['--symlink', folder, alias] : [],
+      ['--remount-ro', '/', '--chdir', folder ?? '/tmp'],
     ].flat();
   }
 
-  /** Policies are looked up for each process, so that a new rule needs no restart of the gateway. */
-  private readOnlyView(variables: EnvironmentVariables, agentName: string | undefined): string[] {
-    const hidden = [...this.options.hidden, this.workspace];
+  /** Policies are looked up for each process, so that a new rule needs no restart. */
+  private readOnlyView(env: NodeJS.ProcessEnv, copies: string | undefined): string[] {
+    const { hidden, readOnly } = this.settings;
     const isHidden = hiddenBy(hidden);
     const filesOf = (paths: string[]): string[] =>
       paths.flatMap((path) => filesAt(path)).filter((path) => !isHidden(follow(path).real));
-    const copied = agentName === GEMINI ? geminiPolicyPaths(variables) : [];
-    const policies = policyPaths(variables).filter((path) => !copied.includes(path));
+    const copied = copies ? geminiPolicyPaths(env) : [];
+    const policies = policyPaths(env).filter((path) => !copied.includes(path));
     return [
-      ...readOnlyMounts(
-        [...this.options.readOnly, ...policies, ...filesOf(policies)],
-        [...hidden, ...copied],
-      ),
-      ...mountsOwnedByRoot(filesOf(copied), join(this.workspace, POLICY_COPIES)),
+      ...readOnlyMounts([...readOnly, ...policies, ...filesOf(policies)], [...hidden, ...copied]),
+      ...(copies ? mountsOwnedByRoot(filesOf(copied), copies) : []),
     ];
   }
 
   private async check(): Promise<void> {
     try {
-      const args = [...this.confinement({}), '--', '/bin/sh', '-c', ':'];
+      const args = [...this.confinement({}, {}), '--', '/bin/sh', '-c', ':'];
       await promisify(execFile)(this.bubblewrap, args, { env: {}, timeout: 30_000 });
     } catch (error) {
       const said = (error as { stderr?: string }).stderr?.trim() || messageOf(error).slice(0, 200);
@@ -185,15 +185,5 @@ function unavailable(reason: string): OptionError {
 function isPrivate(path: string): boolean {
   return [path, follow(path).real].some(
     (each) => isWithin(each, '/tmp') || isWithin('/dev', each) || isWithin('/proc', each),
-  );
-}
-
-/** Any folder of the workspace may be some user's, who could change what everybody runs. */
-function checkOutside(workspace: string, path: string): void {
-  const { real, links } = follow(path);
-  if (![real, ...links].some((each) => each !== workspace && isWithin(workspace, each))) return;
-  throw new OptionError(
-    'workspace',
-    `${path} is in it, and the sandbox has to share that with every user. Give the workspace a folder of its own.`,
   );
 }

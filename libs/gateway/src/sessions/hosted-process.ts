@@ -1,12 +1,18 @@
 import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
 import { Logger } from '@nestjs/common';
 import {
   type Acp,
   type AcpClient,
+  type AcpNotification,
   type AcpSessionOptions,
   type AgentSession,
+  type PromptContext,
+  type PromptResponse,
   RequestError,
 } from 'nestjs-acp';
+import { ownFolderOf } from '../folders/session-folders.js';
+import type { RunningProgram } from '../sandbox/running-program.js';
 import { HostedSession, type Link } from './hosted-session.js';
 
 /** How many sessions stay open in one process. The others are restored when they are used. */
@@ -19,15 +25,52 @@ export class HostedProcess {
   /** By the id that remote clients know, the longest unused first. */
   private readonly sessions = new Map<string, HostedSession>();
   private readonly opening = new Map<string, Promise<HostedSession>>();
+  /** The agent's id of each subagent's session, with that of the session that began it all. */
+  private readonly parents = new Map<string, string>();
+  /** The processes that began during a turn, and outlived it. */
+  private commands = new Set<number>();
 
   constructor(
     private readonly client: AcpClient,
+    readonly program: RunningProgram,
     private readonly folder: string,
     private readonly folderInode: number,
   ) {
     this.lost = new Promise((resolve) =>
       client.state$.subscribe((state) => state === 'disconnected' && resolve()),
     );
+  }
+
+  get sessionIds(): string[] {
+    return [...this.sessions.keys()];
+  }
+
+  /** Whether a command that a turn left behind still runs. */
+  hasCommand(): boolean {
+    return this.commands.size > 0 && this.program.pids().some((pid) => this.commands.has(pid));
+  }
+
+  async answer(turn: PromptContext): Promise<PromptResponse> {
+    const hosted = await this.counterpartOf(turn.session);
+    const before = new Set(this.program.pids());
+    try {
+      return await hosted.answer(turn);
+    } finally {
+      const left = this.program.pids().filter((pid) => this.commands.has(pid) || !before.has(pid));
+      this.commands = new Set(left);
+      // Now, while there is a turn through which to tell the user.
+      await this.program.check();
+    }
+  }
+
+  /** Takes every update, and passes on those of subagents, which have sessions of their own. */
+  relaySubagent(notification: AcpNotification): unknown {
+    const { sessionId, update } = notification;
+    const parent = this.parents.get(sessionId);
+    if (update.sessionUpdate === 'subagent_update')
+      this.parents.set(update.sessionId, parent ?? sessionId);
+    if (parent === undefined) return undefined;
+    return [...this.sessions.values()].find(({ id }) => id === parent)?.relayChild(notification);
   }
 
   /** The hosted agent's session for `front`: the open one, the earlier one restored, or a new one. */
@@ -100,8 +143,9 @@ export class HostedProcess {
   }
 
   /** Built from nothing, so that no path or command of the remote client's can come along. */
-  private setupFor({ mcpServers }: AgentSession): AcpSessionOptions {
-    return { cwd: this.folder, mcpServers: mcpServers.flatMap(onTheWeb) };
+  private setupFor(front: AgentSession): AcpSessionOptions {
+    const cwd = join(this.folder, ownFolderOf(front) ?? '');
+    return { cwd, mcpServers: front.mcpServers.flatMap(onTheWeb) };
   }
 
   private async makeRoom(): Promise<void> {
@@ -113,6 +157,8 @@ export class HostedProcess {
   private async drop(id: string): Promise<void> {
     const session = this.sessions.get(id);
     this.sessions.delete(id);
+    for (const [child, parent] of this.parents)
+      if (parent === session?.id) this.parents.delete(child);
     await session?.close().catch(ifRefused);
   }
 
@@ -133,11 +179,11 @@ function onTheWeb(server: Acp.McpServer): Acp.McpServer[] {
   return /^https?:\/\//i.test(url) ? [{ type, name, url, headers }] : [];
 }
 
-/** An agent that answers with an error is still there, and the gateway can go on without it. */
+/** An agent that answers with an error is still there, and the session can go on without it. */
 function ifRefused(error: unknown): undefined {
   if (!(error instanceof RequestError)) throw error;
   Logger.warn(
     `The agent did not restore, close or delete a session: ${JSON.stringify(error.message)}`,
-    'Gateway',
+    'Hosting',
   );
 }

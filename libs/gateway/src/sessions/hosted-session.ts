@@ -1,5 +1,7 @@
 import type {
   Acp,
+  AcpConnection,
+  AcpNotification,
   AcpSession,
   AcpUpdate,
   AgentSession,
@@ -8,6 +10,8 @@ import type {
   PromptResponse,
   PromptTarget,
 } from 'nestjs-acp';
+import { noop } from '#portable';
+import { CommandOutput } from './command-output.js';
 import { recapFor } from './recap.js';
 
 /** What a stored session keeps in `state.link` about its counterpart. */
@@ -32,6 +36,9 @@ export class HostedSession {
   private session!: AcpSession;
   /** Where updates go during a turn. */
   private toTurn: DelegationOptions['onUpdate'] | undefined;
+  /** The connection that sent the latest prompt. */
+  private prompter: AcpConnection | undefined;
+  private readonly output = new CommandOutput();
   /** Whether the remote client's mode and options have been set. */
   private isInStep = false;
   /** Whether updates may be a load's replay, which the store has already. */
@@ -112,6 +119,7 @@ export class HostedSession {
         this.saveLink();
         this.isReplaying = false;
         this.toTurn = onUpdate;
+        this.prompter = turn.connection;
         try {
           return await this.session.prompt(content, options);
         } finally {
@@ -123,6 +131,14 @@ export class HostedSession {
     return turn.delegate(target, isCommand ? turn.content : [...recap, ...turn.content]);
   }
 
+  /** A prompter that shows subagents gets a subagent's update. For any other, its tool calls are the session's. */
+  relayChild({ sessionId, update }: AcpNotification): unknown {
+    if (this.isReplaying || update.sessionUpdate === 'unknown') return undefined;
+    if (this.prompter?.capabilities.subagents)
+      return this.prompter.forward({ sessionId, update: uncontrolled(update) }).catch(noop);
+    return update.sessionUpdate.startsWith('tool_call') ? this.relay(update) : undefined;
+  }
+
   close(): Promise<void> {
     return this.session.close();
   }
@@ -132,7 +148,8 @@ export class HostedSession {
     this.front.state.link = link;
   }
 
-  private relay(update: AcpUpdate): unknown {
+  private relay(given: AcpUpdate): unknown {
+    const update = this.output.complete(uncontrolled(given));
     if (this.toTurn) return this.toTurn(update);
     const kind = update.sessionUpdate;
     if (kind === 'unknown' || (this.isReplaying && !STATE.has(kind))) return undefined;
@@ -140,6 +157,13 @@ export class HostedSession {
     const isSetting = kind === 'current_mode_update' || kind === 'config_option_update';
     return isSetting && !this.isInStep ? undefined : this.front.update(update);
   }
+}
+
+/** A client's requests for a subagent's session would not reach it, so none are offered. */
+function uncontrolled<Update extends AcpUpdate>(update: Update): Update {
+  return update.sessionUpdate === 'subagent_update'
+    ? { ...update, capabilities: undefined }
+    : update;
 }
 
 function offers(option: Acp.SessionConfigOption, value: string | boolean): boolean {

@@ -27,6 +27,11 @@ export class CallContext implements AcpContext {
     return (context as CallContext).#call.caller.owner;
   }
 
+  /** The name under which the agent's sessions are filed. */
+  static agentOf(context: AcpContext): string {
+    return (context as CallContext).#call.caller.agent.name;
+  }
+
   get method(): string {
     return this.#call.method;
   }

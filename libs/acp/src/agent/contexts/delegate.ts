@@ -19,7 +19,7 @@ export async function delegate(
   turn.checkRunning();
   let stopSteering: (() => Promise<void>) | undefined;
   try {
-    const { stopReason, usage, output } = await target.prompt(prompt, {
+    const { stopReason, usage, output, _meta } = await target.prompt(prompt, {
       signal: turn.work.signal,
       _meta: traceKeysOf(turn.request._meta),
       collect: false,
@@ -32,10 +32,19 @@ export async function delegate(
       onElicitation: (request) => passElicitation(turn, request),
     });
     if (isObject(usage)) turn.addUsage(usage as unknown as TokenUsage);
-    return { stopReason, ...(output !== undefined && { _meta: { [OUTPUT]: output } }) };
+    return { stopReason, ...passableMeta(_meta, output) };
   } finally {
     await stopSteering?.();
   }
+}
+
+/** Our own keys, such as a position, are about the target's session and not ours. */
+function passableMeta(given: unknown, output: unknown): Pick<Acp.PromptResponse, '_meta'> {
+  const entries = Object.entries(isObject(given) ? given : {}).filter(
+    ([key]) => !key.startsWith('nestjs-acp/'),
+  );
+  if (output !== undefined) entries.push([OUTPUT, output]);
+  return entries.length > 0 ? { _meta: Object.fromEntries(entries) } : {};
 }
 
 async function passPermission(

@@ -1,6 +1,7 @@
 // What one client can take of an update, by the capabilities that it advertised.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { RECONNECT, rewindIn } from '../../protocol/extensions.js';
+import { withoutTerminalText } from '../../protocol/transcript/terminal-meta.js';
 import type { Capability, NegotiatedCapabilities } from '../api/capabilities.js';
 import { isToolUpdate } from '../core/updates.js';
 
@@ -44,8 +45,9 @@ export function forClient(
 
 export function toolCallForClient<T extends Acp.ToolCallUpdate>(
   call: T,
-  { subagents }: NegotiatedCapabilities,
+  { subagents, meta }: NegotiatedCapabilities,
 ): T {
-  if (subagents || !call.content?.some((item) => item.type === 'session')) return call;
-  return { ...call, content: call.content.filter((item) => item.type !== 'session') };
+  if (!call.content) return call;
+  const content = call.content.filter((item) => subagents || item.type !== 'session');
+  return { ...call, content: meta.terminal_output ? withoutTerminalText(content) : content };
 }

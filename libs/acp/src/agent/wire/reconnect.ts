@@ -57,6 +57,7 @@ export function withPosition<Answer extends WithMeta>(
     ...(session.snapshot().queue.rewound && { [RECONNECT.position]: 0 }),
     ...(!(replays && position > 0) && { [RECONNECT.position]: position }),
     ...(turn !== undefined && { [RECONNECT.turn]: turn }),
+    ...(session.title !== null && { [RECONNECT.title]: session.title }),
   };
   return Object.keys(ours).length > 0 ? { ...answer, _meta: { ...answer._meta, ...ours } } : answer;
 }

@@ -31,6 +31,13 @@ export interface SubprocessTransport {
   inheritEnv?: boolean;
   /** Takes what the agent writes to stderr, as it comes. */
   onStderr?: (text: string) => void;
+  /** Confines the agent to `cwd`, with limits and a closed network. Default: it can do all that this process can. */
+  sandbox?: AcpSandbox;
+}
+
+/** What `sandbox()` of `nestjs-acp/gateway` gives. */
+export interface AcpSandbox {
+  readonly kind: 'sandbox';
 }
 
 /** An agent on the network. */

@@ -21,9 +21,6 @@ export interface ClientSettings extends AcpClientOptions {
   logger: Log;
 }
 
-/** The sandbox wraps a command, and gives the inner one as `commandLine` for errors to name. */
-export type WrappedTransport = SubprocessTransport & { commandLine?: readonly string[] };
-
 const TERMINAL_METHODS = ['create', 'output', 'waitForExit', 'kill', 'release'] as const;
 
 // `name` and `lazy` are those of a client that is registered in Nest.
@@ -58,14 +55,14 @@ const LIMITS: OptionNames<ClientLimits> = {
   stall: true,
   ping: true,
 };
-const TRANSPORT_OPTIONS: OptionNames<WrappedTransport & UrlTransport & InMemoryTransport> = {
+const TRANSPORT_OPTIONS: OptionNames<SubprocessTransport & UrlTransport & InMemoryTransport> = {
   command: true,
   args: true,
-  commandLine: true,
   cwd: true,
   env: true,
   inheritEnv: true,
   onStderr: true,
+  sandbox: true,
   url: true,
   headers: true,
   agent: true,

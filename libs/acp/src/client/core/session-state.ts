@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Observable } from 'rxjs';
 import { noop } from '../../protocol/async.js';
-import { rewindIn } from '../../protocol/extensions.js';
+import { RECONNECT, rewindIn } from '../../protocol/extensions.js';
 import type { ToolLoan } from '../../protocol/mcp.js';
 import { advancedPosition, isStateUpdate } from '../../protocol/reconnect.js';
 import { afterSign, NO_TURN, promptIn, type TurnSign } from '../../protocol/running-turn.js';
@@ -165,6 +165,8 @@ export class SessionState {
     if (Array.isArray(configOptions)) this.configOptions = configOptions;
     if (Array.isArray(commands)) this.commands = commands;
     if (_meta) this.meta = _meta;
+    const title = _meta?.[RECONNECT.title];
+    if (typeof title === 'string') this.title = title;
   }
 
   setMode(currentModeId: string): void {

@@ -21,6 +21,8 @@ interface StartOptions {
   stdin: 'pipe' | 'ignore';
   /** The shell that reads the command, or `true` for the system's. */
   shell?: boolean | string;
+  /** Whether it also gets Node's IPC channel, as its descriptor 3. */
+  ipc?: boolean;
 }
 
 /**
@@ -60,7 +62,7 @@ export class ProcessTree {
   static async start(
     command: string,
     args: readonly string[],
-    { cwd, env, stdin, shell }: StartOptions,
+    { cwd, env, stdin, shell, ipc }: StartOptions,
   ): Promise<ProcessTree> {
     // It resolves `npx` to `npx.cmd` on Windows, and quotes the arguments for that.
     const { default: spawn } = await import('cross-spawn');
@@ -68,7 +70,7 @@ export class ProcessTree {
     const child = spawn(command, args, {
       cwd,
       env: { ...env, [mark]: '1' },
-      stdio: [stdin, 'pipe', 'pipe'],
+      stdio: [stdin, 'pipe', 'pipe', ...(ipc ? ['ipc' as const] : [])],
       shell,
       detached: !IS_WINDOWS,
       windowsHide: true,
@@ -146,7 +148,7 @@ export class ProcessTree {
     );
   }
 
-  private readonly killNow = (): void => void this.signal('SIGKILL');
+  readonly killNow = (): void => void this.signal('SIGKILL');
 }
 
 /** Many trees are no leak of listeners. */

@@ -7,8 +7,8 @@ import { AcpConnectionError } from '../api/errors.js';
 import { childEnvironment } from '../local/environment.js';
 import { ProcessTree } from '../local/process-tree.js';
 import { findProgram, lineEndProblem } from '../local/programs.js';
-import type { SubprocessTransport } from '../api/options.js';
-import type { ClientSettings, WrappedTransport } from '../api/settings.js';
+import type { AcpSandbox, SubprocessTransport } from '../api/options.js';
+import type { ClientSettings } from '../api/settings.js';
 import { type Channel, type Dialer, endStream } from './channel.js';
 import { looksSecret, masker } from '../../protocol/secrets.js';
 
@@ -19,9 +19,31 @@ const EXIT_MS = 2000;
 /** The exit code of `env` in a script's first line, when it finds no such interpreter. */
 const NOT_FOUND = 127;
 
-export function subprocessDialer(transport: WrappedTransport, settings: ClientSettings): Dialer {
-  const { command, args = [], cwd, env = {}, commandLine = [command, ...args] } = transport;
-  const line = commandLine.join(' ');
+/** A command, with its whole environment. */
+export interface Program {
+  command: string;
+  args: readonly string[];
+  cwd: string | undefined;
+  env: NodeJS.ProcessEnv;
+}
+
+interface StartedProgram {
+  readonly tree: ProcessTree;
+  /** Why its sandbox has killed it. */
+  readonly stopReason?: string | undefined;
+}
+
+/** What is behind an `AcpSandbox`. */
+export interface ProgramStarter extends AcpSandbox {
+  start(program: Program): Promise<StartedProgram>;
+}
+
+export function subprocessDialer(transport: SubprocessTransport, settings: ClientSettings): Dialer {
+  const { command, args = [], cwd, env = {} } = transport;
+  const sandbox = transport.sandbox as ProgramStarter | undefined;
+  if (sandbox !== undefined && typeof sandbox?.start !== 'function')
+    throw new TypeError("A transport's sandbox must come from sandbox() of nestjs-acp/gateway.");
+  const line = [command, ...args].join(' ');
   const label = masker(Object.entries(env).filter(([name]) => looksSecret(name)))(line)
     .replaceAll(/\s+/g, ' ')
     .slice(0, LONGEST_LABEL);
@@ -32,8 +54,10 @@ export function subprocessDialer(transport: WrappedTransport, settings: ClientSe
       Object.entries(environment).filter(([name]) => name in env || looksSecret(name)),
     );
     try {
-      const tree = await ProcessTree.start(command, args, { cwd, env: environment, stdin: 'pipe' });
-      return new Subprocess(tree, label, mask, transport, settings);
+      const program = (await sandbox?.start({ command, args, cwd, env: environment })) ?? {
+        tree: await ProcessTree.start(command, args, { cwd, env: environment, stdin: 'pipe' }),
+      };
+      return new Subprocess(program, label, mask, transport, settings);
     } catch (error) {
       throw new AcpConnectionError(mask(messageOf(error)), { command: label });
     }
@@ -43,15 +67,17 @@ export function subprocessDialer(transport: WrappedTransport, settings: ClientSe
 
 class Subprocess implements Channel {
   readonly stream: MessageStream;
+  private readonly tree: ProcessTree;
   private stderr = '';
 
   constructor(
-    private readonly tree: ProcessTree,
+    private readonly program: StartedProgram,
     private readonly command: string,
     readonly mask: (text: string) => string,
     private readonly transport: SubprocessTransport,
     { limits, logger }: ClientSettings,
   ) {
+    const tree = (this.tree = program.tree);
     const { stdin, stdout, stderr } = tree.child as ChildProcessWithoutNullStreams;
     this.stream = ndjsonStream(stdout, stdin, limits);
     stderr.setEncoding('utf8').on('data', (text: string) => {
@@ -72,7 +98,8 @@ class Subprocess implements Channel {
     const { exitCode, signalCode: signal } = this.tree.child;
     const stderr = this.mask(this.stderr).slice(-STDERR_TAIL).trim();
     let fate = `stopped talking (${reason})`;
-    if (signal) fate = `was ended by ${signal}`;
+    if (this.program.stopReason) fate = `was stopped: ${this.program.stopReason}`;
+    else if (signal) fate = `was ended by ${signal}`;
     else if (exitCode !== null) fate = `exited with code ${exitCode}`;
     if (exitCode === NOT_FOUND) fate += this.whyNotFound();
     const tail = stderr && ` Its stderr ends with:\n${stderr}`;

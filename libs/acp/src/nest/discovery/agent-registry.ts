@@ -63,8 +63,12 @@ export class AgentRegistry {
   private addBuilt(name: string, given: unknown, binder: AgentBinder): void {
     const label = `agents.${name}`;
     const fix = 'an agent from AcpAgentBuilder. End the builder with build().';
+    const bind = (built: FunctionAgent): AgentDefinition => {
+      built.onServed?.(name, this.options);
+      return binder.fromBuilt(name, built);
+    };
     if (given instanceof FunctionAgent) {
-      const agent = binder.fromBuilt(name, given);
+      const agent = bind(given);
       this.fixed.set(name, agent);
       return this.add(name, label, () => agent);
     }
@@ -72,7 +76,7 @@ export class AgentRegistry {
       return void this.problems.push(`AcpModule: ${label} must be ${fix}`);
     this.add(name, label, async (connection) => {
       const built = await (given as AgentFactory)(connection);
-      if (built instanceof FunctionAgent) return binder.fromBuilt(name, built);
+      if (built instanceof FunctionAgent) return bind(built);
       throw new TypeError(`${label} must return ${fix}`);
     });
   }

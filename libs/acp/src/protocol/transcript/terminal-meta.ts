@@ -23,6 +23,19 @@ export const TERMINAL_META_KEYS: readonly string[] = [
   'terminal_exit',
 ];
 
+/**
+ * In the `_meta` of a tool call's content item, with the value `true`: the item repeats a command's
+ * output, for clients that don't read those keys.
+ */
+export const TERMINAL_TEXT = 'nestjs-acp/terminalText';
+
+/** The content for a client that reads those keys. */
+export function withoutTerminalText<Item extends { _meta?: Record<string, unknown> | null }>(
+  content: readonly Item[],
+): Item[] {
+  return content.filter((item) => !item._meta?.[TERMINAL_TEXT]);
+}
+
 /** Reads those keys. Gives nothing for an update that has none of them. */
 export function terminalReportIn({
   toolCallId,

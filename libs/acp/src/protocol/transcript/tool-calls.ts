@@ -3,7 +3,7 @@ import { APPROVAL, type ToolApproval } from '../approval.js';
 import { isObject } from '../json.js';
 import type { TranscriptToolCall } from './entries.js';
 import type { EntryList } from './entry-list.js';
-import { TERMINAL_META_KEYS, terminalReportIn } from './terminal-meta.js';
+import { TERMINAL_META_KEYS, terminalReportIn, withoutTerminalText } from './terminal-meta.js';
 import { Terminal, type TerminalUpdate } from './terminal.js';
 
 interface Call {
@@ -50,6 +50,7 @@ export class ToolCalls {
       if (value !== null) fields[key] = value;
       else if (!call.isVersion1) delete fields[key];
     }
+    if (update.content) fields.content = withoutTerminalText(update.content);
     const entry = { ...DEFAULTS, ...fields } as TranscriptToolCall;
     const meta = Object.entries(update._meta ?? {}).filter(
       ([key]) => key !== APPROVAL && !TERMINAL_META_KEYS.includes(key),

@@ -21,7 +21,8 @@ export function toInitializeRequest(request: V2.InitializeRequest): Acp.Initiali
     plan: {},
     subagents: {},
     session: { ...session, notices: {}, compaction: {}, configOptions: { boolean: {} } },
-    _meta: capabilities._meta,
+    // It gets a command's output as a terminal.
+    _meta: { ...capabilities._meta, terminal_output: true },
   };
   return { protocolVersion, clientInfo: info, clientCapabilities, _meta };
 }

@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { HostedAgentOptions, SandboxOptions } from 'nestjs-acp/gateway';
+import type { HostedAgentOptions, Keys, SandboxOptions } from 'nestjs-acp/gateway';
 import { z } from 'zod';
 import { SettingError } from '../setting-error.js';
 import type { User } from '../sign-in/sign-in.js';
+import { bytesOf } from './sizes.js';
 import {
   MOST_SECONDS,
   readA2aTarget,
@@ -14,9 +15,13 @@ import {
 
 /** What the command line says about hosting. It holds for every agent of a config file. */
 export interface HostingFlags extends Partial<
-  Pick<HostedAgentOptions, 'workspace' | 'auth' | 'maxProcesses' | 'idleTimeout' | 'waitTimeout'>
+  Pick<
+    HostedAgentOptions,
+    'workspace' | 'repository' | 'auth' | 'maxProcesses' | 'idleTimeout' | 'waitTimeout'
+  >
 > {
   env: Record<string, string>;
+  keys: Record<string, string>;
   sandbox: SandboxOptions | false | undefined;
 }
 
@@ -24,17 +29,39 @@ const text = z.string().regex(/\S/, 'Expected some text');
 const paths = z.array(text).optional();
 const variables = z.record(z.string().regex(/^\w+$/), z.string());
 const seconds = z.number().max(MOST_SECONDS);
+const size = z.preprocess(
+  (given) => (typeof given === 'string' ? bytesOf(given) : given),
+  z.number('Expected a size, such as "512M" or "4G"').positive().optional(),
+);
+const sandboxSchema = z.strictObject({
+  readOnly: paths,
+  hidden: paths,
+  network: z
+    .union([z.boolean(), z.literal('host'), z.strictObject({ allow: z.array(text) })])
+    .optional(),
+  memory: size,
+  processes: z.int().positive().optional(),
+  tmp: size,
+});
+
+/** A list of known keys' names, or each name with its upstream. */
+const keysSchema = z.preprocess(
+  (given) => (Array.isArray(given) ? Object.fromEntries(given.map((name) => [name, {}])) : given),
+  z.record(
+    z.string(),
+    z.strictObject({ upstream: z.url().optional(), urlVariable: text.optional() }),
+  ),
+);
 
 /** What the file may say for all of its agents, or for one. */
 const shared = z.strictObject({
   workspace: text.optional(),
+  repository: text.optional(),
   // A union's error would not say which key is wrong.
   sandbox: z
     .preprocess(
       (given) => (given === true ? {} : given === false ? null : given),
-      z
-        .strictObject({ readOnly: paths, hidden: paths, network: z.boolean().optional() })
-        .nullable(),
+      sandboxSchema.nullable(),
     )
     .optional(),
   maxProcesses: z.int().positive().optional(),
@@ -46,6 +73,7 @@ const hostedSchema = shared.extend({
   command: text,
   args: z.array(z.string()).optional(),
   auth: text.optional(),
+  keys: keysSchema.optional(),
   env: variables.optional(),
   passEnv: z.array(z.string()).optional(),
   userEnv: z.record(z.string(), variables).optional(),
@@ -133,6 +161,17 @@ function hostedTarget(
     ...flags.env,
   };
   const userEnv = new Map(Object.entries(agent.userEnv ?? {}));
+  const ours = {
+    ...readVariables(`${key}.keys`, Object.keys(agent.keys ?? {}), env),
+    ...flags.keys,
+  };
+  const keysWith = (own: Record<string, string> | undefined): Keys =>
+    Object.fromEntries(
+      Object.entries(ours).map(([name, value]) => [
+        name,
+        { ...agent.keys?.[name], value: own?.[name] ?? value },
+      ]),
+    );
   const milliseconds = (time: number | undefined): number | undefined => time && time * 1000;
   return {
     command,
@@ -140,7 +179,13 @@ function hostedTarget(
     baseDirectory,
     workspace: resolve(baseDirectory, workspace),
     env: (user) => ({ ...common, ...(user && userEnv.get(user.id)) }),
-    trialEnv: common,
+    // The trial run has no user, and so no keys where users have their own.
+    trialEnv: {
+      ...common,
+      ...Object.fromEntries(Object.keys(ours).map((name) => [name, 'trial'])),
+    },
+    keys: agent.userEnv ? (user) => keysWith(user && userEnv.get(user.id)) : keysWith({}),
+    repository: flags.repository ?? agent.repository,
     auth: flags.auth ?? agent.auth,
     sandbox: sandboxOf(agent.sandbox, flags.sandbox),
     maxProcesses: flags.maxProcesses ?? agent.maxProcesses,
@@ -159,5 +204,8 @@ function sandboxOf(
     readOnly: [...(inFile?.readOnly ?? []), ...(flags?.readOnly ?? [])],
     hidden: inFile?.hidden,
     network: flags?.network ?? inFile?.network,
+    memory: flags?.memory ?? inFile?.memory,
+    processes: flags?.processes ?? inFile?.processes,
+    tmp: flags?.tmp ?? inFile?.tmp,
   };
 }

@@ -7,10 +7,10 @@ export interface A2aTarget {
   token: string | undefined;
 }
 
-/** An agent that the gateway stands for. */
+/** An agent that the service stands for. */
 export type Target = HostedAgentOptions | A2aTarget;
 
-/** All that one gateway serves. */
+/** All that one service serves. */
 export interface Targets {
   /** By the name under which their sessions are filed. */
   agents: Record<string, Target>;
@@ -36,7 +36,7 @@ export function readA2aTarget(
   return { url, token };
 }
 
-/** The gateway's own variables of these names. */
+/** The service's own variables of these names. */
 export function readVariables(
   setting: string,
   names: readonly string[] | undefined,

@@ -1,7 +1,9 @@
 import { resolve } from 'node:path';
+import { ForbiddenException } from '@nestjs/common';
 import { type HostedAgent, hostedAgent, type HostedAgentOptions } from 'nestjs-acp/gateway';
 import { SettingError } from '../setting-error.js';
 import { type Settings, storeKind } from '../settings.js';
+import type { User } from '../sign-in/sign-in.js';
 import type { Targets } from './targets.js';
 
 /** An issuer's users may be all of a company, or all of the world, and a hosted agent runs their commands. */
@@ -33,12 +35,28 @@ export async function hostAgents(
     const given = options.sandbox === true ? {} : (options.sandbox ?? {});
     const sandbox = given && { ...given, hidden: [...(given.hidden ?? []), ...secrets] };
     try {
-      return [name, await hostedAgent({ ...options, name, sandbox, protocolVersions })];
+      return [
+        name,
+        await hostedAgent({ ...unlessRevoked(options), name, sandbox, protocolVersions }),
+      ];
     } catch (error) {
       throw inOurTerms(error as Error, config && `${config}: agents.${name}`);
     }
   });
   return Object.fromEntries(await Promise.all(hosted));
+}
+
+/** A prompt that waited while its token was revoked must not start the user's process again. */
+function unlessRevoked(options: HostedAgentOptions): HostedAgentOptions<User | undefined> {
+  const { env = {}, trialEnv = typeof env === 'function' ? {} : env } = options;
+  return {
+    ...options,
+    trialEnv,
+    async env(user) {
+      if (await user?.isRevoked?.()) throw new ForbiddenException('Your token has been revoked.');
+      return typeof env === 'function' ? env(user) : env;
+    },
+  };
 }
 
 /** Names the flag or the config file's key, where `hostedAgent()` names its option. */
@@ -48,6 +66,7 @@ function inOurTerms(error: Error, key: string | undefined): SettingError {
   if (key) return new SettingError(`${key}.${option}: ${reason}`);
   const subjects: Record<string, string> = {
     command: 'The command after --',
+    keys: '--key',
     sandbox: 'The sandbox:',
   };
   return new SettingError(`${subjects[option] ?? `--${option}:`} ${reason}`);

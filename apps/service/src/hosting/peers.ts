@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import type { HostedAgentOptions } from 'nestjs-acp/gateway';
 import { SettingError } from '../setting-error.js';
 import { type Settings, storeKind } from '../settings.js';
 import type { Targets } from './targets.js';
@@ -14,9 +15,11 @@ export function checkPeers({ stdio, store, signIn, a2a }: Settings, { agents }: 
     postgres: ['kysely@0.28', 'pg'],
   };
   const platform = ['platform-express', 'platform-ws', 'websockets'];
+  const commands = Object.values(agents).filter((agent) => 'command' in agent);
   const needed = [
     ...(stdio ? [] : platform.map((name) => `@nestjs/${name}@${nest}`)),
     ...stores[storeKind(store)],
+    ...(commands.some(hasProxy) ? ['proxy-chain@3', 'ipaddr.js@2'] : []),
     ...(signIn?.jwt && !stdio ? ['jose@6'] : []),
     ...(a2a || Object.values(agents).some((agent) => 'url' in agent) ? ['@a2a-js/sdk'] : []),
   ];
@@ -27,8 +30,12 @@ export function checkPeers({ stdio, store, signIn, a2a }: Settings, { agents }: 
   if (missing.length === 0) return;
   const what = missing.length === 1 ? 'a package that is' : 'packages that are';
   throw new SettingError(
-    `The gateway needs ${what} missing or too old. Run: npm install ${missing.join(' ')}`,
+    `nestjs-acp serve needs ${what} missing or too old. Run: npm install ${missing.join(' ')}`,
   );
+}
+
+function hasProxy({ sandbox = true }: HostedAgentOptions): boolean {
+  return typeof sandbox === 'boolean' ? sandbox : sandbox.network !== 'host';
 }
 
 /** Nothing if it isn't installed. `resolve()` won't do, since a package need not export its manifest. */

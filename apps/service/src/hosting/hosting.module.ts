@@ -1,4 +1,5 @@
 import { type DynamicModule, Module } from '@nestjs/common';
+import { APP_INTERCEPTOR } from '@nestjs/core';
 import { AcpModule, type SessionStore } from 'nestjs-acp';
 import {
   a2aAgent,
@@ -12,13 +13,16 @@ import { HOSTED_AGENTS, type HostedAgents } from '../health.controller.js';
 import { ServiceModule } from '../service.module.js';
 import { servingOptions } from '../serving-options.js';
 import { SESSION_STORE } from '../session-store.js';
-import type { Settings } from '../settings.js';
-import { hostAgents } from './hosting.js';
+import { SETTINGS, type Settings } from '../settings.js';
+import { AdminController } from './admin.controller.js';
+import { hostAgents } from './host-agents.js';
+import { Revocations } from './revocations.js';
+import { ServiceInfoInterceptor } from './service-info.interceptor.js';
 import type { A2aTarget, Targets } from './targets.js';
 
 /** Serves other people's agents from one port and one store. */
 @Module({})
-export class GatewayModule {
+export class HostingModule {
   static register(settings: Settings, targets: Targets): DynamicModule {
     const bridged = Object.entries(targets.agents).filter(
       (entry): entry is [string, A2aTarget] => 'url' in entry[1],
@@ -34,17 +38,25 @@ export class GatewayModule {
           ...Object.fromEntries(clients.map((client, index) => [names[index], a2aAgent(client)])),
         },
         defaultAgent: targets.defaultAgent,
+        globalEnhancers: ['interceptors'],
       }),
     });
     return {
-      module: GatewayModule,
+      module: HostingModule,
       global: true,
       imports: [
         ServiceModule.register(settings, targets.config ? Object.keys(targets.agents) : []),
         ...bridged.map(a2aModule),
         acp,
       ],
+      controllers: [AdminController],
       providers: [
+        Revocations,
+        { provide: SETTINGS, useValue: settings },
+        {
+          provide: APP_INTERCEPTOR,
+          useValue: new ServiceInfoInterceptor(Object.keys(targets.agents), settings.admins),
+        },
         {
           provide: HOSTED_AGENTS,
           // A store that can't be opened stops the start before any agent runs.

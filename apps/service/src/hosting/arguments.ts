@@ -1,7 +1,9 @@
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
+import type { SandboxOptions } from 'nestjs-acp/gateway';
 import { SettingError } from '../setting-error.js';
 import { type HostingFlags, readConfig } from './config-file.js';
+import { bytesOf } from './sizes.js';
 import { MOST_SECONDS, readA2aTarget, readVariables, type Targets } from './targets.js';
 
 export const USAGE = `Hosts an agent on WebSocket and HTTP, with sign-in, durable sessions and a browser console.
@@ -13,10 +15,18 @@ Usage:
 
 Options:
   --workspace DIR         where each user gets a folder
-  --env NAME              passes one of this process's variables to the agent; repeatable
+  --repository URL        gives each session a clone of this git repository
+  --key NAME              lets the agent use the key in this variable, but not read it; repeatable
+                          (GEMINI_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY)
+  --env NAME              passes on a variable, which every user can then read; repeatable
   --auth METHOD           how the agent signs in when it asks to
   --sandbox-read PATH     one more file or folder that the sandboxed agent may read; repeatable
-  --sandbox-no-network    takes the network from it too
+  --sandbox-allow HOST    it reaches only these hosts; '*' is every public one; repeatable ('*')
+  --sandbox-no-network    it reaches only the APIs of its keys
+  --sandbox-host-network  it reaches all that this host does
+  --sandbox-memory SIZE   each user's memory (4G)
+  --sandbox-processes N   each user's processes (512)
+  --sandbox-tmp SIZE      each user's /tmp (1G)
   --sandbox               the default, with bubblewrap; overrules a config file's "sandbox": false
   --no-sandbox            lets every user's agent do all that this process can
   --max-processes N       how many users' agents run at once (16)
@@ -27,18 +37,25 @@ Options:
   --stdio                 serves stdin and stdout in place of a port
   -h, --help
 
-Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS, ACP_A2A, ACP_A2A_URL, ACP_PROTOCOL_VERSIONS.
+Variables: HOST, PORT, ACP_STORE, ACP_ORIGINS, ACP_A2A, ACP_A2A_URL, ACP_PROTOCOL_VERSIONS, ACP_ADMINS.
 For signing in: ACP_TOKENS, ACP_TOKENS_FILE, or ACP_JWT_ISSUER, ACP_JWT_AUDIENCE, ACP_JWKS_URL,
 ACP_JWT_REQUIRE, ACP_JWT_USER_CLAIM and ACP_JWT_TRUSTED_CLAIMS.`;
 
 const OPTIONS = {
   workspace: { type: 'string' },
+  repository: { type: 'string' },
+  key: { type: 'string', multiple: true },
   env: { type: 'string', multiple: true },
   auth: { type: 'string' },
   sandbox: { type: 'boolean' },
   'no-sandbox': { type: 'boolean' },
   'sandbox-read': { type: 'string', multiple: true },
+  'sandbox-allow': { type: 'string', multiple: true },
   'sandbox-no-network': { type: 'boolean' },
+  'sandbox-host-network': { type: 'boolean' },
+  'sandbox-memory': { type: 'string' },
+  'sandbox-processes': { type: 'string' },
+  'sandbox-tmp': { type: 'string' },
   'max-processes': { type: 'string' },
   'idle-timeout': { type: 'string' },
   'wait-timeout': { type: 'string' },
@@ -123,10 +140,12 @@ function readFlags(values: Parsed['values'], env: NodeJS.ProcessEnv): HostingFla
   const { workspace } = values;
   return {
     workspace: workspace?.trim() ? resolve(workspace) : undefined,
+    repository: values.repository,
+    keys: readVariables('--key', values.key, env),
     env: readVariables('--env', values.env, env),
     auth: values.auth,
     sandbox: readSandbox(values),
-    maxProcesses: readCount(values['max-processes']),
+    maxProcesses: readCount('--max-processes', values['max-processes']),
     idleTimeout: readSeconds('--idle-timeout', values['idle-timeout'], 'above 0'),
     waitTimeout: readSeconds('--wait-timeout', values['wait-timeout'], 'from 0'),
   };
@@ -140,19 +159,36 @@ function readSandbox(values: Parsed['values']): HostingFlags['sandbox'] {
     return false;
   }
   if (!flag) return undefined;
-  const { 'sandbox-read': readOnly, 'sandbox-no-network': isOffline } = values;
+  const { 'sandbox-read': readOnly } = values;
   if (readOnly?.some((path) => !path.trim()))
     throw new SettingError('--sandbox-read needs a path.');
   return {
     readOnly: readOnly?.map((path) => resolve(path)),
-    network: isOffline ? false : undefined,
+    network: readNetwork(values),
+    memory: readSize('--sandbox-memory', values['sandbox-memory']),
+    processes: readCount('--sandbox-processes', values['sandbox-processes']),
+    tmp: readSize('--sandbox-tmp', values['sandbox-tmp']),
   };
 }
 
-function readCount(text: string | undefined): number | undefined {
+function readNetwork(values: Parsed['values']): SandboxOptions['network'] {
+  const flags = ['sandbox-allow', 'sandbox-no-network', 'sandbox-host-network'] as const;
+  const [first, second] = flags.filter((flag) => values[flag]);
+  if (second) throw new SettingError(`Give --${first} or --${second}, not both.`);
+  if (values['sandbox-allow']) return { allow: values['sandbox-allow'] };
+  return first && first === 'sandbox-host-network' && 'host';
+}
+
+function readCount(flag: string, text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
   if (/^[1-9]\d*$/.test(text.trim())) return Number(text);
-  throw new SettingError(`--max-processes must be a whole number above 0, and is "${text}".`);
+  throw new SettingError(`${flag} must be a whole number above 0, and is "${text}".`);
+}
+
+function readSize(flag: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (bytesOf(text) > 0) return bytesOf(text);
+  throw new SettingError(`${flag} must be a size, such as 512M or 4G, and is "${text}".`);
 }
 
 /** Gives milliseconds. */

@@ -3,7 +3,7 @@ import { configFile } from '../../../../test/hosting/config-file.js';
 import { SettingError } from '../setting-error.js';
 import { readArguments } from './arguments.js';
 
-describe("the gateway's arguments", () => {
+describe('the arguments of serve', () => {
   const read = (...args) => readArguments(args, { KEY: 'k', A2A_TOKEN: 'a secret' });
   const coder = { command: 'coder', workspace: 'work' };
 
@@ -57,10 +57,30 @@ describe("the gateway's arguments", () => {
     const env = { GEMINI_API_KEY: 'ours', OPENAI_API_KEY: 'k' };
     const args = ['--config', 'test/examples/hosting-config.json'];
     const { gemini }: any = readArguments(args, env).targets.agents;
-    expect(['alice', 'constructor'].map((id) => gemini.env({ id }))).toEqual([
-      { GEMINI_API_KEY: 'her own key' },
-      { GEMINI_API_KEY: 'ours' },
+    expect(['alice', 'constructor'].map((id) => gemini.keys({ id }))).toEqual([
+      { GEMINI_API_KEY: { value: 'her-own-key' } },
+      { GEMINI_API_KEY: { value: 'ours' } },
     ]);
+  });
+
+  it("reads the sandbox's network and limits from flags, over those of the file", () => {
+    const sandbox = { network: { allow: ['a'] }, memory: '1.5G', tmp: 1000 };
+    const config = configFile({ sandbox, agents: { coder } });
+    const sandboxOf = (flags) =>
+      (read('--config', config, ...flags.split(' ')).targets.agents.coder as any).sandbox;
+    expect(sandboxOf('--sandbox')).toMatchObject({ ...sandbox, memory: 1.5 * 2 ** 30 });
+    expect(sandboxOf('--sandbox-host-network').network).toBe('host');
+    expect(sandboxOf('--sandbox-no-network').network).toBe(false);
+    expect(
+      sandboxOf(
+        '--sandbox-allow * --sandbox-allow b:1 --sandbox-memory 512MiB --sandbox-processes 9 --sandbox-tmp 2k',
+      ),
+    ).toMatchObject({
+      network: { allow: ['*', 'b:1'] },
+      memory: 2 ** 29,
+      processes: 9,
+      tmp: 2048,
+    });
   });
 
   it.each([
@@ -93,6 +113,12 @@ describe("the gateway's arguments", () => {
     [['--workspace', 'w', '--env', 'KEY=secret', '--', 'agent'], "a variable's name"],
     [['--workspace', 'w', '--max-processes', '0', '--', 'agent'], '--max-processes'],
     [['--workspace', 'w', '--idle-timeout', 'soon', '--', 'agent'], '--idle-timeout'],
+    [['--workspace', 'w', '--key', 'NOT_SET', '--', 'agent'], '--key NOT_SET'],
+    [
+      ['--workspace', 'w', '--sandbox-memory', 'much', '--', 'agent'],
+      '--sandbox-memory must be a size',
+    ],
+    [['--sandbox-allow', 'a', '--sandbox-host-network', '--', 'agent'], 'not both'],
     [['--a2a', 'example.com'], '--a2a must be'],
     [['--a2a', 'https://a.example', '--', 'agent'], 'not both'],
     [['--a2a', 'https://a.example'], /^A2A_TOKEN/],

@@ -1,0 +1,141 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { devNull } from 'node:os';
+import { join } from 'node:path';
+import { unescape } from 'node:querystring';
+import { promisify } from 'node:util';
+import { ErrorCode, RequestError } from 'nestjs-acp';
+import { masker, StepQueue, untilAborted } from '#portable';
+
+/** In a session's folder: the files as they were when the session began. */
+export const BASE_REF = 'refs/nestjs-acp/base';
+/** In the mirror: where the repository's default branch is. */
+const DEFAULT_REF = 'refs/nestjs-acp/default';
+const GIT_MS = 1_800_000;
+
+/**
+ * A repository, with a mirror that no sandbox sees. Git runs here with this process's credentials, and
+ * so only on folders that no agent has had.
+ */
+export class Repository {
+  /** A copy of the mirror must not meet a fetch. */
+  private readonly steps = new StepQueue();
+  /** The fetch that has not begun yet, which all who ask meanwhile share. */
+  private nextFetch: Promise<void> | undefined;
+  private readonly closed = new AbortController();
+
+  constructor(
+    private readonly url: string,
+    private readonly mirror: string,
+  ) {}
+
+  /** Brings the mirror up to date. */
+  fetch(): Promise<void> {
+    return (this.nextFetch ??= this.steps.run(async () => {
+      this.nextFetch = undefined;
+      const { signal } = this.closed;
+      const refs = [
+        '+refs/heads/*:refs/heads/*',
+        '+refs/tags/*:refs/tags/*',
+        `+HEAD:${DEFAULT_REF}`,
+      ];
+      const options = ['-q', '--prune', '--no-write-fetch-head', '--no-recurse-submodules'];
+      const fetch = (): Promise<string> =>
+        git(
+          [
+            '-C',
+            this.mirror,
+            '-c',
+            'gc.autoDetach=false',
+            'fetch',
+            ...options,
+            '--',
+            this.url,
+            ...refs,
+          ],
+          signal,
+        );
+      await git(['init', '-q', '--bare', '--template=', this.mirror], signal);
+      // Another replica may be fetching the same.
+      await fetch().catch((error: Error) =>
+        /\block\b/.test(error.message) ? fetch() : Promise.reject(error),
+      );
+    }));
+  }
+
+  /** Makes a clone at the latest commit of the default branch, on a new branch, with `author` as its user. */
+  async clone(
+    directory: string,
+    branch: string,
+    author: string,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const inClone = (...args: string[]): Promise<string> => git(['-C', directory, ...args], signal);
+    try {
+      await untilAborted(this.fetch(), signal);
+      const commit = await this.steps.run(async () => {
+        // Through a hard link, the agent could change the mirror.
+        const options = ['-q', '--no-hardlinks', '--no-checkout', '--template=', '--origin=origin'];
+        await git(['clone', ...options, '--', this.mirror, directory], signal);
+        return git(['-C', this.mirror, 'rev-parse', DEFAULT_REF], signal);
+      });
+      await inClone('remote', 'set-url', '--', 'origin', withoutCredentials(this.url));
+      await inClone('config', '--', 'user.name', author);
+      await inClone('config', '--', 'user.email', author);
+      await inClone('checkout', '-q', '-b', branch, commit);
+      await inClone('update-ref', BASE_REF, commit);
+    } catch (error) {
+      signal.throwIfAborted();
+      throw new RequestError(
+        ErrorCode.internal,
+        `The repository could not be cloned. ${this.reasonOf(error)}`,
+      );
+    }
+  }
+
+  /** What git said, without the URL's credentials. */
+  reasonOf(error: unknown): string {
+    const { username = '', password = '', search = '' } = URL.parse(this.url) ?? {};
+    // With no password, the name is a token, unless it is that of SSH.
+    const secret = password || (this.url.startsWith('http') ? username : '');
+    const secrets = [secret, unescape(secret), search];
+    return masker(secrets.map((value) => ['password', value]))((error as Error).message);
+  }
+
+  close(): void {
+    this.closed.abort();
+  }
+}
+
+/** Takes a folder's files as they are now for the base of its changes. */
+export async function recordBase(directory: string, signal: AbortSignal): Promise<void> {
+  const inFolder = ['-C', directory, '-c', `core.excludesFile=${devNull}`];
+  if (!existsSync(join(directory, '.git')))
+    await git([...inFolder, 'init', '-q', '--template='], signal);
+  const index = { GIT_INDEX_FILE: join(directory, '.git', 'base-index') };
+  const hasHead = await git([...inFolder, 'rev-parse', '--verify', 'HEAD'], signal).catch(() => '');
+  // A file that is tracked counts, even if it is ignored.
+  if (hasHead) await git([...inFolder, 'read-tree', 'HEAD'], signal, index);
+  await git([...inFolder, 'add', '-A'], signal, index);
+  const tree = await git([...inFolder, 'write-tree'], signal, index);
+  await git([...inFolder, 'update-ref', BASE_REF, tree], signal);
+}
+
+export function withoutCredentials(repository: string): string {
+  const url = repository.includes('://') && URL.parse(repository);
+  if (!url) return repository;
+  const username = url.protocol.includes('ssh') ? url.username : '';
+  return Object.assign(url, { username, password: '', search: '' }).href;
+}
+
+/** Gives git's output, or rejects with what it said. */
+export async function git(args: string[], signal?: AbortSignal, variables = {}): Promise<string> {
+  const env = { ...process.env, GIT_TERMINAL_PROMPT: '0', ...variables };
+  try {
+    return (await promisify(execFile)('git', args, { env, signal, timeout: GIT_MS })).stdout.trim();
+  } catch (error) {
+    // The error's own message has the command line.
+    const { stderr, code, signal: ending } = error as Record<string, string | undefined>;
+    throw new Error(stderr?.trim() || `git ended with ${ending ?? code}.`);
+  }
+}
