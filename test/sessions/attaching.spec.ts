@@ -180,7 +180,10 @@ describe.each(SETUPS)('a running turn, with $servers server(s) on $kind', ({ kin
     const loaded = await next.load(sessionId, {
       _meta: { 'nestjs-acp/after': third._meta['nestjs-acp/position'] },
     });
-    expect([next.text(), loaded._meta]).toEqual([numbers(6, 3), { 'nestjs-acp/turn': 't1' }]);
+    expect([next.text(), loaded._meta]).toEqual([
+      numbers(6, 3),
+      { 'nestjs-acp/turn': 't1', 'nestjs-acp/title': 'count 9; wait; fail' },
+    ]);
     const ask = (turn) => next.request('_nestjs-acp/turn_result', { sessionId, turn });
     await expect(ask('t2')).rejects.toMatchObject({ code: -32002, data: { turn: 't2' } });
     const answers = [ask('t1'), next.request('session/prompt', prompt)];
