@@ -179,7 +179,7 @@ describe.skipIf(skipBrowser)('a turn in the console', () => {
     await ui.shows('Go', 'Summarising the earlier conversation…');
     summarised.open();
     await ui.shows('Go', '', 'The agent gave no answer.');
-    await ui.button('The agent goes on from a summary of the above').click();
+    await ui.button('Earlier conversation summarised').click();
     await ui.has(page.locator('.details'), 'It was about cats.');
   });
 

@@ -63,7 +63,7 @@ function compactionOf({ status, summary, error }: TranscriptCompaction, phase: P
   if (summary.length === 0)
     return <p class="notice info">The earlier conversation was shortened.</p>;
   return (
-    <Disclosure class="aside thought" summary="The agent goes on from a summary of the above">
+    <Disclosure class="aside thought" summary="Earlier conversation summarised">
       {() => summary.map((block) => <Block block={block} />)}
     </Disclosure>
   );
