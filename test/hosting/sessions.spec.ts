@@ -1,6 +1,6 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { memoryStore } from 'nestjs-acp';
+import { AcpSessions, memoryStore } from 'nestjs-acp';
 import { hostedAgent } from 'nestjs-acp/gateway';
 import { sqliteStore } from 'nestjs-acp/sql';
 import { describe, expect, it } from 'vitest';
@@ -34,7 +34,7 @@ async function startGateway({
     return { peer, sessionId, report: () => reportOf(peer, sessionId) };
   }
   const log = () => app.everythingLogged.join('\n');
-  return { open, user, log, workspace, stop: app.close };
+  return { open, user, log, workspace, stop: app.close, app: app.app };
 }
 
 const reportOf = async (peer, sessionId) => JSON.parse(await peer.ask(sessionId, 'report'));
@@ -253,6 +253,18 @@ describe("a hosted agent's sessions", () => {
     await other.prompt(sessionId, 'ask');
     await peer.load(sessionId);
     expect((await report()).heard).toEqual(['hello', 'ask', 'report']);
+  });
+
+  it('gives a rewound session a new counterpart, which hears only what is left', async () => {
+    const gateway = await startGateway();
+    const { peer, sessionId, report } = await gateway.user();
+    for (const text of ['hello', 'oops']) await peer.prompt(sessionId, text);
+    const session = await gateway.app.get(AcpSessions).of({ id: 'alice' }).get(sessionId);
+    const entries: any[] = await session.transcript();
+    await session.rewind(entries.findLast(({ role }) => role === 'user').messageId);
+    const [recap, ...rest] = (await report()).heard;
+    expect([recap.includes('hello'), recap.includes('oops'), rest]).toEqual([true, false, []]);
+    expect((await report()).heard).toEqual([recap, 'report']);
   });
 
   it('gives a fork and a lost session their own counterpart, with the recap after any command', async () => {

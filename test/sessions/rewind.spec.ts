@@ -7,7 +7,7 @@ import { linesOf, modelAt, says } from '../ai/support.js';
 import { startModel } from '../apps/model-server.js';
 import { converse, linesOf as pageLines } from '../browser/support.js';
 import { gate } from '../support/app.js';
-import { pair, replica } from './replicas.js';
+import { MB, pair, replica } from './replicas.js';
 import { lazyPostgres, startKeeper, STORES } from './support.js';
 
 const postgres = lazyPostgres();
@@ -203,6 +203,23 @@ describe('a rewind', () => {
     await expect(there.rewind('a')).rejects.toThrow(ConflictException);
     await there.answer((await there.questions())[0].id, true);
     await expect.poll(async () => outline(await there.transcript())).toBe('b, b true, end_turn');
+  });
+
+  it('skips parts of many pages, in a replay that the rewind overtakes too', async () => {
+    const onPrompt = async (_, turn) => {
+      for (let i = 0; i < (turn.text === 'long' ? 40 : 1); i++)
+        await turn.sendMessage(turn.text === 'long' ? MB.slice(0, 100_000) : 'Hi');
+    };
+    const { mine, connect } = await replica(memoryStore(), { onPrompt });
+    const session = await sessionWith(mine, 'a', 'long', 'b');
+    const peer = await connect({ user: { id: 'ada' }, ...RECONNECTS });
+    const loading = peer.load(session.id);
+    await expect.poll(() => peer.updates().length, { interval: 1 }).toBeGreaterThan(3);
+    await session.rewind('long');
+    await session.prompt('c');
+    await loading;
+    await expect.poll(() => folded(peer.updates()).slice(0, 50)).toBe('a, Hi, c, Hi');
+    expect(outline(await session.transcript())).toBe('a, Hi, end_turn, c, Hi, end_turn');
   });
 
   it('ends the turn that had taken the message as a follow-up', async () => {

@@ -108,7 +108,8 @@ export class HostedProcess {
   private async find(front: AgentSession): Promise<HostedSession> {
     const open = this.sessions.get(front.id);
     // Another replica may have taken the conversation further.
-    const session = open?.isBusy || open?.matches(linkOf(front)) ? open : await this.reopen(front);
+    const session =
+      open?.isBusy || open?.matches(usableLinkOf(front)) ? open : await this.reopen(front);
     this.sessions.delete(front.id);
     this.sessions.set(front.id, session);
     await session.follow(front);
@@ -122,7 +123,7 @@ export class HostedProcess {
   }
 
   private async restore(front: AgentSession): Promise<HostedSession | undefined> {
-    const link = linkOf(front);
+    const link = usableLinkOf(front);
     // A restarted agent may have given the same id to another conversation.
     const isTaken = [...this.sessions.values()].some(({ id }) => id === link?.hostedId);
     if (!link?.turns || isTaken) return undefined;
@@ -171,6 +172,11 @@ export class HostedProcess {
 function linkOf({ id, state }: AgentSession): Link | undefined {
   const link = state.link as Link | undefined;
   return link?.frontId === id ? link : undefined;
+}
+
+function usableLinkOf(front: AgentSession): Link | undefined {
+  const link = linkOf(front);
+  return (link?.revision ?? 0) === front.revision ? link : undefined;
 }
 
 function onTheWeb(server: Acp.McpServer): Acp.McpServer[] {

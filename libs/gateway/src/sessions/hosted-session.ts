@@ -20,6 +20,8 @@ export interface Link {
   hostedId: string;
   /** How many prompts the counterpart has had. With none, it knows nothing of the conversation. */
   turns: number;
+  /** The stored session's, as it was then. The counterpart can't forget what a later rewind took back. */
+  revision?: number;
 }
 
 /** The updates that say how things stand, and are no part of the conversation. */
@@ -144,7 +146,8 @@ export class HostedSession {
   }
 
   private saveLink(): void {
-    const link: Link = { frontId: this.front.id, hostedId: this.id, turns: this.turns };
+    const { id: frontId, revision } = this.front;
+    const link: Link = { frontId, hostedId: this.id, turns: this.turns, revision };
     this.front.state.link = link;
   }
 

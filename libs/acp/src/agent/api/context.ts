@@ -107,6 +107,8 @@ export interface AgentSession<State = SessionState> {
    * resolves once the update is queued behind the answer.
    */
   update(update: Acp.SessionUpdate): Promise<void>;
+  /** 0 at first, and higher after each rewind. A memory that you keep outside the history is then out of date. */
+  readonly revision: number;
   /**
    * The stored conversation, a running turn's prompt included, with adjacent chunks merged. Await
    * it for an array, or iterate it in bounded memory. It needs a session store.

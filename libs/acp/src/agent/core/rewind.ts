@@ -16,6 +16,20 @@ export function partAt(parts: readonly RewoundPart[], position: number): Rewound
   return (parts[low]?.[0] ?? Infinity) < position ? parts[low] : undefined;
 }
 
+/** The last position up to this one that is in no rewound part. */
+export function skipBack(parts: readonly RewoundPart[], position: number): number {
+  let at = position;
+  for (let part; (part = partAt(parts, at));) at = part[0];
+  return at;
+}
+
+/** Where a reader at `position` goes on: before the mark of a part that it is in, or past the parts that come next. */
+export function skipAhead(parts: readonly RewoundPart[], position: number): number {
+  let at = position;
+  for (let part; (part = partAt(parts, at + 1)); at = part[1]) if (part[0] < at) return part[1] - 1;
+  return at;
+}
+
 /** Whether the session is idle, and no other rewind has taken the message since it was found. */
 export function mayRewind(queue: Queue, { from }: RewindRequest): boolean {
   const { running, waiting, dropped, rewound = [] } = queue;

@@ -70,6 +70,10 @@ export class SessionCore implements ListenedSession, ViewedSession, AttachmentOb
       : undefined;
   }
 
+  get revision(): number {
+    return this.inbox.queue.rewound?.at(-1)?.[1] ?? 0;
+  }
+
   get isLive(): boolean {
     return this.holds > 0;
   }

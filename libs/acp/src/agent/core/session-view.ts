@@ -7,7 +7,7 @@ import type { Settings } from './settings.js';
 type History = ReturnType<AgentSession['history']>;
 
 /** What a view reads and calls. */
-export interface ViewedSession extends Pick<AgentSession, 'update' | 'resource'> {
+export interface ViewedSession extends Pick<AgentSession, 'update' | 'resource' | 'revision'> {
   readonly data: SessionData;
   conversation(): AsyncIterable<Acp.SessionUpdate>;
 }
@@ -58,6 +58,10 @@ export class SessionView implements AgentSession {
 
   get config(): Record<string, string | boolean> {
     return this.#settings.config;
+  }
+
+  get revision(): number {
+    return this.#session.revision;
   }
 
   get state(): SessionState {

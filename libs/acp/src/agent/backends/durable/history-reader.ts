@@ -4,7 +4,7 @@ import type { HistoryPage, StoredEvent } from '../../core/history.js';
 import type { StoredPrompt } from '../../core/journal.js';
 import type { PromptInbox } from '../../core/prompt-inbox.js';
 import type { RewoundPart } from '../../core/queue.js';
-import { partAt } from '../../core/rewind.js';
+import { partAt, skipAhead, skipBack } from '../../core/rewind.js';
 import { eventOf, eventsOf, isOnlyAHalf } from './entries.js';
 import type { Store } from './guarded-store.js';
 import type { LeaseHolder } from './lease-holder.js';
@@ -73,11 +73,7 @@ export class HistoryReader {
     const { store, lease } = this;
     const { end, rewound } = await this.extent();
     for (let position = end, limit = FIRST_BACK; position > 0; limit = Math.min(4 * limit, 500)) {
-      const entries = await store.readBack(
-        lease.key,
-        partAt(rewound, position)?.[0] ?? position,
-        limit,
-      );
+      const entries = await store.readBack(lease.key, skipBack(rewound, position), limit);
       await lease.verify();
       for (const entry of entries) if (!partAt(rewound, entry.position)) yield eventOf(entry);
       position = (entries.at(-1)?.position ?? 0) - 1;
@@ -102,8 +98,7 @@ export class HistoryReader {
       return at <= end && (from === undefined || (at === mark && position > from));
     };
     for (let after = position; after < end; await setImmediate()) {
-      const mark = partAt(rewound, after + 1)?.[1];
-      const entries = await this.store.read(this.lease.key, mark === undefined ? after : mark - 1);
+      const entries = await this.store.read(this.lease.key, skipAhead(rewound, after));
       // Afterwards, since the id may have become another session's, or the history may have been deleted.
       await this.lease.verify();
       const wanted = entries.filter(isWanted);
