@@ -1,10 +1,11 @@
 import { build } from 'esbuild';
-import { streamTurn } from 'nestjs-acp/ai';
+import { AcpSessions } from 'nestjs-acp';
+import { streamTurn, uiChat } from 'nestjs-acp/ai';
 import { expect, it, vi } from 'vitest';
 import { serveChat } from '../ai/chat-support.js';
 import { calls, linesOf, lookup, modelAt, says } from '../ai/support.js';
 import { startModel } from '../apps/model-server.js';
-import { newProfile, skipBrowser } from '../console/support/browser.js';
+import { newProfile, openConsole, skipBrowser, stored } from '../console/support/browser.js';
 import { emptyStore } from '../sessions/support.js';
 import { gate } from '../support/app.js';
 import { startProxy } from '../support/cuttable-proxy.js';
@@ -120,3 +121,26 @@ it.skipIf(skipBrowser)(
     expect(given()).toMatch(/user: five\nassistant: [^]* and G\nuser: six$/);
   },
 );
+
+it.skipIf(skipBrowser)('shows an edit in a console that has the session open', async () => {
+  const { app, ui } = await openConsole((_, turn) => `**${turn.text}**\n\nis noted`, stored());
+  const noted = (text) => [text, `${text}is noted`];
+  await ui.say('one');
+  await ui.shows(...noted('one'));
+  await ui.say('two');
+  await ui.shows(...noted('one'), ...noted('two'));
+  const sessions = app.get(AcpSessions).of(undefined);
+  const chat = uiChat(sessions, (await sessions.list()).sessions[0].id);
+  for (const [index, text] of [
+    [2, 'three'],
+    [0, 'four'],
+  ] as const) {
+    const { id } = (await chat.messages())[index];
+    await chat.send({
+      messageId: id,
+      messages: [{ id, role: 'user', parts: [{ type: 'text', text }] }],
+    });
+    await ui.shows(...(index > 0 ? noted('one') : []), ...noted(text));
+    await ui.is('Connected');
+  }
+});

@@ -4,7 +4,7 @@ import {
   ServiceUnavailableException,
 } from '@nestjs/common';
 import { AcpSessions, memoryStore, RequestError, Transcript } from 'nestjs-acp';
-import { firstValueFrom } from 'rxjs';
+import { filter, firstValueFrom } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { gate } from '../support/app.js';
 import { pair, replica } from './replicas.js';
@@ -93,6 +93,15 @@ describe.each(STORES)("the application's own ids and handles on two replicas, in
     await questionOf(there);
     there.currentTurn().cancel();
     expect(await turns[1]).toMatchObject({ stopReason: 'cancelled', text: 'b?' });
+  });
+
+  it('tells of a question only once any replica can answer it', async () => {
+    const [first, second] = await pair(kind, { onPrompt: asking() }, {}, postgres);
+    const session = await first.mine.create();
+    const asked = firstValueFrom(session.updates$.pipe(filter((it: any) => it.question)));
+    const turn = session.prompt('a');
+    await second.app.get(AcpSessions).answer(((await asked) as any).question.id, true);
+    expect((await turn).text).toBe('a? Yes.');
   });
 
   it('shows questions and ends in updates$, and times and tokens in the transcript', async () => {

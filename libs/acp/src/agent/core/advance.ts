@@ -183,7 +183,7 @@ function submit(
     const key = before.waiting[0]?.rewind?.key ?? before.rewindKey;
     return step(before, key !== undefined && key === rewind.key ? 'known' : 'busy');
   }
-  const isFreed = (it: Ending): unknown => (rewind ?? it.isRewound) && hasPrompt(it, id);
+  const isFreed = (it: Ending): unknown => (rewind ?? it.isBeforeRewind) && hasPrompt(it, id);
   const freed = isNew
     ? { ...before, outcomes: before.outcomes.filter((it) => !isFreed(it)) }
     : before;

@@ -105,7 +105,8 @@ export type Ending = StoredOutcome & {
   id: string;
   also?: readonly string[];
   neverRan?: true;
-  isRewound?: true;
+  /** A rewind has come since, which may have freed its ids. */
+  isBeforeRewind?: true;
 };
 
 export interface Queue {

@@ -3,7 +3,7 @@
 import { REWIND, type Rewind } from '../../protocol/extensions.js';
 import type { HistoryItem } from '../api/prompt-context.js';
 import { CANCELLED } from './outcome.js';
-import { hasPrompt, type Queue, type RewindRequest, type RewoundPart } from './queue.js';
+import { type Queue, type RewindRequest, type RewoundPart } from './queue.js';
 
 /** The rewound part that has this position, if any. */
 export function partAt(parts: readonly RewoundPart[], position: number): RewoundPart | undefined {
@@ -50,12 +50,9 @@ export function itemsOfRewind(
 
 /** The queue after a rewind whose mark follows `position`. */
 export function afterRewind(queue: Queue, request: RewindRequest, position: number): Queue {
-  const { from, messageId, key } = request;
+  const { from, key } = request;
   const earlier = queue.rewound?.filter(([start]) => start < from) ?? [];
   // The endings stay, or a client that comes back would take its prompt for lost, and send it again.
-  const first = queue.outcomes.findIndex((it) => hasPrompt(it, messageId));
-  const outcomes = queue.outcomes.map((it, index) =>
-    index < first ? it : { ...it, isRewound: true as const },
-  );
+  const outcomes = queue.outcomes.map((it) => ({ ...it, isBeforeRewind: true as const }));
   return { ...queue, outcomes, rewound: [...earlier, [from, position + 1]], rewindKey: key };
 }

@@ -1,5 +1,6 @@
 import type { Observer } from 'rxjs';
 import type { EndItem } from '../../agent/api/prompt-context.js';
+import type { Question } from '../../agent/core/queue.js';
 import { identified, type SessionHandle } from '../../agent/wire/direct/session-handle.js';
 import type { AcpSessionUpdate } from './acp-sessions.types.js';
 import { publicQuestion } from './answers.js';
@@ -11,13 +12,18 @@ export function watchUpdates(
   observer: Observer<AcpSessionUpdate>,
 ): () => void {
   let open: string[] = [];
+  // Once it is stored, so that any replica can take its answer.
+  const tell = async (question: Question): Promise<void> => {
+    await session.stored();
+    if (open.includes(question.id))
+      observer.next({ sessionUpdate: 'question', question: publicQuestion(question) });
+  };
   const show = (questions = session.snapshot().queue.running?.questions ?? []): void => {
     const before = open;
     open = questions.map(({ id }) => id);
     for (const questionId of before.filter((id) => !open.includes(id)))
       observer.next({ sessionUpdate: 'question_closed', questionId });
-    for (const question of questions.filter(({ id }) => !before.includes(id)))
-      observer.next({ sessionUpdate: 'question', question: publicQuestion(question) });
+    for (const question of questions.filter(({ id }) => !before.includes(id))) void tell(question);
   };
   return session.watch({
     position,
