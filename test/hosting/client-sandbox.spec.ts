@@ -5,7 +5,8 @@ import { sandbox } from 'nestjs-acp/gateway';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { scratchFolder } from '../support/process.js';
 import { skipSandbox } from './bubblewrap.js';
-import { listen, SHELL_AGENT } from './support.js';
+import { listen } from './listen.js';
+import { SHELL_AGENT } from './support.js';
 
 const { command, args } = SHELL_AGENT;
 

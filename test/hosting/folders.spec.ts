@@ -15,8 +15,9 @@ import { runCli, startService } from '../apps/support.js';
 import { gate } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';
 import { skipSandbox } from './bubblewrap.js';
+import { listen } from './listen.js';
 import { scratchRepository } from './repository.js';
-import { hostShell, listen, serving, sessionOf, SHELL_AGENT } from './support.js';
+import { hostShell, serving, sessionOf, SHELL_AGENT } from './support.js';
 
 const files = ({ peer, sessionId }, method, params = {}) =>
   peer.request(`_nestjs-acp/files/${method}`, { sessionId, ...params });

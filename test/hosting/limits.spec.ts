@@ -1,7 +1,9 @@
+import { writeFileSync } from 'node:fs';
 import { getPriority } from 'node:os';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { skipSandbox } from './bubblewrap.js';
-import { hostShell } from './support.js';
+import { hostShell, sessionOf } from './support.js';
 
 const MiB = 2 ** 20;
 const node = (script) => `${process.execPath} -e '${script}'`;
@@ -36,6 +38,18 @@ describe.skipIf(skipSandbox)("a user's limits", () => {
     expect(everythingLogged.join('\n')).toContain(
       'the agent of alice: it passed its limit of 20 processes',
     );
+  });
+
+  it('are named in a notice when they are passed between turns', async () => {
+    const { connect, workspace } = await hostShell({ sandbox: { tmp: MiB } });
+    const capabilities = { session: { notices: {} } };
+    const { peer, run } = await sessionOf(connect({ user: { id: 'alice' }, capabilities }));
+    await run('(until [ -e go ]; do sleep 0.02; done; head -c 2M /dev/zero >/tmp/big) >&- 2>&- &');
+    writeFileSync(join(workspace, 'alice/go'), '');
+    await expect
+      .poll(() => peer.updates('notice'))
+      .toMatchObject([{ title: expect.stringContaining('1 MiB in /tmp') }]);
+    expect(await run('echo again')).toBe('again');
   });
 
   it('count the pages that forks share only once', async () => {

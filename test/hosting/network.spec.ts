@@ -2,7 +2,8 @@ import { connect } from 'node:net';
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/app.js';
 import { skipSandbox } from './bubblewrap.js';
-import { hostShell, listen } from './support.js';
+import { listen } from './listen.js';
+import { hostShell } from './support.js';
 
 const CURL = 'curl -sS --max-time 20';
 const directly = (url) => `${CURL} --noproxy '*' ${url}`;
@@ -65,6 +66,30 @@ describe.skipIf(skipSandbox)("the sandbox's network", () => {
     const own = `http.createServer((_, r) => r.end("own")).listen(${other.port}, "127.0.0.1", () => child_process.exec("curl -s ${other.url}", (_, said) => process.exit(console.log(said))))`;
     expect(await run(`${process.execPath} -e '${own}'`)).toBe('own');
     expect([allowed.requests.length, other.requests.length]).toEqual([2, 0]);
+  });
+
+  it('passes on a request with one meaning, and one at a time', async () => {
+    let [open, most] = [0, 0];
+    const { url, port, requests } = await listen((_, response) => {
+      most = Math.max(most, ++open);
+      setTimeout(() => (open--, response.end('reached')), 10);
+    });
+    const sandbox = { network: { allow: [`127.0.0.1:${port}`] } };
+    const { run } = await (await hostShell({ sandbox })).as('alice');
+    const send = (text) =>
+      run(
+        `bash -c 'exec 3<>/dev/tcp/127.0.0.1/\${HTTP_PROXY##*:}; printf %b "$0" >&3; cat <&3' '${text}'`,
+      );
+    const get = (target, header = 'a: b') =>
+      `GET ${target} HTTP/1.1\\r\\nhost: a\\r\\n${header}\\r\\n\\r\\n`;
+    const said = await send(
+      get(url).repeat(3) + get(url.replace('//', '//%ff:%zz@'), 'connection: close'),
+    );
+    expect([said.match(/reached/g).length, most]).toEqual([4, 1]);
+    expect(await send(`${get(url, 'transfer-encoding: chunked')}0\\r\\n\\r\\n`)).toContain(
+      '400 Bad',
+    );
+    expect(requests).toHaveLength(4);
   });
 
   it("is the host's with 'host'", async () => {

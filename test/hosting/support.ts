@@ -1,8 +1,6 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { memoryStore } from 'nestjs-acp';
 import { hostedAgent } from 'nestjs-acp/gateway';
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
 import { fixture, isRunning } from '../client/support.js';
 import { startApp } from '../support/app.js';
 import { scratchFolder } from '../support/process.js';
@@ -49,17 +47,4 @@ export async function hostShell(options = {}, acp = {}) {
   const settings = { ...usual, ...options };
   const hosted = await hostedAgent(settings);
   return { ...(await host(hosted, acp)), hosted, workspace: settings.workspace };
-}
-
-/** An HTTP server on loopback that keeps the requests that it gets. */
-export async function listen(answer: any = (_, response) => response.end('reached')) {
-  const requests = [];
-  const server = createServer((request, response) => {
-    requests.push(request);
-    answer(request, response);
-  }).listen(0, '127.0.0.1');
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server, 'listening');
-  const { port } = server.address() as any;
-  return { server, requests, port, url: `http://127.0.0.1:${port}` };
 }

@@ -55,8 +55,9 @@ export class FolderRecords {
     }
   }
 
+  /** On a full disk the turn still runs, and may be the one that frees it. */
   markUsed(context: SessionContext, name: string): Promise<void> {
-    return this.write(context, name, true);
+    return this.write(context, name, true).catch(noop);
   }
 
   async remove(user: string, name: string): Promise<void> {

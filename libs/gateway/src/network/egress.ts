@@ -11,8 +11,6 @@ import { proxyServer } from './proxy.js';
 
 /** Where the servers listen on a sandbox's own loopback, out of the way of the usual ports. */
 const FIRST_PORT = 31_280;
-/** Of each server, so that one user can't take all of this process's file descriptors. */
-const MOST_CONNECTIONS = 256;
 const LOOPBACK = '127.0.0.1';
 const LOCAL_NAMES = `localhost,${LOOPBACK},::1`;
 
@@ -96,7 +94,6 @@ export class Egress {
       ({ port } = server.address() as AddressInfo);
     }
     this.servers.set(port, server);
-    server.maxConnections = MOST_CONNECTIONS;
     server.on('error', noop).on('connection', (socket: Socket) => {
       this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
     });

@@ -5,6 +5,7 @@ import { noop, peerError } from '#portable';
 import { companyProxyFor } from './company-proxy.js';
 import { destinationOfUrl } from './hosts.js';
 import type { Key } from './keys.js';
+import { serveInTurn } from './serve-in-turn.js';
 import { withoutSecret } from './without-secret.js';
 
 /** Only these get the key, since a server may repeat or store any other header. */
@@ -14,7 +15,9 @@ const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|host|exp
 /** A server that stands for one key's upstream, and puts the key in place of one process's placeholder. */
 export class KeyRelay {
   /** It doesn't listen yet. */
-  readonly server = http.createServer((request, response) => this.relay(request, response));
+  readonly server = serveInTurn(http.createServer(), (request, response) =>
+    this.relay(request, response),
+  );
   /** The upstream, with no closing slash. */
   private readonly base: string;
 

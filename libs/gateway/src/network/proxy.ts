@@ -1,13 +1,21 @@
 import type { LookupAddress, lookup as Lookup } from 'node:dns';
 import { lookup } from 'node:dns/promises';
-import { Agent, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { Agent, type IncomingMessage, type Server } from 'node:http';
 import { networkInterfaces } from 'node:os';
 import type Addresses from 'ipaddr.js';
 import type * as ProxyChain from 'proxy-chain';
 import { peerError, wrongPeerVersion } from '#portable';
 import { isPublic } from './addresses.js';
 import { companyProxyFor } from './company-proxy.js';
-import { type Destination, destinationOf, destinationOfUrl, nameOf, reachOf } from './hosts.js';
+import {
+  type Destination,
+  destinationOf,
+  destinationOfUrl,
+  HOST_PATTERN,
+  nameOf,
+  reachOf,
+} from './hosts.js';
+import { serveInTurn } from './serve-in-turn.js';
 
 /** How many different refusals of one process are logged. */
 const MOST_LOGGED = 100;
@@ -43,6 +51,8 @@ export async function proxyServer({ allow, env, ownServerAt, warn }: ProxyRules)
     const destination = destinationOf(request.hostname, request.port);
     const own = ownServerAt(destination);
     if (own) return { customConnectServer: own };
+    if (!normalize(request.request, destination))
+      throw new RequestError('The proxy needs a plain host, and a length for this body.\n', 400);
     // Before the look-up, which would itself carry a name to the outside.
     const reach = reachOf(allow, destination);
     if (reach === 'none') throw refusal(destination, 'it is not among the allowed hosts');
@@ -60,15 +70,33 @@ export async function proxyServer({ allow, env, ownServerAt, warn }: ProxyRules)
   }
 
   const proxy = new Proxy({ prepareRequestFunction: route });
-  return (proxy.server as Server)
-    .on('close', () => httpAgent.destroy())
-    .removeAllListeners('request')
-    .on('request', (request: IncomingMessage, response: ServerResponse) => {
+  const server = (proxy.server as Server).removeAllListeners('request');
+  return serveInTurn(
+    server.on('close', () => httpAgent.destroy()),
+    (request, response) => {
       const url = URL.parse(request.url ?? '');
       const own = url && ownServerAt(destinationOfUrl(url));
       if (own) own.emit('request', request, response);
       else void proxy.onRequest(request, response);
-    });
+    },
+  );
+}
+
+/**
+ * Spells the request's target as it was understood here, so that the next proxy can't read another
+ * host into it. Tells whether the request can be passed on with one meaning.
+ */
+function normalize(request: IncomingMessage, destination: Destination): boolean {
+  const { method = '', url = '', headers } = request;
+  // proxy-chain would end this process over a name or password that is not UTF-8.
+  request.url =
+    method === 'CONNECT'
+      ? nameOf(destination)
+      : Object.assign(new URL(url), { username: '', password: '' }).href;
+  // Node would send such a body with no length, and it could be taken for another request.
+  const isUnframed =
+    headers['transfer-encoding'] && /^(GET|HEAD|DELETE|OPTIONS|TRACE)$/.test(method);
+  return !isUnframed && HOST_PATTERN.test(nameOf(destination));
 }
 
 async function loadLibraries(): Promise<[typeof ProxyChain, typeof Addresses]> {

@@ -102,6 +102,8 @@ export class HostedProcess {
   }
 
   close(): Promise<void> {
+    const { stopReason } = this.program;
+    if (stopReason) for (const session of this.sessions.values()) session.tellStopped(stopReason);
     return this.client.close();
   }
 

@@ -141,6 +141,12 @@ export class HostedSession {
     return update.sessionUpdate.startsWith('tool_call') ? this.relay(update) : undefined;
   }
 
+  /** Between turns, no error would say why the user's commands have ended. */
+  tellStopped(reason: string): void {
+    const title = `The hosted agent was stopped: ${reason}.`;
+    this.front.update({ sessionUpdate: 'notice', severity: 'warning', title }).catch(noop);
+  }
+
   close(): Promise<void> {
     return this.session.close();
   }
