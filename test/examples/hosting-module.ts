@@ -19,7 +19,6 @@ interface User {
             command: 'gemini',
             args: ['--acp'],
             keys: (user: User) => ({ GEMINI_API_KEY: user.geminiKey }),
-            repository: process.env.REPOSITORY,
             auth: 'gemini-api-key',
           }),
         },
