@@ -117,15 +117,17 @@ describe.skipIf(skipPostgres)('PostgreSQL', () => {
     const server = await startPostgres();
     onTestFinished(() => server.close());
     const pool = new pg.Pool({ connectionString: server.url, max: 1 });
-    onTestFinished(() => pool.end());
+    // The server stops while its connection is still closing.
+    onTestFinished(() => pool.on('error', () => {}).end());
     const store = await opened(postgresStore(pool));
     await query(server.url, [...FILL, 'analyze'].join(';'));
     await store.create(session);
     const plans: any[] = [];
     const client = await pool.connect();
-    client.on('notice', ({ message }) =>
-      plans.push(JSON.parse(message.slice(message.indexOf('{')))),
-    );
+    client.on('notice', ({ message }) => {
+      const [, plan] = message.split('plan:');
+      if (plan) plans.push(JSON.parse(plan));
+    });
     await client.query(`load 'auto_explain'; set auto_explain.log_level = notice;
       set auto_explain.log_format = json; set auto_explain.log_analyze = on;
       set auto_explain.log_nested_statements = on; set auto_explain.log_min_duration = 0`);
