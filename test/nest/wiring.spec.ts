@@ -147,7 +147,9 @@ describe('wiring errors', () => {
     const { lines, logger } = recordingLogger();
     const module = moduleOf({ imports: [AcpModule.forRoot()], providers: [agentNamed('lonely')] });
     await (await NestFactory.createApplicationContext(module, { logger })).close();
-    expect(lines).toEqual([expect.stringContaining('Nothing can reach lonely')]);
+    expect(lines).toEqual([
+      expect.stringContaining('Nothing outside the application can reach lonely'),
+    ]);
   });
 
   it.each([

@@ -55,7 +55,7 @@ export class AgentServerModule
     if (agents.names.length === 0 || isUnderTest(this.modules)) return;
     if (injectedInstances(this.modules).some(reachesAgents)) return;
     log.warn(
-      `Nothing can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`, or inject AcpSessions.`,
+      `Nothing outside the application can reach ${agents.names.join(', ')}. Turn on \`stdio\`, \`websocket\` or \`http\`, or inject AcpSessions.`,
     );
   }
 
