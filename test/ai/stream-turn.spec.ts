@@ -202,8 +202,8 @@ describe('an approval', () => {
     await peer.prompt(sessionId, 'Again');
     for (const request of requests.slice(1)) {
       expect(resultsOf(request).toSorted((a, b) => a.localeCompare(b))).toEqual([
+        'tool: Permission was not given.',
         'tool: ran 1',
-        'tool: The user did not allow this.',
       ]);
     }
   });

@@ -340,7 +340,7 @@ describe('an MCP tool', () => {
     await peer.prompt(sessionId, 'Go');
     expect([endsOf(peer), resultsOf(requests[1])]).toEqual([
       [expect.stringMatching(/^notRun/)],
-      ['tool: The user did not allow this.'],
+      ['tool: Permission was not given.'],
     ]);
   });
 

@@ -78,7 +78,7 @@ describe('relayTurn', () => {
       const [status, seen] =
         kind === 'allow_once'
           ? [['in_progress', 'completed'], 'found a']
-          : [['failed'], 'The user did not allow this.'];
+          : [['failed'], 'Permission was not given.'];
       expect(storyOf(peer)).toEqual([
         'call',
         'pending',

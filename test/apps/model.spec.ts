@@ -206,7 +206,7 @@ describe('the agent service with a model', () => {
     ]);
     const results = model.requests[1].messages.filter(({ role }) => role === 'tool');
     expect(Object.fromEntries(results.map((it) => [it.tool_call_id, it.content]))).toEqual({
-      call_0: 'The user did not allow this.',
+      call_0: 'Permission was not given.',
       call_1: expect.stringContaining('not found: /work/nothing'),
       call_2: expect.stringContaining('Invalid input'),
       call_3: expect.stringContaining('unavailable tool'),

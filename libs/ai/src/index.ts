@@ -7,7 +7,7 @@ export {
   editorTools,
   type EditorToolsOptions,
 } from './tools/editor-tools.js';
-export type { ToolErrorText } from './tools/tool-runner.js';
+export { idempotencyKey, type ToolErrorText } from './tools/tool-runner.js';
 export type { StreamTurnOptions } from './turn/options.js';
 export { streamTurn } from './turn/stream-turn.js';
 export { relayTurn, type RelayTurnOptions, type UIMessageSource } from './ui/relay-turn.js';

@@ -1,5 +1,5 @@
 import type { FinishReason } from 'ai';
-import type { PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
+import type { PromptContext, PromptResponse, StopReason, TokenUsage } from 'nestjs-acp';
 
 /** The answer to a prompt. */
 export interface ModelResponse<Value = unknown> extends PromptResponse {
@@ -7,6 +7,11 @@ export interface ModelResponse<Value = unknown> extends PromptResponse {
   usage?: TokenUsage;
   /** With the option `output`: the parsed answer. A turn that stops before its answer has none. */
   output?: Value;
+}
+
+/** Whether this attempt has been left, for another to go on. That is no failure. */
+export function isLeft(turn: PromptContext): boolean {
+  return turn.signal.aborted && !turn.isCancelled;
 }
 
 /** The finish reasons that cut an answer short. */

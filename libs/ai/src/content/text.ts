@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+
 /** The first `length` characters of a text, and how many follow. */
 export function startOf(text: string, length: number, advice = ''): string {
   if (text.length <= length) return text;
@@ -31,12 +33,19 @@ export function whole(cut: string): string {
   return cut.replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, '');
 }
 
+export function isJsonOf(text: string, value: unknown): boolean {
+  try {
+    return value !== undefined && isDeepStrictEqual(JSON.parse(text), value);
+  } catch {
+    return false;
+  }
+}
+
 /** Why a tool failed, whatever it threw. */
 export function reasonOf(error: unknown): string {
   if (error instanceof Error) return error.message || error.name;
   return typeof error === 'string' ? error : (JSON.stringify(error) ?? 'It failed.');
 }
 
-/** Why a call did not run: the app, or the user, has refused it. */
+/** Why a call did not run that the app has refused. */
 export const DENIED = 'This is not allowed.';
-export const NOT_ALLOWED = 'The user did not allow this.';

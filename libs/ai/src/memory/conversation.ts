@@ -3,7 +3,7 @@ import type { ModelMessage } from 'ai';
 import type { ContentBlock, PromptContext } from 'nestjs-acp';
 import { callLines } from './call-lines.js';
 import { Exchange } from './exchange.js';
-import type { Memory, ModelNote } from './notes.js';
+import type { Memory, ModelNote, ProgressNote, StepNote } from './notes.js';
 import { recall } from './recall.js';
 
 /** For the turns that have called a model: whether the history has their prompts. */
@@ -15,23 +15,33 @@ const HAS_PROMPTS = new WeakMap<PromptContext, boolean>();
  */
 export class Conversation {
   private before: Omit<Memory, 'running'>;
-  /** The turn's steps, which no rewrite drops. */
-  private readonly steps: Exchange;
 
   private constructor(
     private readonly turn: PromptContext,
     private past: Omit<Memory, 'running'>,
     private exchange: Exchange,
+    /** The turn's steps, which no rewrite drops. */
+    private readonly steps: Exchange,
   ) {
     this.before = past;
-    this.steps = new Exchange(exchange.running());
   }
 
-  static async open(turn: PromptContext, memory: number): Promise<Conversation> {
+  /** With the notes of an `earlier` attempt at this `run`, it goes on where they end. */
+  static async open(
+    turn: PromptContext,
+    memory: number,
+    run: string,
+    earlier: readonly StepNote[] | undefined,
+  ): Promise<Conversation> {
     const { running, unused, ...past } = await recall(turn, memory, HAS_PROMPTS.has(turn));
     if (!HAS_PROMPTS.has(turn)) HAS_PROMPTS.set(turn, running !== undefined);
-    const conversation = new Conversation(turn, past, running ?? new Exchange());
-    conversation.note(running ? { model: 'start' } : { model: 'prompt', content: turn.content });
+    const steps = new Exchange(earlier ? [] : running?.running());
+    for (const note of earlier ?? []) steps.addNote(note);
+    const conversation = new Conversation(turn, past, running ?? new Exchange(), steps);
+    if (earlier) return conversation;
+    conversation.note(
+      running ? { model: 'start', run } : { model: 'prompt', content: turn.content },
+    );
     // A checkpoint spares later turns that reading.
     if (unused > memory / 4) conversation.rewrite(conversation.memory);
     return conversation;
@@ -50,8 +60,9 @@ export class Conversation {
     return this.past.lessons;
   }
 
-  note(note: ModelNote): void {
+  note(note: ModelNote | ProgressNote): void {
     void this.turn.remember(note);
+    if (!('model' in note)) return;
     if (note.model !== 'step') return this.exchange.addNote(note);
     // A copy, as the history has it: a tool may change its input or its result later.
     const copy = JSON.parse(JSON.stringify(note)) as ModelNote;

@@ -1,6 +1,6 @@
 import type { ModelMessage } from 'ai';
 import type { Acp, ContentBlock, SessionUpdate } from 'nestjs-acp';
-import { abridged, NO_ANSWER } from '#portable';
+import { abridged, ENDING_TEXT, NO_ANSWER } from '#portable';
 import { userMessage } from '../content/blocks.js';
 import { modelCallId } from '../content/call-id.js';
 import { joined, partsOf, type SaidPart, textOf, withParts } from '../content/messages.js';
@@ -11,10 +11,14 @@ import type { ModelNote, RefusalNote, StepNote, StepResult } from './notes.js';
 import { outputOf, reportedMessages } from './reported-messages.js';
 
 const LONGEST_GIST = 200;
+const GO_ON =
+  '[Your answer was cut off here. Go on from exactly that point, even inside a word. Repeat nothing, and do not mention the cut.]';
 
 /** One call of the model. */
 interface Step {
   context: string | undefined;
+  /** The start of the answer, if it was cut and this is the rest. */
+  after: string | undefined;
   said: SaidPart[];
   results: StepResult[];
   /** How its calls ended for the user. After a crash, only this says what became of them. */
@@ -34,6 +38,7 @@ export class Exchange {
   /** The agent's updates that no note stands for yet. */
   private unnoted: SessionUpdate[] = [];
   private refusal: RefusalNote | undefined;
+  private readonly lost = new Set<string>();
 
   /** `messages` are the turn up to a checkpoint. */
   constructor(messages: readonly ModelMessage[] = []) {
@@ -82,10 +87,10 @@ export class Exchange {
   private messages(ofUpdates: (updates: SessionUpdate[]) => ModelMessage[]): ModelMessage[] {
     const messages = this.items.flatMap((item) => {
       if ('user' in item) return userMessage(item.user);
-      if ('step' in item) return stepMessages(item.step);
+      if ('step' in item) return wholeMessages(item.step);
       return 'reported' in item ? ofUpdates(item.reported) : item.messages;
     });
-    return joined(messages, ['assistant']);
+    return joined(this.lost.size > 0 ? withLostTold(messages, this.lost) : messages, ['assistant']);
   }
 
   private start(): void {
@@ -96,10 +101,11 @@ export class Exchange {
       this.addUser([{ type: 'text', text: 'Go on.' }]);
   }
 
-  private addStep({ isFirst, context, said, result }: StepNote): void {
+  private addStep({ isFirst, context, after, said, result, lost = [] }: StepNote): void {
     this.unnoted = [];
+    for (const id of lost) this.lost.add(id);
     if (isFirst) {
-      this.step = { context, said: [], results: [], endings: new Map() };
+      this.step = { context, after, said: [], results: [], endings: new Map() };
       this.items.push({ step: this.step });
     }
     if (!this.step) return;
@@ -143,6 +149,42 @@ function withdrawn(unanswered: readonly ModelMessage[]): ModelMessage[] {
     { role: 'user', content: abridged(unanswered.map(textOf).join('\n')) },
     { role: 'assistant', content: NO_ANSWER },
   ];
+}
+
+/** What asks a model for the rest of an answer that was cut after `text`. */
+export function goOnAfter(text: string): ModelMessage[] {
+  const request = { role: 'user', content: GO_ON } as const;
+  return text ? [{ role: 'assistant', content: text }, request] : [request];
+}
+
+/** An answer that was cut reads as one, unless it has calls, whose reasoning has to stay as it came. */
+function wholeMessages(step: Step): ModelMessage[] {
+  const { after } = step;
+  if (after === undefined) return stepMessages(step);
+  const said = step.said.filter(Boolean);
+  const has = (type: string): boolean => said.some((part) => part.type === type);
+  if (has('reasoning') && has('tool-call')) return [...goOnAfter(after), ...stepMessages(step)];
+  // What a provider keeps under an id of its own is only the rest.
+  const rest = said.flatMap((part): SaidPart | [] =>
+    part.type === 'text'
+      ? { type: 'text', text: part.text }
+      : part.type === 'reasoning'
+        ? []
+        : part,
+  );
+  if (rest[0]?.type === 'text') rest[0].text = after + rest[0].text;
+  else if (after) rest.unshift({ type: 'text', text: after });
+  return stepMessages({ ...step, said: rest });
+}
+
+/** Only a provider can give its own tool's result, so the model is told in words that there is none. */
+function withLostTold(messages: readonly ModelMessage[], lost: Set<string>): ModelMessage[] {
+  return withParts(messages, (part) => {
+    if (part.type === 'tool-approval-response' && lost.has(part.approvalId)) return undefined;
+    if (part.type !== 'tool-call' || !lost.has(part.toolCallId)) return part;
+    const call = textOf({ role: 'assistant', content: [part] });
+    return { type: 'text', text: `${call} [${ENDING_TEXT.unknown}]` };
+  });
 }
 
 /** Providers refuse a call that has no result, and a message that has only reasoning. */

@@ -60,6 +60,12 @@ export class MemoryKeeper {
     private readonly settings: MemorySettings,
   ) {}
 
+  /** Takes over what an earlier attempt has told the user, and the compaction that it had begun. */
+  resume({ told, compactionId }: { told: readonly string[]; compactionId?: string }): void {
+    for (const remark of told) this.told.add(remark);
+    this.compactionId = compactionId;
+  }
+
   /** While this holds, the conversation must not change. */
   get isTrying(): boolean {
     return this.attempt !== undefined;

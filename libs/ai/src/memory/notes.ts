@@ -1,6 +1,6 @@
 // The notes that streamTurn keeps in a session's history. What is stored stays readable for good.
-import type { ModelMessage, ToolContent } from 'ai';
-import type { ContentBlock, HistoryItem } from 'nestjs-acp';
+import type { FinishReason, ModelMessage, ToolContent } from 'ai';
+import type { ContentBlock, HistoryItem, TokenUsage } from 'nestjs-acp';
 import type { SaidPart } from '../content/messages.js';
 
 export type ModelNote = StartNote | RefusalNote | PromptNote | StepNote | CheckpointNote;
@@ -8,6 +8,8 @@ export type ModelNote = StartNote | RefusalNote | PromptNote | StepNote | Checkp
 /** The model takes over, and the updates before this are the handler's own. */
 export interface StartNote {
   model: 'start';
+  /** The key of the call of `streamTurn`, which is the same in each attempt. */
+  run?: string;
 }
 
 /** The model has declined the prompt. */
@@ -29,6 +31,7 @@ export type StepResult = ToolContent[number];
 /** What one call of the model has added. It stands for the agent's updates since the note before. */
 export interface StepNote {
   model: 'step';
+  run?: string;
   /** It is the first note of its step. */
   isFirst?: true;
   /** The digest of the step's request, for a model that binds its reasoning to it. */
@@ -36,6 +39,32 @@ export interface StepNote {
   /** The parts of the model's message that are new or have changed, by their place in it. */
   said?: Record<number, SaidPart>;
   result?: StepResult;
+  /** In a first note: the text that an earlier attempt had sent, and that the model was asked to go on from. */
+  after?: string;
+  /** The call in `said` has been announced: under which id and from which JSON, where those differ from its own. */
+  call?: { shownAs?: string; input?: string };
+  /** The ids of a call that the provider ran, and of its approval, if its result was lost. */
+  lost?: string[];
+}
+
+/** How far a call of `streamTurn` has come, for a later attempt. It has one of the optional facts. */
+export interface ProgressNote {
+  run: string;
+  /** The model begins an answer. */
+  begins?: true;
+  /** The tokens of one request, which was made for the step with the number `step`. */
+  usage?: TokenUsage;
+  step?: number;
+  /** A call has to wait for an approval. */
+  request?: ApprovalRequest;
+  /** A step has ended. */
+  finish?: FinishReason;
+}
+
+export interface ApprovalRequest {
+  approvalId: string;
+  toolCallId: string;
+  approver?: string;
 }
 
 /** The whole memory, after it was rewritten. Nothing before this note is read again. */

@@ -108,7 +108,7 @@ function isUserBlock(item: HistoryItem | undefined): item is UserBlock {
 }
 
 /** A follow-up names the turn that took it, whose id is not its own. */
-function isPrompt(item: HistoryItem): boolean {
+export function isPrompt(item: HistoryItem): boolean {
   if (!isUserBlock(item)) return noteIn(item)?.model === 'prompt';
   return item.turn === undefined || item.turn === item.update.messageId;
 }

@@ -1,6 +1,6 @@
 import type { ModelMessage } from 'ai';
 import { type Acp, type SessionUpdate, Transcript, type TranscriptToolCall } from 'nestjs-acp';
-import { ENDING, ENDING_TEXT } from '#portable';
+import { ENDING, ENDING_TEXT, REFUSED } from '#portable';
 import { textOfBlock } from '../content/blocks.js';
 import type { SaidPart } from '../content/messages.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';
@@ -66,6 +66,7 @@ export function outputOf({ status, rawOutput, content, _meta }: ReportedEnd): To
   // A result or the cause of a failure comes last. Before it may stand a preview for the user.
   const last = content?.at(-1);
   const text = last?.type === 'content' ? textOfBlock(last.content) : undefined;
+  if (_meta?.[REFUSED] && text) return errorOutput(text);
   if (_meta?.[ENDING] === 'notRun' || status === 'pending') return errorOutput(ENDING_TEXT.notRun);
   if (status !== 'completed') {
     return errorOutput((status === 'failed' && !_meta?.[ENDING] && text) || ENDING_TEXT.unknown);

@@ -1,7 +1,8 @@
-import type { ProviderMetadata } from 'ai';
+import type { FinishReason, ProviderMetadata } from 'ai';
 import type { SaidPart } from '../content/messages.js';
 import { attachmentIn, outputPartOf } from '../content/tool-output.js';
-import type { StepNote, StepResult } from './notes.js';
+import type { Conversation } from './conversation.js';
+import type { ProgressNote, StepNote, StepResult } from './notes.js';
 
 interface TextDelta {
   id: string;
@@ -18,21 +19,38 @@ export class StepNotes {
   private readonly places = new Map<string, number>();
   private readonly changed = new Set<number>();
   private written = 0;
-  private isFirst = true;
-  private context: string | undefined;
+  /** What the step's first note has, until that is written. */
+  private opening: Pick<StepNote, 'isFirst' | 'context' | 'after'> | undefined;
 
   constructor(
-    private readonly remember: (note: StepNote) => unknown,
+    private readonly run: string,
+    private readonly conversation: Conversation,
     private readonly major: number,
   ) {}
 
-  /** `context` stands for the request, if the model binds its reasoning to that. */
-  startStep(context: string | undefined): void {
-    this.context = context;
+  /** `context` stands for the request, if the model binds its reasoning to that. `after` is the text that it goes on from. */
+  startStep(context: string | undefined, after: string | undefined): void {
+    this.opening = { isFirst: true, context, after };
     this.parts = [];
     this.places.clear();
     this.written = 0;
-    this.isFirst = true;
+    this.progress({ begins: true });
+  }
+
+  endStep(finish: FinishReason): void {
+    // The text of a cut answer is noted with its rest, which may be empty.
+    if (this.opening?.after && this.changed.size === 0) this.add({ type: 'text', text: '' });
+    this.write();
+    this.progress({ finish });
+  }
+
+  progress(facts: Omit<ProgressNote, 'run'>): void {
+    this.conversation.note({ run: this.run, ...facts });
+  }
+
+  /** Notes that a call which the provider ran will get no result. */
+  lose(ids: string[]): void {
+    this.conversation.note({ model: 'step', run: this.run, lost: ids });
   }
 
   addText(type: 'text' | 'reasoning', { id, text = '', providerMetadata }: TextDelta): void {
@@ -50,17 +68,21 @@ export class StepNotes {
     this.changed.add(this.parts.push(part) - 1);
   }
 
-  /** Writes what has changed, and a tool's result if there is one. */
-  write(result?: StepResult): void {
-    if (this.changed.size === 0 && !result) return;
+  /** Writes what has changed, and a tool's result or the facts of a new call if there are any. */
+  write(result?: StepResult, call?: StepNote['call']): void {
     const said = [...this.changed].map((place) => [place, { ...this.parts[place] }] as const);
-    this.remember({
+    if (said.length === 0 && !result) return;
+    this.conversation.note({
       model: 'step',
-      ...(this.isFirst && said.length > 0 && { isFirst: true, context: this.context }),
-      ...(said.length > 0 && { said: Object.fromEntries(said) as StepNote['said'] }),
+      run: this.run,
+      ...(said.length > 0 && {
+        ...this.opening,
+        said: Object.fromEntries(said) as StepNote['said'],
+      }),
       ...(result && { result: this.storable(result) }),
+      call,
     });
-    this.isFirst &&= said.length === 0;
+    if (said.length > 0) this.opening = undefined;
     this.changed.clear();
     this.written = this.parts.length;
   }

@@ -14,6 +14,7 @@ import {
   type RequestTool,
 } from './model.js';
 import { pacedStream } from './paced-stream.js';
+import { RawCalls } from './raw-calls.js';
 import { acceptedSchema } from './tool-schema.js';
 
 const MOST_PROBES = 64;
@@ -38,6 +39,8 @@ export interface Omissions {
 
 /** Stands between the AI SDK and a provider, where a request has its final form. */
 export class ModelAdapter {
+  /** Those of the last request. */
+  readonly calls = new RawCalls();
   private last:
     { model: Model; request: ModelRequest; context?: string; isMarked: boolean } | undefined;
   private usage: TokenUsage | undefined;
@@ -147,8 +150,11 @@ export class ModelAdapter {
   }
 
   private counted(stream: ReadableStream<ModelPart>): ReadableStream<ModelPart> {
-    return pacedStream(stream, ({ usage }) => {
-      this.usage = usageOf(usage);
+    this.calls.clear();
+    return pacedStream(stream, (part) => {
+      if (part.type === 'tool-call') this.calls.add(part);
+      if (part.type !== 'finish') return;
+      this.usage = usageOf(part.usage);
       if (this.usage) this.onUsage(this.usage);
     });
   }

@@ -13,7 +13,7 @@ const PARTS_PER_TURN = 1000;
  */
 export function pacedStream(
   source: ReadableStream<ModelPart>,
-  onFinish: (part: Extract<ModelPart, { type: 'finish' }>) => void,
+  onPart: (part: ModelPart) => void,
 ): ReadableStream<ModelPart> {
   const reader = source.getReader();
   let count = 0;
@@ -42,7 +42,7 @@ export function pacedStream(
           }
           flush();
           if (done) return output.close();
-          if (part.type === 'finish') onFinish(part);
+          onPart(part);
           if (!isText) return output.enqueue(part);
           held = { ...part };
         }

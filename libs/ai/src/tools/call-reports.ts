@@ -8,9 +8,9 @@ import {
   deferred,
   type Deferred,
   REFUSED,
+  refusalText,
   untilAborted,
 } from '#portable';
-import { NOT_ALLOWED } from '../content/text.js';
 import { uniqueCallId } from './call-ids.js';
 import { Progress, shown } from './shown.js';
 
@@ -34,6 +34,14 @@ export type Perform = <T>(
   work: (call: ToolCall) => Promise<T>,
 ) => Promise<T>;
 
+/** What an earlier attempt has left of a call. */
+export interface CallPast {
+  /** The id by which clients know it. */
+  shownAs: string;
+  hasBegun?: boolean;
+  isRefused?: boolean;
+}
+
 /** A call that the client knows of, and that has not ended. */
 export class OpenCall {
   private readonly progress = new Progress((fields) => this.send(fields));
@@ -44,6 +52,7 @@ export class OpenCall {
     readonly call: ModelCall,
     readonly details: ToolDetails & { toolCallId: string },
     private status: 'pending' | 'in_progress',
+    readonly past?: CallPast,
   ) {}
 
   get isApproved(): boolean {
@@ -52,7 +61,7 @@ export class OpenCall {
 
   /** How it ends if it gets no result. */
   get ending(): ToolEnding {
-    return this.status === 'pending' ? 'notRun' : 'unknown';
+    return this.status === 'pending' && !this.past?.hasBegun ? 'notRun' : 'unknown';
   }
 
   /** OpenAI tells of an approved call again when it runs it, under a new id. */
@@ -72,15 +81,19 @@ export class OpenCall {
     await this.send({ status });
   }
 
-  /** Asks the user. A refusal ends the call, and gives the reason for the model. */
-  async refusal(): Promise<string | undefined> {
-    if (this.approval === 'impossible') return this.fail(SHARED_ID, 'notRun').then(() => SHARED_ID);
-    const isAllowed = await this.turn.askPermission(this.details);
+  /** Asks the user, or the approver. A refusal ends the call, and `onRefused` is then called at once. */
+  async ask(approver: string | undefined, onRefused: (reason: string) => void): Promise<void> {
+    const isShared = this.approval === 'impossible';
+    const answer = isShared
+      ? undefined
+      : await this.turn.askApproval({ ...this.details, approver });
     this.turn.signal.throwIfAborted();
-    if (isAllowed) return void (this.approval = 'given');
-    const _meta = { [ENDING]: 'notRun', [REFUSED]: true };
-    await this.send({ status: 'failed', ...shown(NOT_ALLOWED), _meta });
-    return NOT_ALLOWED;
+    if (answer?.approved) return void (this.approval = 'given');
+    const reason = answer ? refusalText(answer.reason) : SHARED_ID;
+    const _meta = { [ENDING]: 'notRun', ...(answer && { [REFUSED]: true }) };
+    const sent = this.send({ status: 'failed', ...shown(reason), _meta });
+    onRefused(reason);
+    await sent;
   }
 
   show(output: unknown): Promise<void> {
@@ -92,8 +105,11 @@ export class OpenCall {
     return this.send({ status: 'completed', ...shown(result) });
   }
 
-  fail(reason: string, ending?: ToolEnding): Promise<void> {
-    return this.send({ status: 'failed', ...shown(reason), _meta: ending && { [ENDING]: ending } });
+  /** `before` stays in front of the reason. */
+  fail(reason: string, given?: ToolEnding, before: Acp.ToolCallContent[] = []): Promise<void> {
+    const ending = given && this.past?.hasBegun ? 'unknown' : given;
+    const content = [...before, ...(shown(reason).content ?? [])];
+    return this.send({ status: 'failed', content, _meta: ending && { [ENDING]: ending } });
   }
 
   private send(fields: Omit<Acp.ToolCallUpdate, 'toolCallId'>): Promise<void> {
@@ -131,8 +147,8 @@ export class CallReports {
     this.early = new Set();
   }
 
-  /** `onSent` runs before the call's tool can start. */
-  async announce(call: ModelCall, onSent?: () => void): Promise<void> {
+  /** `onSent` runs before the call's tool can start. It gets the id for clients, if the call is new to them. */
+  async announce(call: ModelCall, onSent?: (shownAs?: string) => void): Promise<void> {
     const { toolCallId: modelId, toolName: name, input: rawInput, title, kind } = call;
     if (this.early?.delete(modelId)) return;
     const approved = this.open.find((it) => it.isRunAs(call));
@@ -145,13 +161,24 @@ export class CallReports {
     // A tool that others start may be running already.
     const status = call.providerExecuted || this.early ? 'in_progress' : 'pending';
     const sent = this.turn.sendUpdate({ sessionUpdate: 'tool_call', ...details, name, status });
-    onSent?.();
-    this.open.push(new OpenCall(this.turn, call, details, status));
-    const sharing = this.open.filter((it) => it.call.toolCallId === modelId);
-    if (sharing.length > 1) for (const open of sharing) open.markShared();
-    this.changed.resolve();
-    this.changed = deferred();
+    onSent?.(toolCallId);
+    this.add(new OpenCall(this.turn, call, details, status));
     await sent;
+  }
+
+  /** Takes over a call that an earlier attempt has announced. A second time, it replaces the first. */
+  adopt(call: ModelCall, past: CallPast): OpenCall {
+    const { toolName, input: rawInput, title, kind, providerExecuted } = call;
+    const details = { toolCallId: past.shownAs, title: title || toolName, kind, rawInput };
+    const status = providerExecuted || past.hasBegun ? 'in_progress' : 'pending';
+    this.open = this.open.filter((it) => it.past !== past);
+    return this.add(new OpenCall(this.turn, call, details, status, past));
+  }
+
+  /** Ends a call that was cut, and keeps what it showed. */
+  endUnknown(call: OpenCall, content: Acp.ToolCallContent[] | undefined): Promise<void> {
+    this.open = this.open.filter((it) => it !== call);
+    return call.fail(ENDING_TEXT.unknown, 'unknown', content);
   }
 
   find(modelId: string): OpenCall | undefined {
@@ -183,17 +210,34 @@ export class CallReports {
         ? await this.takeAnnounced(modelId, AbortSignal.timeout(RELAY_MS)).catch(() => undefined)
         : undefined;
       if (!open) this.early?.add(modelId);
-      const toolCallId = open?.details.toolCallId ?? (await uniqueCallId(this.turn, modelId));
+      // Outside a relay the call gets its step's key, which a later attempt has too.
+      const toolCallId =
+        open?.details.toolCallId ?? (this.early && (await uniqueCallId(this.turn, modelId)));
       return this.turn.tool({ toolCallId, title: open?.details.title ?? '', ...details }, work);
     };
   }
 
-  /** Asks the user about a call. A refusal ends it, and has the reason for the model. */
-  async answer(approvalId: string, modelId: string): Promise<ToolApprovalResponse> {
+  /** Asks about a call. A refusal ends it, has the reason for the model, and goes to `onRefused` at once. */
+  async answer(
+    approvalId: string,
+    modelId: string,
+    approver?: string,
+    onRefused?: (response: ToolApprovalResponse) => void,
+  ): Promise<ToolApprovalResponse> {
+    const response: ToolApprovalResponse = {
+      type: 'tool-approval-response',
+      approvalId,
+      approved: true,
+    };
+    const refuse = (reason: string): void => {
+      this.take(modelId);
+      Object.assign(response, { approved: false, reason });
+      onRefused?.(response);
+    };
     const open = this.find(modelId);
-    const reason = open ? await open.refusal() : ENDING_TEXT.notRun;
-    if (reason) this.take(modelId);
-    return { type: 'tool-approval-response', approvalId, approved: !reason, reason };
+    if (open) await open.ask(approver, refuse);
+    else refuse(ENDING_TEXT.notRun);
+    return response;
   }
 
   /** Ends the calls that will get no result. `onEnded` is called for each at once. */
@@ -212,6 +256,15 @@ export class CallReports {
       return sent;
     });
     await Promise.all(ends);
+  }
+
+  private add(call: OpenCall): OpenCall {
+    this.open.push(call);
+    const sharing = this.open.filter((it) => it.call.toolCallId === call.call.toolCallId);
+    if (sharing.length > 1) for (const open of sharing) open.markShared();
+    this.changed.resolve();
+    this.changed = deferred();
+    return call;
   }
 }
 

@@ -32,6 +32,7 @@ export type EditorTools = Record<string, Tool> & {
 interface Definition<Input, Output> {
   description: string;
   inputSchema: z.ZodType<Input>;
+  isReadOnly?: boolean;
   describe(this: void, input: Input): Pick<ToolDetails, 'title' | 'kind'>;
   prepare(input: Input): Partial<ToolDetails> | Promise<Partial<ToolDetails>>;
   work(input: Input, call: ToolCall): Promise<Output>;
@@ -73,6 +74,7 @@ export function editorTools(
       define({
         description: 'Read a text file, or some lines.',
         inputSchema: READ,
+        isReadOnly: true,
         describe: ({ path }) => ({ title: `Read ${path}`, kind: 'read' }),
         prepare: ({ path }) => ({ locations: [path] }),
         work: ({ path, line, limit }) => turn.readFile(path, { line, limit }),
@@ -113,7 +115,7 @@ export function editorTools(
 function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) => object {
   const calls = new StepQueue();
   return <Input, Output>(definition: Definition<Input, Output>) => {
-    const { description, inputSchema, describe } = definition;
+    const { description, inputSchema, describe, isReadOnly } = definition;
     const result = (output: Output): object => ({ rawOutput: definition.summary(output) });
     const run = (
       input: Input,
@@ -125,6 +127,7 @@ function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) 
         const details = {
           ...describe(input),
           rawInput: input,
+          repeatable: isReadOnly,
           ...(await definition.prepare(input)),
         };
         return perform({ ...details, result }, (call) => definition.work(input, call));
@@ -136,7 +139,7 @@ function toolFactory(turn: PromptContext): <I, O>(definition: Definition<I, O>) 
       run(input, CallReports.of(turn).performer(call?.toolCallId ?? ''), {
         signal: call?.abortSignal,
       });
-    SELF_REPORTING.set(execute, { describe, run });
+    SELF_REPORTING.set(execute, { describe, run, isReadOnly });
     const toModelOutput = ({ output }: { output: Output }): object => ({
       type: 'text',
       value: definition.summary(output),

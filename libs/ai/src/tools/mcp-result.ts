@@ -1,7 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { ContentBlock, McpToolResult } from 'nestjs-acp';
 import { attachmentOf, textOfBlock } from '../content/blocks.js';
-import { fairShare, startOf } from '../content/text.js';
+import { fairShare, isJsonOf, startOf } from '../content/text.js';
 
 /** How many characters of one result are kept, for the model and the client alike. */
 const LONGEST_TEXT = 100_000;
@@ -45,12 +44,4 @@ export function boundedResult({
     structuredContent: json.length <= LONGEST_TEXT ? structuredContent : undefined,
     text,
   };
-}
-
-function isJsonOf(text: string, value: unknown): boolean {
-  try {
-    return value !== undefined && isDeepStrictEqual(JSON.parse(text), value);
-  } catch {
-    return false;
-  }
 }

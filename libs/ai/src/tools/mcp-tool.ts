@@ -22,6 +22,7 @@ export function mcpTool(
     throw new TypeError('An MCP tool runs only through streamTurn().');
   };
   SELF_REPORTING.set(execute, {
+    isReadOnly: tool.isReadOnly,
     describe: () => ({ title: `${tool.title ?? tool.name} (${tool.server})` }),
     run(input: unknown, perform, { signal, isApproved }) {
       const remember = JSON.stringify(['mcp', tool.server, tool.name, originOf(tool, servers)]);

@@ -3,6 +3,8 @@ import type { Perform } from './call-reports.js';
 
 /** A tool of this library's, which says more about its calls than the AI SDK's type can. */
 export interface SelfReporting<Input = never> {
+  /** It only reads, so a call that was cut may run again. */
+  isReadOnly?: boolean;
   /** What a call's announcement says of it. */
   describe(this: void, input: Input): { title: string; kind?: Acp.ToolKind };
   /** Runs a call, with its effect inside `perform`. */

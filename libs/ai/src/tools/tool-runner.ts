@@ -5,11 +5,14 @@ import {
   type PromptContext,
   RequestError,
   type ToolCall,
+  type ToolDetails,
 } from 'nestjs-acp';
 import { logOf, publicError } from '#internal';
-import { ENDING_TEXT, endingOf, stackOf } from '#portable';
-import { NOT_ALLOWED } from '../content/text.js';
+import { ENDING_TEXT, endingOf, refusalText, stackOf } from '#portable';
+import { isLeft } from '../content/outcome.js';
 import { errorOutput, type ToolOutput } from '../content/tool-output.js';
+import type { RawCalls } from '../provider/raw-calls.js';
+import type { Approvals } from './approvals.js';
 import { CallReports, type ModelCall, type OpenCall, type Perform } from './call-reports.js';
 import { SELF_REPORTING } from './self-reporting.js';
 import { Progress, shown } from './shown.js';
@@ -23,18 +26,36 @@ const UNREADABLE = 'It was done, but its result could not be read.';
 /** Gives the text for a tool's unexpected error, or nothing to have it masked. */
 export type ToolErrorText = (error: unknown, call: { toolName: string }) => string | undefined;
 
+const KEY = Symbol('Idempotency key');
+
+/**
+ * Gives a call's idempotency key, from the second argument of its tool's `execute`. It is unique, and the
+ * same in each attempt. The `toolCallId` is not unique: some models count their calls from 0 in each answer.
+ */
+export function idempotencyKey(options: { toolCallId: string }): string {
+  const { [KEY]: key } = Object(options) as { [KEY]?: string };
+  if (key !== undefined) return key;
+  throw new TypeError(
+    'idempotencyKey() takes the second argument of a tool that streamTurn() runs.',
+  );
+}
+
+export interface ToolRunnerParts {
+  approvals: Approvals;
+  calls: RawCalls;
+  note(this: void, result: ToolResultPart): void;
+  errorText: ToolErrorText | undefined;
+}
+
 /** Runs the model's calls. The user, the model and the history are told the same end of each. */
 export class ToolRunner {
   private readonly running = new Set<Promise<unknown>>();
-  /** The calls that the app has approved in the user's place. */
-  private readonly approved = new Set<string>();
   /** What the model gets of each call, so that the AI SDK doesn't run `toModelOutput` again. */
   private readonly outputs = new Map<string, ToolOutput>();
 
   constructor(
     private readonly turn: PromptContext,
-    private readonly note: (result: ToolResultPart) => void,
-    private readonly errorText: ToolErrorText | undefined,
+    private readonly parts: ToolRunnerParts,
   ) {}
 
   /** Resolves when the tools that are running have ended. */
@@ -42,54 +63,69 @@ export class ToolRunner {
     return Promise.allSettled(this.running);
   }
 
-  approve(toolCallId: string): void {
-    this.approved.add(toolCallId);
-  }
-
   /** The same tool, which starts only once its call is stored, and whose end is stored too. */
-  wrap(tool: Tool): Tool {
+  wrap(name: string, tool: Tool, repeatable: boolean): Tool {
     if (!tool.execute) return tool;
     const execute: Execute = (input: unknown, options) => {
-      const running = this.execute(tool, input, options);
+      const running = this.execute(tool, repeatable, input, options);
       this.running.add(running);
       return running.finally(() => this.running.delete(running));
     };
     const toModelOutput: Tool['toModelOutput'] = ({ toolCallId }) =>
       this.outputs.get(toolCallId) ?? errorOutput(UNREADABLE);
-    return { ...tool, execute, toModelOutput } as Tool;
+    const needsApproval = this.parts.approvals.needsApproval(name, tool);
+    return { ...tool, execute, toModelOutput, needsApproval } as Tool;
   }
 
-  private async execute(tool: Tool, ...[input, options]: Parameters<Execute>): Promise<unknown> {
+  private async execute(
+    tool: Tool,
+    repeatable: boolean,
+    ...[input, options]: Parameters<Execute>
+  ): Promise<unknown> {
+    const { turn } = this;
+    const { approvals, calls, errorText } = this.parts;
     const { toolCallId, abortSignal: signal } = options;
-    const open = await CallReports.of(this.turn).takeAnnounced(toolCallId, signal);
-    const attempt = new CallAttempt(this.turn, open, signal, this.errorText);
-    const isApproved = this.approved.delete(toolCallId) || open.isApproved;
-    const own = SELF_REPORTING.get(tool.execute ?? tool);
+    // The turn may be handed over as a tool starts, and a call that was not noted by then would be lost.
+    await calls.allTaken(signal);
+    const open = await CallReports.of(turn).takeAnnounced(toolCallId, signal);
     const note = (output: ToolOutput): void => {
       this.outputs.set(toolCallId, output);
-      this.note({ type: 'tool-result', toolCallId, toolName: open.call.toolName, output });
+      this.parts.note({ type: 'tool-result', toolCallId, toolName: open.call.toolName, output });
     };
-    let output: unknown;
-    try {
-      output = await (own
-        ? own.run(input as never, attempt.perform, { signal, isApproved })
-        : attempt.perform({ result: readable }, (call) =>
-            lastOutput(tool.execute?.(input, options), call, signal),
-          ));
-    } catch (error) {
-      note(errorOutput(await attempt.failure(error)));
-      throw error instanceof AcpPermissionError ? new Error(NOT_ALLOWED) : error;
-    }
-    note(
-      await modelOutputOf(tool, { ...open.call, input }, output).catch((error: unknown) => {
-        logOf(this.turn).warn(
+    const forModel = (output: unknown): Promise<ToolOutput> =>
+      modelOutputOf(tool, { ...open.call, input }, output).catch((error: unknown) => {
+        logOf(turn).warn(
           `The result of the tool "${open.call.toolName}" is unusable. ${stackOf(error)}`,
         );
-        return { type: 'text', value: UNREADABLE } as const;
-      }),
-    );
-    return output;
+        return { type: 'text', value: UNREADABLE };
+      });
+    const attempt = new CallAttempt(turn, open, { signal, repeatable, errorText, forModel, note });
+    const isApproved = approvals.isApproved(toolCallId) || open.isApproved;
+    const own = SELF_REPORTING.get(tool.execute ?? tool);
+    try {
+      return await (own
+        ? own.run(input as never, attempt.perform, { signal, isApproved })
+        : attempt.perform({ result: readable }, (call) =>
+            lastOutput(
+              tool.execute?.(input, { ...options, [KEY]: call.key } as never),
+              call,
+              signal,
+            ),
+          ));
+    } catch (error) {
+      const text = await attempt.failure(error);
+      note(errorOutput(text));
+      throw error instanceof AcpPermissionError ? new Error(text) : error;
+    }
   }
+}
+
+interface CallSettings {
+  signal: AbortSignal | undefined;
+  repeatable: boolean;
+  errorText: ToolErrorText | undefined;
+  forModel(this: void, output: unknown): Promise<ToolOutput>;
+  note(this: void, output: ToolOutput): void;
 }
 
 /** One call on its way through `turn.tool()`, which knows how far it has come. */
@@ -100,32 +136,35 @@ class CallAttempt {
   constructor(
     private readonly turn: PromptContext,
     private readonly open: OpenCall,
-    private readonly signal: AbortSignal | undefined,
-    private readonly errorText: ToolErrorText | undefined,
+    private readonly settings: CallSettings,
   ) {}
 
-  readonly perform: Perform = (details, work) => {
-    const { turn, signal } = this;
+  /** The model's note has the result, in the same write as the call's end. So the step itself has none. */
+  readonly perform: Perform = async (details, work) => {
+    const { signal, repeatable, forModel, note } = this.settings;
     signal?.throwIfAborted();
     this.phase = 'reported';
     const { toolCallId, title } = this.open.details;
-    return turn.tool(
-      { toolCallId, title, ...details, reason: (error) => this.textOf(error) },
-      async (call) => {
-        // The model's run may have timed out while the user was asked.
-        if (signal?.aborted) throw new Error(ENDING_TEXT.notRun);
-        this.phase = 'started';
-        try {
-          return await work(call);
-        } catch (error) {
-          if (!endingOf(error, signal)) throw error;
-          if (!signal?.aborted)
-            logOf(turn).warn(`The tool "${title}" broke off. ${stackOf(error)}`);
-          // The core knows only the turn's signal, and not that of a timeout.
-          throw RequestError.requestCancelled();
-        }
+    let output!: Awaited<ReturnType<typeof work>>;
+    let modelOutput: ToolOutput;
+    const reported: ToolDetails = {
+      toolCallId,
+      title,
+      ...details,
+      repeatable,
+      // A refusal stands, even if the call would no longer ask.
+      permission: details.permission || this.open.past?.isRefused,
+      reason: (error) => this.textOf(error),
+      result() {
+        note(modelOutput);
+        return details.result?.(output);
       },
-    );
+    };
+    await this.turn.tool(reported, async (call) => {
+      output = await this.run(() => work(call));
+      modelOutput = await forModel(output);
+    });
+    return output;
   };
 
   /** Ends the call if `turn.tool()` never got it, and gives the text for the model. */
@@ -134,10 +173,27 @@ class CallAttempt {
     return this.textOf(error);
   }
 
+  private async run<T>(work: () => Promise<T>): Promise<T> {
+    const { turn } = this;
+    const { signal } = this.settings;
+    // The model's run may have timed out while the user was asked.
+    if (signal?.aborted) throw new Error(ENDING_TEXT.notRun);
+    this.phase = 'started';
+    try {
+      return await work();
+    } catch (error) {
+      if (!endingOf(error, signal) && !isLeft(turn)) throw error;
+      if (!signal?.aborted)
+        logOf(turn).warn(`The tool "${this.open.details.title}" broke off. ${stackOf(error)}`);
+      // The core knows only the turn's signal, and not that of a timeout.
+      throw RequestError.requestCancelled();
+    }
+  }
+
   private textOf(error: unknown): string {
-    if (error instanceof AcpPermissionError) return NOT_ALLOWED;
+    if (error instanceof AcpPermissionError) return refusalText(error.reason);
     if (this.phase !== 'started') return ENDING_TEXT.notRun;
-    if (endingOf(error, this.signal)) return ENDING_TEXT.unknown;
+    if (endingOf(error, this.settings.signal)) return ENDING_TEXT.unknown;
     if (error instanceof RequestError || error instanceof AcpCapabilityError) return error.message;
     return (this.told ??= publicError(error)?.message ?? this.unexpected(error));
   }
@@ -146,7 +202,7 @@ class CallAttempt {
     const { toolName } = this.open.call;
     logOf(this.turn).warn(`The tool "${toolName}" failed. ${stackOf(error)}`);
     try {
-      return this.errorText?.(error, { toolName }) || MASKED;
+      return this.settings.errorText?.(error, { toolName }) || MASKED;
     } catch {
       return MASKED;
     }

@@ -1,5 +1,6 @@
 import type { Tool, ToolSet } from 'ai';
 import type { McpTool, PromptContext } from 'nestjs-acp';
+import { SELF_REPORTING } from './self-reporting.js';
 import type { ToolRunner } from './tool-runner.js';
 
 /** What every provider takes as a tool's name. */
@@ -16,8 +17,9 @@ export class Toolbox {
     private readonly own: ToolSet,
     private readonly runner: ToolRunner,
     private readonly toolOf: (tool: McpTool) => Tool,
+    private readonly repeatable: readonly string[] = [],
   ) {
-    for (const [name, tool] of Object.entries(own)) this.offered[name] = runner.wrap(tool as Tool);
+    for (const [name, tool] of Object.entries(own)) this.offer(name, tool as Tool);
   }
 
   get mcpNames(): string[] {
@@ -29,11 +31,22 @@ export class Toolbox {
     return Object.hasOwn(this.own, name) ? (this.own[name] as Tool) : this.ofServers.get(name);
   }
 
+  /** Whether a call that was cut may run again. */
+  isRepeatable(name: string): boolean {
+    const { execute } = this.get(name) ?? {};
+    if (!execute) return false;
+    return this.repeatable.includes(name) || SELF_REPORTING.get(execute)?.isReadOnly === true;
+  }
+
   async refresh(): Promise<void> {
     const named = withNames(await this.turn.mcpTools(), Object.keys(this.own));
     for (const name of this.ofServers.keys()) delete this.offered[name];
     this.ofServers = new Map([...named].map(([name, tool]) => [name, this.toolOf(tool)]));
-    for (const [name, tool] of this.ofServers) this.offered[name] = this.runner.wrap(tool);
+    for (const [name, tool] of this.ofServers) this.offer(name, tool);
+  }
+
+  private offer(name: string, tool: Tool): void {
+    this.offered[name] = this.runner.wrap(name, tool, this.isRepeatable(name));
   }
 }
 

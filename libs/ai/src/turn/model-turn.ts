@@ -2,7 +2,6 @@ import type {
   ModelMessage,
   PrepareStepFunction,
   PrepareStepResult,
-  StepResult,
   streamText,
   TextStreamPart,
   ToolApprovalResponse,
@@ -18,14 +17,26 @@ import { messagesFor } from '../provider/message-rules.js';
 import type { ModelAdapter } from '../provider/model-adapter.js';
 import { isAboutContent, ModelError, modelErrorOf } from '../provider/model-error.js';
 import type { ModelName } from '../provider/model.js';
+import { CutAnswer } from '../resume/cut-answer.js';
+import type { EarlierCall, EarlierWork } from '../resume/earlier-work.js';
+import { replayOf } from '../resume/replay.js';
+import { takeUp } from '../resume/resumption.js';
+import { completedStep, type Step } from '../resume/stored-step.js';
 import type { AiSdk } from '../sdk.js';
+import { CallReports } from '../tools/call-reports.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { PartReporter } from './part-reporter.js';
 import { tap } from './tap.js';
 
-export type Step = StepResult<ToolSet>;
 type StepStart = Parameters<PrepareStepFunction<ToolSet>>[0];
 type Part = TextStreamPart<ToolSet>;
+
+/** A step of an earlier attempt, with the calls that it has left open. */
+interface Replay {
+  step: Step;
+  calls: EarlierCall[];
+  hasEnded: boolean;
+}
 
 const MOST_STEPS = 50;
 /** Thrown through the AI SDK, to end a run between its approved tools and its first step. */
@@ -59,6 +70,11 @@ export class ModelTurn {
   private messages: ModelMessage[] = [];
   /** Only a request that has got no answer at all can be made again. */
   private request: 'none' | 'sent' | 'begun' | 'answered' = 'none';
+  /** What an earlier attempt has left for the first step of this one. */
+  private replay: Replay | undefined;
+  private cut: CutAnswer | undefined;
+  /** An earlier attempt has made the conversation ready for the next step. */
+  private isReady = false;
 
   constructor(private readonly parts: ModelTurnParts) {}
 
@@ -66,10 +82,16 @@ export class ModelTurn {
     return this.steps.at(-1);
   }
 
-  async run(): Promise<StopReason> {
-    for (let answers: ToolApprovalResponse[] = []; ;) {
+  /** The number of the step that is under way, from 0. */
+  get stepNumber(): number {
+    return this.steps.length;
+  }
+
+  async run(earlier: EarlierWork | undefined): Promise<StopReason> {
+    let isDue = !earlier || (await this.resume(earlier));
+    for (let answers: ToolApprovalResponse[] = []; ; isDue = true) {
       try {
-        await this.stream(answers.splice(0));
+        if (isDue) await this.stream(answers.splice(0));
       } catch (thrown) {
         const error = (thrown instanceof Error && modelErrorOf(thrown)) || thrown;
         if (await this.recovers(error)) continue;
@@ -86,17 +108,39 @@ export class ModelTurn {
     }
   }
 
+  /** Takes up the work of earlier attempts, and tells whether a run of the AI SDK is due. */
+  private async resume(earlier: EarlierWork): Promise<boolean> {
+    const { turn, tools, notes, keeper, options } = this.parts;
+    keeper.resume(earlier);
+    await tools.refresh();
+    const reports = CallReports.of(turn);
+    const { steps, hasEnded, next, calls } = await takeUp(earlier, { reports, tools, notes });
+    const step = steps.at(-1);
+    this.steps = next === 'calls' ? steps.slice(0, -1) : steps;
+    this.isReady = next === 'calls' || next === 'answer' || earlier.sequel === 'compaction';
+    if (step && next === 'calls') this.replay = { step, calls, hasEnded };
+    else if (step && !hasEnded) {
+      notes.endStep(step.finishReason);
+      await this.tellStep(step);
+    }
+    if (next === 'answer') this.cut = new CutAnswer(earlier.shown, options.output !== undefined);
+    if (next === 'stopCheck') this.isStopped = await this.meetsStop(steps);
+    return next !== 'end' && !this.isStopped;
+  }
+
   private async stream(answers: ToolApprovalResponse[]): Promise<void> {
     const { sdk, options, reporter, tools, signal } = this.parts;
-    const earlier = this.steps;
+    const { steps: earlier, replay, cut } = this;
     const isApproving = answers.length > 0;
     if (!isApproving) await this.getReady();
+    const whole = (step: Step, index: number): Step =>
+      replay && index === 0 ? completedStep(replay.step, step) : step;
+    const allSteps = (steps: Step[]): Step[] => [...earlier, ...steps.map(whole)];
     // `result.steps` would read the whole stream a second time. `onStepEnd` is the AI SDK 7's name.
     const finished: Step[] = [];
-    const { onStepEnd = options.onStepFinish } = options as { onStepEnd?: (step: Step) => unknown };
     const onStepFinish = async (step: Step): Promise<void> => {
-      finished.push(step);
-      await onStepEnd?.(step);
+      const index = finished.push(step) - 1;
+      if (index > 0 || !replay?.hasEnded) await this.tellStep(whole(step, index));
     };
     const settings = { ...options, onStepFinish, onStepEnd: onStepFinish };
     const result = sdk.ai.streamText({
@@ -104,11 +148,14 @@ export class ModelTurn {
       tools: tools.offered,
       messages: isApproving ? this.withAnswers(answers) : this.messages,
       abortSignal: signal,
-      experimental_transform: [options.experimental_transform ?? [], () => this.tap()].flat(),
-      stopWhen: async ({ steps }) =>
-        (this.isStopped = await this.meetsStop([...earlier, ...steps])),
+      experimental_transform: [
+        options.experimental_transform ?? [],
+        cut ? () => cut.mend() : [],
+        () => this.tap(),
+      ].flat(),
+      stopWhen: async ({ steps }) => (this.isStopped = await this.meetsStop(allSteps(steps))),
       prepareStep: async (start) => {
-        this.steps = [...earlier, ...start.steps];
+        this.steps = allSteps(start.steps);
         await reporter.caughtUp(signal);
         const isFirst = start.steps.length === 0;
         if (isFirst && isApproving && (this.isStopped = await this.meetsStop(earlier))) throw STOP;
@@ -122,19 +169,29 @@ export class ModelTurn {
       const failure = failureIn(part);
       if (failure) throw failure;
     });
-    this.steps = [...earlier, ...finished];
+    this.steps = allSteps(finished);
+  }
+
+  private tellStep(step: Step): unknown {
+    const { options } = this.parts;
+    const { onStepEnd = options.onStepFinish } = options as { onStepEnd?: (step: Step) => unknown };
+    return onStepEnd?.(step);
   }
 
   /** Brings the tools and the conversation up to date, for the next step. */
   private async getReady(): Promise<void> {
     const { tools, keeper, examples } = this.parts;
     this.request = 'none';
-    if (!keeper.isTrying) {
+    if (!keeper.isTrying && !this.isReady) {
       await tools.refresh();
       await this.takeFollowUps();
       await keeper.fit();
     }
-    this.messages = [...examples, ...keeper.messages];
+    this.isReady = false;
+    const { messages } = keeper;
+    // Tools get the messages that led to their call.
+    if (this.replay) messages.splice(messages.findLastIndex(({ role }) => role === 'assistant'));
+    this.messages = [...examples, ...(this.cut?.messagesAfter(messages) ?? messages)];
   }
 
   private async takeFollowUps(): Promise<boolean> {
@@ -151,8 +208,10 @@ export class ModelTurn {
   }
 
   private async prepare(start: StepStart): Promise<PrepareStepResult<ToolSet>> {
-    const { options, adapter, keeper } = this.parts;
-    const { steps, messages } = this;
+    const { options, adapter, keeper, reporter } = this.parts;
+    const { steps, messages, replay } = this;
+    this.replay = undefined;
+    reporter.expect(replay?.calls);
     const prepared = await options.prepareStep?.({
       ...start,
       messages: [...messages],
@@ -161,8 +220,14 @@ export class ModelTurn {
     });
     const model = adapter.adapt(prepared?.model ?? start.model, keeper.lessons);
     this.model = model;
-    this.request = 'sent';
-    return { ...prepared, model, messages: messagesFor(model, prepared?.messages ?? messages) };
+    this.request = replay ? 'answered' : 'sent';
+    const step = {
+      ...prepared,
+      model,
+      messages: messagesFor(model, prepared?.messages ?? messages),
+    };
+    if (!replay) return step;
+    return { ...step, model: adapter.adapt(replayOf(model, replay.calls), {}), toolChoice: 'auto' };
   }
 
   private tap(): TransformStream<Part, Part> {
@@ -176,7 +241,7 @@ export class ModelTurn {
   }
 
   private take(part: Part): Promise<void> | void {
-    if (part.type === 'start-step') this.request = 'begun';
+    if (part.type === 'start-step' && this.request === 'sent') this.request = 'begun';
     else if (this.request === 'begun' && part.type !== 'raw') return this.takeFirst(part);
     return part.type === 'finish-step' ? this.takeLast(part) : this.parts.reporter.report(part);
   }
@@ -186,14 +251,15 @@ export class ModelTurn {
     this.request = 'answered';
     await keeper.accept();
     if (this.model) await keeper.tellUnreadable(this.model);
-    notes.startStep(adapter.context);
+    notes.startStep(adapter.context, this.cut?.after);
+    this.cut = undefined;
     await this.take(part);
   }
 
   private async takeLast(part: Extract<Part, { type: 'finish-step' }>): Promise<void> {
     const { tokens } = this.parts.adapter;
-    if (tokens !== undefined) await this.parts.keeper.reportFill(tokens);
     await this.parts.reporter.report(part);
+    if (tokens !== undefined) await this.parts.keeper.reportFill(tokens);
   }
 
   private async recovers(error: unknown): Promise<boolean> {

@@ -1,7 +1,24 @@
-import type { LanguageModel, ModelMessage, OutputInterface, streamText, ToolSet } from 'ai';
+import type {
+  InferToolInput,
+  LanguageModel,
+  ModelMessage,
+  OutputInterface,
+  streamText,
+  ToolSet,
+} from 'ai';
 import type { McpTool } from 'nestjs-acp';
 import type { Summarize } from '../memory/summary.js';
+import type { Approver } from '../tools/approvals.js';
 import type { ToolErrorText } from '../tools/tool-runner.js';
+
+/** A call of one of the app's tools. One of an MCP server's has the same fields. */
+type CallOf<TOOLS extends ToolSet> = {
+  [Name in keyof TOOLS & string]: {
+    toolCallId: string;
+    toolName: Name;
+    input: InferToolInput<TOOLS[Name]>;
+  };
+}[keyof TOOLS & string];
 
 /** The options of the AI SDK's `streamText`, but for the prompt. `stopWhen` defaults to 50 steps. */
 export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> = Omit<
@@ -26,6 +43,16 @@ export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> 
    * Default: "Internal error", since its message may hold a secret.
    */
   toolErrorText?: ToolErrorText;
+  /**
+   * The names of the tools that may run again when a resumable turn was cut during their call. MCP and
+   * editor tools that only read always may. Of any other, the model is told that its outcome is unknown.
+   */
+  repeatable?: readonly ((keyof TOOLS & string) | (string & {}))[];
+  /**
+   * Gives the name of who has to allow a call in the user's place, such as a role, whether or not its
+   * tool has `needsApproval`. Only `AcpSessions.answer()` can answer. `undefined` changes nothing.
+   */
+  approver?: Approver<CallOf<TOOLS>>;
 };
 
 export function checkOptions(options: StreamTurnOptions): void {
@@ -35,11 +62,17 @@ export function checkOptions(options: StreamTurnOptions): void {
       'streamTurn() takes no "prompt": the model gets the session\'s conversation.',
     );
   }
-  const { memory = 0, summarize = false } = options;
+  const { memory = 0, summarize = false, repeatable = [], approver } = options;
   if (typeof memory !== 'number' || !(memory >= 0)) {
     throw new TypeError(
       `The option "memory" of streamTurn() must be a number of characters, and is ${String(memory)}.`,
     );
+  }
+  if (!Array.isArray(repeatable) || repeatable.some((name) => typeof name !== 'string')) {
+    throw new TypeError('The option "repeatable" of streamTurn() must be a list of tools\' names.');
+  }
+  if (approver !== undefined && typeof approver !== 'function') {
+    throw new TypeError('The option "approver" of streamTurn() must be a function of the call.');
   }
   if (summarize !== false && !/^(string|object|function)$/.test(typeof summarize)) {
     throw new TypeError(

@@ -1,8 +1,8 @@
-import type { LanguageModel, ToolSet } from 'ai';
-import type { McpTool, PromptContext, StopReason, TokenUsage } from 'nestjs-acp';
+import type { LanguageModel, Tool, ToolResultPart, ToolSet } from 'ai';
+import type { McpTool, PromptContext, StepCall, StopReason, TokenUsage } from 'nestjs-acp';
 import { logOf } from '#internal';
 import { OUTPUT, stackOf, sumOfUsage, within } from '#portable';
-import type { ModelResponse } from '../content/outcome.js';
+import { isLeft, type ModelResponse } from '../content/outcome.js';
 import { reasonOf } from '../content/text.js';
 import { cutResult } from '../memory/compaction.js';
 import { Conversation } from '../memory/conversation.js';
@@ -11,11 +11,14 @@ import { StepNotes } from '../memory/step-notes.js';
 import { summarizerOf } from '../memory/summary.js';
 import { ModelAdapter } from '../provider/model-adapter.js';
 import { ModelError } from '../provider/model-error.js';
+import { EarlierWork } from '../resume/earlier-work.js';
+import type { Step } from '../resume/stored-step.js';
 import { loadAiSdk } from '../sdk.js';
+import { Approvals, type Approver } from '../tools/approvals.js';
 import { mcpTool } from '../tools/mcp-tool.js';
 import { ToolRunner } from '../tools/tool-runner.js';
 import { Toolbox } from '../tools/toolbox.js';
-import { ModelTurn, type ModelTurnParts, type Step } from './model-turn.js';
+import { ModelTurn, type ModelTurnParts } from './model-turn.js';
 import { checkOptions, type StreamTurnOptions } from './options.js';
 import { PartReporter } from './part-reporter.js';
 
@@ -23,10 +26,22 @@ const DEFAULT_MEMORY = 200_000;
 /** How long running tools have to end when the model has failed. After a cancel, `cancelGrace` holds. */
 const TOOL_GRACE_MS = 5000;
 
+/** The text that the option `output` parses. */
+type FinalAnswer = Pick<Step, 'text' | 'usage' | 'finishReason'>;
+
+interface Answered {
+  stopReason: StopReason;
+  answer?: FinalAnswer;
+  usage?: TokenUsage;
+}
+
+type Outcome = Answered | { failure: Pick<ModelError, 'kind' | 'message'> };
+
 /**
  * Answers a prompt with a model of the AI SDK. The model gets the conversation so far, the session's
  * MCP tools and the user's follow-ups. The client gets its text, thoughts, tool calls and approvals.
- * If the model fails, this rejects with a `ModelError`, whose message is for the user.
+ * If the model fails, this rejects with a `ModelError`, whose message is for the user. In a resumable
+ * turn, it goes on where an earlier attempt stopped.
  */
 export async function streamTurn<TOOLS extends ToolSet = ToolSet, Value = unknown>(
   // oxlint-disable-next-line typescript/no-explicit-any -- A turn with any user and state will do.
@@ -42,26 +57,46 @@ export async function streamTurn<TOOLS extends ToolSet = ToolSet, Value = unknow
   // The AI SDK 6 also knows `output` by an older name.
   const { experimental_output: output } = options as { experimental_output?: unknown };
   const given = { output, ...options } as StreamTurnOptions;
-  const counted: Pick<ModelResponse, 'usage'> = {};
-  const count = (usage: TokenUsage): void => {
-    counted.usage = sumOfUsage(counted.usage, usage);
-    turn.reportUsage(usage);
+  let usage: TokenUsage | undefined;
+  // The step stores JSON, from which a later attempt makes these again.
+  let parsed: Pick<ModelResponse, 'output' | '_meta'> | undefined;
+  let thrown: ModelError | undefined;
+  const work = async ({ key }: StepCall): Promise<Outcome> => {
+    try {
+      const answered = await answer(turn, given, key, (sum) => (usage = sum));
+      parsed = await outputOf(given, answered.answer);
+      return { ...answered, usage };
+    } catch (error) {
+      if (turn.signal.aborted) throw error;
+      if (!(error instanceof ModelError)) {
+        if (!given.abortSignal?.aborted) await given.onError?.({ error });
+        throw error;
+      }
+      await reportFailure(turn, given, (thrown = error));
+      return { failure: { kind: error.kind, message: error.message } };
+    }
   };
+  let outcome: Outcome;
   try {
-    return { ...((await answer(turn, given, count)) as ModelResponse<Value>), ...counted };
+    outcome = await turn.step('streamTurn', work, { continues: true });
   } catch (error) {
-    if (turn.isCancelled) return { stopReason: 'cancelled', ...counted };
-    if (error instanceof ModelError) await reportFailure(turn, given, error);
-    else if (!turn.signal.aborted && !given.abortSignal?.aborted) await given.onError?.({ error });
+    if (turn.isCancelled) return { stopReason: 'cancelled', ...(usage && { usage }) };
     throw error;
   }
+  if ('failure' in outcome) {
+    const { kind, message } = outcome.failure;
+    throw thrown ?? Object.assign(new ModelError(kind, undefined), { message });
+  }
+  const { answer: last, ...response } = outcome;
+  return { ...response, ...(parsed ?? (await outputOf(given, last))) } as ModelResponse<Value>;
 }
 
 async function answer(
   turn: PromptContext,
   given: StreamTurnOptions,
-  count: (usage: TokenUsage) => void,
-): Promise<ModelResponse> {
+  run: string,
+  onUsage: (sum: TokenUsage | undefined) => void,
+): Promise<Answered> {
   const done = new AbortController();
   const signal = AbortSignal.any([turn.signal, done.signal, given.abortSignal ?? []].flat());
   const {
@@ -69,11 +104,22 @@ async function answer(
     mcpApproval = (tool: McpTool) => !tool.isReadOnly,
     messages: examples = [],
     summarize: _,
-    toolErrorText,
+    toolErrorText: errorText,
+    repeatable,
+    approver,
     ...rest
   } = given;
-  const conversation = await Conversation.open(turn, memory);
+  const earlier = await EarlierWork.read(turn, run);
+  const conversation = await Conversation.open(turn, memory, run, earlier?.notes);
   const sdk = await loadAiSdk();
+  const notes = new StepNotes(run, conversation, sdk.major);
+  let sum = earlier?.usage;
+  onUsage(sum);
+  const count = (usage: TokenUsage): void => {
+    onUsage((sum = sumOfUsage(sum, usage)));
+    turn.reportUsage(usage);
+    notes.progress({ usage, step: modelTurn.stepNumber });
+  };
   const keeper = new MemoryKeeper(turn, conversation, {
     modelName: nameOf(given.model),
     memory,
@@ -81,18 +127,23 @@ async function answer(
     isStructured: given.output !== undefined,
     signal,
   });
-  const notes = new StepNotes((note) => conversation.note(note), sdk.major);
-  const longest = Math.max(memory, DEFAULT_MEMORY);
-  const runner = new ToolRunner(turn, (it) => notes.write(cutResult(it, longest)), toolErrorText);
-  const asks = typeof mcpApproval === 'function' ? mcpApproval : () => mcpApproval;
-  const tools = new Toolbox(turn, given.tools ?? {}, runner, (tool) =>
-    mcpTool(tool, turn.session.mcpServers, asks, sdk),
-  );
-  const reporter = new PartReporter(turn, tools, notes);
   const adapter = new ModelAdapter(sdk, count);
-  const options = { ...rest, ...heededApproval(rest, runner) } as ModelTurnParts['options'];
+  const { calls } = adapter;
+  const approvals = new Approvals(approver as Approver | undefined);
+  const longest = Math.max(memory, DEFAULT_MEMORY);
+  const note = (result: ToolResultPart): void => notes.write(cutResult(result, longest));
+  const runner = new ToolRunner(turn, { approvals, calls, note, errorText });
+  const asks = typeof mcpApproval === 'function' ? mcpApproval : () => mcpApproval;
+  const ofServer = (tool: McpTool): Tool => mcpTool(tool, turn.session.mcpServers, asks, sdk);
+  const tools = new Toolbox(turn, given.tools ?? {}, runner, ofServer, repeatable);
+  const reporter = new PartReporter(turn, tools, notes, approvals, calls);
+  const options = {
+    ...rest,
+    toolApproval: approvals.toolApproval((rest as { toolApproval?: unknown }).toolApproval),
+    onAbort: (event) => (isLeft(turn) ? undefined : rest.onAbort?.(event)),
+  } as ModelTurnParts['options'];
   const parts = { turn, sdk, options, examples, signal };
-  const modelTurn = new ModelTurn({
+  const modelTurn: ModelTurn = new ModelTurn({
     ...parts,
     conversation,
     keeper,
@@ -102,16 +153,21 @@ async function answer(
     adapter,
   });
   try {
-    const stopReason = await modelTurn.run();
+    const stopReason = await modelTurn.run(earlier);
     if (stopReason === 'refusal') {
       await reporter.close();
       await keeper.decline(adapter);
     }
-    return { stopReason, ...(await outputOf(given, stopReason, modelTurn.lastStep)) };
+    const last = given.output && stopReason === 'end_turn' ? modelTurn.lastStep : undefined;
+    if (!last || last.toolCalls.some((call) => !call.providerExecuted)) return { stopReason };
+    const { text, usage, finishReason } = last;
+    return { stopReason, answer: { text, usage, finishReason } };
   } finally {
     done.abort();
-    await Promise.all([reporter.close(), keeper.close()]);
-    await within(turn.signal.aborted ? Infinity : TOOL_GRACE_MS, runner.idle);
+    if (!isLeft(turn)) {
+      await Promise.all([reporter.close(), keeper.close()]);
+      await within(turn.signal.aborted ? Infinity : TOOL_GRACE_MS, runner.idle);
+    }
   }
 }
 
@@ -119,30 +175,14 @@ function nameOf(model: LanguageModel): string {
   return typeof model === 'string' ? model : `${model.provider}/${model.modelId}`;
 }
 
-/** A call that the AI SDK 7's `toolApproval` function has approved outright asks nobody. */
-function heededApproval(options: object, runner: ToolRunner): object {
-  type Decide = (asked: { toolCall: { toolCallId: string } }) => unknown;
-  const { toolApproval } = options as { toolApproval?: Decide };
-  if (typeof toolApproval !== 'function') return {};
-  const heeded: Decide = async (asked) => {
-    const status = await toolApproval(asked);
-    const type = (Object(status) as { type?: unknown }).type ?? status;
-    if (type === 'approved') runner.approve(asked.toolCall.toolCallId);
-    return status;
-  };
-  return { toolApproval: heeded };
-}
-
 async function outputOf(
   { output: form }: StreamTurnOptions,
-  stopReason: StopReason,
-  step: Step | undefined,
+  answer: FinalAnswer | undefined,
 ): Promise<Pick<ModelResponse, 'output' | '_meta'>> {
-  if (!form || !step || stopReason !== 'end_turn') return {};
-  if (step.toolCalls.some((call) => !call.providerExecuted)) return {};
-  const { text, response, usage, finishReason } = step;
+  if (!form || !answer) return {};
+  const { text, ...context } = answer;
   try {
-    const output = await form.parseCompleteOutput({ text }, { response, usage, finishReason });
+    const output = await form.parseCompleteOutput({ text }, context as never);
     // A schema may turn the model's JSON into other values, such as dates.
     return { output, _meta: { [OUTPUT]: JSON.parse(JSON.stringify(output) ?? 'null') as unknown } };
   } catch (error) {

@@ -28,6 +28,14 @@ describe("a turn's open tool calls", () => {
       expect(it.endings().map(({ _meta }) => _meta[ENDING])).toEqual(ending ? [ending] : []);
   });
 
+  it('start again after a wait for an approval, but not with each progress', () => {
+    const progress = new TurnProgress();
+    progress.track(call({ status: 'in_progress' }));
+    const statuses = ['in_progress', 'pending', 'in_progress', 'in_progress'];
+    const changes = statuses.map((status) => progress.track(update({ status })));
+    expect(changes).toEqual([undefined, undefined, 'started', undefined]);
+  });
+
   it('keep what they show', () => {
     const progress = new TurnProgress();
     progress.track(call({ content: [text('so far')] }));

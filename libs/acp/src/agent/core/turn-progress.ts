@@ -16,6 +16,7 @@ interface StoredTool {
 interface OpenTool extends StoredTool {
   /** What it shows. Only the process that runs the turn knows that. */
   content?: Acp.ToolCallContent[];
+  status?: Acp.ToolCallStatus | null;
 }
 
 /** A turn's progress as JSON. */
@@ -59,12 +60,15 @@ export class TurnProgress {
     const known = this.tools.get(id);
     if (!known && update.sessionUpdate !== 'tool_call') return undefined;
     const tool: OpenTool = { ...known, id, reporter: reporter ?? known?.reporter };
+    tool.status = status ?? known?.status;
     if (content?.length) Object.assign(tool, { content, hasContent: true });
     // Some agents run a call without ever saying that it is in progress.
     const isWaiting = known ? status !== 'in_progress' : status === 'pending';
     if (!isWaiting || reporter === 'delegate') tool.isStarted = true;
     this.tools.set(id, tool);
-    if (tool.isStarted && !known?.isStarted) return 'started';
+    // A call may have gone back to waiting, for an approval.
+    const goesOn = known?.status === 'pending' && status === 'in_progress';
+    if (goesOn || (tool.isStarted && !known?.isStarted)) return 'started';
     return !known || tool.hasContent !== known.hasContent ? 'changed' : undefined;
   }
 
@@ -77,7 +81,7 @@ export class TurnProgress {
 
   toRecord(): ProgressRecord | undefined {
     if (this.tools.size === 0 && !this.tokens) return undefined;
-    const tools = [...this.tools.values()].map(({ content: _, ...tool }) => tool);
+    const tools = [...this.tools.values()].map(({ content: _, status: __, ...tool }) => tool);
     return { tools, usage: this.tokens };
   }
 }
