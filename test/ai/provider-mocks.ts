@@ -135,7 +135,7 @@ const gemini = {
         return 'a function call needs its response';
     }
   },
-  events(id, isCall, { text = 'Done.' } = {}) {
+  events(id, isCall, { text = 'Done.', stallsAt = '' } = {}) {
     const parts = isCall
       ? [
           { text: THOUGHT, thought: true },
@@ -147,7 +147,7 @@ const gemini = {
       candidates: [
         {
           content: { role: 'model', parts: [part] },
-          ...(index === parts.length - 1 && { finishReason: 'STOP' }),
+          ...(index === parts.length - 1 && !stallsAt && { finishReason: 'STOP' }),
         },
       ],
       usageMetadata: { promptTokenCount: 10, candidatesTokenCount: 2 },
@@ -222,7 +222,11 @@ export async function startProvider(provider) {
       provider.reply?.(body) ?? {};
     const events = provider.events(id + (provider.idSuffix ?? ''), isCall, reply);
     response.writeHead(200, { 'content-type': 'text/event-stream' });
-    response.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(''));
+    // With `stallsAt`, the stream stands still after the first event that has this text.
+    const lines = events.map((event) => `data: ${JSON.stringify(event)}\n\n`);
+    if (!reply.stallsAt) return response.end(lines.join(''));
+    const last = lines.findIndex((line) => line.includes(reply.stallsAt));
+    response.write(lines.slice(0, last + 1).join(''));
   });
   const url = `http://${server.address.replace('/acp', '/v1')}`;
   return {

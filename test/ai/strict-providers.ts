@@ -61,7 +61,7 @@ const claude = {
 export const STRICT = { ...PROVIDERS, Claude: claude, Compatible: compatible({}, () => false) };
 
 /** `window` is in characters, and `rule` may give any other reason to refuse. */
-export function startStrict(name, { window = Infinity, rule, ...rest }: any = {}) {
+export function startStrict(name, { window = Infinity, rule, reply: own, ...rest }: any = {}) {
   const provider = STRICT[name];
   return startProvider({
     ...provider,
@@ -78,7 +78,7 @@ export function startStrict(name, { window = Infinity, rule, ...rest }: any = {}
       const reply = isSummary(body)
         ? { isCall: false, text: `Summary: ${[...rules].join(' ')}` }
         : { isCall };
-      return { ...reply, ...provider.reply?.(body) };
+      return { ...reply, ...provider.reply?.(body), ...own?.(body) };
     },
   });
 }

@@ -4,7 +4,6 @@ export type { FunctionAgent } from './agent/built-agent.js';
 export { CallContext } from './agent/contexts/call-context.js';
 export { logOf } from './agent/contexts/turn-log.js';
 export { ExposedError, publicError, Suspended, toRequestError } from './agent/core/failures.js';
-export { ANSWER, journalNoteIn } from './agent/core/journal.js';
 export { sizeOf } from './agent/core/memory-budget.js';
 export { endOf } from './agent/core/outcome.js';
 export {

@@ -172,7 +172,8 @@ function wholeMessages(step: Step): ModelMessage[] {
         ? []
         : part,
   );
-  if (rest[0]?.type === 'text') rest[0].text = after + rest[0].text;
+  const first = rest.find(({ type }) => type === 'text' || type.startsWith('tool-'));
+  if (first?.type === 'text') first.text = after + first.text;
   else if (after) rest.unshift({ type: 'text', text: after });
   return stepMessages({ ...step, said: rest });
 }

@@ -1,25 +1,21 @@
 import type { ToolCallPart, ToolResultPart } from 'ai';
 import type { Acp, HistoryItem, PromptContext, SessionUpdate, TokenUsage } from 'nestjs-acp';
-import { ANSWER, journalNoteIn } from '#internal';
 import { sumOfUsage } from '#portable';
 import { isEnding } from '../memory/exchange.js';
 import { type ApprovalRequest, noteIn, type ProgressNote, type StepNote } from '../memory/notes.js';
 import { isPrompt } from '../memory/recall.js';
 import { outputOf } from '../memory/reported-messages.js';
+import type { CallPast } from '../tools/call-reports.js';
 import type { StepRecord } from './stored-step.js';
 
 /** A call that an earlier attempt has announced. */
-export interface EarlierCall {
+export interface EarlierCall extends CallPast {
   part: ToolCallPart;
-  /** The id by which clients know it. */
-  shownAs: string;
   /** Its input as the model wrote it. */
   input: string;
   request?: ApprovalRequest;
   /** For a provider's own tool: whether the model has been told that it may run. */
   isSent?: boolean;
-  hasBegun?: boolean;
-  isRefused?: boolean;
   content?: Acp.ToolCallContent[];
   ending?: Acp.ToolCallUpdate;
 }
@@ -77,8 +73,6 @@ export class EarlierWork {
   private of(newestFirst: HistoryItem[]): this {
     for (const item of newestFirst.reverse()) {
       if ('update' in item) this.addUpdate(item.update);
-      const { toolCallId = '', approved } = journalNoteIn(item)?.[ANSWER] ?? {};
-      if (approved === false) Object.assign(this.calls.get(toolCallId) ?? {}, { isRefused: true });
       const note = Object('note' in item && item.note) as StepNote | ProgressNote;
       if (note.run !== this.run) continue;
       if ('model' in note) this.addStep(note);
@@ -159,6 +153,7 @@ export class EarlierWork {
   private addChange(update: Acp.ToolCallUpdate): void {
     const call = this.calls.get(update.toolCallId);
     if (!call) return;
+    call.hasAsked ||= update.status === 'pending';
     call.hasBegun ||= update.status === 'in_progress';
     call.content = update.content ?? call.content;
     if (!isEnding(update)) return;

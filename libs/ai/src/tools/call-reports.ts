@@ -39,7 +39,7 @@ export interface CallPast {
   /** The id by which clients know it. */
   shownAs: string;
   hasBegun?: boolean;
-  isRefused?: boolean;
+  hasAsked?: boolean;
 }
 
 /** A call that the client knows of, and that has not ended. */

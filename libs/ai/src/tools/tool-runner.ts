@@ -152,8 +152,8 @@ class CallAttempt {
       title,
       ...details,
       repeatable,
-      // A refusal stands, even if the call would no longer ask.
-      permission: details.permission || this.open.past?.isRefused,
+      // An earlier attempt's question stands, even if the call would no longer ask.
+      permission: details.permission || (this.open.past?.hasAsked && !this.open.isApproved),
       reason: (error) => this.textOf(error),
       result() {
         note(modelOutput);

@@ -33,7 +33,7 @@ import { runStep } from './step.js';
 import { describeTool, runTool } from './tool-call.js';
 import type { AgentOptions } from '../api/options.js';
 import type { Turn } from '../core/turn.js';
-import { mcpTools } from '../mcp/session-servers.js';
+import { mcpTools, startTimeoutOf } from '../mcp/session-servers.js';
 
 /** What a prompt handler sees of its turn. No promise that it gives can end the process unawaited. */
 export class TurnContext extends CallContext implements PromptContext {
@@ -184,6 +184,12 @@ export class TurnContext extends CallContext implements PromptContext {
   }
 
   mcpTools(): Promise<McpTool[]> {
+    return this.#given(this.#mcpTools());
+  }
+
+  async #mcpTools(): Promise<McpTool[]> {
+    const { mcp } = this.#options;
+    if (mcp) await this.#turn.regainServers(startTimeoutOf(mcp));
     const { session, log } = this.#turn;
     const { id, workspace } = session;
     const {
@@ -191,16 +197,14 @@ export class TurnContext extends CallContext implements PromptContext {
       mcpServers: servers = [],
       namedBy = { user: this.user, isLocal: false },
     } = workspace;
-    return this.#given(
-      mcpTools(this.#options.mcp, {
-        ...namedBy,
-        servers,
-        session: { id, cwd },
-        signal: this.signal,
-        log,
-        resource: (key, open, close) => this.session.resource(key, open, close),
-      }),
-    );
+    return mcpTools(mcp, {
+      ...namedBy,
+      servers,
+      session: { id, cwd },
+      signal: this.signal,
+      log,
+      resource: (key, open, close) => this.session.resource(key, open, close),
+    });
   }
 
   /** `work` as the handler gets it. */

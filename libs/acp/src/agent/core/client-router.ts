@@ -8,6 +8,7 @@ import { ChangeSignal } from './change-signal.js';
 import { stopped } from './failures.js';
 import type { ClientPort } from './participant.js';
 import type { Prompt } from './prompt.js';
+import type { Workspace } from './session-data.js';
 
 /** How long a resumable turn that waits for answers stays in memory with no client. */
 const PARK_MS = 30_000;
@@ -21,6 +22,8 @@ export interface Client extends ClientPort {
   readonly attachedAt: number;
   /** The prompts that it sent on a connection that it has lost. */
   readonly claims: readonly string[];
+  /** What it has opened the session with, if it is attached here. */
+  readonly workspace?: Workspace | undefined;
 }
 
 /** Who may be asked things for a session, and so whom a turn's calls go to. */
@@ -100,6 +103,23 @@ export class ClientRouter {
     }).finally(() => clearTimeout(timer));
   }
 
+  /** The workspace of a client that stands in for the prompter and names MCP servers. It waits `ms` for one. */
+  async serversFor(turn: Prompt, ms: number): Promise<Workspace | undefined> {
+    let isLate = ms === 0;
+    const timer = after(ms, () => {
+      isLate = true;
+      this.changed();
+    });
+    const find = (): Client | undefined =>
+      this.standIn(turn, ({ workspace }) => Boolean(workspace?.mcpServers?.length));
+    try {
+      return (await this.until(turn, () => find() ?? (isLate ? turn.prompter : undefined)))
+        .workspace;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
   /** Runs `check` now and on each change, until it gives something or the turn stops. */
   until<T>(turn: Prompt, check: () => T | undefined): Promise<T> {
     const wake = (): void => this.change.notify();
@@ -118,11 +138,16 @@ export class ClientRouter {
   }
 
   private pick(capability: Capability, turn: Prompt): Client | undefined {
+    return this.standIn(turn, ({ capabilities }) => capabilities[capability]);
+  }
+
+  /** The prompter, or once it has gone, a client that came after it and `fits`. */
+  private standIn(turn: Prompt, fits: (client: Client) => boolean): Client | undefined {
     const prompter = this.prompterOf(turn);
     if (!prompter.isGone) return prompter;
     // Somebody who was only watching must not start getting the writes, into files of their own.
     const goneAt = this.followed?.goneAt ?? Infinity;
-    return this.all.find((it) => it.attachedAt >= goneAt && it.capabilities[capability]);
+    return this.all.find((it) => it.attachedAt >= goneAt && fits(it));
   }
 
   private watchDetached(): void {

@@ -18,6 +18,8 @@ export interface PromptSetup extends Pick<Acp.PromptRequest, '_meta'> {
   /** Those of the client that prompted. */
   capabilities: NegotiatedCapabilities;
   workspace?: Pick<Workspace, 'cwd' | 'additionalDirectories'>;
+  /** That client named MCP servers, which are not stored, since they hold keys. */
+  hasServers?: true;
   isUnattended?: boolean;
   /** A pipe makes something other than a prompt of its blocks, and so has to run for each attempt. */
   isReshaped?: boolean;

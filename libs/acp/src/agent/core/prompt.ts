@@ -39,7 +39,7 @@ export interface SubmitOptions {
   /** It outlives this process. */
   isResumable?: boolean;
   /** It came to a process that has left it, and this one is to go on. `at` is that of its ticket, if it waits. */
-  takeOver?: { at?: number; leftAt?: number; isReshaped?: boolean };
+  takeOver?: { at?: number; leftAt?: number; isReshaped?: boolean; hasServers?: true };
   /** It has its place in the queue. */
   onAccepted?(this: void): void;
   /** It is stored in the history. */
@@ -137,6 +137,7 @@ export abstract class Prompt implements Sender {
       _meta: request._meta,
       capabilities,
       workspace,
+      hasServers: place?.mcpServers?.length ? true : options.takeOver?.hasServers,
       isUnattended: options.isUnattended,
       isReshaped,
     };

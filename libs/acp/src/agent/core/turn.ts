@@ -43,6 +43,7 @@ export class Turn extends Prompt implements StepWriter {
   #usage: TokenUsage | undefined;
   #tools: PendingWork | undefined;
   #followUps: FollowUps | undefined;
+  #hasAwaitedServers = false;
 
   constructor(
     core: SessionCore,
@@ -309,6 +310,15 @@ export class Turn extends Prompt implements StepWriter {
         return client.request(method, params, options);
       },
     }));
+  }
+
+  /** A turn that was taken over has its prompter's MCP servers only once a client names them again. It waits `ms` for that, once. */
+  async regainServers(ms: number): Promise<void> {
+    const { data, router } = this.#core;
+    if (!this.options.takeOver?.hasServers || data.fields.workspace.mcpServers) return;
+    const named = await router.serversFor(this, this.#hasAwaitedServers ? 0 : ms);
+    this.#hasAwaitedServers = true;
+    if (named?.mcpServers?.length && data.isIn(named)) data.change({ workspace: named });
   }
 
   /** A call that an earlier attempt has made gives what it gave then. */

@@ -16,6 +16,10 @@ export interface McpScope extends McpContext {
 const RESOURCE = Symbol('MCP servers');
 const MOST_SERVERS = 64;
 
+export function startTimeoutOf(option: true | McpOptions): number {
+  return (option === true ? undefined : option.startTimeout) ?? 10_000;
+}
+
 /** The tools of the session's servers. With no `mcp` option there are none. */
 export async function mcpTools(
   option: boolean | McpOptions | undefined,
@@ -122,7 +126,7 @@ class NamedServer {
 
   /** Once a server has been too slow, turns go on without waiting until it has answered. */
   private async list(): Promise<void> {
-    const { startTimeout = 10_000 } = this.options;
+    const startTimeout = startTimeoutOf(this.options);
     const listed = this.connection
       .then(async (connection) => void (this.latest = (await connection?.tools()) ?? []))
       .catch((error: unknown) => void (this.failure = { error }))
