@@ -82,8 +82,8 @@ describe('a call in a later attempt', () => {
   it("counts for stopWhen and prepareStep, as the earlier attempts' other steps do", async () => {
     const sight = async (isDeployed) => {
       const seen = { stops: [], numbers: [], finished: [] };
-      const view = ({ text, toolCalls, toolResults, usage, finishReason }) => [
-        [text, finishReason, usage.totalTokens],
+      const view = ({ text, toolCalls, toolResults, usage, finishReason, model }) => [
+        [text, finishReason, usage.totalTokens, model.modelId],
         toolCalls.map(({ toolName, input }) => [toolName, input]),
         toolResults.map(({ input, output }) => [input, output]),
       ];

@@ -1,4 +1,6 @@
 import { marked } from 'marked';
+import { memoryStore } from 'nestjs-acp';
+import { restartTurns } from 'nestjs-acp/testing';
 import { describe, expect, it } from 'vitest';
 import { AssistantAgent } from '../../apps/agent/src/assistant.agent.js';
 import { CommandsService } from '../../apps/agent/src/commands/commands.service.js';
@@ -14,7 +16,11 @@ async function connect(over) {
   return { service, peer, sessionId: await peer.newSession() };
 }
 
-const inProcess = (client?) => converse([AssistantAgent, CommandsService], { client });
+const inProcess = (client?) =>
+  converse([AssistantAgent, CommandsService], {
+    client,
+    acp: { sessions: { store: memoryStore(), anonymous: true } },
+  });
 
 describe.each(['stdio', 'ws', 'http'])('the agent service over %s', (over) => {
   it('holds a conversation with a permission, a write, a terminal and a cancel', async () => {
@@ -122,6 +128,25 @@ describe("the agent service's commands", () => {
     await peer.newSession();
     await peer.ask(sessionId, 'hi');
     expect(offered()).toBe('read,plan,sleep,stream');
+  });
+
+  it('go on after a kill: a stream where it stopped, and a command not at all', async () => {
+    const { app, peer, sessionId } = await inProcess({
+      handlers: { 'terminal/wait_for_exit': never },
+    });
+    const run = peer.ask(sessionId, '/run pay');
+    await expect.poll(() => peer.calls('terminal/wait_for_exit')).toHaveLength(1);
+    await restartTurns(app, { crash: true });
+    expect(await run).toBe('/run was cut off by a restart, and may have taken effect.');
+
+    const stream = peer.ask(sessionId, '/stream 30000');
+    await expect.poll(() => peer.text()).toContain('.1\n');
+    await restartTurns(app, { crash: true });
+    const numbers = (await stream)
+      .trim()
+      .split('\n')
+      .map((line) => Number(line.replaceAll('.', '')));
+    expect([numbers.length, numbers.every((it, index) => it === index)]).toEqual([30_000, true]);
   });
 
   it('keeps a path from being read as Markdown', async () => {

@@ -97,20 +97,18 @@ describe('operating a service', () => {
   it('answers its health routes without a token, and is live but not ready as it drains', async () => {
     const service = await startService('agent', [], { ACP_TOKENS: 'alice:a' });
     expect([await statusOf(service, 'live'), await statusOf(service, 'ready')]).toEqual([200, 200]);
-    const allowed = gate();
-    const handlers = {
-      'session/request_permission': (request) => allowed.then(() => choose('allow_once')(request)),
-    };
+    const written = gate();
+    const handlers = { 'fs/write_text_file': () => written.then(() => ({})) };
     const peer = await service.open({ token: 'a', handlers });
-    const turn = peer.prompt(await peer.newSession(), '/write a b');
-    await expect.poll(() => peer.calls('session/request_permission')).toHaveLength(1);
+    void peer.prompt(await peer.newSession(), '/write a b');
+    await expect.poll(() => peer.calls('fs/write_text_file')).toHaveLength(1);
 
     const stopped = service.stop();
     await expect.poll(() => statusOf(service, 'ready')).toBe(503);
     expect(await statusOf(service, 'live')).toBe(200);
-    allowed.open();
-    expect(await turn).toEqual({ stopReason: 'end_turn' });
+    written.open();
     await stopped;
+    await expect.poll(() => peer.updates('tool_call_update').at(-1).status).toBe('completed');
   });
 
   it.skipIf(skipPostgres)(

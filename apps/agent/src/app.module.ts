@@ -16,7 +16,14 @@ export class AppModule {
         AcpModule.forRootAsync({
           stdio: settings.stdio,
           inject: [SESSION_STORE],
-          useFactory: (store: SessionStore) => servingOptions(settings, store),
+          useFactory: (store: SessionStore) => {
+            const options = servingOptions(settings, store);
+            // A user is only an id here, so there is nothing to look up.
+            return {
+              ...options,
+              sessions: { ...options.sessions, store, findUser: (id: string) => ({ id }) },
+            };
+          },
         }),
       ],
       providers: model && [{ provide: ModelSettings, useValue: model }, ModelService],

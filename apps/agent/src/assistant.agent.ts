@@ -45,7 +45,7 @@ export class AssistantAgent {
     return this.offerCommands(context);
   }
 
-  @Prompt({ embeddedContext: true, image: true, whenBusy: 'steer' })
+  @Prompt({ embeddedContext: true, image: true, whenBusy: 'steer', resumable: true })
   @UseGuards(PromptSizeGuard)
   prompt(request: PromptRequest, turn: PromptContext): Promise<PromptResponse | string> | string {
     return this.commands.execute(turn) ?? this.model?.answer(turn) ?? `Echo: ${turn.text}`;

@@ -16,7 +16,7 @@ export default defineConfig({
     ...base.test,
     include: ['test/ai/*.spec.ts'],
     // These need the build or SQLite's binary, which are those of the main Node version.
-    exclude: ['**/examples.spec.ts', '**/stored-notes.spec.ts'],
+    exclude: ['**/examples.spec.ts', '**/processes.spec.ts', '**/stored-notes.spec.ts'],
     globalSetup: [],
   },
 });

@@ -15,7 +15,7 @@ const jwt = new JwtService({ secret: process.env.JWT_SECRET });
       console: true,
       identify: ({ headers }: IncomingMessage) =>
         jwt.verifyAsync(headers.authorization?.replace(/^Bearer /, '') ?? ''),
-      sessions: { store: sqliteStore('sessions.db') },
+      sessions: { store: sqliteStore('sessions.db'), findUser: (sub) => ({ sub }) },
     }),
     OpsModule,
   ],

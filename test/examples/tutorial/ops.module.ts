@@ -22,7 +22,7 @@ export class OpsAgent {
     private readonly servers: ServersService,
   ) {}
 
-  @Prompt({ whenBusy: 'steer' })
+  @Prompt({ whenBusy: 'steer', resumable: true })
   prompt(request: PromptRequest, turn: PromptContext) {
     return streamTurn(turn, {
       model: this.model,

@@ -1,7 +1,7 @@
 import { Test } from '@nestjs/testing';
 import { simulateReadableStream } from 'ai';
 import { MockLanguageModelV3 } from 'ai/test';
-import { AcpModule } from 'nestjs-acp';
+import { AcpModule, memoryStore } from 'nestjs-acp';
 import { createTestClient } from 'nestjs-acp/testing';
 import { expect, it } from 'vitest';
 import { OpsModule, ServersService } from './ops.module.js';
@@ -26,7 +26,8 @@ it.each([
   { allows: true, restarted: ['db'] },
   { allows: false, restarted: [] },
 ])('restarts only if the user allows it: $allows', async ({ allows, restarted }) => {
-  const app = await Test.createTestingModule({ imports: [AcpModule.forRoot(), OpsModule] })
+  const acp = AcpModule.forRoot({ sessions: { store: memoryStore(), anonymous: true } });
+  const app = await Test.createTestingModule({ imports: [acp, OpsModule] })
     .overrideProvider('MODEL')
     .useValue(scriptedModel())
     .compile();

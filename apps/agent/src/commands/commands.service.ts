@@ -3,6 +3,7 @@ import { Injectable } from '@nestjs/common';
 import {
   type Acp,
   AcpCapabilityError,
+  AcpOutcomeUnknownError,
   AcpPermissionError,
   type NegotiatedCapabilities,
   type PromptContext,
@@ -29,6 +30,7 @@ const NEEDS: Partial<Record<string, keyof NegotiatedCapabilities>> = {
 };
 
 const PLAN = ['Read the request', 'Do the work', 'Check the result'];
+const CHUNK_LENGTH = 32;
 const LONGEST_SLEEP = 2 ** 31 - 1;
 
 /** The slash commands. Each gives the text that ends its turn. */
@@ -51,6 +53,8 @@ export class CommandsService {
     if (!taken || !Object.hasOwn(COMMANDS, name)) return undefined;
     return this[name as Name](turn, turn.text.slice(taken.length)).catch((error: unknown) => {
       if (error instanceof AcpPermissionError) return `/${name} was not allowed.`;
+      if (error instanceof AcpOutcomeUnknownError)
+        return `/${name} was cut off by a restart, and may have taken effect.`;
       // The client refused, or can't do it. That is an answer for the user, and no fault of ours.
       if (error instanceof AcpCapabilityError || error instanceof RequestError) {
         return `/${name} failed. ${literal(error.message)}`;
@@ -104,11 +108,29 @@ export class CommandsService {
   async stream(turn: PromptContext, input: string): Promise<string> {
     const count = wholeNumber(input);
     if (count === undefined) return usage('stream');
-    for (let index = 0; index < count && !turn.isCancelled; index++) {
-      await turn.sendMessage(`${String(index).padStart(31, '.')}\n`);
-    }
+    const send = async (): Promise<void> => {
+      let index = turn.attempt > 1 ? (await lengthSent(turn)) / CHUNK_LENGTH : 0;
+      for (; index < count && !turn.isCancelled; index++) {
+        await turn.sendMessage(`${index}\n`.padStart(CHUNK_LENGTH, '.'));
+      }
+    };
+    // Outside such a step, a digest of each chunk would be stored too.
+    await turn.step('stream', send, { continues: true });
     return '';
   }
+}
+
+/** How much text the turn's earlier attempts have sent. */
+async function lengthSent(turn: PromptContext): Promise<number> {
+  let length = 0;
+  for await (const item of turn.history({ newestFirst: true })) {
+    if (!('update' in item)) continue;
+    const { update } = item;
+    if (update.sessionUpdate === 'user_message_chunk') break;
+    if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')
+      length += update.content.text.length;
+  }
+  return length;
 }
 
 function lacks(capability: string): never {

@@ -5,12 +5,12 @@ import type { StepNotes } from '../memory/step-notes.js';
 import type { CallReports } from '../tools/call-reports.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { EarlierCall, EarlierWork } from './earlier-work.js';
-import { type Step, storedStep } from './stored-step.js';
+import type { StepRecord } from './stored-step.js';
 
 /** Where a later attempt takes the model's work up. */
 export interface Resumption {
   /** The steps whose answers are whole. */
-  steps: Step[];
+  steps: StepRecord[];
   /** Whether the last of them has ended too. */
   hasEnded: boolean;
   /** What comes first: the rest of an answer, the last step's open calls, or what follows a step. */
@@ -68,7 +68,7 @@ export async function takeUp(
   last?.parts.push(...results);
   await Promise.all(sends);
 
-  const steps = earlier.steps.slice(0, isWhole ? undefined : -1).map(storedStep);
+  const steps = earlier.steps.slice(0, isWhole ? undefined : -1);
   const found = { steps, calls, hasEnded: !isWhole || last?.finish !== undefined || !last };
   if (calls.length > 0) return { ...found, next: 'calls' };
   if (isCut) return { ...found, next: 'answer' };

@@ -1,6 +1,7 @@
 import type { ContentPart, FinishReason, LanguageModelUsage, StepResult, ToolSet } from 'ai';
 import type { TokenUsage } from 'nestjs-acp';
 import { hasFailed, type MessagePart, textOfOutput } from '../content/messages.js';
+import type { ModelName } from '../provider/model.js';
 
 export type Step = StepResult<ToolSet>;
 type Content = ContentPart<ToolSet>;
@@ -47,16 +48,21 @@ const GETTERS: Partial<Step> & ThisType<Step> = {
 };
 
 /** A step of an earlier attempt, for the app's `stopWhen`, `prepareStep` and `onStepFinish`. */
-export function storedStep(record: StepRecord, stepNumber: number): Step {
+export function storedStep(
+  record: StepRecord,
+  stepNumber: number,
+  { provider, modelId }: ModelName,
+): Step {
   return Object.assign(Object.create(GETTERS) as Step, {
     stepNumber,
+    model: { provider, modelId },
     content: record.parts.flatMap((part) => contentOf(part, record)),
     finishReason: record.finish ?? 'tool-calls',
     usage: usageOf(record.usage),
     files: [],
     sources: [],
     request: {},
-    response: { messages: [] },
+    response: { id: '', modelId, timestamp: new Date(), messages: [] },
   });
 }
 

@@ -8,6 +8,7 @@ import type {
   ToolSet,
 } from 'ai';
 import type { PromptContext, StopReason } from 'nestjs-acp';
+import { noop } from '#portable';
 import { STOP_REASONS } from '../content/outcome.js';
 import { readStream } from '../content/read-stream.js';
 import type { Conversation } from '../memory/conversation.js';
@@ -21,7 +22,7 @@ import { CutAnswer } from '../resume/cut-answer.js';
 import type { EarlierCall, EarlierWork } from '../resume/earlier-work.js';
 import { replayOf } from '../resume/replay.js';
 import { takeUp } from '../resume/resumption.js';
-import { completedStep, type Step } from '../resume/stored-step.js';
+import { completedStep, type Step, storedStep } from '../resume/stored-step.js';
 import type { AiSdk } from '../sdk.js';
 import { CallReports } from '../tools/call-reports.js';
 import type { Toolbox } from '../tools/toolbox.js';
@@ -110,18 +111,21 @@ export class ModelTurn {
 
   /** Takes up the work of earlier attempts, and tells whether a run of the AI SDK is due. */
   private async resume(earlier: EarlierWork): Promise<boolean> {
-    const { turn, tools, notes, keeper, options } = this.parts;
+    const { turn, tools, notes, keeper, options, adapter } = this.parts;
     keeper.resume(earlier);
     await tools.refresh();
     const reports = CallReports.of(turn);
-    const { steps, hasEnded, next, calls } = await takeUp(earlier, { reports, tools, notes });
+    const { hasEnded, next, calls, ...found } = await takeUp(earlier, { reports, tools, notes });
+    const model = adapter.adapt(options.model, {});
+    const steps = found.steps.map((record, index) => storedStep(record, index, model));
     const step = steps.at(-1);
     this.steps = next === 'calls' ? steps.slice(0, -1) : steps;
     this.isReady = next === 'calls' || next === 'answer' || earlier.sequel === 'compaction';
     if (step && next === 'calls') this.replay = { step, calls, hasEnded };
     else if (step && !hasEnded) {
       notes.endStep(step.finishReason);
-      await this.tellStep(step);
+      // As the AI SDK does, whose callbacks can't fail a run.
+      await this.tellStep(step).catch(noop);
     }
     if (next === 'answer') this.cut = new CutAnswer(earlier.shown, options.output !== undefined);
     if (next === 'stopCheck') this.isStopped = await this.meetsStop(steps);
@@ -172,10 +176,10 @@ export class ModelTurn {
     this.steps = allSteps(finished);
   }
 
-  private tellStep(step: Step): unknown {
+  private async tellStep(step: Step): Promise<void> {
     const { options } = this.parts;
     const { onStepEnd = options.onStepFinish } = options as { onStepEnd?: (step: Step) => unknown };
-    return onStepEnd?.(step);
+    await onStepEnd?.(step);
   }
 
   /** Brings the tools and the conversation up to date, for the next step. */

@@ -1,6 +1,8 @@
 import { Module } from '@nestjs/common';
-import { AcpModule } from 'nestjs-acp';
+import { AcpModule, memoryStore } from 'nestjs-acp';
 import { OpsModule } from './ops.module.js';
 
-@Module({ imports: [AcpModule.forRoot({ websocket: true, console: true }), OpsModule] })
+const sessions = { store: memoryStore(), anonymous: true };
+
+@Module({ imports: [AcpModule.forRoot({ websocket: true, console: true, sessions }), OpsModule] })
 export class AppModule {}

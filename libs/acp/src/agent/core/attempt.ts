@@ -6,7 +6,8 @@ import { digestOf, Journal } from './journal.js';
 /** After this many new pieces of text between two steps, the text is another one, and a match is only chance. */
 const MOST_MISSES = 8;
 
-const current = new AsyncLocalStorage<Scope>();
+/** Only a token for the scope: a pooled socket keeps the context that opened it, and would keep the turn. */
+const current = new AsyncLocalStorage<object>();
 
 /** A handler's body, or the work of one of its steps. Names and output are counted within it. */
 export class Scope {
@@ -18,7 +19,6 @@ export class Scope {
   private readonly occurrences = new Map<string, number>();
 
   constructor(
-    readonly attempt: Attempt,
     readonly key: string,
     readonly options: StepOptions = { repeatable: true },
     readonly parent?: Scope,
@@ -47,6 +47,7 @@ export class Attempt {
   readonly journal = new Journal();
   private readonly body: Scope;
   private readonly running = new Set<Scope>();
+  private readonly scopes = new WeakMap<object, Scope>();
   /** The ids of the questions that it waits for. */
   private readonly questions = new Set<string>();
   /** `stopped` once the handler has come to a boundary, with work left to do. */
@@ -60,13 +61,12 @@ export class Attempt {
     /** Leaves the turn. With the ids of the questions that it only waits for, that parks it. */
     private readonly leave: (waitsFor?: string[]) => void,
   ) {
-    this.body = new Scope(this, seed);
+    this.body = new Scope(seed);
   }
 
   /** The scope of the code that calls. */
   get scope(): Scope {
-    const scope = current.getStore();
-    return scope?.attempt === this ? scope : this.body;
+    return this.scopes.get(current.getStore() ?? this) ?? this.body;
   }
 
   /** Whether no step is at work. One that may run again, and only waits for another or for an answer, is not. */
@@ -107,7 +107,9 @@ export class Attempt {
   }
 
   runIn<T>(step: Scope, work: () => T): T {
-    return current.run(step, work);
+    const token = {};
+    this.scopes.set(token, step);
+    return current.run(token, work);
   }
 
   /** Counts a question as waited for, until the function that this gives is called. */

@@ -55,7 +55,7 @@ export class StoredStep implements Step {
     this.parent = attempt.scope;
     this.parent.misses = 0;
     this.key = this.parent.nextKey(kind, name);
-    this.scope = new Scope(attempt, this.key, options, this.parent);
+    this.scope = new Scope(this.key, options, this.parent);
     const record = attempt.journal.step(this.key);
     this.past = record && (record.ending ?? (isRepeatable(options) ? undefined : 'unknown'));
   }

@@ -81,7 +81,12 @@ export class TurnProgress {
 
   toRecord(): ProgressRecord | undefined {
     if (this.tools.size === 0 && !this.tokens) return undefined;
-    const tools = [...this.tools.values()].map(({ content: _, status: __, ...tool }) => tool);
+    const tools = [...this.tools.values()].map(({ id, isStarted, hasContent, reporter }) => ({
+      id,
+      isStarted,
+      hasContent,
+      reporter,
+    }));
     return { tools, usage: this.tokens };
   }
 }
