@@ -5,7 +5,6 @@ import { json } from 'node:stream/consumers';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { gate } from '../support/app.js';
-import { choose } from '../support/peer.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
 import { scratchFolder } from '../support/process.js';
 import { runApp, startService } from './support.js';

@@ -30,7 +30,6 @@ const NEEDS: Partial<Record<string, keyof NegotiatedCapabilities>> = {
 };
 
 const PLAN = ['Read the request', 'Do the work', 'Check the result'];
-const CHUNK_LENGTH = 32;
 const LONGEST_SLEEP = 2 ** 31 - 1;
 
 /** The slash commands. Each gives the text that ends its turn. */
@@ -108,29 +107,11 @@ export class CommandsService {
   async stream(turn: PromptContext, input: string): Promise<string> {
     const count = wholeNumber(input);
     if (count === undefined) return usage('stream');
-    const send = async (): Promise<void> => {
-      let index = turn.attempt > 1 ? (await lengthSent(turn)) / CHUNK_LENGTH : 0;
-      for (; index < count && !turn.isCancelled; index++) {
-        await turn.sendMessage(`${index}\n`.padStart(CHUNK_LENGTH, '.'));
-      }
-    };
-    // Outside such a step, a digest of each chunk would be stored too.
-    await turn.step('stream', send, { continues: true });
+    for (let index = 0; index < count && !turn.isCancelled; index++) {
+      await turn.sendMessage(`${String(index).padStart(31, '.')}\n`);
+    }
     return '';
   }
-}
-
-/** How much text the turn's earlier attempts have sent. */
-async function lengthSent(turn: PromptContext): Promise<number> {
-  let length = 0;
-  for await (const item of turn.history({ newestFirst: true })) {
-    if (!('update' in item)) continue;
-    const { update } = item;
-    if (update.sessionUpdate === 'user_message_chunk') break;
-    if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')
-      length += update.content.text.length;
-  }
-  return length;
 }
 
 function lacks(capability: string): never {
