@@ -280,13 +280,14 @@ describe('questions', () => {
     expect(ends).toHaveLength(1);
   });
 
-  it("keeps a refusal's reason", async () => {
-    const { page, session } = await withModel([calls('lookup'), says('Fine.')], tools());
+  it("keeps a refusal's reason, and tells it to the model", async () => {
+    const { page, session, given } = await withModel([calls('lookup'), says('Fine.')], tools());
     await page.sendMessage({ text: 'Go' });
     await page.approve(false, 'Not today');
     await page.agrees('user: Go', 'assistant: lookup output-denied | Fine.');
     const { approval } = (await (await session()).transcript())[1];
     expect(approval).toMatchObject({ approved: false, by: 'ada', reason: 'Not today' });
+    expect(given().at(-1)).toContain('Not today');
   });
 
   it('lets the page answer each of several calls of one step', async () => {

@@ -118,7 +118,7 @@ it.skipIf(skipBrowser)(
     await expect.poll(() => model.requests).toHaveLength(10);
     await expect.poll(() => page.locator('p').last().textContent()).toBe('H');
     await agree(await page.locator('p').allTextContents(), expect.arrayContaining(request));
-    expect(given()).toMatch(/user: five\nassistant: [^]* and G\nuser: six$/);
+    expect(given()).toMatch(/user: five\nassistant: Cut[^]* and G\nuser: six$/);
   },
 );
 
