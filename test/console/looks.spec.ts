@@ -3,8 +3,10 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { AcpSessions } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
-import { openConsole, skipBrowser, stored } from './support/browser.js';
+import { scratchRepository } from '../hosting/repository.js';
+import { newProfile, openConsole, skipBrowser, stored, visit } from './support/browser.js';
 import { showcase } from './support/showcase.js';
+import { startTeamService } from './support/team.js';
 
 const AXE = createRequire(import.meta.url)('axe-core').source;
 const wide = { width: 1360, height: 880 };
@@ -89,6 +91,33 @@ describe.skipIf(skipBrowser)('how the console looks', () => {
       await check('files', page.locator('#file-text'));
       await ui.inspect('Agent');
       await check('agent', ui.button('Send request'));
+    },
+    120_000,
+  );
+
+  it.each(Object.keys(LOOKS))(
+    'does so for a hosted agent in %s',
+    async (look) => {
+      const url = await startTeamService(scratchRepository().path);
+      const ui = await visit(url, await newProfile(profileFor(look)));
+      const { page } = ui;
+      const check = await checker(page, look);
+      await ui.useToken('r');
+      await page.locator('.welcome').waitFor();
+      if (look === 'narrow') await ui.button('Sessions').click();
+      await check('team', ui.button('reviewer'));
+      await page.keyboard.press('Escape');
+      await ui.say(`mkdir src; echo new >a.txt; rm c.txt; mv b.txt src
+      for n in $(seq 60); do echo "export const line$n = 'A line that is longer than the panel is wide';"; done >src/a.ts
+      echo 'See [a.ts](src/a.ts:3).'`);
+      await ui.button('a.ts').click();
+      await check('file', page.locator('.lines mark'));
+      await ui.button('All files').click();
+      await check('folder', ui.button('src'));
+      await ui.inspect('Changes');
+      await check('changes', ui.button('Download patch'));
+      await ui.inspect('Admin');
+      await check('admin', ui.button('Stop root').first());
     },
     120_000,
   );

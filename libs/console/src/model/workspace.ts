@@ -14,6 +14,7 @@ import type { Session } from './session.js';
 const GONE = 'The agent no longer has this session.';
 const REPLACED = 'The agent doesn’t have that session, so this is a new one.';
 const NO_REPLAY = 'The session goes on, but this agent doesn’t show earlier messages again.';
+const FRESH_MS = 3_600_000;
 const OFFLINE = 'There is no connection to the agent.';
 
 /** What the user asks for, and no reconnect makes up for. */
@@ -162,10 +163,16 @@ export class Workspace {
     if (this.current.value === shown) await this.newSession();
   }
 
+  /** Whether its folder, such as a clone, was filled too long ago to pass for a new one. */
+  private isStale({ updatedAt }: Session): boolean {
+    const age = Date.now() - Date.parse(updatedAt.value ?? '');
+    return Boolean(this.link.hosting?.changes) && age > FRESH_MS;
+  }
+
   private async create(): Promise<void> {
     const cwd = this.link.belongings.folder.value;
     const shown = this.current.value;
-    let session = this.sessions.all.find((it) => it.isBlank && it.cwd === cwd);
+    let session = this.sessions.all.find((it) => it.isBlank && it.cwd === cwd && !this.isStale(it));
     if (!session) {
       await this.attempt('create', async (agent) => {
         const handle = await agent.newSession({ cwd });

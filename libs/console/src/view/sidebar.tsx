@@ -38,7 +38,8 @@ export function Sidebar({ app, close }: Props): VNode {
     const title = session.title.value || 'Untitled';
     const remove = (): void => {
       const isEmpty = session.isBlank && session.draft.isEmpty;
-      if (isEmpty || confirm(`Delete “${title}” for good?`)) void workspace.delete(session);
+      const files = hosting?.changes ? ' and its files' : '';
+      if (isEmpty || confirm(`Delete “${title}”${files} for good?`)) void workspace.delete(session);
     };
     return {
       key: session.id,

@@ -16,8 +16,7 @@ export function Changes({ session, folder }: FolderProps): VNode {
   const isConnected = session.get('isConnected');
   const load = async (): Promise<FolderChanges & { files: StructuredPatch[] }> => {
     const { patch, warning } = await folder.changes();
-    const files = patch.length > 0 ? parsePatch(new TextDecoder().decode(patch)) : [];
-    return { patch, warning, files };
+    return { patch, warning, files: filesIn(new TextDecoder().decode(patch)) };
   };
   const loading = useLoading(
     () => (isConnected ? load() : undefined),
@@ -65,4 +64,11 @@ export function Changes({ session, folder }: FolderProps): VNode {
       </Loaded>
     </div>
   );
+}
+
+function filesIn(patch: string): StructuredPatch[] {
+  // The parser knows only the short form that git has for a binary file.
+  return patch
+    ? parsePatch(patch.replaceAll('\nGIT binary patch\n', '\nBinary files differ\n'))
+    : [];
 }

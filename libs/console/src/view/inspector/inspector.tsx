@@ -33,7 +33,7 @@ export function Inspector({ app, tab, close }: Props): VNode {
   };
   const count = app.knowsUser && !hosting ? belongings.files.paths.length : 0;
   return (
-    <aside class="inspector" aria-label="Inspector">
+    <aside class={hosting ? 'inspector wide' : 'inspector'} aria-label="Inspector">
       <div class="top">
         <div class="tabs" role="tablist" onKeyDown={onKeyDown}>
           {tabs.map((name) => (
