@@ -64,6 +64,34 @@ describe('a call in a later attempt', () => {
     expect([app.requests.length, app.peer.updates('tool_call').length]).toEqual([2, 2]);
   });
 
+  it('runs even if the model gives it the id of one that finished long before', async () => {
+    const runs = [];
+    const call = {
+      index: 0,
+      id: 'the-same-long-id-each-time',
+      function: { name: 'lookup', arguments: '{"key":"a"}' },
+    };
+    const step = (answer) => answer.delta({ tool_calls: [call] }).end('tool_calls');
+    const first = await resumable([step, step, says('Done.')], (turn) => ({
+      tools: {
+        lookup: lookup(() => {
+          if (turn.attempt === 1) void first.close();
+          return runs.push(turn.attempt);
+        }),
+      },
+      onStepFinish: () => Promise.all(Array.from({ length: 300 }, () => turn.remember('filler'))),
+    }));
+    void first.go();
+    await expect.poll(() => runs).toEqual([1]);
+    await first.close();
+    const next = await replica(first.store, first.onPrompt);
+    await expect.poll(() => lastLine(next, first.id)).toBe('end: end_turn');
+    expect([runs, resultsOf(first.requests[2])]).toEqual([
+      [1, 2],
+      ['tool: 1', 'tool: 2'],
+    ]);
+  });
+
   it("has its result stored no more often than in a turn that isn't resumable", async () => {
     const counts = [];
     for (const isResumable of [true, false]) {

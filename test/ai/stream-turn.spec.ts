@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import * as ai from 'ai';
 import { MockLanguageModelV3 } from 'ai/test';
-import { editorTools, streamTurn } from 'nestjs-acp/ai';
+import { editorTools, idempotencyKey, streamTurn } from 'nestjs-acp/ai';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { startModel } from '../apps/model-server.js';
@@ -130,6 +130,12 @@ describe('streamTurn', () => {
     [(turn) => streamTurn(turn, { model: 'a', prompt: 'b' } as any), 'takes no "prompt"'],
     [(turn) => streamTurn(turn, { model: 'a', summarize: true } as any), 'a function or false'],
     [(turn) => streamTurn(turn, { model: 'a', memory: NaN }), 'must be a number of characters'],
+    [(turn) => streamTurn(turn, { model: 'a', repeatable: true } as any), "a list of tools' names"],
+    [
+      (turn) => streamTurn(turn, { model: 'a', approver: 'managers' } as any),
+      'a function of the call',
+    ],
+    [async () => idempotencyKey({ toolCallId: 'a' }), 'a tool that streamTurn() runs'],
   ])('says what is wrong with its arguments (%#)', async (call, problem) => {
     const { peer } = await serveHandler((request, turn) => call(turn).catch(String));
     expect(await peer.ask(await peer.newSession(), 'Go')).toContain(problem);

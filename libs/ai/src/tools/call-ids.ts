@@ -15,6 +15,12 @@ export async function uniqueCallId(turn: PromptContext, wanted: string): Promise
   return isFree ? wanted : distinctCallId(wanted);
 }
 
+/** A later attempt knows a call by its id, so no new one may get that of an earlier attempt's. */
+export async function reserveCallIds(turn: PromptContext, ids: readonly string[]): Promise<void> {
+  const { used } = await turn.session.resource(RESOURCE, () => recentIds(turn));
+  for (const id of ids) used.add(id);
+}
+
 async function recentIds(turn: PromptContext): Promise<{ used: Set<string>; areAll: boolean }> {
   const used = new Set<string>();
   let count = 0;

@@ -167,18 +167,19 @@ export class CallReports {
   }
 
   /** Takes over a call that an earlier attempt has announced. A second time, it replaces the first. */
-  adopt(call: ModelCall, past: CallPast): OpenCall {
+  adopt(call: ModelCall, past: CallPast): void {
     const { toolName, input: rawInput, title, kind, providerExecuted } = call;
     const details = { toolCallId: past.shownAs, title: title || toolName, kind, rawInput };
     const status = providerExecuted || past.hasBegun ? 'in_progress' : 'pending';
     this.open = this.open.filter((it) => it.past !== past);
-    return this.add(new OpenCall(this.turn, call, details, status, past));
+    this.add(new OpenCall(this.turn, call, details, status, past));
   }
 
   /** Ends a call that was cut, and keeps what it showed. */
-  endUnknown(call: OpenCall, content: Acp.ToolCallContent[] | undefined): Promise<void> {
-    this.open = this.open.filter((it) => it !== call);
-    return call.fail(ENDING_TEXT.unknown, 'unknown', content);
+  endUnknown(call: ModelCall, past: CallPast, content?: Acp.ToolCallContent[]): Promise<void> {
+    const details = { toolCallId: past.shownAs, title: call.toolName };
+    const cut = new OpenCall(this.turn, call, details, 'in_progress');
+    return cut.fail(ENDING_TEXT.unknown, 'unknown', content);
   }
 
   find(modelId: string): OpenCall | undefined {
@@ -258,13 +259,12 @@ export class CallReports {
     await Promise.all(ends);
   }
 
-  private add(call: OpenCall): OpenCall {
+  private add(call: OpenCall): void {
     this.open.push(call);
     const sharing = this.open.filter((it) => it.call.toolCallId === call.call.toolCallId);
     if (sharing.length > 1) for (const open of sharing) open.markShared();
     this.changed.resolve();
     this.changed = deferred();
-    return call;
   }
 }
 

@@ -24,7 +24,6 @@ import { replayOf } from '../resume/replay.js';
 import { takeUp } from '../resume/resumption.js';
 import { completedStep, type Step, storedStep } from '../resume/stored-step.js';
 import type { AiSdk } from '../sdk.js';
-import { CallReports } from '../tools/call-reports.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { PartReporter } from './part-reporter.js';
 import { tap } from './tap.js';
@@ -114,8 +113,7 @@ export class ModelTurn {
     const { turn, tools, notes, keeper, options, adapter } = this.parts;
     keeper.resume(earlier);
     await tools.refresh();
-    const reports = CallReports.of(turn);
-    const { hasEnded, next, calls, ...found } = await takeUp(earlier, { reports, tools, notes });
+    const { hasEnded, next, calls, ...found } = await takeUp(earlier, { turn, tools, notes });
     const model = adapter.adapt(options.model, {});
     const steps = found.steps.map((record, index) => storedStep(record, index, model));
     const step = steps.at(-1);
