@@ -5,7 +5,8 @@ import { SessionFolders } from './folders/session-folders.js';
 import { folderNameOf, foldersOf } from './folders/user-folders.js';
 import { type HostedAgentOptions, hostingSettings } from './options.js';
 import { Launcher } from './processes/launcher.js';
-import { type ProcessCounts, ProcessPool, type RunningUser } from './processes/process-pool.js';
+import { ProcessPool } from './processes/process-pool.js';
+import type { ProcessCounts, RunningUser } from './processes/status.js';
 import { standIn } from './stand-in.js';
 
 /**

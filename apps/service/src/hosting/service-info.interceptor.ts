@@ -24,13 +24,11 @@ export class ServiceInfoInterceptor implements NestInterceptor {
         isCurrent: name === call.getAgentName(),
       })),
     };
-    return next
-      .handle()
-      .pipe(
-        map((answer: InitializeResponse) => ({
-          ...answer,
-          _meta: { ...answer._meta, 'nestjs-acp/service': service },
-        })),
-      );
+    return next.handle().pipe(
+      map((answer: InitializeResponse) => ({
+        ...answer,
+        _meta: { ...answer._meta, 'nestjs-acp/service': service },
+      })),
+    );
   }
 }

@@ -6,36 +6,13 @@ import { folderNameOf, userNameOf } from '../folders/user-folders.js';
 import type { HostingSettings } from '../options.js';
 import type { HostedProcess } from '../sessions/hosted-process.js';
 import { CANCEL_MS, type Launcher } from './launcher.js';
+import type { ProcessCounts, RunningUser } from './status.js';
 import { allBusy, closed, erased, forUser, stopped } from './user-errors.js';
 
 /** A process ends within 10 s. Only a lost one, whose last output nobody reads, takes longer. */
 const STOP_MS = 10_000;
 
 const BY_OPERATOR = "an operator has ended its user's processes";
-
-/** How a hosted agent's places are used. Each user has at most one. */
-export interface ProcessCounts {
-  /** The processes that are starting, or have a call, or a command that a turn left running. */
-  running: number;
-  /** The processes that have neither, and are the first to make way. */
-  idle: number;
-  /** The users whose calls wait for a place. */
-  waiting: number;
-  /** `maxProcesses`. */
-  limit: number;
-}
-
-/** A user who has a process. */
-export interface RunningUser {
-  /** The id that `ownerOf` made of the user. There is none without sign-in. */
-  user: string | undefined;
-  /** The ids of the sessions that are open in the process. */
-  sessions: string[];
-  /** The bytes that all of the user's processes hold, with their `/tmp`. It is 0 outside Linux. */
-  memory: number;
-  /** Whether it counts as `running`. */
-  isBusy: boolean;
-}
 
 /** One user's place in the pool, or in the line for it. */
 interface Slot {
