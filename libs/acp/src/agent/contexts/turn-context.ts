@@ -189,7 +189,7 @@ export class TurnContext extends CallContext implements PromptContext {
 
   async #mcpTools(): Promise<McpTool[]> {
     const { mcp } = this.#options;
-    if (mcp) await this.#turn.regainServers(startTimeoutOf(mcp));
+    if (mcp) await this.#turn.regainServers?.(startTimeoutOf(mcp));
     const { session, log } = this.#turn;
     const { id, workspace } = session;
     const {

@@ -24,6 +24,13 @@ export const MOST_DROPPED = 256;
 /** A prompt that could have started this long ago has lost its process. */
 const ABANDONED_MS = 8000;
 
+/** How an attempt was left. */
+export interface Suspension {
+  /** The questions that it waited for, with nothing else to do. If all are still open, the turn is parked. */
+  readonly waitsFor?: readonly string[];
+  readonly isCrash?: boolean;
+}
+
 export type QueueCommand =
   /** `isInHistory` is for an id that the queue may have forgotten. `isNew` frees one that was rewound. */
   | { type: 'submit'; ticket: Ticket; whenBusy: WhenBusy; isInHistory?: boolean; isNew?: boolean }
@@ -34,8 +41,8 @@ export type QueueCommand =
   | { type: 'claim'; ticket: Ticket }
   /** Leaves a waiting prompt to any process. */
   | { type: 'release'; id: string; at: number }
-  /** Ends an attempt, and not its turn. It is parked if it only `waitsFor` questions that are still open. */
-  | { type: 'suspend'; waitsFor?: readonly string[]; isCrash?: boolean }
+  /** Ends an attempt, and not its turn. */
+  | ({ type: 'suspend' } & Suspension)
   /** The attempt has got somewhere, so earlier crashes no longer count. */
   | { type: 'progress' }
   /** Makes a waiting prompt a part of the running turn. */
@@ -243,11 +250,7 @@ function release(queue: Queue, isMeant: (ticket: Ticket) => boolean): Queue {
   return { ...queue, waiting: queue.waiting.map((it) => (isMeant(it) ? released(it) : it)) };
 }
 
-function suspend(
-  queue: Queue,
-  { waitsFor, isCrash }: Extract<QueueCommand, { type: 'suspend' }>,
-  { now }: Situation,
-): Step {
+function suspend(queue: Queue, { waitsFor, isCrash }: Suspension, { now }: Situation): Step {
   const { running } = queue;
   if (!running?.resume || !isAttended(queue)) return step(queue, 'missing');
   const isOpen = (id: string): unknown => running.questions?.some((it) => it.id === id);

@@ -155,7 +155,7 @@ export class ClientRouter {
     const [isAlone, isUnheard] = [this.all.length === 0, this.unheardQuestions > 0];
     if (turn?.options.isResumable) {
       if (isAlone && isUnheard)
-        return void (this.detachedTimer ??= every(PARK_MS, () => turn.park()));
+        return void (this.detachedTimer ??= every(PARK_MS, () => turn.park?.()));
     } else if (turn && ((isAlone && !turn.options.isUnattended) || isUnheard))
       return void (this.detachedTimer ??= after(this.detachedTimeout, () => turn.cancel()));
     clearTimeout(this.detachedTimer);

@@ -20,7 +20,7 @@ export class FollowUps {
     private readonly storage: SessionStorage,
   ) {}
 
-  /** Joins them all to the turn, and gives their content. `onTaken` gets their ids in the same write. */
+  /** Joins them all to the turn, and gives their content. */
   async take(onTaken?: (ids: string[]) => void): Promise<Blocks[]> {
     const read = this.available().map(async (ticket) => ({
       ticket,
@@ -29,7 +29,7 @@ export class FollowUps {
     const taken = (await Promise.all(read)).filter(({ ticket, content }) =>
       this.join(ticket, content),
     );
-    onTaken?.(taken.map(({ ticket }) => ticket.id));
+    if (taken.length > 0) onTaken?.(taken.map(({ ticket }) => ticket.id));
     return taken.map(({ content }) => content);
   }
 

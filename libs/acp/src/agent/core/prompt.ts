@@ -58,7 +58,7 @@ export interface Sender {
 }
 
 /** A prompt in the process that it came to, from its arrival to its answer. */
-export abstract class Prompt implements Sender {
+export class Prompt implements Sender {
   readonly id: string;
   readonly at: number;
   readonly prompter: Attachment;
@@ -204,10 +204,10 @@ export abstract class Prompt implements Sender {
   }
 
   /** Leaves a resumable turn if it only waits for answers. */
-  abstract park(): void;
+  park?(): void;
 
   /** Adds to the history what has to be in the write that is about to begin. */
-  abstract beforeWrite(): void;
+  beforeWrite?(): void;
 
   /** Counts `handle` as the handler's run. */
   protected async working<T>(handle: () => Promise<T>): Promise<T> {

@@ -7,6 +7,7 @@ import {
   type QueueCommand,
   type Situation,
   type Step,
+  type Suspension,
   type Verdict,
 } from './advance.js';
 import type { Environment } from './environment.js';
@@ -100,7 +101,7 @@ export class QueueWriter implements Situation {
   }
 
   /** Ends an attempt of the running turn, which goes on later. */
-  suspend(how: Omit<Extract<QueueCommand, { type: 'suspend' }>, 'type'>): void {
+  suspend(how: Suspension): void {
     this.ownQuestions = undefined;
     this.dispatch({ type: 'suspend', ...how });
     this.endIfUnwanted();

@@ -97,7 +97,7 @@ export class SessionOutput {
 
   /** A write begins. The function that this gives is for when it has succeeded. */
   beforeWrite(): (() => void) | undefined {
-    this.inbox.current?.beforeWrite();
+    this.inbox.current?.beforeWrite?.();
     const { held } = this;
     const count = held?.length;
     if (!count) return undefined;

@@ -24,6 +24,7 @@ import type { Overlay } from './session-view.js';
 import type { Proposal } from './session-views.js';
 import type { Offer, Settings } from './settings.js';
 import type { AnswerDetails, ReadOptions, Reopening } from './storage.js';
+import { ResumableTurn } from './resumable-turn.js';
 import { Turn } from './turn.js';
 
 /** How a session stood at one moment. */
@@ -107,7 +108,8 @@ export class Session {
   submit(request: Acp.PromptRequest, options: SubmitOptions, sender: Omit<Sender, 'owner'>): Turn {
     const { prompter, work, payer } = sender;
     const { owner } = this.#core.data.fields;
-    return new Turn(this.#core, request, options, { prompter, work, owner, payer: owner || payer });
+    const Kind = options.isResumable ? ResumableTurn : Turn;
+    return new Kind(this.#core, request, options, { prompter, work, owner, payer: owner || payer });
   }
 
   /** Cancels the running turn and the prompts that wait, or the one prompt `id`, in any process. */

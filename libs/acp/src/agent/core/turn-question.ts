@@ -9,7 +9,7 @@ import { type Question, toolCallOf } from './queue.js';
 import type { SessionCore } from './session-core.js';
 import type { StepWriter } from './step.js';
 
-type Asker = Prompt & StepWriter & { readonly attempt: Attempt | undefined };
+type Asker = Prompt & Pick<StepWriter, 'flush'> & { readonly attempt: Attempt | undefined };
 
 export interface AskOptions {
   approver?: string;

@@ -1,5 +1,5 @@
 import type * as Acp from '@agentclientprotocol/sdk';
-import { handled, type MaybePromise, noop } from '../../protocol/async.js';
+import { handled, type MaybePromise } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { Log } from '../../protocol/log.js';
 import { telemetry } from '../../protocol/telemetry/telemetry.js';
@@ -8,21 +8,19 @@ import type { TokenUsage } from '../../protocol/token-usage.js';
 import type { Capability } from '../api/capabilities.js';
 import type { AgentSession } from '../api/context.js';
 import type { HistoryItem, StepOptions } from '../api/prompt-context.js';
-import { Attempt } from './attempt.js';
+import type { Attempt } from './attempt.js';
 import { STRAGGLER_MS } from './between-turns.js';
 import { discarded } from './discarded.js';
-import { Overrun, stopped, Suspended } from './failures.js';
+import { Overrun, stopped } from './failures.js';
 import { FollowUps } from './follow-ups.js';
-import { type AnswerRecord, digestOf, SENT, STEP, type StepRecord, TAKEN } from './journal.js';
-import type { Lease } from './lease.js';
+import type { AnswerRecord } from './journal.js';
 import { type Outcome, withUsage } from './outcome.js';
 import type { ClientPort } from './participant.js';
 import { PendingWork } from './pending-work.js';
 import { Prompt, type Sender, type SubmitOptions } from './prompt.js';
-import { type Resumption, survives } from './queue.js';
 import type { SessionCore } from './session-core.js';
 import { isStateUpdate, type SessionFields } from './session-data.js';
-import { plainStep, type Step, StoredStep, type StepWriter } from './step.js';
+import { plainStep, type Step } from './step.js';
 import { askInTurn, type AskOptions } from './turn-question.js';
 import type { Reporter } from './turn-progress.js';
 import { type ChunkKind, isToolUpdate, plainText } from './updates.js';
@@ -30,29 +28,22 @@ import { type ChunkKind, isToolUpdate, plainText } from './updates.js';
 type Blocks = readonly Acp.ContentBlock[];
 
 /** A prompt with what its handler can do in the session. Nothing that it sends can follow its answer. */
-export class Turn extends Prompt implements StepWriter {
-  readonly #core: SessionCore;
+export class Turn extends Prompt {
+  protected usage: TokenUsage | undefined;
   /** Whether other handlers have had the session before this one. */
   readonly #isViewShared: boolean;
   #disown: (() => void) | undefined;
-  /** There once a resumable turn has started. */
-  #attempt: Attempt | undefined;
-  /** The questions that a turn that is being parked waits for. */
-  #waitsFor: string[] | undefined;
   #trace: TurnTrace | undefined;
-  #usage: TokenUsage | undefined;
   #tools: PendingWork | undefined;
   #followUps: FollowUps | undefined;
-  #hasAwaitedServers = false;
 
   constructor(
-    core: SessionCore,
+    protected readonly core: SessionCore,
     request: Acp.PromptRequest,
     options: SubmitOptions,
     sender: Sender,
   ) {
     super(request, options, sender, core.environment.settings.maxTurnDuration);
-    this.#core = core;
     this.#isViewShared = core.views.isUsed;
     try {
       core.scheduler.receive(this);
@@ -64,11 +55,11 @@ export class Turn extends Prompt implements StepWriter {
   }
 
   get session(): SessionFields {
-    return this.#core.data.fields;
+    return this.core.data.fields;
   }
 
   get log(): Log {
-    return this.#core.environment.log;
+    return this.core.environment.log;
   }
 
   /** @internal Its type is of an optional peer. */
@@ -76,22 +67,23 @@ export class Turn extends Prompt implements StepWriter {
     return this.#trace;
   }
 
+  /** Only a resumable turn has attempts. */
   get attempt(): Attempt | undefined {
-    return this.#attempt;
+    return undefined;
   }
 
   get outlivesCaller(): boolean {
-    return this.#core.storage.turnsOutliveCallers;
+    return this.core.storage.turnsOutliveCallers;
   }
 
   /** The session's "always" answers to permission requests. */
   get decisions(): Map<string, boolean> {
-    return this.#core.decisions;
+    return this.core.decisions;
   }
 
   /** What its guards and its handler get as `session`. Guards judge the directories that it will run in. */
   get view(): AgentSession {
-    const { data, views } = this.#core;
+    const { data, views } = this.core;
     const { workspace } = this.prompter;
     if (this.hasStarted || !workspace || data.isAt(workspace)) return views.of(this);
     const { view, settle } = views.propose({ workspace });
@@ -103,48 +95,7 @@ export class Turn extends Prompt implements StepWriter {
 
   /** Waits until it may run. One that is answered without running gives its outcome. */
   begin(): MaybePromise<Outcome | undefined> {
-    return this.#core.scheduler.begin(this);
-  }
-
-  /** Starts it in place of the process that has left it, and reads what earlier attempts have done. */
-  async takeOver(): Promise<void> {
-    const { scheduler, inbox, storage, output } = this.#core;
-    await scheduler.takeOver(this);
-    let last: HistoryItem | undefined;
-    try {
-      for await (const item of storage.events({ after: inbox.queue.running?.resume?.start })) {
-        this.#attempt?.journal.add(item);
-        if (!('note' in item)) last = item;
-      }
-    } catch (error) {
-      this.log.warn(`A turn's earlier attempts could not be read: ${messageOf(error)}`);
-      this.#leave();
-    }
-    this.work.throwIfAborted();
-    output.continueAfter(last);
-  }
-
-  override start(lease: Lease, resume?: Resumption): void {
-    super.start(lease);
-    if (!resume) return;
-    const { storage, inbox } = this.#core;
-    const seed = digestOf(storage.uid, this.id, resume.start);
-    const attempt = new Attempt(resume.attempt, seed, (waitsFor) => this.#leave(waitsFor));
-    this.#attempt = attempt;
-    this.#usage = inbox.progress.usage;
-    this.work.onHandOver((isForced) => {
-      attempt.leaveSoon();
-      if (isForced) this.#leave();
-    });
-  }
-
-  park(): void {
-    this.#attempt?.parkIfAtRest();
-  }
-
-  beforeWrite(): void {
-    const digests = this.#attempt?.takeUnnoted();
-    if (digests?.length && !this.wasCut) this.#core.output.note({ [SENT]: digests });
+    return this.core.scheduler.begin(this);
   }
 
   /** Runs the handler of the agent named `agent`. An interceptor may do that more than once. */
@@ -160,12 +111,11 @@ export class Turn extends Prompt implements StepWriter {
   /** Runs before the answer, and gives the outcome to answer with once that is stored. */
   end(plain: Outcome): MaybePromise<Outcome> {
     const { lease, canWrite } = this;
-    if (lease && this.hasLeft) return this.#suspend(lease);
-    const given = withUsage(plain, this.#usage);
+    const given = withUsage(plain, this.usage);
     this.close();
     if ('error' in given) this.#trace?.fail(given.error);
     else this.#trace?.end(given.result);
-    if (!lease) return this.#core.between.recorded?.then(() => given) ?? given;
+    if (!lease) return this.core.between.recorded?.then(() => given) ?? given;
     // A store that fails now takes nothing from a cancel, and doesn't hide an earlier error.
     const isFinal = this.isCancelled || 'error' in given;
     const stored = canWrite ? this.#store(given) : given;
@@ -174,18 +124,14 @@ export class Turn extends Prompt implements StepWriter {
     if (!delivered) return outcome;
     return delivered.then(
       () => outcome,
-      (error: unknown) => {
-        // With its end not stored, a later attempt will come to it again.
-        if (survives(this.#core.inbox.stored, this.id)) this.#leave();
-        if (isFinal && !this.hasLeft) return given;
-        return { error: this.work.failure(error), usage: this.#usage };
-      },
+      (error: unknown) =>
+        isFinal ? given : { error: this.work.failure(error), usage: this.usage },
     );
   }
 
   /** Runs once the answer is out, and makes way for the next turn. */
   answered(): void {
-    const { inbox, between } = this.#core;
+    const { inbox, between } = this.core;
     const wasAborted = this.work.aborted !== undefined;
     this.#makeWay();
     this.#disown?.();
@@ -197,42 +143,30 @@ export class Turn extends Prompt implements StepWriter {
 
   // What its handler does
 
-  /** Settles as `work` does, and never once the attempt has been left: that is neither a refusal nor a failure. */
+  /** Settles as `work` does, and never once a resumable turn has left this attempt. */
   unlessLeft<T>(work: Promise<T>): Promise<T> {
-    if (!this.#attempt) return work;
-    return work.finally(() => (this.hasLeft ? new Promise(noop) : undefined));
+    return work;
   }
 
-  openStep(kind: 'step' | 'tool', name: string, options: StepOptions): Step {
-    return this.#attempt ? new StoredStep(this.#attempt, this, kind, name, options) : plainStep();
+  openStep(_kind: 'step' | 'tool', _name: string, _options: StepOptions): Step {
+    return plainStep();
   }
 
-  noteStep(record: StepRecord): void {
-    if (!this.canWrite) return;
-    try {
-      this.#core.output.remember({ [STEP]: record });
-    } catch (error) {
-      return this.fail(error);
-    }
-    if (record.ending) this.#core.writer.progress();
-    // What a step has done to the state is stored with its end.
-    this.#core.storage.markChanged();
-  }
-
+  /** Resolves when everything so far is stored. */
   flush(): MaybePromise<void> {
     return this.lease?.flush();
   }
 
   /** Resolves when a sender may go on. */
   ready(): Promise<void> {
-    return this.#core.output.ready();
+    return this.core.output.ready();
   }
 
   sendText(kind: ChunkKind, text: string): Promise<void> {
-    const { output } = this.#core;
+    const { output } = this.core;
     if (!this.canWrite) return this.send({ sessionUpdate: kind, content: { type: 'text', text } });
     try {
-      if (!this.#isRepeat(kind, text)) output.sendText(kind, text);
+      if (!this.isRepeat(kind, text)) output.sendText(kind, text);
     } catch (error) {
       return this.#notSent(error);
     }
@@ -249,7 +183,7 @@ export class Turn extends Prompt implements StepWriter {
 
   /** An update that starts a tool call here resolves only when it is stored: no effect without a record. */
   sendOrThrow(update: Acp.SessionUpdate, reporter?: Reporter): Promise<void> {
-    const { output, between } = this.#core;
+    const { output, between } = this.core;
     // Guards, interceptors and filters can send for a turn that has not started.
     if (!this.hasStarted && this.phase !== 'ended') return between.send(update);
     if (!this.canWrite) return this.unlessLeft(discarded());
@@ -265,7 +199,7 @@ export class Turn extends Prompt implements StepWriter {
   remember(note: unknown): Promise<void> {
     if (!this.canWrite) return this.unlessLeft(discarded());
     try {
-      if (!this.#isRepeat('note', { note })) this.#core.output.remember(note);
+      if (!this.isRepeat('note', { note })) this.core.output.remember(note);
     } catch (error) {
       return this.#notSent(error);
     }
@@ -273,20 +207,20 @@ export class Turn extends Prompt implements StepWriter {
   }
 
   async *history(newestFirst: boolean): AsyncGenerator<HistoryItem> {
-    const { between, storage } = this.#core;
+    const { between, storage } = this.core;
     await between.recorded;
     for await (const { position: _, ...item } of storage.events({ newestFirst }))
       if (!('note' in item) || item.note !== undefined) yield item;
   }
 
   addUsage(usage: TokenUsage): void {
-    if (!this.canWrite || this.#isRepeat('usage', usage)) return;
-    this.#usage = this.#core.inbox.progress.addUsage(usage);
-    this.#core.storage.markChanged();
+    if (!this.canWrite || this.isRepeat('usage', usage)) return;
+    this.usage = this.core.inbox.progress.addUsage(usage);
+    this.core.storage.markChanged();
   }
 
   hasOpenTool(toolCallId: string): boolean {
-    return this.canWrite && this.#core.inbox.progress.isOpen(toolCallId);
+    return this.canWrite && this.core.inbox.progress.isOpen(toolCallId);
   }
 
   /** After a cancel, the turn waits for a tool's `work`, so that what it comes to is recorded. */
@@ -296,41 +230,20 @@ export class Turn extends Prompt implements StepWriter {
 
   /** Puts a question to the user, or to an approver. */
   ask(method: string, params: object, options: AskOptions = {}): Promise<AnswerRecord> {
-    return askInTurn(this.#core, this, { method, params }, options);
+    return askInTurn(this.core, this, { method, params }, options);
   }
 
   /** The one client that takes a file or terminal call. With none, it waits for one. */
   clientFor(capability: Capability): ClientPort | Promise<ClientPort> {
-    const found = this.#core.router.clientFor(capability, this);
-    if (!this.#attempt) return found;
-    // A call follows the updates before it, which clients get only once they are stored.
-    return Promise.resolve(found).then((client) => ({
-      request: async (method, params, options) => {
-        if (this.canWrite) await this.flush();
-        return client.request(method, params, options);
-      },
-    }));
+    return this.core.router.clientFor(capability, this);
   }
 
-  /** A turn that was taken over has its prompter's MCP servers only once a client names them again. It waits `ms` for that, once. */
-  async regainServers(ms: number): Promise<void> {
-    const { data, router } = this.#core;
-    if (!this.options.takeOver?.hasServers || data.fields.workspace.mcpServers) return;
-    const named = await router.serversFor(this, this.#hasAwaitedServers ? 0 : ms);
-    this.#hasAwaitedServers = true;
-    if (named?.mcpServers?.length && data.isIn(named)) data.change({ workspace: named });
-  }
+  /** A later attempt has its prompter's MCP servers only once a client names them again. It waits `ms` for that, once. */
+  regainServers?(ms: number): Promise<void>;
 
-  /** A call that an earlier attempt has made gives what it gave then. */
-  async takeFollowUps(): Promise<Blocks[]> {
-    const { scope, journal } = this.#attempt ?? {};
-    const key = scope && !scope.options.continues ? scope.nextKey('follow-ups') : undefined;
-    const known = key === undefined ? undefined : journal?.followUps(key);
-    if (known) return known;
-    if (key !== undefined && this.#isRepeat('no follow-ups', { key })) return [];
-    const taken = await this.#waiting.take((ids) => {
-      if (key !== undefined && ids.length > 0) this.#core.output.note({ [TAKEN]: { key, ids } });
-    });
+  /** `onTaken` gets their ids, if there are any, in the write that joins them. */
+  async takeFollowUps(onTaken?: (ids: string[]) => void): Promise<Blocks[]> {
+    const taken = await this.#waiting.take(onTaken);
     if (taken.length > 0) await this.flush();
     return taken;
   }
@@ -340,8 +253,13 @@ export class Turn extends Prompt implements StepWriter {
     return this.#waiting.pass(inject);
   }
 
+  /** Whether an earlier attempt has sent this. */
+  protected isRepeat(_kind: string, _content: unknown): boolean {
+    return false;
+  }
+
   get #waiting(): FollowUps {
-    const { inbox, writer, storage } = this.#core;
+    const { inbox, writer, storage } = this.core;
     return (this.#followUps ??= new FollowUps(this, inbox, writer, storage));
   }
 
@@ -349,7 +267,7 @@ export class Turn extends Prompt implements StepWriter {
     try {
       this.work.throwIfAborted();
       const response: Acp.PromptResponse & { usage?: TokenUsage } = await handle();
-      this.#usage ??= response.usage;
+      this.usage ??= response.usage;
       this.work.throwIfAborted();
       return response;
     } finally {
@@ -357,34 +275,10 @@ export class Turn extends Prompt implements StepWriter {
     }
   }
 
-  /** Whether an earlier attempt has sent this. */
-  #isRepeat(kind: string, content: unknown): boolean {
-    return this.#attempt !== undefined && this.canWrite && this.#attempt.isRepeat(kind, content);
-  }
-
   /** An update that says how things stand is no part of the history, and is sent again. */
   #isRepeatedUpdate(update: Acp.SessionUpdate): boolean {
-    if (!this.#attempt || isStateUpdate(update.sessionUpdate)) return false;
-    return this.#isRepeat(update.sessionUpdate, plainText(update) ?? update);
-  }
-
-  /** Ends the attempt at once, unless it has been cancelled. */
-  #leave(waitsFor?: string[]): void {
-    if (this.work.aborted) return;
-    this.#waitsFor = waitsFor;
-    this.#core.views.fence(this);
-    this.lease?.detachState();
-    this.work.abort(new Suspended(), 0);
-  }
-
-  /** Stores that the attempt has been left. If that fails, it counts as a crash. */
-  async #suspend(lease: Lease): Promise<Outcome> {
-    this.close();
-    this.#trace?.end({ stopReason: 'suspended' });
-    this.beforeWrite();
-    if (!lease.isBroken) this.#core.writer.suspend({ waitsFor: this.#waitsFor });
-    await lease.release()?.catch(noop);
-    return { error: this.work.failure(undefined) };
+    if (!this.attempt || isStateUpdate(update.sessionUpdate)) return false;
+    return this.isRepeat(update.sessionUpdate, plainText(update) ?? update);
   }
 
   /** Ends it in the queue and the history, with an error if its outcome or the state can't be stored. */
@@ -393,9 +287,9 @@ export class Turn extends Prompt implements StepWriter {
     try {
       this.lease?.check(given);
     } catch (error) {
-      outcome = { error: this.work.failure(error), usage: this.#usage };
+      outcome = { error: this.work.failure(error), usage: this.usage };
     }
-    this.#core.writer.end(this.id, outcome);
+    this.core.writer.end(this.id, outcome);
     return outcome;
   }
 
@@ -407,7 +301,7 @@ export class Turn extends Prompt implements StepWriter {
   }
 
   #makeWay(): void {
-    this.#core.inbox.remove(this);
+    this.core.inbox.remove(this);
     // An interceptor may have answered for a handler that goes on, or for a prompt that still waits.
     if (this.isWorking || !this.hasStarted) this.work.abort(stopped('the turn has ended'));
   }

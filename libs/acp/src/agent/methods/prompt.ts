@@ -70,7 +70,7 @@ export const takenOverPrompt: Method<Acp.PromptRequest> = {
 
   async prepare(call) {
     submit(call, true);
-    await call.turn.takeOver();
+    await call.turn.begin();
     call.options.onAccepted?.();
   },
 };
