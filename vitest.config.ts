@@ -14,7 +14,7 @@ export default defineConfig({
     ],
   },
   test: {
-    include: ['{libs,apps,test}/**/*.spec.ts'],
+    include: ['{libs,apps,examples,test}/**/*.spec.ts'],
     globalSetup: ['test/support/postgres.ts', 'test/console/support/chromium.ts'],
     testTimeout: 60_000,
     hookTimeout: 60_000,

@@ -43,7 +43,7 @@ const anchorsOf = (page) =>
         .replaceAll(' ', '-'),
     );
 
-describe.each(['README.md', 'CHANGELOG.md', ...manual])('%s', (page) => {
+describe.each(['README.md', 'CHANGELOG.md', 'examples/README.md', ...manual])('%s', (page) => {
   const tokens = tokensOf(page);
 
   it('takes its TypeScript from files that are compiled', () => {

@@ -84,7 +84,7 @@ it('bridges an injected client', async () => {
 });
 
 it('bridges on stdio, and exits with its editor', async () => {
-  const source = readFileSync('test/examples/a2a-stdio.ts', 'utf8');
+  const source = readFileSync('examples/a2a-stdio.ts', 'utf8');
   const child = spawn(process.execPath, ['--input-type=module', '--eval', source], {
     env: { A2A_URL: (await startAgent()).url },
     stdio: ['pipe', 'pipe', 'inherit'],

@@ -88,7 +88,7 @@ export async function expectEcho(app: Folder, script: string) {
 
 export function runsTheFirstAgent(app: Folder) {
   it("runs the README's first agent, and a client", async () => {
-    app.copy('test/examples/first-agent.ts', 'first-agent.ts');
+    app.copy('examples/first-agent.ts', 'first-agent.ts');
     await compile(app, ['first-agent.ts']);
     await expectEcho(app, 'out/first-agent.js');
   });

@@ -22,10 +22,11 @@ it('passes @arethetypeswrong/cli in every resolution mode', async () => {
   expect(await checkout.bin('attw', args)).toContain('No problems found');
 });
 
-it('holds the build, its licences and the manual, and no source, test or app', async () => {
+it('holds the build, its licences, the manual and the examples, and no source, test or app', async () => {
   const files = await packedFiles();
   const built = /^dist\/(libs|apps\/(cli|service))\/.*(?<!\.spec)\.(js|d\.ts)$/;
-  const others = files.filter((file) => !built.test(file) && !/^(docs\/.*|[\w-]+\.md)$/.test(file));
+  const manual = /^((docs|examples)\/.*|[\w-]+\.md)$/;
+  const others = files.filter((file) => !built.test(file) && !manual.test(file));
   expect(others.sort()).toEqual([
     'LICENSE',
     'dist/libs/acp/LICENSES.txt',

@@ -31,14 +31,14 @@ export class Users {
   }
 }
 
-/** A stand-in for real sign-in: the `Authorization` header is the user's id. */
+/** A stand-in for real sign-in: the token is the user's id. */
 @Injectable()
 export class SignedIn implements CanActivate {
   constructor(private readonly users: Users) {}
 
   canActivate(context: ExecutionContext): boolean {
     const request = context.switchToHttp().getRequest();
-    request.user = this.users.findById(request.headers.authorization);
+    request.user = this.users.findById(request.headers.authorization?.replace(/^Bearer /, ''));
     return request.user !== undefined;
   }
 }

@@ -6,10 +6,10 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
-import { Peer, streamTo } from '../../support/peer.js';
-import { scratchFolder } from '../../support/process.js';
-import { AppModule } from './app.module.js';
-import { Meter, Shop } from './shop.js';
+import { Peer, streamTo } from '../support/peer.js';
+import { scratchFolder } from '../support/process.js';
+import { AppModule } from '../../examples/refunds/app.module.js';
+import { Meter, Shop } from '../../examples/refunds/shop.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { JwtService } from '@nestjs/jwt';
 import { expect, it } from 'vitest';
-import { anthropic, PROVIDERS, startProvider } from '../../ai/provider-mocks.js';
-import { CLI } from '../../apps/support.js';
-import { startApp } from '../../support/app.js';
-import { expireLeases } from '../../support/leases.js';
-import { never, Peer, streamTo } from '../../support/peer.js';
-import { built, scratchFolder, startProcess } from '../../support/process.js';
-import { AppModule } from './echo/app.module.js';
+import { anthropic, PROVIDERS, startProvider } from '../ai/provider-mocks.js';
+import { CLI } from '../apps/support.js';
+import { startApp } from '../support/app.js';
+import { expireLeases } from '../support/leases.js';
+import { never, Peer, streamTo } from '../support/peer.js';
+import { built, scratchFolder, startProcess } from '../support/process.js';
+import { AppModule } from '../../examples/tutorial/echo/app.module.js';
 
 it("echoes, in the tutorial's second step", async () => {
   const app = await startApp({ acp: false, platform: 'express', imports: [AppModule] });
