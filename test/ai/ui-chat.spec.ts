@@ -370,6 +370,33 @@ describe('questions', () => {
     expect(page.part('data-approval').data).toMatchObject({ approved: true, by: 'grace' });
   });
 
+  it.each([false, true])(
+    'leaves an open question for a regenerate or an edit, also sent twice (resumable: %s)',
+    async (resumable) => {
+      let runs = 0;
+      const onPrompt = async (_, turn) => {
+        const run = await turn.step('count', () => ++runs);
+        if (turn.text === 'Go') await turn.askPermission({ title: `Pay ${run}` });
+        await turn.sendMessage(`Run ${run}`);
+      };
+      const options = { store: memoryStore(), takes: { resumable } };
+      const [{ page }, other] = [
+        await serveChat(onPrompt, options),
+        await serveChat(onPrompt, options),
+      ];
+      await page.sendMessage(user('1', 'Go'));
+      page.url = other.url;
+      await page.regenerate();
+      await page.agrees('user: Go', 'assistant: Pay 2 approval-requested');
+      const third = await serveChat(onPrompt, options);
+      const body = { id: 'main', messages: [user('1', 'Stay')], messageId: '1' };
+      const send = async (it) => (await it.request('', body)).text();
+      const streams = await Promise.all([third.page, page, third.page].map(send));
+      expect(streams).toEqual(Array(3).fill(expect.stringMatching(/Run 3[^]*"finish"/)));
+      expect((await page.reloaded()).lines).toEqual(['user: Stay', 'assistant: Run 3']);
+    },
+  );
+
   it('leaves an open question when the user writes on', async () => {
     const execute = vi.fn();
     const { page } = await withModel([calls('lookup'), says('Fine.')], tools(execute));
@@ -456,6 +483,8 @@ describe('a request that is refused', () => {
       { messages: [user('2', 'Hi', { ...file('text/plain', ''), url: 'data:;base64,%' })] },
       { messages: [user('2', 'Hi', file('image/png', [1]))] },
       { messages: [answer] },
+      { messages: [user('2', 'Hi')], answer: { id: 'q', value: true } },
+      { messages: [user('2', 'darn')] },
     ];
     const anywhere = [
       ...malformed.map((body) => [400, body]),
@@ -478,9 +507,59 @@ describe('a request that is refused', () => {
         statuses.push((await page.request('', { id: chat, ...(body as object) })).status);
       expect(statuses).toEqual(cases.map(([status]) => status));
     }
-    expect((await page.request('', { messages: [user('2', 'Hi')] })).status).toBe(400);
+    expect(await (await page.request('', { messages: [user('2', 'Hi')] })).json()).toMatchObject({
+      statusCode: 400,
+      message: expect.stringContaining('chatId'),
+    });
     expect((await mine.list()).sessions).toHaveLength(2);
     expect(await (await session()).transcript({ rewound: true })).toEqual(before);
+  });
+
+  it('leaves no session for a first message past a limit, which can be tried again', async () => {
+    const { goOn, onPrompt } = slowAgent();
+    const { url, mine } = await serveChat(
+      (request, turn) => (turn.text === 'slow' ? onPrompt : echo)(request, turn),
+      { acp: { limits: { turns: 1 } } },
+    );
+    const [slow, fresh] = [new Page(url, { id: 'slow' }), new Page(url, { id: 'new' })];
+    const sent = slow.sendMessage({ text: 'slow' });
+    await shows(slow, 'assistant: Half');
+    await fresh.sendMessage({ text: 'Hi' });
+    expect(fresh.error.message).toContain('limits.turns');
+    expect((await mine.list()).sessions).toHaveLength(1);
+    goOn.open();
+    await sent;
+    await fresh.regenerate();
+    await fresh.agrees('user: Hi', 'assistant: Echo: Hi');
+  });
+
+  it('is a 409 for a regenerate from a tab that lacks later messages', async () => {
+    const { page } = await serveChat(echo);
+    await page.sendMessage({ text: 'one' });
+    const stale = await page.reloaded();
+    await page.sendMessage({ text: 'two' });
+    await stale.regenerate();
+    expect(JSON.parse(stale.error.message).statusCode).toBe(409);
+    await page.agrees('user: one', 'assistant: Echo: one', 'user: two', 'assistant: Echo: two');
+  });
+
+  it('leaves a question open, as does an edit while an approver is asked', async () => {
+    const { page, session } = await serveChat(
+      (_, turn) => turn.askPermission({ title: 'Pay', approver: 'managers' }).then(String),
+      { providers: [{ provide: APP_PIPE, useValue: noSwearing }] },
+    );
+    const asking = await serveChat((_, turn) => turn.askPermission({ title: 'Pay' }).then(String), {
+      providers: [{ provide: APP_PIPE, useValue: noSwearing }],
+    });
+    const edit = (it, text) =>
+      it.request('', { id: 'main', messages: [user('1', text)], messageId: '1' });
+    void page.sendMessage(user('1', 'Go'));
+    await expect.poll(() => page.part('data-approval')).toBeDefined();
+    await asking.page.sendMessage(user('1', 'Go'));
+    expect((await edit(page, 'No')).status).toBe(409);
+    expect((await edit(asking.page, 'darn')).status).toBe(400);
+    for (const it of [session, asking.session])
+      expect(await (await it()).questions()).toHaveLength(1);
   });
 
   it('is a 409 for an edit or a regenerate while a turn runs', async () => {

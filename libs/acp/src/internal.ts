@@ -48,7 +48,7 @@ export {
 export { Refusal, refusalOf } from './nest/network/exchange.js';
 export { readBytes } from './nest/network/http-body.js';
 export { isGone, pacedWriter, sendEvents } from './nest/network/http-response.js';
-export { publicQuestion, reasonSchema } from './nest/sessions/answers.js';
+export { formSchema, publicQuestion, reasonSchema } from './nest/sessions/answers.js';
 export {
   answerAll,
   type ChatAnswer,

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { ForbiddenException, ServiceUnavailableException } from '@nestjs/common';
-import { memoryStore } from 'nestjs-acp';
+import { AcpSessions, memoryStore } from 'nestjs-acp';
 import { describe, expect, it } from 'vitest';
 import { bearer, begin, byToken, rpc } from '../../network/support.js';
 import { inSpan, startSdk } from '../../observability/support.js';
@@ -56,7 +56,7 @@ describe.each(BINDINGS)('safety over $binding on $platform', (served) => {
         return true;
       },
     };
-    const { http, official, turns } = await startServer({
+    const { app, http, official, turns } = await startServer({
       ...served,
       setup: (app) => app.useGlobalGuards(guard),
     });
@@ -81,6 +81,8 @@ describe.each(BINDINGS)('safety over $binding on $platform', (served) => {
     expect((await http(...sending('hi', { isStream: true }))).status).toBe(403);
     expect(stateOf(await peer.get(id))).toBe('input_required');
     expect(turns).toHaveLength(1);
+    const { sessions } = await app.get(AcpSessions).of({ id: 'alice' }).list();
+    expect(sessions.map((it) => it.id)).toEqual([contextId]);
   });
 
   it('refuses past its limits, and frees the place of a caller who left', async () => {

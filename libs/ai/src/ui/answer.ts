@@ -20,12 +20,12 @@ export interface Change {
   text?: string;
 }
 
-/** The user's approval of a call. `isAll` marks a call that is nothing but its question. */
+/** The user's approval of a call. `isQuestionOnly` marks a call that is nothing but its question. */
 interface Approval {
   id: string;
   approved?: boolean;
   reason?: string;
-  isAll?: boolean;
+  isQuestionOnly?: boolean;
 }
 
 /** Folds what an agent does in answer to a prompt into the parts of one AI SDK message. */
@@ -63,7 +63,7 @@ export class Answer {
     if (entry?.type === 'plan') this.setData('plan', entry.planId ?? 'plan', entry.entries);
     if (entry?.type !== 'tool_call') return;
     const approval = this.approvals.get(entry.toolCallId);
-    if (approval) approval.isAll = false;
+    if (approval) approval.isQuestionOnly = false;
     this.showCall(entry);
   }
 
@@ -126,12 +126,12 @@ export class Answer {
     approval: Approval,
   ): void {
     const id = toolCallId as string;
-    const isAll = this.approvals.get(id)?.isAll ?? !this.hasCall(id);
+    const isQuestionOnly = this.approvals.get(id)?.isQuestionOnly ?? !this.hasCall(id);
     const isInTheWay = (other: string): boolean =>
       other !== id && this.toolPart(other)?.state === 'input-available';
     if (!this.toolPart(id) && [...this.openCalls].some(isInTheWay))
       this.add({ type: 'step-start' });
-    this.approvals.set(id, { ...approval, isAll });
+    this.approvals.set(id, { ...approval, isQuestionOnly });
     const update = { sessionUpdate: 'tool_call_update', toolCallId, title, name, kind, rawInput };
     const fields = Object.entries(update).filter(([, value]) => value != null);
     this.showCall(
@@ -193,13 +193,13 @@ function stateOf(
   given: Approval | undefined,
   hasEnded: boolean,
 ): Partial<DynamicToolUIPart> {
-  const { id = '', approved, reason, isAll } = given ?? {};
+  const { id = '', approved, reason, isQuestionOnly } = given ?? {};
   const told = { id, ...(reason !== undefined && { reason }) };
   const allowed = approved && { approval: { ...told, approved } };
   const texts = content.flatMap((item) =>
     item.type === 'content' && item.content.type === 'text' ? item.content.text : [],
   );
-  if (status === 'completed' || (approved && isAll)) {
+  if (status === 'completed' || (approved && isQuestionOnly)) {
     const output = rawOutput ?? (texts.length === content.length ? texts.join('\n') : content);
     return { state: 'output-available', output, ...allowed };
   }

@@ -31,12 +31,17 @@ export function addEvent(answer: Answer, event: HistoryItem | TurnEvent): void {
     answer.end();
     if ('error' in event.end)
       answer.setData('error', 'error', { message: event.end.error.message });
-  } else for (const question of event.questions.filter(isUsers)) answer.ask(question);
+  } else for (const question of event.questions.filter(isForUser)) answer.ask(question);
 }
 
 /** Whether it is the user who has to answer. */
-export function isUsers({ approver }: Pick<AcpQuestion, 'approver'>): boolean {
+export function isForUser({ approver }: Pick<AcpQuestion, 'approver'>): boolean {
   return approver === undefined;
+}
+
+/** Whether an event is a block of a prompt or a follow-up, but not of `id`. */
+export function isOtherPrompt(event: TurnEvent, id: string): boolean {
+  return 'update' in event && event.turn !== undefined && userMessageOf(event) !== id;
 }
 
 export async function readMessages(session: SessionHandle): Promise<UIMessage[]> {

@@ -80,6 +80,8 @@ export function parseRequest(given: unknown): ChatRequest {
       throw new BadRequestException("The request has neither a user's message nor an answer");
     return { type: 'answers', id, parts: message.parts as Part[], answers };
   }
+  if (answer)
+    throw new BadRequestException("An answer needs the agent's message that has its question");
   if (index < messages.length - 1)
     throw new BadRequestException('An edited message must be the last');
   if (message.parts.every((part) => part.type === 'text' && part.text.trim() === ''))

@@ -1,8 +1,8 @@
 import type { UIMessageChunk } from 'ai';
-import { type ChatSession, type TurnEvent, type TurnFollower, userMessageOf } from '#internal';
+import type { ChatSession, TurnEvent, TurnFollower } from '#internal';
 import { messageOf } from '#portable';
 import { Answer, type Part } from './answer.js';
-import { addEvent, answerIdOf, isUsers } from './chat-messages.js';
+import { addEvent, answerIdOf, isForUser, isOtherPrompt } from './chat-messages.js';
 import { chunkStream } from './chunk-stream.js';
 import { ChunkWriter } from './chunk-writer.js';
 
@@ -42,11 +42,12 @@ async function* batchesOf(
           chunks.push({ type: 'start', messageId: answerIdOf(id, event.position) });
           phase = 'behind';
         }
-        const isFollowUp = 'update' in event && event.turn && userMessageOf(event) !== id;
         addEvent(answer, event);
         const changes = answer.takeChanges();
         const isLast =
-          isFollowUp || 'end' in event || ('questions' in event && event.questions.some(isUsers));
+          isOtherPrompt(event, id) ||
+          'end' in event ||
+          ('questions' in event && event.questions.some(isForUser));
         if (phase === 'live') for (const change of changes) chunks.push(...writer.write(change));
         else if (isLast || 'questions' in event) {
           for (const chunk of writer.catchUp(answer.parts)) chunks.push(chunk);

@@ -1,8 +1,7 @@
 // A permission request or an elicitation as `input-required`, and a message as its answer.
 import type { Part } from '@a2a-js/sdk';
 import type { Acp } from 'nestjs-acp';
-import { z } from 'zod';
-import type { Question } from '#internal';
+import { formSchema, type Question } from '#internal';
 import { abridged, describeIssues, isObject } from '#portable';
 import type { JsonObject } from '../../json.js';
 import { type A2aPart, textOf } from '../../message.js';
@@ -124,9 +123,7 @@ function readElicited(question: Question, fields: JsonObject): Reading {
   const unknown = Object.keys(content).find((name) => !names.includes(name));
   if (unknown !== undefined)
     return { problem: `The form has no field "${unknown.slice(0, 100)}".` };
-  // ACP's schemas may say `null` for what is absent.
-  const plain = JSON.stringify({ ...schema, type: 'object' }, (_, it: unknown) => it ?? undefined);
-  const { error } = z.fromJSONSchema(JSON.parse(plain) as { type: 'object' }).safeParse(content);
+  const { error } = formSchema(schema).safeParse(content);
   if (error)
     return {
       problem: `The form is not filled in right: ${describeIssues(error.issues.slice(0, 3))}.`,

@@ -60,7 +60,7 @@ export class TaskAccess {
     const made = await caller
       .call('session/new', { cwd, mcpServers: [] }, { sessionId })
       .catch(unlessNotFound(undefined));
-    return made ? this.hold(await this.find(sessionId)) : this.open(sessionId);
+    return made ? this.hold(await this.find(sessionId), { isNew: true }) : this.open(sessionId);
   }
 
   /** The sessions, the latest first, behind the guards of `session/list`. */
@@ -101,8 +101,8 @@ export class TaskAccess {
     return SessionHandle.open(host.backend, { agent: agent.name, owner: sessionOwner }, id);
   }
 
-  private hold(found: SessionHandle): TaskSession {
-    const session = new TaskSession(this.caller, found);
+  private hold(found: SessionHandle, { isNew = false } = {}): TaskSession {
+    const session = new TaskSession(this.caller, found, isNew);
     this.opened.add(session);
     return session;
   }

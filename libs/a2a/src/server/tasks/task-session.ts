@@ -38,9 +38,11 @@ export class TaskSession {
   private stopWatching: (() => void) | undefined;
   private isClosed = false;
 
+  /** @param isNew Whether this request has made the session. */
   constructor(
     private readonly caller: DirectCaller,
     private readonly handle: SessionHandle,
+    private readonly isNew = false,
   ) {}
 
   get id(): string {
@@ -106,9 +108,10 @@ export class TaskSession {
   /** Resolves once the prompt has passed the guards, and is stored as the turn `id`. */
   async submit(prompt: ContentBlock[], id: string, _meta: object): Promise<void> {
     const { accepted, call } = this.handle.prompt(this.caller, id, { prompt, _meta });
-    const isQueued = await accepted.catch((error: unknown) => {
+    const isQueued = await accepted.catch(async (error: unknown) => {
       // A prompt that was cancelled or handed over at once is a task all the same, if it reached the queue.
       if (error instanceof Suspended || (call.hasTurn && call.turn.isCancelled)) return true;
+      if (this.isNew) await this.handle.deleteIfUnused(this.caller).catch(noop);
       throw error;
     });
     if (isQueued) return;

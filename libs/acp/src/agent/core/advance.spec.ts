@@ -53,6 +53,9 @@ describe('the phases of the prompts a, b and c', () => {
     ["nor another process's", [elsewhere('a'), start('a')], 'missing', 'waiting arrived arrived'],
     ['a full queue refuses', [a, submit('b'), submit('d'), submit('c')], 'queueFull', 'running waiting arrived'],
 
+    ['a cancel at an open question counts', [a, ask('q'), { ...cancel('a'), question: 'q' }, submit('b', 'reject')], 'done', 'running waiting arrived'],
+    ['one at a closed question does not', [a, ask('q'), settle('q'), { ...cancel('a'), question: 'q' }, submit('b', 'reject')], 'busy', 'running arrived arrived'],
+
     ['reject: refused during a turn', [a, submit('b', 'reject')], 'busy', 'running arrived arrived'],
     ['reject: waits for a cancelled turn', [a, cancel(), submit('b', 'reject')], 'done', 'running waiting arrived'],
     ['reject: waits to see if a waiting one lives', [elsewhere('a'), submit('b', 'reject')], 'done', 'waiting waiting arrived'],

@@ -49,8 +49,8 @@ export type QueueCommand =
   | { type: 'join'; id: string }
   /** Takes back a prompt whose caller has given up. `at` tells it from a later one with its id. */
   | { type: 'withdraw'; id: string; at: number; outcome: StoredOutcome }
-  /** Cancels one prompt, or all of an owner's. */
-  | { type: 'cancel'; owner?: string; id?: string }
+  /** Cancels one prompt, or all of an owner's. With `question`, only while that is open. */
+  | { type: 'cancel'; owner?: string; id?: string; question?: string }
   | { type: 'ask'; question: Question }
   /** Closes a question, which was answered or is no longer asked. */
   | { type: 'settle'; id: string }
@@ -268,9 +268,10 @@ function withResumption(queue: Queue, changes: Partial<Resumption>): Queue {
 
 function cancel(
   before: Queue,
-  { owner, id }: { owner?: string; id?: string },
+  { owner, id, question }: { owner?: string; id?: string; question?: string },
   here: Situation,
 ): Step {
+  if (question && !before.running?.questions?.some((it) => it.id === question)) return step(before);
   const meant = before.waiting.filter((it) => it.owner === owner && (id ?? it.id) === it.id);
   const queue = drop(before, meant, CANCELLED, here);
   const { running } = queue;

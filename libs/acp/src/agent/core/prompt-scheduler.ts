@@ -109,7 +109,7 @@ export class PromptScheduler {
   }
 
   /** Cancels here at once, and elsewhere through the store. Resolves when that is stored, or has failed. */
-  cancel(id?: string): Promise<void> {
+  cancel(id?: string, question?: string): Promise<void> {
     if (this.lastCancel.isPending) return this.lastCancel.stored;
     const { inbox, storage } = this;
     const { owner } = this.data.fields;
@@ -119,8 +119,8 @@ export class PromptScheduler {
       return statusOf(inbox.queue) !== 'idle';
     };
     const meant = inbox.prompts.filter((it) => (id ?? it.id) === it.id && it.owner === owner);
-    const sent = storage.execute({ type: 'cancel', owner, id }, { isNeeded });
-    for (const prompt of meant) prompt.cancel();
+    const sent = storage.execute({ type: 'cancel', owner, id, question }, { isNeeded });
+    if (!question) for (const prompt of meant) prompt.cancel();
     return (cancel.stored = Promise.resolve(sent).then(noop, (error: unknown) => {
       cancel.isPending = false;
       if ((error as RequestError).code === ErrorCode.notFound) return;

@@ -113,8 +113,8 @@ export class Session {
   }
 
   /** Cancels the running turn and the prompts that wait, or the one prompt `id`, in any process. */
-  cancel(id?: string): Promise<void> {
-    return this.#core.scheduler.cancel(id);
+  cancel(id?: string, question?: string): Promise<void> {
+    return this.#core.scheduler.cancel(id, question);
   }
 
   /** Resolves when what was cancelled has ended, or has taken too long in another process. */

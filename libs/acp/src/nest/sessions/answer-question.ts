@@ -2,11 +2,11 @@ import { ForbiddenException, NotFoundException } from '@nestjs/common';
 import { z } from 'zod';
 import { stopped } from '../../agent/core/failures.js';
 import { SessionHandle } from '../../agent/wire/direct/session-handle.js';
-import { describeIssues, invalidParams } from '../../protocol/errors.js';
 import type { AgentServer } from '../agent-server.js';
 import type { AcpAnswer } from './acp-sessions.types.js';
 import { reasonSchema, responseTo, tooLate } from './answers.js';
 import { toHttpException } from './http-errors.js';
+import { parsed } from './input.js';
 
 /** Who answers a question, and why. The history keeps both. */
 export interface AcpAnswerOptions {
@@ -34,8 +34,7 @@ export async function answerQuestion(
   const { backend, log } = server.host;
   let session: SessionHandle | undefined;
   try {
-    const { data: said, error } = optionsSchema.safeParse(options);
-    if (error) throw invalidParams(describeIssues(error.issues));
+    const { by, reason, approver } = parsed(optionsSchema, options);
     await server.start();
     if (server.host.isClosing) throw stopped('the server is shutting down');
     const asker = await backend.askerOf(String(id));
@@ -43,9 +42,9 @@ export async function answerQuestion(
       throw new NotFoundException('No such question');
     session = await SessionHandle.open(backend, asker, asker.id);
     const question = session.snapshot().queue.running?.questions?.find((it) => it.id === id);
-    if (question && said.approver !== undefined && said.approver !== question.approver)
+    if (question && approver !== undefined && approver !== question.approver)
       throw new ForbiddenException('The question is for another approver');
-    const details = { isApprover: true, by: said.by, reason: said.reason };
+    const details = { isApprover: true, by, reason };
     if (question && (await session.answer(id, responseTo(question, answer), details))) return;
     throw tooLate();
   } catch (error) {

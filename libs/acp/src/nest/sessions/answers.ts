@@ -63,7 +63,8 @@ function elicitationResponse(request: { requestedSchema?: object }, answer: AcpA
   throw invalidParams(`the answer does not fit the form: ${describeIssues(parsed.error.issues)}`);
 }
 
-function formSchema(schema: object): z.ZodType {
+/** Checks the values of an elicitation's form. */
+export function formSchema(schema: object): z.ZodType {
   // The protocol writes a missing keyword as null too.
   const plain: unknown = JSON.parse(
     JSON.stringify(schema),

@@ -83,7 +83,7 @@ export class AppTurn implements UsedTurn {
     let hasRun = (): boolean => false;
     const submit = async (session: SessionHandle, caller: DirectCaller): Promise<void> => {
       const request = { prompt: toBlocks(content), _meta: options._meta };
-      const id = options.id === undefined ? newId() : parsed(ownId, options.id);
+      const id = options.id === undefined ? newId() : parsed(ownId, options.id, 'id');
       const isRepeat = options.id !== undefined && (await session.startOf(id)) !== undefined;
       if (this.isCancelled) return this.end({ stopReason: 'cancelled' });
       this.id = id;

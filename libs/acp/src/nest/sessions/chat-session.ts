@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { NotFoundException, PayloadTooLargeException } from '@nestjs/common';
+import { PayloadTooLargeException } from '@nestjs/common';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { sizeOf } from '../../agent/core/memory-budget.js';
 import type { RewindRequest } from '../../agent/core/queue.js';
@@ -29,29 +29,41 @@ export class ChatSession {
   static async find(sessions: AcpUserSessions, chatId: string): Promise<ChatSession | undefined> {
     const access = UserSessions.accessOf(sessions);
     const open = (id: string): Promise<ChatSession | undefined> =>
-      access
-        .withSession(id, (it) => new ChatSession(access, id, new StoredSession(access, it)))
-        .catch(unlessMissing);
+      ChatSession.open(access, id).catch(unlessMissing);
     return (await open(await sessionIdOf(access, chatId))) ?? open(chatId);
   }
 
-  /** Makes the chat's session, unless its first message would be refused for what it holds. */
-  static async create(
+  /** Makes the chat's session, and sends its first message. One that is refused leaves no session. */
+  static async start(
     sessions: AcpUserSessions,
     chatId: string,
     setup: Partial<Acp.NewSessionRequest>,
-    content: Acp.ContentBlock[],
+    { id, content }: { id: string; content: Acp.ContentBlock[] },
   ): Promise<ChatSession> {
     const access = UserSessions.accessOf(sessions);
     const sessionId = await sessionIdOf(access, chatId);
     checkSize(access, content);
-    await access.withCaller((caller) => {
+    const made = await access.withCaller((caller) => {
       checkContent(caller, content);
       return newSession(caller, setup, { sessionId, isChat: true });
     });
-    const chat = await ChatSession.find(sessions, chatId);
-    if (chat) return chat;
-    throw new NotFoundException('The chat was deleted');
+    const chat = await ChatSession.open(access, sessionId);
+    try {
+      await chat.submit(id, content);
+      return chat;
+    } catch (error) {
+      const discard = (it: SessionHandle): Promise<void> =>
+        access.withCaller((caller) => it.deleteIfUnused(caller));
+      if (made) await chat.read(discard).catch(noop);
+      throw error;
+    }
+  }
+
+  private static open(access: SessionAccess, id: string): Promise<ChatSession> {
+    return access.withSession(
+      id,
+      (it) => new ChatSession(access, id, new StoredSession(access, it)),
+    );
   }
 
   read<T>(work: (session: SessionHandle) => T | Promise<T>): Promise<T> {
@@ -88,7 +100,7 @@ export class ChatSession {
 /** An agent's session ids are unique across its users, so a chat's depends on its owner too. */
 function sessionIdOf(access: SessionAccess, chatId: string): Promise<string> {
   return access.run(async ({ owner }) => {
-    const name = JSON.stringify([owner, parsed(ownId, chatId)]);
+    const name = JSON.stringify([owner, parsed(ownId, chatId, 'chatId')]);
     return CHAT_PREFIX + createHash('sha256').update(name).digest('hex').slice(0, 32);
   });
 }

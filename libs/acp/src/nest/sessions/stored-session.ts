@@ -88,7 +88,7 @@ export class StoredSession implements AcpStoredSession {
 
   answer(id: string, given: AcpAnswer, options: { reason?: string } = {}): Promise<void> {
     const answer = async (session: SessionHandle): Promise<void> => {
-      const reason = parsed(reasonSchema, options.reason);
+      const reason = parsed(reasonSchema, options.reason, 'reason');
       const { queue } = session.snapshot();
       const question = queue.running?.questions?.find((it) => it.id === id);
       if (question && (await session.answer(id, responseTo(question, given), { reason }))) return;

@@ -157,11 +157,26 @@ export class SessionHandle {
     return this.session.cancel(id);
   }
 
+  /** Cancels the turn `id` if `question` is still open, and resolves when what is cancelled has ended. */
+  async leaveQuestion(id: string, question: string | undefined): Promise<void> {
+    if (question) await this.session.cancel(id, question);
+    await this.refresh();
+    await this.session.settled();
+  }
+
   /** Cancels all prompts, and resolves when they have ended. With a `caller`, the agent's `@Cancel()` handler runs. */
   async stop(caller?: DirectCaller): Promise<void> {
     caller?.join(this.session);
     await (caller?.call('session/cancel', { sessionId: this.id }) ?? this.cancel());
     await this.session.settled();
+  }
+
+  /** Deletes a session that was made for a prompt that was then refused, unless another has come. */
+  async deleteIfUnused(caller: DirectCaller): Promise<void> {
+    await this.refresh();
+    const { running, waiting, dropped, outcomes } = this.snapshot().queue;
+    if (running || waiting.length + dropped.length + outcomes.length > 0) return;
+    await caller.call('session/delete', { sessionId: this.id });
   }
 
   /** Does what a client's `session/close` does. */
