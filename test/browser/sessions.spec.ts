@@ -160,20 +160,27 @@ describe('a session', () => {
     });
   });
 
-  it('gets a burst of chunks in few messages, whole and in their order', async () => {
-    const parts = Array.from({ length: 20_000 }, (_, n) => `"${n}" \\ 🙂\n`);
-    let messages = 0;
-    const handler = async (_, turn) => {
-      await turn.sendThought('Hm');
-      for (const part of parts) await turn.sendMessage(part);
-      await turn.tool('Look', () => {});
-      return 'Done';
-    };
-    const { session } = await converse(handler, {}, { onMessage: () => messages++ });
-    await session.prompt('Go');
-    expect(linesOf(session)).toEqual(['Go', parts.join(''), 'Done', '[end_turn]']);
-    expect(messages).toBeLessThan(parts.length / 10);
-  });
+  it.each([false, true])(
+    'gets a burst of chunks whole, in few messages (resumable: %s)',
+    async (resumable) => {
+      const parts = Array.from({ length: 20_000 }, (_, n) => `"${n}" \\ 🙂\n`);
+      let messages = 0;
+      const handler = async (_, turn) => {
+        await turn.sendThought('Hm');
+        for (const part of parts) await turn.sendMessage(part);
+        await turn.tool('Look', () => {});
+        return 'Done';
+      };
+      const { session } = await converse(
+        agentWith(handler, { resumable }),
+        {},
+        { onMessage: () => messages++ },
+      );
+      await session.prompt('Go');
+      expect(linesOf(session)).toEqual(['Go', parts.join(''), 'Done', '[end_turn]']);
+      expect(messages).toBeLessThan(parts.length / 10);
+    },
+  );
 
   it('records a failed turn, and returns a prompt that was refused', async () => {
     const { session } = await converse(async (_, turn) => {

@@ -9,7 +9,7 @@ import {
 import type { EndItem, UpdateItem } from '../../api/prompt-context.js';
 import type { SessionEvent } from '../../core/history.js';
 import type { ListenedSession, SessionListener } from '../../core/participant.js';
-import type { ChunkKind } from '../../core/updates.js';
+import { type ChunkKind, plainText } from '../../core/updates.js';
 import { forClient } from '../client-forms.js';
 import type { Connection } from '../connection.js';
 import { positionMeta, updateMessage } from '../update-message.js';
@@ -45,10 +45,14 @@ export class V1Listener implements SessionListener {
   }
 
   event(event: SessionEvent, isOwn: boolean): void {
-    this.lastChunk = undefined;
     if ('end' in event) return this.turnEnded(event);
     if (!('update' in event)) return;
-    const { update } = event;
+    const { update, position } = event;
+    // A resumable turn's text comes this way, once it is stored.
+    const text = this.joinsChunks ? plainText(update) : undefined;
+    if (text !== undefined && update.sessionUpdate !== 'user_message_chunk')
+      return this.text(update.sessionUpdate as ChunkKind, text, '', position);
+    this.lastChunk = undefined;
     if (update.sessionUpdate === 'config_option_update') {
       if (!isOwn) this.sendOptions(update);
     } else if (!isOwn) this.sendUpdate(event);
@@ -101,6 +105,7 @@ export class V1Listener implements SessionListener {
 
   private turnEnded({ end, turn, position }: EndItem & { position?: number }): void {
     const { capabilities, stream } = this.connection;
+    this.lastChunk = undefined;
     if (!capabilities.meta[ACTIVITY.capability]) return;
     const hasPosition = this.wantsPositions && position !== undefined;
     const meta = {
