@@ -21,11 +21,15 @@ export interface A2aPushConfig {
 
 /** How messages are sent. Set it for the client with `clientConfig`, or for one `sendMessage`. */
 export interface A2aSendConfig {
-  /** Streams the answer if the card says that the agent can. Default: `true`. */
+  /**
+   * Streams the answer if the card says that the agent can. On HTTP an event may have 4 MiB, so a larger
+   * answer that is a message, and no task, needs `false`. Default: `true`.
+   */
   streaming?: boolean;
   /**
    * Without a stream, has the send return at once and polls the task. Default: `true`, unless you
-   * set `streaming: false`.
+   * set `streaming: false`. Without it one request waits for the answer, so a cancel may come too late,
+   * and Node's `fetch` gives up after five silent minutes.
    */
   polling?: boolean;
   /** The longest pause between polls, in milliseconds; the first ones come sooner. Default: 1 s. */
@@ -57,7 +61,11 @@ export interface A2aClientOptions {
   url?: string | URL;
   /** The agent's card, in place of `url`. The hosts that it names are trusted. */
   card?: AgentCard;
-  /** The transports that the client may use: `jsonRpc()`, `rest()`, `grpc()`. */
+  /**
+   * The transports that the client may use: `jsonRpc()`, `rest()`, `grpc()`. It picks one, and doesn't switch
+   * later. The card is fetched with the first HTTP transport that has `headers` or `fetch`, or else with
+   * gRPC's `headers`.
+   */
   transports: readonly A2aTransport[];
   /** Called in order with each event and the card. */
   consumers?: readonly A2aConsumer[];
@@ -67,7 +75,9 @@ export interface A2aClientOptions {
   clientConfig?: A2aClientConfig;
   /**
    * Other hosts that may get our credentials when the fetched card or a redirect names them:
-   * `api.example.com` (any port), `api.example.com:8443` or `http://api.internal`.
+   * `api.example.com` (any port), `api.example.com:8443` or `http://api.internal`. Credentials are any
+   * `headers`, `interceptors`, `fetch`, `credentials` or webhook secrets. The host of `url` is trusted on
+   * that URL's port, and for gRPC on any. An address that is listed here is never replaced by the card's origin.
    */
   trustedHosts?: readonly string[];
   /** Milliseconds that a request may take, unless it waits for a task's work. Default: 60 s. */

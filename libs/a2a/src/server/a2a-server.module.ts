@@ -9,7 +9,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     .setFactoryMethodName('createA2aOptions')
     .build();
 
-/** Provides one endpoint, which `AcpModule`'s network gateway finds and mounts. */
+/** Provides one endpoint, which `AcpModule` finds and mounts. */
 @Module({
   providers: [
     {

@@ -227,7 +227,7 @@ export class AcpClient implements AsyncDisposable {
 
   /**
    * Cancels the running turns and ends the connection: gracefully for up to 10 s, then by force. No
-   * process that the agent or a terminal started is left.
+   * process that the agent or a terminal started is left. On Windows, those are found only while the agent runs.
    */
   close(): Promise<void> {
     return this.#core.close();

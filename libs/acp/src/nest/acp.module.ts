@@ -24,7 +24,7 @@ export interface AcpModuleAsyncOptions
 /** Serves the application's agents, and registers clients of other agents. */
 @Module({ imports: [AcpClientFactoryModule, AcpHealthModule, AcpSessionsModule] })
 export class AcpModule {
-  /** Serves every `@AcpAgent()` provider, from any module, on the gateways that are turned on. */
+  /** Serves every `@AcpAgent()` provider, from any module, on the transports that are turned on. */
   static forRoot(options: AcpModuleOptions = {}): DynamicModule {
     return serving(AgentServerModule.register(options), options.stdio);
   }

@@ -9,7 +9,7 @@ import type { MaybePromise } from '../protocol/async.js';
 /** A kind of Nest enhancer, as `globalEnhancers` names it. */
 export type EnhancerKind = 'guards' | 'pipes' | 'interceptors' | 'filters';
 
-/** Gives a fresh agent for each connection, after `identify`. */
+/** Gives a fresh agent for each connection, after `identify`. An `HttpException` refuses the caller. */
 export type AgentFactory = (
   connection: Pick<AcpConnection, 'id' | 'user' | 'httpRequest' | 'closed'>,
 ) => MaybePromise<BuiltAgent>;
@@ -22,7 +22,7 @@ export interface AcpModuleOptions extends ServingOptions {
   websocket?: boolean;
   /** Serves agents over Streamable HTTP, on the application's own port. */
   http?: boolean;
-  /** Under the global prefix, unless it is excluded from it. Default: `/acp`. */
+  /** Under the global prefix, unless you exclude it, which excludes your routes below it too. Default: `/acp`. */
   path?: string;
   /** Agents from `AcpAgentBuilder`, by name, beside the decorated ones. */
   agents?: Record<string, BuiltAgent | AgentFactory>;

@@ -18,7 +18,7 @@ import { NetworkGateway } from './network/network.gateway.js';
 import { AcpSessions } from './sessions/acp-sessions.js';
 import { StdioGateway } from './stdio.gateway.js';
 
-/** Starts the gateways after every other module, and drains them before any provider is destroyed. */
+/** Starts the transports after every other module, and drains them before any provider is destroyed. */
 @Module({ imports: [ExpressMountModule], providers: [AgentServer, StdioGateway, NetworkGateway] })
 export class AgentServerModule
   extends ConfigurableModuleClass

@@ -38,14 +38,14 @@ export interface Admission {
   abandon(): void;
 }
 
-/** The application's agents, and the host that serves them on every gateway. */
+/** The application's agents, and the host that serves them on every transport. */
 @Injectable()
 export class AgentServer {
   readonly options: AcpModuleOptions;
   readonly log = new Logger('AcpModule');
   readonly host: AgentHost;
   readonly agents: AgentRegistry;
-  /** What stops the start. Gateways add theirs before `start()`. */
+  /** What stops the start. Transports add theirs before `start()`. */
   readonly problems: string[] = [];
   /** Whether one of the application's own clients has connected. */
   isUsedInMemory = false;

@@ -10,7 +10,7 @@ import { closeApplication, isUnderTest } from './nest-internals.js';
 /** Serves the default agent on stdin and stdout, and ends the process when the client has gone. */
 @Injectable()
 export class StdioGateway {
-  /** Whether this gateway is closing the application. */
+  /** Whether the end of stdin is closing the application. */
   isExiting = false;
   private readonly isOn: boolean;
 

@@ -38,7 +38,7 @@ export const END_OF_REPLAY = '_nestjs-acp/end_of_replay';
 
 /**
  * Lets a client carry on after a dropped connection. It applies when both sides have the key
- * `capability` in their capabilities' `_meta`; docs/sessions.md describes it.
+ * `capability` in their capabilities' `_meta`; docs/extensions.md describes it.
  */
 export const RECONNECT = {
   capability: 'nestjs-acp/reconnect',
@@ -78,7 +78,7 @@ export const PING = '_nestjs-acp/ping';
  */
 export const STEERING = '_session/steering';
 
-/** Tells a client how turns end and what sessions are doing. docs/sessions.md describes it. */
+/** Tells a client how turns end and what sessions are doing. docs/extensions.md describes it. */
 export const ACTIVITY = {
   /** The key in both sides' capabilities' `_meta`. An agent names it only to a client that did. */
   capability: 'nestjs-acp/activity',

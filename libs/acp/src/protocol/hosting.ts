@@ -1,4 +1,4 @@
-// What a hosted agent and its clients agree on. docs/hosting.md describes it.
+// What a hosted agent and its clients agree on. docs/extensions.md describes it.
 
 /** Requests for a hosted session's files. The session has to be open on the connection. */
 export const FILES = {

@@ -12,9 +12,12 @@ export interface AcpLimits {
   connections: number;
   /** Active sessions on one connection; one more closes the longest idle. Default: 1,000. */
   sessions: number;
-  /** Requests in flight on one connection. Default: 1,000. */
+  /**
+   * Requests in flight on one connection; one more gets 429. A Streamable HTTP connection may have twice
+   * as many HTTP requests open, and one for each of `sessions`. Default: 1,000.
+   */
   requests: number;
-  /** Running turns of one owner in this process. Default: 256. */
+  /** Running turns of one owner in this process; one more gets 429. Default: 256. */
   turns: number;
   /** Prompts that wait in one session; one more gets 429. Default: 32. */
   queue: number;
@@ -27,13 +30,19 @@ export interface AcpLimits {
   heldBytes: number;
   /** Unsent output on one connection before senders wait. Default: 8 MiB. */
   bufferedBytes: number;
-  /** Milliseconds after which a reader that is stuck on a full buffer is dropped. Default: 60 s. */
+  /**
+   * Milliseconds after which a reader that is stuck on a full buffer is dropped. An HTTP connection's
+   * event streams share one buffer, so one that is never read holds up the others until then. Default: 60 s.
+   */
   stall: number;
-  /** Milliseconds that a network connection has to send `initialize`. Default: 30 s. */
+  /** Milliseconds that `identify` may take, and that a network connection then has to send `initialize`. Default: 30 s. */
   initialize: number;
-  /** Milliseconds between WebSocket pings, and between SSE keep-alives. Default: 30 s. */
+  /** Milliseconds between SSE keep-alives and WebSocket pings. A socket that misses one is dropped. Default: 30 s. */
   ping: number;
-  /** Milliseconds after which an HTTP connection with no open request is ended. Default: 5 min. */
+  /**
+   * Milliseconds after which an HTTP connection with no open request is ended. The requests of a client
+   * that vanishes stay open until TCP gives up. Default: 5 min.
+   */
   httpIdle: number;
   /** Milliseconds after which `identify` runs again on an open connection. Default: 5 min. */
   reidentify: number;

@@ -155,6 +155,13 @@ export interface SessionRelay {
 /**
  * Where sessions are kept. The JSON texts are opaque, and hold no NUL or lone surrogate. Each call
  * is atomic, and a change must be durable when its call resolves.
+ *
+ * - Keep the JSON texts as text, since a JSON column would rewrite them.
+ * - An agent, id, owner or `cwd` can be any string. Compare it exactly.
+ * - A write's questions and events are part of its one atomic change, and so is a deletion's event.
+ * - After a delete, another user may create the same id at once. No cached record, history or late
+ *   write of the old session may reach the new one.
+ *
  * `nestjs-acp/testing` has a suite that checks an implementation.
  */
 export interface SessionStore {

@@ -20,23 +20,34 @@ type CallOf<TOOLS extends ToolSet> = {
   };
 }[keyof TOOLS & string];
 
-/** The options of the AI SDK's `streamText`, but for the prompt. `stopWhen` defaults to 50 steps. */
+/**
+ * The options of the AI SDK's `streamText`, but for the prompt. `stopWhen` defaults to 50 steps. It and
+ * `prepareStep` count the whole turn's steps, and `prepareStep` gets the whole conversation at each.
+ */
 export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> = Omit<
   Parameters<typeof streamText<TOOLS>>[0],
   'prompt' | 'messages' | 'output' | 'experimental_output'
 > & {
   /** Messages that go before the conversation, such as examples. They are not remembered. */
   messages?: ModelMessage[];
-  /** How many characters of the conversation the model gets. A prompt is never cut. Default: 200,000. */
+  /**
+   * How many characters of the conversation the model gets. A prompt is never cut, but the running turn's
+   * tool results can be. Below 200, nothing is summarized. Clients get a quarter of it as the `size` in
+   * `usage_update`. Default: 200,000.
+   */
   memory?: number;
   /**
    * What sums up the older part of a conversation that has outgrown `memory`: a model or a function.
    * With `false` that part is only shortened. Default: `model`.
    */
   summarize?: LanguageModel | Summarize | false;
-  /** The form of the answer, such as `Output.object({ schema })`. An answer that breaks it fails the turn. */
+  /** The form of the answer, such as `Output.object({ schema })`. An answer that breaks it fails the turn, and one that a restart cuts is asked for again. */
   output?: OutputInterface<Value>;
-  /** Which tools of the session's MCP servers ask the user first. Default: all that don't only read. */
+  /**
+   * Which tools of the session's MCP servers ask the user first. The user may answer "always" for one tool
+   * of one server, and `toolApproval` spares them the question only with `'approved'`. These questions,
+   * like those of `editorTools`, count towards `timeout`. Default: all that don't only read.
+   */
   mcpApproval?: boolean | ((tool: McpTool) => boolean);
   /**
    * What the user and the model are told of a tool's error that is no `RequestError` or 4xx exception.
@@ -51,6 +62,7 @@ export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> 
   /**
    * Gives the name of who has to allow a call in the user's place, such as a role, whether or not its
    * tool has `needsApproval`. Only `AcpSessions.answer()` can answer. `undefined` changes nothing.
+   * A tool that the provider runs waits only if the provider asks for an approval.
    */
   approver?: Approver<CallOf<TOOLS>>;
 };

@@ -8,8 +8,9 @@ export interface Ref {
   ref: number;
 }
 
-/** The tables that Kysely's builder is used on. docs/storage.md describes them all. */
+/** The tables that Kysely's builder is used on. docs/storage.md describes the format. */
 export interface Tables {
+  /** During an upgrade, `upgraded_to` is the last session's `ref` that is done. */
   acp_format: { version: number; upgraded_to: number | null };
   acp_sessions: {
     ref: Generated<number>;

@@ -9,6 +9,7 @@ import type { NegotiatedCapabilities } from './capabilities.js';
 /**
  * Declare the application's `user` and `state` here, once, to have them typed everywhere:
  * `declare module 'nestjs-acp' { interface AcpTypes { user: User; state: State } }`.
+ * A state starts as `{}`, so make its fields optional.
  */
 // oxlint-disable-next-line typescript/no-empty-object-type -- The application adds to it.
 export interface AcpTypes {}
@@ -104,7 +105,9 @@ export interface AgentSession<State = SessionState> {
   state: State;
   /**
    * Sends an update, also between turns. Awaiting it gives backpressure. During `session/new` it
-   * resolves once the update is queued behind the answer.
+   * resolves once the update is queued behind the answer. Send a turn's own output through the turn:
+   * messages and tool calls that are sent here are dropped while a cancelled handler still runs, since
+   * they might be its own. They may also be for 250 ms after a cancel, or after a load without a store.
    */
   update(update: Acp.SessionUpdate): Promise<void>;
   /** 0 at first, and higher after each rewind. A memory that you keep outside the history is then out of date. */

@@ -68,9 +68,12 @@ export interface SessionOptions {
   detachedTimeout?: number;
   /** The size of one session's history and state; past it the turn fails. Default: 256 MiB. */
   maxBytes?: number;
-  /** The size of all that one owner keeps with one agent. Default: 4 times `maxBytes`, at least 1 GiB. */
+  /**
+   * The size of all that one owner keeps with one agent. Past it turns fail, and new sessions and forks get
+   * 429. Replicas can overshoot it by a minute's writes. Default: 4 times `maxBytes`, at least 1 GiB.
+   */
   maxOwnerBytes?: number;
-  /** Milliseconds after which an idle session is deleted. Default: forever. */
+  /** Milliseconds after which an unchanged session is deleted, up to an hour late. Default: forever. */
   retention?: number;
 }
 

@@ -29,7 +29,8 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   sendPlan(steps: readonly (string | PlanStep)[]): Promise<void>;
   /**
    * Sends any update. A client gets only the kinds that it advertised. One that starts a tool call
-   * resolves once that is stored, so await it before the call's effect.
+   * resolves once that is stored, so await it before the call's effect. ACP's subagents are not announced
+   * for you.
    */
   sendUpdate(update: Acp.SessionUpdate): Promise<void>;
 
@@ -81,6 +82,7 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
   /**
    * With `whenBusy: 'steer'`: takes the prompts that came since this turn began, and adds them to
    * the history here. Each is answered as this turn is. One that is never taken runs as a later turn.
+   * Without a store, a turn takes only those of its own connection.
    */
   takeFollowUps(): Promise<FollowUp[]>;
 

@@ -1,5 +1,5 @@
 // The notes from which a later attempt of a resumable turn knows what the earlier ones did.
-// docs/storage.md describes them, and what is stored stays readable.
+// They are part of the storage format, so what is stored has to stay readable.
 import { hash } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { NegotiatedCapabilities } from '../api/capabilities.js';

@@ -1,4 +1,4 @@
-// A session's prompts as plain data, which all its processes share. docs/storage.md describes it.
+// A session's prompts as plain data, which all its processes share. It is part of the storage format.
 import type * as Acp from '@agentclientprotocol/sdk';
 import type { Rewind } from '../../protocol/extensions.js';
 import type { SessionStatus } from '../../sessions/session-store.js';

@@ -1,4 +1,4 @@
-// The reconnect extension, which docs/sessions.md describes.
+// The reconnect extension, which docs/extensions.md describes.
 import type * as Acp from '@agentclientprotocol/sdk';
 import { invalidParams } from '../../protocol/errors.js';
 import { ACTIVITY, RECONNECT } from '../../protocol/extensions.js';

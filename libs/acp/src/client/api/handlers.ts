@@ -58,7 +58,7 @@ export type SessionRequestHandler<Request, Response> = (
   context: AcpSessionContext,
 ) => MaybePromise<Response>;
 
-/** Serves an agent's file requests. Each is advertised only if it is given. */
+/** Serves an agent's file requests. Each is advertised only if it is given. Only a `RequestError` reaches the agent. */
 export interface FileHandlers {
   /** Gives a file's text, or with `line` and `limit` a part of it. */
   readTextFile?: SessionRequestHandler<Acp.ReadTextFileRequest, Acp.ReadTextFileResponse>;

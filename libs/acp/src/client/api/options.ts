@@ -42,13 +42,13 @@ export interface AcpSandbox {
 
 /** An agent on the network. */
 export interface UrlTransport {
-  /** `ws:` or `wss:` for WebSocket, `http:` or `https:` for Streamable HTTP. */
+  /** `ws:` or `wss:` for WebSocket, `http:` or `https:` for Streamable HTTP. Redirects are not followed. */
   url: string | URL;
   /** Request headers, or a function that is asked at each connect and when its token is refused. */
   headers?: Record<string, string> | (() => MaybePromise<Record<string, string>>);
 }
 
-/** One of the Nest application's own agents, reached in memory through its guards and pipes. */
+/** One of the Nest application's own agents, reached in memory through its guards and pipes. Shutdown hooks can't use it. */
 export interface InMemoryTransport {
   /** The agent's name; `undefined` for the default agent. */
   agent: string | undefined;
@@ -90,7 +90,11 @@ export interface AcpClientOptions {
   extRequests?: ExtensionHandlers;
   /** Takes the agent's custom notifications. */
   extNotifications?: ExtensionHandlers;
-  /** Take every update, in this order. */
+  /**
+   * Take every update, in this order. All sessions share one connection, so while an answer is due the
+   * client reads on past a slow consumer, and buffers up to 32 MiB. If that is full and the consumer
+   * takes nothing for 5 s, its turn fails.
+   */
   consumers?: readonly AcpConsumer[];
   /** Gets failures of consumers, of handlers and of the connection. Default: they are logged. */
   streamingErrorHandler?: StreamingErrorHandler;
@@ -108,7 +112,11 @@ export interface AcpClientOptions {
   clientInfo?: Acp.Implementation;
   /** How long an answer may take. Prompts and `authenticate` have no limit. Default: 60 s. */
   requestTimeout?: number;
-  /** How long an agent has to end a cancelled turn, which then resolves anyway. Default: 10 s. */
+  /**
+   * How long an agent has to end a cancelled turn, which then resolves anyway. If the agent then answers
+   * nothing for 3 s, the client disconnects. Otherwise it does so at the session's next prompt, which
+   * fails with `AcpConnectionError` if that would harm other sessions. Default: 10 s.
+   */
   cancelGrace?: number;
   /** How long to keep redialing an agent whose turns outlive a connection. Default: 60 s. */
   reconnectTimeout?: number;
@@ -124,7 +132,7 @@ export interface ScopedHandlers {
   onUpdate?: (update: AcpUpdate) => unknown;
   /** Takes the place of the client's or the session's handler. */
   onPermission?: PermissionHandler;
-  /** Takes the place of the client's or the session's handler. */
+  /** Takes the place of the client's or the session's handler. Forms are offered only if the client has one. */
   onElicitation?: ElicitationHandler;
 }
 
@@ -149,7 +157,10 @@ export interface AcpPromptOptions extends ScopedHandlers {
   signal?: AbortSignal;
   /** While another turn runs: fail with -32600, or wait. Default: `'reject'`, and in ACP v2 `'queue'`. */
   whenBusy?: 'reject' | 'queue';
-  /** `false` keeps none of the output: the result's text and lists are empty. Default: `true`. */
+  /**
+   * `false` keeps none of the output: the result's text and lists are empty. Running turns may keep a
+   * quarter of the heap in all, and past that the largest fails. Default: `true`.
+   */
   collect?: boolean;
   /** Is given a way to offer this turn a follow-up, once it is sent to an agent that can steer. */
   onSteerable?: DelegationOptions['onSteerable'];
@@ -157,7 +168,10 @@ export interface AcpPromptOptions extends ScopedHandlers {
   _meta?: Record<string, unknown> | null;
 }
 
-/** Options for the turn that a follow-up becomes if the running turn doesn't take it. */
+/**
+ * Options for the turn that a follow-up becomes if the running turn doesn't take it. That turn runs before
+ * later prompts. `signal` takes the follow-up back, unless the running turn has taken it.
+ */
 export interface AcpSteerOptions extends Omit<AcpPromptOptions, 'whenBusy'> {
   /** Gets that turn. Without it, the turn's failure goes to `streamingErrorHandler`. */
   onQueued?: (turn: AcpTurn) => void;

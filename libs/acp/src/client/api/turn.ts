@@ -25,5 +25,8 @@ export interface AcpTurnResult extends Acp.PromptResponse {
   output?: unknown;
 }
 
-/** A running turn. Await it for the result, iterate it for its updates, or cancel it. */
+/**
+ * A running turn. Await it for the result, iterate it for its updates, or cancel it. An iteration that
+ * starts late first gets the last 10,000 updates, up to 16 MiB.
+ */
 export type AcpTurn = CallHandle<AcpUpdate, AcpTurnResult>;

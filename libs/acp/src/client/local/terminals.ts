@@ -57,6 +57,7 @@ class Terminal {
 /**
  * Runs an agent's commands on this machine, as this process's user and with only the basic
  * variables. It is no sandbox: a command starts in the session's directories, and can go anywhere.
+ * A `command` without `args` is a shell line. Terminals end with their session or connection.
  */
 export function localTerminals(options: LocalTerminalsOptions = {}): TerminalHandlers {
   checkOptionNames('localTerminals()', options, OPTIONS);

@@ -74,7 +74,7 @@ export class EndpointRouter {
     return place !== undefined;
   }
 
-  /** On Express the rest arrives through the gateway's middleware, which is under the global prefix. */
+  /** On Express the rest arrives through our middleware, which is under the global prefix. */
   addExpressRoutes(express: Express): void {
     for (const place of this.rootPlaces()) {
       express.get(place.route, (raw, response) =>

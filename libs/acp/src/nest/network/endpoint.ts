@@ -6,7 +6,7 @@ import type { Exchange } from './exchange.js';
 /** The token under which any module may provide an `Endpoint`. */
 export const ENDPOINT = Symbol('endpoint');
 
-/** What an endpoint shares with the ACP gateways. */
+/** What an endpoint shares with the ACP transports. */
 export interface NetworkServices {
   server: AgentServer;
   admitter: ConnectionAdmitter;

@@ -9,7 +9,7 @@ import { ModulesContainer } from '@nestjs/core';
 import { noop } from '../../protocol/async.js';
 import { setDistance } from '../nest-internals.js';
 
-/** Where the gateway says what to mount. */
+/** Where `NetworkGateway` says what to mount. */
 @Injectable()
 export class ExpressMount {
   /** Runs at the start, since the platform and the prefix are set after the providers are made. */
@@ -17,7 +17,7 @@ export class ExpressMount {
 }
 
 /**
- * Mounts the gateway as the last middleware: behind all of the application's, and ahead of its
+ * Mounts the agents' routes as the last middleware: behind all of the application's, and ahead of its
  * routes, where one such as `/:id` would take our path.
  */
 @Module({ providers: [ExpressMount], exports: [ExpressMount] })

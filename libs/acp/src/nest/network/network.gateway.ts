@@ -63,7 +63,7 @@ export class NetworkGateway {
     return Boolean(this.server.options.websocket || this.server.options.http);
   }
 
-  /** Adds this gateway's wiring problems to the server's. */
+  /** Adds the network's wiring problems to the server's. */
   async check(): Promise<void> {
     const { options, log, problems } = this.server;
     const { modules, moduleRef } = this;

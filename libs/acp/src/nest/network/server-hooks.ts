@@ -1,4 +1,4 @@
-// Sees a server's requests before its listeners do. Other WebSocket gateways destroy the upgrades
+// Sees a server's requests before its listeners do. Other WebSocket servers destroy the upgrades
 // that they don't know, so a listener of our own would not be enough.
 import { type IncomingMessage, type Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
@@ -82,7 +82,7 @@ function responseOn(request: IncomingMessage, socket: Socket, timeout: number): 
   response.assignSocket(socket);
   response.once('finish', () => response.socket?.destroySoon());
   socket.on('error', noop);
-  // For middleware that never answers. It comes after the gateway's own deadline, which says why.
+  // For middleware that never answers. It comes after our own deadline, which says why.
   const timer = after(timeout * 2, () => socket.destroy());
   response.once('close', () => clearTimeout(timer));
   return response;

@@ -1,4 +1,4 @@
-// A session's `data`, `state` and `info`, which docs/storage.md describes. What is stored stays readable.
+// A session's `data`, `state` and `info`, which are part of the storage format and have to stay readable.
 import { isObject } from '../../../protocol/json.js';
 import type { SessionRecord, StoredQuestion } from '../../../sessions/session-store.js';
 import { dueAtOf, type Verdict } from '../../core/advance.js';
@@ -16,7 +16,10 @@ const KEPT_SENDERS = 16;
 /** Each try turns the whole state into JSON, so after this many all its changes are undone. */
 const MOST_UNDONE_KEYS = 8;
 
-/** What any process may change. All but `state` are in `data`. */
+/**
+ * What any process may change, beside `state`: the modes and config options, the directories, the title,
+ * whether a user chose it, and the last update of the commands, the usage and the session's info.
+ */
 const DATA_FIELDS = ['settings', 'workspace', 'title', 'isRenamed', 'latest'] as const;
 const FIELDS = ['state', ...DATA_FIELDS] as const;
 
@@ -38,6 +41,7 @@ interface Receipt {
   verdict: Verdict;
 }
 
+/** The JSON in `data`. `progress` has the running turn's open tool calls, and its tokens so far. */
 type StoredData = Record<FieldName, unknown> &
   Partial<Queue> & { progress?: ProgressRecord; receipts?: Receipt[] };
 
