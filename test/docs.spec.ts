@@ -43,31 +43,34 @@ const anchorsOf = (page) =>
         .replaceAll(' ', '-'),
     );
 
-describe.each(['README.md', 'CHANGELOG.md', 'examples/README.md', ...manual])('%s', (page) => {
-  const tokens = tokensOf(page);
+describe.each(['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md', ...manual])(
+  '%s',
+  (page) => {
+    const tokens = tokensOf(page);
 
-  it('takes its TypeScript from files that are compiled', () => {
-    const faults = tokens.flatMap(({ type, lang, text }, index) => {
-      const file = /<!-- example: (\S+) -->/.exec(tokens[index - 1]?.raw ?? '')?.[1];
-      if (type !== 'code') return [];
-      if (!file) return lang === 'ts' ? [`no example is named for ${linesOf(text)[0]}`] : [];
-      return missingLines(text, read(file)).map((line) => `${file} lacks ${line}`);
-    });
-    expect(faults).toEqual([]);
-  });
-
-  it('links only to files and headings that exist', () => {
-    const broken = tokens
-      .filter(({ href }) => href && !/^\w+:/.test(href))
-      .map(({ href }) => href)
-      .filter((href) => {
-        const [path, anchor] = href.split('#');
-        const target = path ? join(dirname(page), path) : page;
-        return !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
+    it('takes its TypeScript from files that are compiled', () => {
+      const faults = tokens.flatMap(({ type, lang, text }, index) => {
+        const file = /<!-- example: (\S+) -->/.exec(tokens[index - 1]?.raw ?? '')?.[1];
+        if (type !== 'code') return [];
+        if (!file) return lang === 'ts' ? [`no example is named for ${linesOf(text)[0]}`] : [];
+        return missingLines(text, read(file)).map((line) => `${file} lacks ${line}`);
       });
-    expect(broken).toEqual([]);
-  });
-});
+      expect(faults).toEqual([]);
+    });
+
+    it('links only to files and headings that exist', () => {
+      const broken = tokens
+        .filter(({ href }) => href && !/^\w+:/.test(href))
+        .map(({ href }) => href)
+        .filter((href) => {
+          const [path, anchor] = href.split('#');
+          const target = path ? join(dirname(page), path) : page;
+          return !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
+        });
+      expect(broken).toEqual([]);
+    });
+  },
+);
 
 it('lists every page of the manual in the README', () => {
   expect(tokensOf('README.md').map(({ href }) => href)).toEqual(expect.arrayContaining(manual));
