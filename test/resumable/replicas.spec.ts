@@ -355,6 +355,17 @@ describe('crashes', () => {
   });
 });
 
+it('a turn that streams without a pause lets the event loop run', async () => {
+  const { peer, id } = await conversation(async (turn) => {
+    let [sends, hasYielded] = [0, false];
+    setImmediate(() => (hasYielded = true));
+    // oxlint-disable-next-line no-unmodified-loop-condition
+    for (; !hasYielded; sends++) await turn.sendMessage('.');
+    return `${sends}`;
+  });
+  expect(Number((await peer.ask(id, 'go')).replaceAll('.', ''))).toBeLessThan(1000);
+});
+
 describe('the start', () => {
   const start = (acp, promptOptions = { resumable: true }) =>
     startApp({ acp: { agents: { test: agentOf({ promptOptions }) }, ...acp } });

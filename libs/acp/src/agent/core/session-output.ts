@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { rewindIn } from '../../protocol/extensions.js';
 import type { AcpLimits } from '../../protocol/limits.js';
@@ -27,6 +28,8 @@ import {
 
 /** About what a chunk's JSON adds to its text. */
 const CHUNK_OVERHEAD = 80;
+/** What is held back fills no client's buffer, so its sender yields to the event loop after this many sends. */
+const HELD_SLICE = 256;
 
 /** The way of a session's updates into its history, and to whoever is attached. */
 export class SessionOutput {
@@ -49,7 +52,10 @@ export class SessionOutput {
 
   /** Resolves when a sender may go on. */
   ready(): Promise<void> {
-    return this.storage.appender?.backlog ?? this.attachments.ready();
+    const backlog = this.storage.appender?.backlog;
+    if (backlog) return backlog;
+    if (!this.held || this.held.length % HELD_SLICE > 0) return this.attachments.ready();
+    return setImmediate().then(() => this.attachments.ready());
   }
 
   /** Sends text, or throws if it is too far ahead of the reader or the history is full. */
