@@ -1,5 +1,5 @@
-// The gateway under a heap of 512 MB, with SQLite and its default limits: very long turns, and a
-// reader that stalls. It fails if the gateway dies or another session has to wait for that reader.
+// `nestjs-acp serve` under a heap of 512 MB, with SQLite and its default limits: very long turns, and a
+// reader that stalls. It fails if the service dies or another session has to wait for that reader.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -103,7 +103,7 @@ await withGateway('a stalled reader for each of 16 users', async (url) => {
   const pairs = await Promise.all(
     USERS.map((user) => Promise.all([connect(url, user), connect(url, user)])),
   );
-  // While a second turn runs, the gateway has to read on past the stalled one's output.
+  // While a second turn runs, the service has to read on past the stalled one's output.
   const turns = pairs.map(([stalled, other]) => {
     stalled.socket.pause();
     void stalled.run(flood(2000 * MB));

@@ -4,7 +4,7 @@ import { Test } from '@nestjs/testing';
 import { onTestFinished, vi } from 'vitest';
 import { WebSocket } from 'ws';
 
-/** Starts an app with an ACP gateway on loopback. */
+/** Starts an app that serves ACP on loopback. */
 export async function serve(module) {
   const logger = { log() {}, warn() {}, error: vi.fn() };
   const testing = await Test.createTestingModule({ imports: [module] }).compile();

@@ -41,7 +41,10 @@ export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> 
    * With `false` that part is only shortened. Default: `model`.
    */
   summarize?: LanguageModel | Summarize | false;
-  /** The form of the answer, such as `Output.object({ schema })`. An answer that breaks it fails the turn, and one that a restart cuts is asked for again. */
+  /**
+   * The form of the answer, such as `Output.object({ schema })`. An answer that breaks it fails the turn,
+   * and one that a restart cuts off is asked for again from its start.
+   */
   output?: OutputInterface<Value>;
   /**
    * Which tools of the session's MCP servers ask the user first. The user may answer "always" for one tool

@@ -48,7 +48,10 @@ export interface UrlTransport {
   headers?: Record<string, string> | (() => MaybePromise<Record<string, string>>);
 }
 
-/** One of the Nest application's own agents, reached in memory through its guards and pipes. Shutdown hooks can't use it. */
+/**
+ * One of the Nest application's own agents, reached in memory through its guards and pipes. Shutdown
+ * hooks can't use it.
+ */
 export interface InMemoryTransport {
   /** The agent's name; `undefined` for the default agent. */
   agent: string | undefined;
