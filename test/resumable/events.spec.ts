@@ -118,6 +118,16 @@ describe('a handler', () => {
     slow.open();
   });
 
+  it('that hangs gets shutdownTimeout, and is named as the reason', async () => {
+    const isCalled = gate();
+    const onEvent = () => (isCalled.open(), never());
+    const app = await conversation(handler, { onEvent, shutdownTimeout: 50 });
+    await app.peer.prompt(app.id, 'go');
+    await isCalled;
+    await app.close();
+    expect(app.logs).toEqual([expect.stringContaining("without an event's handler")]);
+  });
+
   it('is all that makes an event be stored', async () => {
     const store = memoryStore();
     const app = await conversation(handler, { store, providers: [listener(never, 'delete')] });

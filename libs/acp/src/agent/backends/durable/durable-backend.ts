@@ -90,7 +90,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
     this.bus = new ReplicaBus(options.store.relay, this, environment.log);
     this.quota = new OwnerQuota(this.store, options.maxOwnerBytes);
     this.dueTurns = new DueTurns(this, environment.log);
-    this.delivery = new EventDelivery(environment, this.store, this.work);
+    this.delivery = new EventDelivery(environment, this.store);
   }
 
   serves(name: string): boolean {
@@ -115,7 +115,7 @@ export class DurableBackend implements SessionBackend, SharedStorage, Recipient 
 
   stopWork(): void {
     this.dueTurns.stop();
-    this.delivery.stop();
+    this.work.add(this.delivery.stop());
   }
 
   async stop(): Promise<void> {

@@ -3,7 +3,7 @@ import { stackOf } from '../../../protocol/log.js';
 import type { StoredSessionEvent } from '../../../sessions/session-store.js';
 import type { Environment } from '../../core/environment.js';
 import type { AppEvent } from '../../core/event-handlers.js';
-import type { PendingWork } from '../../core/pending-work.js';
+import { PendingWork } from '../../core/pending-work.js';
 import type { Store } from './guarded-store.js';
 import { LEASE_MS } from './history-writer.js';
 import { StorePoller } from './store-poller.js';
@@ -24,14 +24,15 @@ export function storedEvent(event: AppEvent): StoredSessionEvent {
 export class EventDelivery {
   private agents: readonly string[] | undefined;
   private readonly poller: StorePoller;
+  private readonly work = new PendingWork();
   private running = 0;
+  private isGivenUp = false;
 
   constructor(
     private readonly environment: Environment,
     private readonly store: Store,
-    private readonly work: PendingWork,
   ) {
-    this.poller = new StorePoller(work, () => this.take());
+    this.poller = new StorePoller(this.work, () => this.take());
   }
 
   start(agents: readonly string[]): void {
@@ -40,9 +41,14 @@ export class EventDelivery {
     this.poller.start();
   }
 
-  stop(): void {
+  /** Running handlers get `shutdownTimeout`, at the same time as the turns. */
+  async stop(): Promise<void> {
+    const { settings, log } = this.environment;
     this.agents = undefined;
     this.poller.stop();
+    this.isGivenUp = !(await within(settings.shutdownTimeout, this.work.done()));
+    if (this.isGivenUp && this.running > 0)
+      log.warn("The shutdown goes on without an event's handler. That event will come again");
   }
 
   /** Asks the store now. */
@@ -62,7 +68,10 @@ export class EventDelivery {
     const { id, attempts } = event;
     const pause = Math.min(FIRST_PAUSE_MS * 2 ** (attempts - 1), LONGEST_PAUSE_MS);
     // Other replicas get it soon after this one has died, and not while it lives.
-    const renewal = every(LEASE_MS / 4, () => void store.settleEvent(id, LEASE_MS).catch(noop));
+    const renewal = every(LEASE_MS / 4, () => {
+      if (this.isGivenUp) clearInterval(renewal);
+      else store.settleEvent(id, LEASE_MS).catch(noop);
+    });
     this.running++;
     try {
       const isDone = await this.handle(event, pause);
