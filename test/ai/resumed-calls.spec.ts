@@ -45,6 +45,25 @@ describe('a call in a later attempt', () => {
     expect(app.logs).toEqual([]);
   });
 
+  it('has an unknown outcome if a cancel comes before it can run again', async () => {
+    const app = await resumable([callsAll(key('again', 'read')), says('Done.')], () => ({
+      tools: { read: lookup(never) },
+      repeatable: ['read'],
+    }));
+    const answer = app.go();
+    await app.killAt('in_progress');
+    app.link.before = (name, ...args) => {
+      if (name !== 'write' || !JSON.stringify(args).includes('in_progress')) return;
+      app.link.before = undefined;
+      app.peer.cancel(app.id);
+      return new Promise((resolve) => setTimeout(resolve, 20));
+    };
+    await answer;
+    await app.go();
+    expect(resultsOf(app.requests[1])).toEqual([`tool: ${UNKNOWN}`]);
+    expect(await transcriptOf(app, app.id)).toContain('read: unknown');
+  });
+
   it('runs if it had only been announced, with its input as the schema first made it', async () => {
     const [inputs, asked] = [[], gate<any>()];
     const inputSchema = z.object({

@@ -137,6 +137,14 @@ describe('sessions.answer()', () => {
   });
 });
 
+it('a history with no room for the question fails the turn, and is no refusal', async () => {
+  const { peer, id } = await conversation(
+    (turn) => turn.askPermission({ title: 'x'.repeat(50_000), approver: 'managers' }).then(String),
+    { sessions: { maxBytes: 20_000 } },
+  );
+  await expect(peer.prompt(id, 'go')).rejects.toThrow(/history is full/);
+});
+
 it('an approver needs a store', async () => {
   const { peer, sessionId } = await withPrompt((_, turn) =>
     turn.askPermission({ title: 'Refund', approver: 'managers' }),

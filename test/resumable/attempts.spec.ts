@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { withPrompt } from '../agent/support.js';
 import { gate } from '../support/app.js';
 import { choose, never } from '../support/peer.js';
-import { conversation, linesOf } from './support.js';
+import { conversation, linesOf, questionIn } from './support.js';
 
 /** Runs a turn whose handler calls `cut()` where its first attempt is to be killed. */
 async function killedOnce(handler, options?) {
@@ -124,6 +124,28 @@ describe('a step in a later attempt', () => {
     expect([runs, lines.at(-1)]).toEqual([1, expect.stringContaining('"big" ran, but its result')]);
   });
 
+  it('gives results that are too large to be in memory at once, in any order', async () => {
+    const seen = [];
+    await killedOnce(async (turn, cut) => {
+      const names = turn.attempt === 1 ? 'abcdefghij' : 'abcdejighf';
+      for (const name of names) {
+        const result = await turn.step(name, () => `${name}${turn.attempt}`.padEnd(2 ** 20));
+        seen.push(result.trim());
+      }
+      await cut();
+    });
+    expect(seen.slice(10).join('')).toBe('a1b1c1d1e1j1i1g1h1f1');
+  });
+
+  it('has failed, and is not at work, if its tool call was invalid', async () => {
+    const errors = [];
+    await killedOnce(async (turn, cut) => {
+      await turn.tool({ title: 7 }, () => {}).catch((error) => errors.push(error.message));
+      await cut();
+    });
+    expect(errors).toEqual([errors[0], errors[0]]);
+  });
+
   it('just runs in a turn that is not resumable', async () => {
     const { peer, sessionId } = await withPrompt(
       async (_, turn) => `${turn.attempt} ${await turn.step('when', () => new Date(0))}`,
@@ -173,6 +195,12 @@ describe('output in a later attempt', () => {
       turn.step('model', () => turn.sendMessage('the ').then(cut), { continues: true }),
     );
     expect(peer.text()).toBe('the the ');
+  });
+
+  it("leaves no note after the turn's end", async () => {
+    const { store, id } = await killedOnce(() => 'Done.');
+    const [last] = await store.readBack({ agent: 'test', id }, Number.MAX_SAFE_INTEGER, 1);
+    expect(JSON.parse(last.data)).toHaveProperty('end');
   });
 
   it('adds no note and no tokens twice', async () => {
@@ -273,6 +301,51 @@ describe('a question in a later attempt', () => {
     expect(errors).toEqual([expect.any(AcpPermissionError), expect.any(AcpPermissionError)]);
     expect(lines).toEqual(['user: go', 'Drop: notRun', 'end: end_turn']);
     expect(peer.calls('session/request_permission')).toHaveLength(1);
+  });
+
+  it('has failed again if it failed before, since the handler has acted on that', async () => {
+    const answers = [() => Promise.reject(new Error('no dialog')), choose('allow_once')];
+    const handlers = { 'session/request_permission': (request) => answers.shift()(request) };
+    const seen = [];
+    await killedOnce(
+      async (turn, cut) => {
+        seen.push(await turn.askPermission('Deploy'));
+        await cut();
+      },
+      { client: { handlers } },
+    );
+    expect([seen, answers.length]).toEqual([[false, false], 1]);
+  });
+
+  it('leaves the outcome unknown if it is refused for a call that had begun', async () => {
+    const answers = [choose('allow_once'), choose('reject_once')];
+    const handlers = { 'session/request_permission': (request) => answers.shift()(request) };
+    const { lines } = await killedOnce(
+      (turn, cut) =>
+        turn.tool(
+          { title: 'Pay', rawInput: turn.attempt, permission: true, repeatable: true },
+          cut,
+        ),
+      { client: { handlers } },
+    );
+    expect(lines).toEqual(['user: go', 'Pay: unknown', 'end: end_turn']);
+  });
+
+  it("ends an approver's call when new code asks another", async () => {
+    const app = await conversation(async (turn) => {
+      const title = `Version ${turn.attempt}`;
+      await Promise.all([
+        turn.askPermission({ title, approver: 'managers' }),
+        turn.step('work', never).catch(() => {}),
+      ]);
+    });
+    void app.peer.prompt(app.id, 'go');
+    await questionIn(app, app.id);
+    await app.restart({ crash: true });
+    await expect
+      .poll(() => linesOf(app, app.id))
+      .toEqual(['user: go', 'Version 1: notRun', 'Version 2: pending']);
+    await app.session.cancel();
   });
 
   it('is withdrawn when new code asks another', async () => {

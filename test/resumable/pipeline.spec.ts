@@ -3,7 +3,7 @@ import { AcpAgent, AcpCtx, AcpParams, memoryStore, Prompt } from 'nestjs-acp';
 import { createTestClient, restartTurns } from 'nestjs-acp/testing';
 import { tap } from 'rxjs';
 import { describe, expect, it } from 'vitest';
-import { startApp } from '../support/app.js';
+import { gate, startApp } from '../support/app.js';
 import { never } from '../support/peer.js';
 import { findUser } from './support.js';
 
@@ -58,6 +58,50 @@ describe('a later attempt', () => {
       'filter: broken',
     ]);
   });
+
+  it.each(['runs', 'waits'])(
+    'repeats nothing that an interceptor did before a prompt that %s',
+    async (phase) => {
+      const charges = [];
+      const intercept = async (context, next) => {
+        const [, turn] = context.getArgs();
+        if (turn.text === 'block') return next.handle();
+        await turn.sendMessage('Welcome. ');
+        await turn.askPermission('Spend a credit');
+        const key = await turn.step('charge', ({ key }) => (charges.push(key), key));
+        await turn.sendMessage(key === charges[0] ? 'Charged. ' : 'Another key. ');
+        return next.handle();
+      };
+      const [store, isReached] = [memoryStore(), gate()];
+      const startReplica = (work) => {
+        @AcpAgent({ name: 'test' })
+        class Agent {
+          @Prompt({ resumable: true, whenBusy: 'queue' })
+          @UseInterceptors({ intercept })
+          async prompt(_, turn) {
+            await work();
+            return turn.text === 'go' ? 'Done.' : undefined;
+          }
+        }
+        const acp = { sessions: { store, findUser }, shutdownTimeout: 0 };
+        return startApp({ providers: [Agent], acp });
+      };
+      const first = await startReplica(() => (isReached.open(), never()));
+      const peer = await first.connect({ user: { id: 'ada' } });
+      const id = await peer.newSession();
+      for (const text of phase === 'waits' ? ['block', 'go'] : ['go']) {
+        peer.prompt(id, text).catch(() => {});
+        await isReached;
+      }
+      const stored = async () => (await store.read({ agent: 'test', id }, 0)).map((it) => it.data);
+      await expect.poll(stored).toContainEqual(expect.stringContaining('"go"'));
+      await first.close();
+      const next = await (await startReplica(() => {})).connect({ user: { id: 'ada' } });
+      await next.load(id);
+      await expect.poll(() => next.text()).toBe('Welcome. Charged. Done.');
+      expect([charges.length, next.calls('session/request_permission')]).toEqual([1, []]);
+    },
+  );
 
   it('gets again what a pipe makes of the blocks, if that is no prompt', async () => {
     const counts = [];

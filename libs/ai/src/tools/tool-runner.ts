@@ -169,7 +169,7 @@ class CallAttempt {
 
   /** Ends the call if `turn.tool()` never got it, and gives the text for the model. */
   async failure(error: unknown): Promise<string> {
-    if (this.phase === 'announced') await this.open.fail(ENDING_TEXT.notRun, 'notRun');
+    if (this.phase === 'announced') await this.open.fail(this.textOf(error), 'notRun');
     return this.textOf(error);
   }
 
@@ -192,7 +192,8 @@ class CallAttempt {
 
   private textOf(error: unknown): string {
     if (error instanceof AcpPermissionError) return refusalText(error.reason);
-    if (this.phase !== 'started') return ENDING_TEXT.notRun;
+    if (this.phase !== 'started')
+      return ENDING_TEXT[this.open.past?.hasBegun ? 'unknown' : 'notRun'];
     if (endingOf(error, this.settings.signal)) return ENDING_TEXT.unknown;
     if (error instanceof RequestError || error instanceof AcpCapabilityError) return error.message;
     return (this.told ??= publicError(error)?.message ?? this.unexpected(error));

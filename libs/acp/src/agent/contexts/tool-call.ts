@@ -8,7 +8,7 @@ import { ENDING, ENDING_TEXT, endingOf, type ToolEnding } from '../../protocol/t
 import { AcpOutcomeUnknownError, AcpPermissionError } from '../api/errors.js';
 import { publicError } from '../core/failures.js';
 import { sizeOf } from '../core/memory-budget.js';
-import { failureOf, jsonCopy, replayed } from '../core/step-ending.js';
+import { jsonCopy } from '../core/step-ending.js';
 import { textItem } from '../core/updates.js';
 import { execute } from './execute.js';
 import type {
@@ -20,6 +20,7 @@ import type {
   ToolProgress,
 } from '../api/prompt-context.js';
 import { askApproval } from './questions.js';
+import { failStep } from './step.js';
 import type { Turn } from '../core/turn.js';
 
 /** How much unchanged content a call's progress may repeat. */
@@ -35,13 +36,14 @@ export async function runTool<T>(
   turn.checkRunning();
   const { permission, title, repeatable } = details;
   const step = turn.openStep('tool', stepNameOf(turn, details), { repeatable });
-  const { past, key } = step;
-  if (past && past !== 'unknown') return replayed(past);
+  const { hasBegun, key } = step;
+  const replay = step.replay<T>();
+  if (replay) return replay;
   const described = describeTool(turn, details, key);
   const call = new RunningTool(turn, described, key);
-  if (past) {
-    if (turn.hasOpenTool(call.id)) await call.endAs('unknown');
-    throw new AcpOutcomeUnknownError(title, key);
+  if (hasBegun && !repeatable) {
+    const sent = turn.hasOpenTool(call.id) ? call.endAs('unknown') : undefined;
+    return failStep(step, new AcpOutcomeUnknownError(title, key), sent);
   }
   const pause = permission ? undefined : step.start();
   if (pause) await pause;
@@ -55,7 +57,11 @@ export async function runTool<T>(
   const tools = turn.trace?.tools;
   const span = tools?.get(call.id);
   const inSpan = <R>(action: () => R): R => (span ? span.run(action) : action());
-  await announced;
+  try {
+    await announced;
+  } catch (error) {
+    return failStep(step, error);
+  }
   try {
     if (permission) {
       const how = { ...(permission !== true && permission), step: key };
@@ -70,12 +76,12 @@ export async function runTool<T>(
   } catch (error) {
     const isRefused = error instanceof AcpPermissionError;
     tools?.end(call.id, isRefused ? 'denied' : turn.isCancelled ? 'cancelled' : 'failed');
-    const _meta = { [ENDING]: 'notRun', [REFUSED]: true };
+    const ending = hasBegun ? 'unknown' : 'notRun';
+    const _meta = { [ENDING]: ending, [REFUSED]: true };
     const sent = isRefused
       ? call.end({ status: 'failed', _meta }, refusalText(error.reason))
-      : call.endAs('notRun');
-    await Promise.all([sent, step.end(failureOf(error))]);
-    throw error;
+      : call.endAs(ending);
+    return failStep(step, error, sent);
   }
   const running = (async (): Promise<T> => {
     let [result, sent]: [T?, Promise<void>?] = [];
@@ -93,8 +99,7 @@ export async function runTool<T>(
       sent = ending
         ? call.endAs(ending)
         : call.end({ status: 'failed' }, shownCause(error, details));
-      await Promise.all([sent, step.end(failureOf(error))]);
-      throw error;
+      return failStep(step, error, sent);
     }
     await Promise.all([sent, step.end({ result })]);
     return result;

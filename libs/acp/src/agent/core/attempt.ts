@@ -1,10 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { noop } from '../../protocol/async.js';
 import type { StepOptions } from '../api/prompt-context.js';
-import { digestOf, Journal } from './journal.js';
+import { digestOf, type Journal } from './journal.js';
+import { ReplayOrder } from './replay-order.js';
+import { replayed } from './step-ending.js';
 
 /** After this many new pieces of text between two steps, the text is another one, and a match is only chance. */
 const MOST_MISSES = 8;
+/** A branch that has done something beside an open question may have more to do for this long. */
+const BRANCH_MS = 10_000;
 
 /** Only a token for the scope: a pooled socket keeps the context that opened it, and would keep the turn. */
 const current = new AsyncLocalStorage<object>();
@@ -44,7 +48,8 @@ export function isRepeatable({ repeatable, continues }: StepOptions): boolean {
  * handler is at rest, so that the turn can be left with nothing cut short.
  */
 export class Attempt {
-  readonly journal = new Journal();
+  number = 1;
+  readonly replays = new ReplayOrder();
   private readonly body: Scope;
   private readonly running = new Set<Scope>();
   private readonly scopes = new WeakMap<object, Scope>();
@@ -53,11 +58,12 @@ export class Attempt {
   /** `stopped` once the handler has come to a boundary, with work left to do. */
   private handOver: 'none' | 'wanted' | 'stopped' = 'none';
   private unnoted: string[] = [];
+  /** When the handler last did something while a question was open. */
+  private branchedAt = -Infinity;
 
   constructor(
-    readonly number: number,
-    /** It tells this turn's keys from those of every other turn. */
     seed: string,
+    readonly journal: Journal,
     /** Leaves the turn. With the ids of the questions that it only waits for, that parks it. */
     private readonly leave: (waitsFor?: string[]) => void,
   ) {
@@ -80,11 +86,29 @@ export class Attempt {
     this.parkIfAtRest();
   }
 
+  /** A question has been stored, and the handler now waits for its answer. */
+  asked(): void {
+    if (this.handOver !== 'none') this.parkIfAtRest();
+  }
+
   /** Leaves the turn if the handler only waits. */
   parkIfAtRest(): void {
     const isStopped = this.handOver === 'stopped';
-    if ((isStopped || this.questions.size > 0) && this.isAtRest)
-      this.leave(isStopped ? undefined : [...this.questions]);
+    if ((!isStopped && this.questions.size === 0) || !this.isAtRest) return;
+    // Parked, a branch that is between two of its steps would wait for another branch's answer.
+    const isBranching = this.replays.isBusy || performance.now() - this.branchedAt < BRANCH_MS;
+    if (!isStopped && !isBranching) this.leave([...this.questions]);
+    else if (this.handOver !== 'none') this.leave();
+  }
+
+  /** If an earlier attempt has seen a step or a question end: its result, or a copy of its error. */
+  replay<T>(key: string): Promise<T> | undefined {
+    const position = this.journal.endOf(key);
+    if (position === undefined) return undefined;
+    return this.replays.at(position, async () => {
+      this.moved();
+      return replayed<T>(await this.journal.ending(key));
+    });
   }
 
   /** The start or the end of a step in `scope`. During a hand-over it gives a promise that never settles. */
@@ -103,6 +127,7 @@ export class Attempt {
     parent.waits++;
     return () => {
       if (this.running.delete(step)) parent.waits--;
+      this.moved();
     };
   }
 
@@ -117,9 +142,10 @@ export class Attempt {
     const { scope } = this;
     this.questions.add(question);
     scope.waits++;
-    if (this.handOver !== 'none') this.parkIfAtRest();
     return () => {
-      if (this.questions.delete(question)) scope.waits--;
+      if (!this.questions.delete(question)) return;
+      scope.waits--;
+      this.moved();
     };
   }
 
@@ -127,6 +153,7 @@ export class Attempt {
   isRepeat(kind: string, content: unknown): boolean {
     const { scope } = this;
     if (scope.options.continues) return false;
+    this.moved();
     const digest = digestOf(scope.key, kind, content);
     const isText = typeof content === 'string';
     if ((!isText || scope.misses < MOST_MISSES) && this.journal.takeSent(digest)) return true;
@@ -138,5 +165,9 @@ export class Attempt {
   /** The digests of what was sent since the last call, to be stored in the same write. */
   takeUnnoted(): string[] {
     return this.unnoted.splice(0);
+  }
+
+  private moved(): void {
+    this.branchedAt = this.questions.size > 0 ? performance.now() : -Infinity;
   }
 }

@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { APPROVAL, refusalText, type ToolApproval } from '../../protocol/approval.js';
 import { deferred, type Deferred } from '../../protocol/async.js';
 import { REFUSED } from '../../protocol/extensions.js';
-import { ENDING } from '../../protocol/tool-endings.js';
+import { ENDING, ENDING_TEXT } from '../../protocol/tool-endings.js';
 import type { AnswerEvent, QuestionEvent } from '../api/events.js';
 import type { QueueCommand, Verdict } from './advance.js';
 import { ANSWER, type AnswerRecord } from './journal.js';
@@ -107,8 +107,8 @@ export class OpenQuestions {
 
   private open(given: Question): Asked {
     // The handler has gone another way, so nobody should be asked these any more.
-    for (const [key, { question }] of this.inherited)
-      if (this.settle(question.id) === 'done') this.inherited.delete(key);
+    for (const { question } of this.inherited.values())
+      if (this.isOpen(question.id)) this.withdraw(question);
     const question = given.approver === undefined ? given : this.withItsCall(given);
     const { id, approver, expiresAt, params } = question;
     this.dispatch({ type: 'ask', question });
@@ -120,6 +120,20 @@ export class OpenQuestions {
       request: params as QuestionEvent['request'],
     });
     return this.expect(question);
+  }
+
+  private withdraw(question: Question): void {
+    this.inherited.delete(question.key);
+    this.settle(question.id);
+    const { toolCallId, content } = toolCallOf(question) ?? {};
+    if (!question.hasOwnCall || toolCallId === undefined) return;
+    this.output.sendOwn({
+      sessionUpdate: 'tool_call_update',
+      toolCallId,
+      status: 'failed',
+      content: [...(content ?? []), textItem(ENDING_TEXT.notRun)],
+      _meta: { [ENDING]: 'notRun' },
+    });
   }
 
   /** Clients are not asked an approver's question, so they see it on a tool call. */

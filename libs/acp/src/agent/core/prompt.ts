@@ -39,7 +39,7 @@ export interface SubmitOptions {
   /** It outlives this process. */
   isResumable?: boolean;
   /** It came to a process that has left it, and this one is to go on. `at` is that of its ticket, if it waits. */
-  takeOver?: { at?: number; leftAt?: number; isReshaped?: boolean; hasServers?: true };
+  takeOver?: { at?: number; leftAt?: number; setup?: PromptSetup };
   /** It has its place in the queue. */
   onAccepted?(this: void): void;
   /** It is stored in the history. */
@@ -69,7 +69,6 @@ export class Prompt implements Sender {
   protected lease: Lease | undefined;
   private ownPhase: Phase = 'arrived';
   private wasCancelled = false;
-  private isReshaped: boolean | undefined;
   private timer: NodeJS.Timeout | undefined;
   private cleanups: Set<() => void> | undefined;
   /** While the agent's handler runs: what to do once it has returned. */
@@ -83,7 +82,6 @@ export class Prompt implements Sender {
   ) {
     this.id = options.id ?? newId();
     this.at = options.takeOver?.at ?? Date.now();
-    this.isReshaped = options.takeOver?.isReshaped;
     this.prompter = sender.prompter;
     this.work = sender.work;
     this.owner = sender.owner;
@@ -126,21 +124,7 @@ export class Prompt implements Sender {
 
   /** What another process needs to run it, if one may. */
   get setup(): PromptSetup | undefined {
-    if (!this.options.isResumable) return undefined;
-    const { capabilities, workspace: place } = this.prompter;
-    const workspace = place && {
-      cwd: place.cwd,
-      additionalDirectories: place.additionalDirectories,
-    };
-    const { isReshaped, request, options } = this;
-    return {
-      _meta: request._meta,
-      capabilities,
-      workspace,
-      hasServers: place?.mcpServers?.length ? true : options.takeOver?.hasServers,
-      isUnattended: options.isUnattended,
-      isReshaped,
-    };
+    return undefined;
   }
 
   /** Whether the agent's handler is running. */
@@ -157,10 +141,8 @@ export class Prompt implements Sender {
     if (this.ownPhase === 'arrived') this.ownRequest = { ...this.ownRequest, prompt };
   }
 
-  /** A pipe has made something else of its content, which is not stored. */
-  markReshaped(): void {
-    this.isReshaped = true;
-  }
+  /** A pipe has made something else of its content, which a resumable turn can't store. */
+  markReshaped?(): void;
 
   /** It goes to the queue, or another turn has taken it. Its time there is no part of `maxTurnDuration`. */
   enter(phase: 'waiting' | 'joined'): void {

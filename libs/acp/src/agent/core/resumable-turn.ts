@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type * as Acp from '@agentclientprotocol/sdk';
 import { type MaybePromise, noop } from '../../protocol/async.js';
 import { messageOf } from '../../protocol/errors.js';
@@ -6,7 +7,16 @@ import type { HistoryItem, StepOptions } from '../api/prompt-context.js';
 import type { Suspension } from './advance.js';
 import { Attempt } from './attempt.js';
 import { Suspended } from './failures.js';
-import { digestOf, SENT, STEP, type StepRecord, TAKEN } from './journal.js';
+import type { SessionEvent } from './history.js';
+import {
+  Journal,
+  type JournalNote,
+  type PromptSetup,
+  SENT,
+  STEP,
+  type StepRecord,
+  TAKEN,
+} from './journal.js';
 import type { Lease } from './lease.js';
 import type { Outcome } from './outcome.js';
 import type { ClientPort } from './participant.js';
@@ -16,17 +26,43 @@ import { Turn } from './turn.js';
 
 /** One attempt at a turn that outlives its process. It repeats nothing that earlier ones did, and can be left. */
 export class ResumableTurn extends Turn implements StepWriter {
-  /** There once it has started. */
-  #attempt: Attempt | undefined;
+  readonly #earlier = this.options.takeOver?.setup;
+  readonly #seed = this.#earlier?.seed ?? randomUUID();
+  readonly #attempt = new Attempt(
+    this.#seed,
+    new Journal((position) => this.#historyAfter(position)),
+    (waitsFor) => this.#leave({ waitsFor }),
+  );
+  /** The notes from before its start, which are stored with its setup. */
+  #earlyNotes = this.#earlier?.notes;
+  #isReshaped = this.#earlier?.isReshaped;
   /** How it was left. */
   #suspension: Suspension = {};
   #hasAwaitedServers = false;
 
-  override get attempt(): Attempt | undefined {
+  override get attempt(): Attempt {
     return this.#attempt;
   }
 
+  override get setup(): PromptSetup {
+    const { capabilities, workspace: place } = this.prompter;
+    return {
+      seed: this.#seed,
+      notes: this.#earlyNotes,
+      _meta: this.request._meta,
+      capabilities,
+      workspace: place && { cwd: place.cwd, additionalDirectories: place.additionalDirectories },
+      hasServers: place?.mcpServers?.length ? true : this.#earlier?.hasServers,
+      isUnattended: this.options.isUnattended,
+      isReshaped: this.#isReshaped,
+    };
+  }
+
   // Its steps
+
+  override markReshaped(): void {
+    this.#isReshaped = true;
+  }
 
   override begin(): MaybePromise<Outcome | undefined> {
     return this.options.takeOver && !this.hasStarted ? this.#takeOver() : super.begin();
@@ -34,26 +70,21 @@ export class ResumableTurn extends Turn implements StepWriter {
 
   override start(lease: Lease, resume?: Resumption): void {
     super.start(lease);
-    const { storage, inbox } = this.core;
-    const seed = digestOf(storage.uid, this.id, resume?.start);
-    const attempt = new Attempt(resume?.attempt ?? 1, seed, (waitsFor) =>
-      this.#leave({ waitsFor }),
-    );
-    this.#attempt = attempt;
-    this.usage = inbox.progress.usage;
+    this.#attempt.number = resume?.attempt ?? 1;
+    this.usage = this.core.inbox.progress.usage;
     this.work.onHandOver((isForced) => {
-      attempt.leaveSoon();
+      this.#attempt.leaveSoon();
       if (isForced) this.#leave();
     });
   }
 
   override park(): void {
-    this.#attempt?.parkIfAtRest();
+    this.#attempt.parkIfAtRest();
   }
 
+  /** A turn that has ended has no later attempt to tell what it has sent. */
   override beforeWrite(): void {
-    const digests = this.#attempt?.takeUnnoted();
-    if (digests?.length && !this.wasCut) this.core.output.note({ [SENT]: digests });
+    if (this.phase !== 'ended') this.#noteSent();
   }
 
   override async end(plain: Outcome): Promise<Outcome> {
@@ -75,12 +106,18 @@ export class ResumableTurn extends Turn implements StepWriter {
   }
 
   override openStep(kind: 'step' | 'tool', name: string, options: StepOptions): Step {
-    if (!this.#attempt) return super.openStep(kind, name, options);
     return new StoredStep(this.#attempt, this, kind, name, options);
+  }
+
+  /** Keeps something small for later attempts, whatever room is left. */
+  note(note: JournalNote): void {
+    if (!this.hasStarted) (this.#earlyNotes ??= []).push(note);
+    else if (!this.wasCut) this.core.output.note(note);
   }
 
   noteStep(record: StepRecord): void {
     const { output, writer, storage } = this.core;
+    if (!this.hasStarted) return this.note({ [STEP]: record });
     if (!this.canWrite) return;
     try {
       output.remember({ [STEP]: record });
@@ -105,7 +142,7 @@ export class ResumableTurn extends Turn implements StepWriter {
 
   override async regainServers(ms: number): Promise<void> {
     const { data, router } = this.core;
-    if (!this.options.takeOver?.hasServers || data.fields.workspace.mcpServers) return;
+    if (!this.#earlier?.hasServers || data.fields.workspace.mcpServers) return;
     const named = await router.serversFor(this, this.#hasAwaitedServers ? 0 : ms);
     this.#hasAwaitedServers = true;
     if (named?.mcpServers?.length && data.isIn(named)) data.change({ workspace: named });
@@ -114,33 +151,46 @@ export class ResumableTurn extends Turn implements StepWriter {
   /** A call that an earlier attempt has made gives what it gave then. */
   override async takeFollowUps(): Promise<(readonly Acp.ContentBlock[])[]> {
     const attempt = this.#attempt;
-    if (!attempt || attempt.scope.options.continues) return super.takeFollowUps();
+    if (attempt.scope.options.continues) return super.takeFollowUps();
     const key = attempt.scope.nextKey('follow-ups');
     const known = attempt.journal.followUps(key);
     if (known || this.isRepeat('no follow-ups', { key })) return known ?? [];
-    return super.takeFollowUps((ids) => this.core.output.note({ [TAKEN]: { key, ids } }));
+    return super.takeFollowUps((ids) => this.note({ [TAKEN]: { key, ids } }));
   }
 
   protected override isRepeat(kind: string, content: unknown): boolean {
-    return this.canWrite && this.#attempt?.isRepeat(kind, content) === true;
+    if (this.hasStarted && !this.canWrite) return false;
+    const isRepeat = this.#attempt.isRepeat(kind, content);
+    if (!this.hasStarted) this.#noteSent();
+    return isRepeat;
+  }
+
+  #noteSent(): void {
+    const digests = this.#attempt.takeUnnoted();
+    if (digests.length > 0) this.note({ [SENT]: digests });
   }
 
   /** Starts it in place of the process that has left it, and reads what earlier attempts have done. */
   async #takeOver(): Promise<undefined> {
-    const { scheduler, inbox, storage, output } = this.core;
+    const { scheduler, inbox, output } = this.core;
     await scheduler.takeOver(this);
     let last: HistoryItem | undefined;
+    for await (const event of this.#historyAfter(inbox.queue.running?.resume?.start)) {
+      this.#attempt.journal.add(event);
+      if (!('note' in event)) last = event;
+    }
+    this.work.throwIfAborted();
+    output.continueAfter(last);
+  }
+
+  /** If the store fails, it leaves the attempt. */
+  async *#historyAfter(after: number | undefined): AsyncGenerator<SessionEvent> {
     try {
-      for await (const item of storage.events({ after: inbox.queue.running?.resume?.start })) {
-        this.#attempt?.journal.add(item);
-        if (!('note' in item)) last = item;
-      }
+      yield* this.core.storage.events({ after });
     } catch (error) {
       this.log.warn(`A turn's earlier attempts could not be read: ${messageOf(error)}`);
       this.#leave({ isCrash: true });
     }
-    this.work.throwIfAborted();
-    output.continueAfter(last);
   }
 
   /** Ends the attempt at once, unless it has been cancelled. */
@@ -156,7 +206,7 @@ export class ResumableTurn extends Turn implements StepWriter {
   async #suspend(lease: Lease): Promise<void> {
     this.close();
     this.trace?.end({ stopReason: 'suspended' });
-    this.beforeWrite();
+    this.#noteSent();
     if (!lease.isBroken) this.core.writer.suspend(this.#suspension);
     await lease.release()?.catch(noop);
   }

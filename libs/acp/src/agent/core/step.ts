@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { MaybePromise } from '../../protocol/async.js';
 import type { StepOptions } from '../api/prompt-context.js';
-import { type Attempt, isRepeatable, Scope } from './attempt.js';
+import { type Attempt, Scope } from './attempt.js';
 import type { StepRecord } from './journal.js';
 import type { StepEnding } from './step-ending.js';
 
@@ -17,8 +17,10 @@ export interface StepWriter {
 export interface Step {
   /** It is the same in each attempt, and unique otherwise. */
   readonly key: string;
-  /** How it ended in an earlier attempt, or that it was cut there and may not run again. */
-  readonly past: StepEnding | 'unknown' | undefined;
+  /** Whether an earlier attempt has started it. */
+  readonly hasBegun: boolean;
+  /** If it has ended in an earlier attempt: its result, or a copy of its error. */
+  replay<T>(): Promise<T> | undefined;
   /** Notes its start, for the next write. During a hand-over it gives a promise that never settles. */
   start(): Promise<never> | undefined;
   run<T>(work: () => T): T;
@@ -31,7 +33,8 @@ export function plainStep(): Step {
   const nothing = (): undefined => undefined;
   return {
     key: randomUUID(),
-    past: undefined,
+    hasBegun: false,
+    replay: nothing,
     start: nothing,
     run: (work) => work(),
     end: nothing,
@@ -40,7 +43,7 @@ export function plainStep(): Step {
 
 export class StoredStep implements Step {
   readonly key: string;
-  readonly past: Step['past'];
+  readonly hasBegun: boolean;
   private readonly parent: Scope;
   private readonly scope: Scope;
   private exit: (() => void) | undefined;
@@ -56,8 +59,11 @@ export class StoredStep implements Step {
     this.parent.misses = 0;
     this.key = this.parent.nextKey(kind, name);
     this.scope = new Scope(this.key, options, this.parent);
-    const record = attempt.journal.step(this.key);
-    this.past = record && (record.ending ?? (isRepeatable(options) ? undefined : 'unknown'));
+    this.hasBegun = attempt.journal.hasStarted(this.key);
+  }
+
+  replay<T>(): Promise<T> | undefined {
+    return this.attempt.replay(this.key);
   }
 
   start(): Promise<never> | undefined {
@@ -78,6 +84,7 @@ export class StoredStep implements Step {
     try {
       writer.noteStep({ key, name, ending });
       await writer.flush();
+      await this.attempt.replays.last();
     } finally {
       this.exit?.();
     }

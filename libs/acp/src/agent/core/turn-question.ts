@@ -2,14 +2,19 @@
 import { after, noop } from '../../protocol/async.js';
 import { askClients, questionOf } from './ask-clients.js';
 import type { Attempt, Scope } from './attempt.js';
-import { overLimit } from './failures.js';
-import type { AnswerRecord } from './journal.js';
+import { overLimit, Overrun } from './failures.js';
+import { ANSWER, type AnswerRecord, type JournalNote, STEP } from './journal.js';
 import type { Prompt } from './prompt.js';
 import { type Question, toolCallOf } from './queue.js';
 import type { SessionCore } from './session-core.js';
+import { failureOf } from './step-ending.js';
 import type { StepWriter } from './step.js';
 
-type Asker = Prompt & Pick<StepWriter, 'flush'> & { readonly attempt: Attempt | undefined };
+interface Asker extends Prompt, Pick<StepWriter, 'flush'> {
+  readonly attempt: Attempt | undefined;
+  /** There if it is resumable. */
+  note?(note: JournalNote): void;
+}
 
 export interface AskOptions {
   approver?: string;
@@ -26,16 +31,30 @@ export async function askInTurn(
 ): Promise<AnswerRecord> {
   turn.checkRunning();
   const plain = questionOf(core.router, turn, method, { ...params, sessionId: core.id });
-  const at = Date.now();
-  if (!turn.hasStarted)
-    return { question: plain.id, answer: await askClients(core.router, turn, plain), at };
   const { attempt } = turn;
   const key = attempt && keyOf(attempt.scope, { ...plain, approver }, step);
-  const known = key === undefined ? undefined : attempt?.journal.answer(key);
-  if (known) return known;
+  const replay = key === undefined ? undefined : attempt?.replay<AnswerRecord>(key);
+  if (replay) return replay;
+  const at = Date.now();
   const timeout = core.environment.settings.sessions?.questionTimeout ?? Infinity;
   const expiresAt = timeout === Infinity ? undefined : Math.ceil(at + timeout);
-  return waitForAnswer(core, turn, { ...plain, approver, key, expiresAt });
+  try {
+    if (turn.hasStarted)
+      return await waitForAnswer(core, turn, { ...plain, approver, key, expiresAt });
+    const answer = await askClients(core.router, turn, plain);
+    const record = { question: plain.id, key, answer, at };
+    turn.note?.({ [ANSWER]: record });
+    return record;
+  } catch (error) {
+    if (error instanceof Overrun) turn.fail(error);
+    // The handler acts on a failure as on a refusal, so a later attempt must not get an answer.
+    if (key && turn.isLive)
+      turn.note?.({ [STEP]: { key, name: method, ending: failureOf(error) } });
+    throw error;
+  } finally {
+    const replays = attempt?.replays.last();
+    if (replays) await replays;
+  }
 }
 
 async function waitForAnswer(
@@ -47,13 +66,13 @@ async function waitForAnswer(
   const { question, answer: first } = questions.ask(given);
   const { id, expiresAt = Infinity } = question;
   const stopTimer = atTime(expiresAt, () => void scheduler.cancel(turn.id));
-  let stopWaiting = noop;
+  const stopWaiting = turn.attempt?.waitFor(id) ?? noop;
   try {
     if (id === given.id) writer.progress();
     const stored = turn.flush();
     if (stored) await stored;
     if (questions.isOpen(id)) {
-      stopWaiting = turn.attempt?.waitFor(id) ?? noop;
+      turn.attempt?.asked();
       // A turn that only waits is not what stops its processes.
       if (turn.canWrite && turn.attempt?.isAtRest) writer.progress();
       const answer = await askClients(router, turn, question, first);

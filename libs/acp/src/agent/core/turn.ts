@@ -185,9 +185,10 @@ export class Turn extends Prompt {
   sendOrThrow(update: Acp.SessionUpdate, reporter?: Reporter): Promise<void> {
     const { output, between } = this.core;
     // Guards, interceptors and filters can send for a turn that has not started.
-    if (!this.hasStarted && this.phase !== 'ended') return between.send(update);
-    if (!this.canWrite) return this.unlessLeft(discarded());
+    const isEarly = !this.hasStarted && this.phase !== 'ended';
+    if (!isEarly && !this.canWrite) return this.unlessLeft(discarded());
     if (reporter !== 'tool' && this.#isRepeatedUpdate(update)) return output.ready();
+    if (isEarly) return between.send(update);
     const startsTool = output.send(update, reporter);
     if (!isToolUpdate(update) || reporter === 'delegate') return output.ready();
     this.#trace?.toolUpdate(update, reporter === 'tool');

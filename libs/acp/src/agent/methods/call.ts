@@ -199,7 +199,7 @@ export class Call<Params = unknown>
 
   async leaveAttempt(timeout: number): Promise<void> {
     const turn = this.ownTurn;
-    if (!turn?.attempt || !turn.isLive) return;
+    if (!turn?.attempt || !turn.hasStarted || !turn.isLive) return;
     const ended = new Promise<void>((resolve) => turn.beforeAnswer(resolve));
     this.handOver(timeout === 0);
     if (!(await within(timeout, ended))) this.handOver(true);

@@ -121,12 +121,12 @@ async function pipe(call: Call<Acp.PromptRequest>, handler: Invoke): Promise<voi
   const { turn } = call;
   const onPiped = (given: unknown, isRequest: boolean): void => {
     const blocks: unknown = isRequest ? Reflect.get(Object(given), 'prompt') : given;
-    if (!Array.isArray(blocks)) return isRequest ? undefined : turn.markReshaped();
+    if (!Array.isArray(blocks)) return isRequest ? undefined : turn.markReshaped?.();
     if (blocks === turn.request.prompt) return;
     const prompt = blocks.filter((block) => block != null);
     const parsed = promptRequestSchema().safeParse({ sessionId: '', prompt });
     // A pipe of the blocks alone may make something else of them, for its own parameter.
-    if (!parsed.success && !isRequest) return turn.markReshaped();
+    if (!parsed.success && !isRequest) return turn.markReshaped?.();
     if (!parsed.success) throw new ExposedError('a pipe gave a prompt that is not content blocks');
     turn.rewrite(parsed.data.prompt);
     call.becomes(turn.request);

@@ -51,12 +51,7 @@ export async function resumeTurn(
       id,
       queues: true,
       isUnattended: setup?.isUnattended,
-      takeOver: {
-        at,
-        leftAt: resume?.leftAt,
-        isReshaped: setup?.isReshaped,
-        hasServers: setup?.hasServers,
-      },
+      takeOver: { at, leftAt: resume?.leftAt, setup },
       // It has no files or terminals, so such calls have to wait for a client.
       onAccepted: () => started.resolve(void caller.close()),
     });
