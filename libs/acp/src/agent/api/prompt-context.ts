@@ -46,6 +46,8 @@ export interface PromptContext<User = AcpUser, State = SessionState> extends Ses
    * Runs `work` once for the whole turn, and gives a JSON copy of its result. A later attempt gets that
    * result, or a copy of its error, from the history. If an earlier attempt was cut off during `work`,
    * this rejects with `AcpOutcomeUnknownError`. Steps are matched by name, and equal names by their order.
+   * Results come back in the order in which they first came. Parallel branches that also await other things
+   * may still change their order, so give their steps their own names, such as `refund ${order.id}`.
    */
   step<T>(
     name: string,

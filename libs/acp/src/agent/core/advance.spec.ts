@@ -29,7 +29,7 @@ const end = { type: 'end', outcome: DONE };
 const sweep = { type: 'sweep', outcome: LOST };
 const recorded = { type: 'recorded' };
 
-/** The last command's step. */
+/** The last command's transition. */
 function run(commands, last = {}) {
   return commands.reduce(
     ({ queue }, command, i) =>

@@ -97,48 +97,55 @@ export interface Situation {
   readiness(ticket: Ticket): 'ready' | 'later' | 'gone';
 }
 
-export interface Step {
+/** The queue after a command, and what came of that. */
+export interface Transition {
   readonly queue: Queue;
   readonly verdict: Verdict;
   readonly events: readonly QueueEvent[];
 }
 
-export function advance(queue: Queue, command: QueueCommand, here: Situation): Step {
+export function advance(queue: Queue, command: QueueCommand, here: Situation): Transition {
   const { running, waiting } = queue;
   switch (command.type) {
     case 'submit':
       return submit(queue, command, here);
     case 'start':
-      return (nextOf(queue)?.id === command.id && start(queue, here)) || step(queue, 'missing');
+      return (
+        (nextOf(queue)?.id === command.id && start(queue, here)) || transition(queue, 'missing')
+      );
     case 'rewind': {
       const { rewind } = command;
-      if (!mayRewind(queue, rewind)) return step(queue, 'busy');
-      return step(afterRewind(queue, rewind, here.position), 'done', [{ type: 'rewound', rewind }]);
+      if (!mayRewind(queue, rewind)) return transition(queue, 'busy');
+      return transition(afterRewind(queue, rewind, here.position), 'done', [
+        { type: 'rewound', rewind },
+      ]);
     }
     case 'claim':
-      return claim(queue, command.ticket, here) ?? step(queue, 'missing');
+      return claim(queue, command.ticket, here) ?? transition(queue, 'missing');
     case 'release':
-      return step(release(queue, ({ id, at }) => id === command.id && at === command.at));
+      return transition(release(queue, ({ id, at }) => id === command.id && at === command.at));
     case 'suspend':
       return suspend(queue, command, here);
     case 'progress':
-      return step(running?.resume?.crashes ? withResumption(queue, { crashes: 0 }) : queue);
+      return transition(running?.resume?.crashes ? withResumption(queue, { crashes: 0 }) : queue);
     case 'join': {
       const tickets = waiting.filter(({ id }) => id === command.id);
-      if (!running || tickets.length === 0) return step(queue, 'missing');
+      if (!running || tickets.length === 0) return transition(queue, 'missing');
       const followUps = [...(running.followUps ?? []), command.id];
-      return step({ ...without(queue, tickets, here), running: { ...running, followUps } });
+      return transition({ ...without(queue, tickets, here), running: { ...running, followUps } });
     }
     case 'withdraw': {
       const ticket = waiting.find(({ id, at }) => id === command.id && at === command.at);
-      return ticket ? step(giveUp(queue, [ticket], command.outcome, here)) : step(queue, 'missing');
+      return ticket
+        ? transition(giveUp(queue, [ticket], command.outcome, here))
+        : transition(queue, 'missing');
     }
     case 'cancel':
       return cancel(queue, command, here);
     case 'ask': {
-      if (!running) return step(queue, 'missing');
+      if (!running) return transition(queue, 'missing');
       const questions = [...(running.questions ?? []), command.question];
-      return step({ ...queue, running: { ...running, questions } });
+      return transition({ ...queue, running: { ...running, questions } });
     }
     case 'settle':
       return settle(queue, command.id);
@@ -148,10 +155,10 @@ export function advance(queue: Queue, command: QueueCommand, here: Situation): S
       const lost = lostOf(queue, here);
       const ending = lost.filter(({ isResumable }) => !isResumable);
       const left = giveUp(queue, ending, command.outcome, here);
-      return step(release(left, (ticket) => lost.includes(ticket)));
+      return transition(release(left, (ticket) => lost.includes(ticket)));
     }
     case 'recorded':
-      return step({ ...queue, dropped: queue.dropped.slice(1) });
+      return transition({ ...queue, dropped: queue.dropped.slice(1) });
   }
 }
 
@@ -184,37 +191,37 @@ function submit(
   before: Queue,
   { ticket, whenBusy, isInHistory, isNew }: Extract<QueueCommand, { type: 'submit' }>,
   here: Situation,
-): Step {
+): Transition {
   const { id, rewind } = ticket;
   if (rewind && !mayRewind(before, rewind)) {
     const key = before.waiting[0]?.rewind?.key ?? before.rewindKey;
-    return step(before, key !== undefined && key === rewind.key ? 'known' : 'busy');
+    return transition(before, key !== undefined && key === rewind.key ? 'known' : 'busy');
   }
   const isFreed = (it: Ending): unknown => (rewind ?? it.isBeforeRewind) && hasPrompt(it, id);
   const freed = isNew
     ? { ...before, outcomes: before.outcomes.filter((it) => !isFreed(it)) }
     : before;
-  if (isInHistory || phaseOf(freed, id) !== 'arrived') return step(before, 'known');
+  if (isInHistory || phaseOf(freed, id) !== 'arrived') return transition(before, 'known');
   const { running } = before;
   const isTurnLive = running !== null && !running.isCancelled;
-  if (ticket.needsTurn && !isTurnLive) return step(before, 'missing');
+  if (ticket.needsTurn && !isTurnLive) return transition(before, 'missing');
   // With no turn running, the prompts that wait may be a dead process's, so this one waits to see.
   if (whenBusy === 'reject' && (isTurnLive || (running && before.waiting.length > 0)))
-    return step(before, 'busy');
+    return transition(before, 'busy');
 
   const { queue, events } =
-    whenBusy === 'interrupt' ? cancel(freed, { owner: ticket.owner }, here) : step(freed);
+    whenBusy === 'interrupt' ? cancel(freed, { owner: ticket.owner }, here) : transition(freed);
   const idleSince = queue.waiting.length === 0 ? here.now : queue.idleSince;
   const queued = { ...queue, waiting: [...queue.waiting, ticket], idleSince };
   const started = nextOf(queued) === ticket && start(queued, here);
   if (started) return started;
-  if (queue.waiting.length >= here.limit) return step(before, 'queueFull');
-  if (queue.dropped.length >= MOST_DROPPED) return step(before, 'droppedFull');
-  return step(queued, 'done', [...events, { type: 'waits', ticket }]);
+  if (queue.waiting.length >= here.limit) return transition(before, 'queueFull');
+  if (queue.dropped.length >= MOST_DROPPED) return transition(before, 'droppedFull');
+  return transition(queued, 'done', [...events, { type: 'waits', ticket }]);
 }
 
 /** Starts the first waiting prompt, if this process can. */
-function start(queue: Queue, here: Situation): Step | undefined {
+function start(queue: Queue, here: Situation): Transition | undefined {
   const [ticket, ...behind] = queue.waiting;
   if (ticket?.origin !== here.origin || here.readiness(ticket) !== 'ready') return undefined;
   const { rewind } = ticket;
@@ -224,10 +231,10 @@ function start(queue: Queue, here: Situation): Step | undefined {
   const waiting = behind.filter(({ refusesToWait }) => !refusesToWait);
   const started = { ...queue, running, waiting, rewindKey: undefined };
   const next = rewind ? afterRewind(started, rewind, here.position) : started;
-  return step(next, 'done', [{ type: 'started', ticket }]);
+  return transition(next, 'done', [{ type: 'started', ticket }]);
 }
 
-function claim(queue: Queue, ticket: Ticket, here: Situation): Step | undefined {
+function claim(queue: Queue, ticket: Ticket, here: Situation): Transition | undefined {
   const { running, waiting } = queue;
   const { id, origin } = ticket;
   if (!running) {
@@ -240,7 +247,7 @@ function claim(queue: Queue, ticket: Ticket, here: Situation): Step | undefined 
   const { start: position, attempt, crashes } = running.resume;
   const resume = { start: position, attempt: attempt + 1, crashes };
   const claimed = { ...queue, running: { ...running, origin, resume } };
-  return step(claimed, 'done', [{ type: 'resumed', ticket }]);
+  return transition(claimed, 'done', [{ type: 'resumed', ticket }]);
 }
 
 /** Nobody waits for such a prompt's answer, so the history has to say what became of it. */
@@ -250,14 +257,14 @@ function release(queue: Queue, isMeant: (ticket: Ticket) => boolean): Queue {
   return { ...queue, waiting: queue.waiting.map((it) => (isMeant(it) ? released(it) : it)) };
 }
 
-function suspend(queue: Queue, { waitsFor, isCrash }: Suspension, { now }: Situation): Step {
+function suspend(queue: Queue, { waitsFor, isCrash }: Suspension, { now }: Situation): Transition {
   const { running } = queue;
-  if (!running?.resume || !isAttended(queue)) return step(queue, 'missing');
+  if (!running?.resume || !isAttended(queue)) return transition(queue, 'missing');
   const isOpen = (id: string): unknown => running.questions?.some((it) => it.id === id);
   const isParked = waitsFor?.every(isOpen) || undefined;
   const crashes = running.resume.crashes + (isCrash ? 1 : 0);
   const left = { ...queue, running: { ...running, origin: undefined } };
-  return step(withResumption(left, { crashes, leftAt: now, isParked }));
+  return transition(withResumption(left, { crashes, leftAt: now, isParked }));
 }
 
 function withResumption(queue: Queue, changes: Partial<Resumption>): Queue {
@@ -270,33 +277,35 @@ function cancel(
   before: Queue,
   { owner, id, question }: { owner?: string; id?: string; question?: string },
   here: Situation,
-): Step {
-  if (question && !before.running?.questions?.some((it) => it.id === question)) return step(before);
+): Transition {
+  if (question && !before.running?.questions?.some((it) => it.id === question))
+    return transition(before);
   const meant = before.waiting.filter((it) => it.owner === owner && (id ?? it.id) === it.id);
   const queue = drop(before, meant, CANCELLED, here);
   const { running } = queue;
-  if (!running || (running.owner ?? owner) !== owner) return step(queue);
-  if (id !== undefined && id !== running.id && !running.followUps?.includes(id)) return step(queue);
-  return step({ ...queue, running: { ...running, isCancelled: true } }, 'done', [
+  if (!running || (running.owner ?? owner) !== owner) return transition(queue);
+  if (id !== undefined && id !== running.id && !running.followUps?.includes(id))
+    return transition(queue);
+  return transition({ ...queue, running: { ...running, isCancelled: true } }, 'done', [
     { type: 'cancelled' },
   ]);
 }
 
-function settle(queue: Queue, id: string): Step {
+function settle(queue: Queue, id: string): Transition {
   const { running, answered } = queue;
   if (!running?.questions?.some((question) => question.id === id))
-    return step(queue, answered.includes(id) ? 'known' : 'missing');
+    return transition(queue, answered.includes(id) ? 'known' : 'missing');
   const questions = running.questions.filter((question) => question.id !== id);
   const settled = [...answered, id].slice(-KEPT_ANSWERS);
   const next = { ...queue, running: { ...running, questions }, answered: settled };
-  return step(withResumption(next, { isParked: undefined }));
+  return transition(withResumption(next, { isParked: undefined }));
 }
 
-function end(queue: Queue, outcome: StoredOutcome, here: Situation): Step {
-  if (!queue.running) return step(queue, 'missing');
+function end(queue: Queue, outcome: StoredOutcome, here: Situation): Transition {
+  if (!queue.running) return transition(queue, 'missing');
   const { id, followUps: also, questions } = queue.running;
   const asked = questions?.map((question) => question.id);
-  return step({
+  return transition({
     ...queue,
     running: null,
     waiting: queue.waiting.filter(({ needsTurn }) => !needsTurn),
@@ -337,6 +346,10 @@ function withEnding({ outcomes }: Queue, ending: Ending): Ending[] {
   return [...outcomes.slice(1 - KEPT_OUTCOMES), ending];
 }
 
-function step(queue: Queue, verdict: Verdict = 'done', events: QueueEvent[] = []): Step {
+function transition(
+  queue: Queue,
+  verdict: Verdict = 'done',
+  events: QueueEvent[] = [],
+): Transition {
   return { queue, verdict, events };
 }

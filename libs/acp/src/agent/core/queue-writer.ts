@@ -6,7 +6,7 @@ import {
   lostOf,
   type QueueCommand,
   type Situation,
-  type Step,
+  type Transition,
   type Suspension,
   type Verdict,
 } from './advance.js';
@@ -159,8 +159,8 @@ export class QueueWriter implements Situation {
   /** A prompt is stored only if it has to wait, and then needs room to enter the history too. */
   private submit({ prompt, ...command }: Extract<Command, { type: 'submit' }>): Verdict {
     const { queue } = this.inbox;
-    const step = advance(queue, command, this);
-    if (!prompt || step.events.at(-1)?.type !== 'waits') return this.commit(step);
+    const next = advance(queue, command, this);
+    if (!prompt || next.events.at(-1)?.type !== 'waits') return this.commit(next);
     const owed = [...queue.waiting, ...queue.dropped.map(({ ticket }) => ticket)].reduce(
       (sum, { stored }) => sum + (stored?.bytes ?? 0),
       2 * sizeOf(prompt),
@@ -207,7 +207,7 @@ export class QueueWriter implements Situation {
     return this.commit(advance(this.inbox.queue, command, this));
   }
 
-  private commit({ queue, verdict, events }: Step): Verdict {
+  private commit({ queue, verdict, events }: Transition): Verdict {
     const { inbox, output } = this;
     if (queue === inbox.queue) return verdict;
     const [event] = events;

@@ -58,7 +58,7 @@ export class ResumableTurn extends Turn implements StepWriter {
     };
   }
 
-  // Its steps
+  // Its life cycle
 
   override markReshaped(): void {
     this.#isReshaped = true;

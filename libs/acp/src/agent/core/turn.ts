@@ -91,7 +91,7 @@ export class Turn extends Prompt {
     return view;
   }
 
-  // Its steps
+  // Its life cycle
 
   /** Waits until it may run. One that is answered without running gives its outcome. */
   begin(): MaybePromise<Outcome | undefined> {
