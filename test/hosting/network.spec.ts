@@ -1,9 +1,14 @@
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { startService } from '../apps/support.js';
 import { gate } from '../support/app.js';
+import { scratchFolder } from '../support/process.js';
 import { skipSandbox } from './bubblewrap.js';
 import { listen } from './listen.js';
-import { hostShell } from './support.js';
+import { hostShell, serving, sessionOf, SHELL_AGENT } from './support.js';
 
 const CURL = 'curl -sS --max-time 20';
 const directly = (url) => `${CURL} --noproxy '*' ${url}`;
@@ -216,6 +221,44 @@ describe.skipIf(skipSandbox)('a key', () => {
       '/v1/x',
     ]);
     expect(other.requests).toHaveLength(1);
+  });
+
+  it('goes over TLS only to a server whose certificate the service trusts', async () => {
+    const request =
+      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+    const pem = String(execFileSync('openssl', request.split(' '), { stdio: 'pipe' }));
+    const { url, port, requests } = await listen(undefined, pem);
+    const keys = { OPENAI_API_KEY: { value: 'sk-real', upstream: url } };
+    const untrusting = await (await hostShell({ keys })).as('alice');
+    expect([await untrusting.run(call('/x')), requests]).toEqual([
+      expect.stringContaining('"code":502'),
+      [],
+    ]);
+
+    const trusted = join(scratchFolder(), 'ca.pem');
+    writeFileSync(trusted, pem.slice(pem.indexOf('-----BEGIN CERTIFICATE')));
+    const company = await companyProxy(port);
+    for (const HTTPS_PROXY of ['', company.url]) {
+      const service = await startService(
+        'cli',
+        serving(SHELL_AGENT, scratchFolder(), '--key', 'OPENAI_API_KEY'),
+        {
+          OPENAI_API_KEY: 'sk-real',
+          OPENAI_BASE_URL: url,
+          NODE_EXTRA_CA_CERTS: trusted,
+          HTTPS_PROXY,
+          https_proxy: '',
+          NO_PROXY: '',
+          no_proxy: '',
+        },
+      );
+      expect(await (await sessionOf(service.open())).run(call('/x'))).toBe('reached');
+    }
+    expect(requests.map(({ headers }) => headers.authorization)).toEqual([
+      'Bearer sk-real',
+      'Bearer sk-real',
+    ]);
+    expect(company.seen()).toEqual([`CONNECT 127.0.0.1:${port} corp:PASSWORD`]);
   });
 
   it("ends the upstream's call with the agent's process, and says when the upstream is down", async () => {

@@ -11,6 +11,8 @@ import { withoutSecret } from './without-secret.js';
 /** Only these get the key, since a server may repeat or store any other header. */
 const CREDENTIAL = /^authorization$|(api|subscription)-?key$|token$/;
 const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|host|expect)$/;
+/** A shorter key may be a word, such as `ollama`, which has to stay in what the model says. */
+const SHORTEST_UNMISTAKABLE = 12;
 
 /** A server that stands for one key's upstream, and puts the key in place of one process's placeholder. */
 export class KeyRelay {
@@ -95,7 +97,6 @@ export class KeyRelay {
       .filter(([, value]) => String(value).replace(/^(bearer|token) +/i, '') === placeholder)
       .map(([name, value]) => [name, String(value).replace(placeholder, () => key.value)]);
     if (signed.length === 0) return undefined;
-    // The key could not be found in a compressed answer.
     return Object.fromEntries([...headers, ...signed, ['accept-encoding', 'identity']]) as never;
   }
 
@@ -103,21 +104,34 @@ export class KeyRelay {
   private passBack(answer: http.IncomingMessage, response: http.ServerResponse, own: string): void {
     const { placeholder, key, base } = this;
     const { statusCode = 502, headersDistinct, headers } = answer;
+    if (!/^(identity)?$/i.test(headers['content-encoding'] ?? '')) {
+      const message = `${base} sent a compressed answer, in which ${key.name} can't be masked.`;
+      this.warn(message);
+      return refuse(response, 502, message);
+    }
+    const isMasked = statusCode >= 300 || key.value.length >= SHORTEST_UNMISTAKABLE;
+    const secrets = isMasked ? spellingsOf(key.value) : [];
+    const mask = (text: string): string =>
+      secrets.reduce((masked, secret) => masked.replaceAll(secret, placeholder), text);
     for (const [name, values = []] of Object.entries(headersDistinct)) {
       if (HOP_BY_HOP.test(name) || /^(content-length|transfer-encoding)$/.test(name)) continue;
-      response.setHeader(
-        name,
-        values.map((value) => value.split(key.value).join(placeholder)),
-      );
+      response.setHeader(name, values.map(mask));
     }
-    const location = headers.location && URL.parse(String(response.getHeader('location')), base);
+    const location = URL.parse(mask(headers.location ?? ''), base);
     if (location && /^(\/|https?:)/i.test(headers.location ?? '')) {
       const { href } = location;
       response.setHeader('location', this.isBelowBase(href) ? own + href.slice(base.length) : href);
     }
     response.writeHead(statusCode < 100 ? 502 : statusCode).flushHeaders();
-    pipeline(answer, withoutSecret(key.value, placeholder), response, noop);
+    const filters = secrets.map((secret) => withoutSecret(secret, placeholder));
+    pipeline([answer, ...filters, response], noop);
   }
+}
+
+/** A key as it is, and as a server quotes it in a URL or in JSON. */
+function spellingsOf(key: string): string[] {
+  const inJson = JSON.stringify(key).slice(1, -1);
+  return [...new Set([key, encodeURIComponent(key), inJson, inJson.replaceAll('/', '\\/')])];
 }
 
 /** In the form in which the model providers' clients look for a reason. */

@@ -21,6 +21,7 @@ it('knows the usual keys, unless a variable or an option names another upstream'
 
 it.each([
   [{ GEMINI_API_KEY: undefined }, 'GEMINI_API_KEY: value: The key is not set'],
+  [{ GEMINI_API_KEY: () => 'secret' }, 'make `keys` itself the function'],
   [{ GEMINI_API_KEY: 'a secret' }, 'with no space'],
   [{ OTHER: 'secret' }, 'OTHER: urlVariable: Needed for a key other than GEMINI_API_KEY'],
   [{ OPENAI_API_KEY: { value: 'secret', upstream: 'llm.test' } }, 'Expected a base URL'],

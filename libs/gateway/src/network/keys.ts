@@ -35,7 +35,12 @@ const variable = z.string(UNKNOWN).regex(/^\w+$/, "Expected a variable's name");
 const schema = z.strictObject({
   name: variable,
   value: z
-    .string('The key is not set')
+    .string({
+      error: ({ input }) =>
+        typeof input === 'function'
+          ? 'Expected a string. For a key for each user, make `keys` itself the function'
+          : 'The key is not set',
+    })
     .trim()
     .regex(/^[!-~]+$/, 'Expected a key, in printable ASCII with no space'),
   urlVariable: variable,
