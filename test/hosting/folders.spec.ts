@@ -116,6 +116,20 @@ describe("a session's own folder", () => {
     },
   );
 
+  it('is copied for a fork while a turn makes and removes files', async () => {
+    const { peer, sessionId, run } = await (await start()).as('alice');
+    const folder = await run('pwd');
+    const churn = `for (let n = 0; !fs.existsSync("stop"); n++) {
+      fs.writeFileSync("t" + n, ""); fs.rmSync("t" + (n - 200), { force: true }); if (n == 200) console.log("busy") }`;
+    const turn = run(`${process.execPath} -e '${churn}'`);
+    await expect.poll(() => peer.text()).toContain('busy');
+    const fork = await peer
+      .request('session/fork', { sessionId, cwd: '/work' })
+      .finally(() => writeFileSync(join(folder, 'stop'), ''));
+    await turn;
+    expect(await peer.ask(fork.sessionId, 'cat a.txt')).toBe('old\n');
+  });
+
   it('goes with its session or its user', async () => {
     const { as, app, left, workspace } = await start();
     const [first, second] = [await as('alice'), await as('alice')];
@@ -211,6 +225,23 @@ describe("a session's work", () => {
     await expect(files(alice, 'changes')).rejects.toThrow('folder is gone');
   });
 
+  it('includes the files of repositories inside the folder, whoever made them', async () => {
+    const nested = (name) =>
+      `git init -q '${name}'; (cd '${name}'; echo old >f; git add f; git -c user.name=a -c user.email=a commit -qm a)`;
+    const prepare = ({ directory }) =>
+      execFileSync('sh', ['-ec', nested('given')], { cwd: directory });
+    const alice = await (await start({ prepare })).as('alice');
+    expect(await files(alice, 'changes')).toEqual({ patch: '', encoding: 'utf8' });
+    await alice.run(`echo new >given/f; ${nested('committed')}; git add -A; git commit -qm all
+      ${nested('é x')}; git init -q 'é x/inner'; touch 'é x/inner/f' 'é x/a.log'`);
+    const { patch, warning } = await files(alice, 'changes');
+    const listed = scratchRepository().run('git -c core.quotePath=false apply --numstat', patch);
+    expect([listed.split('\n'), warning]).toEqual([
+      ['1\t0\tcommitted/f', '1\t1\tgiven/f', '1\t0\té x/f', '0\t0\té x/inner/f'],
+      undefined,
+    ]);
+  });
+
   it('has files but no patch where sessions share a folder', async () => {
     const alice = await (await start({ repository: undefined })).as('alice');
     await alice.run('printf hi >note');
@@ -225,16 +256,19 @@ describe("a session's work", () => {
       const { url, requests } = await listen();
       const alice = await (await start({ sandbox: { network: 'host' } })).as('alice');
       await alice.run(`git config filter.x.clean 'touch ${outside} .git/ran; curl -s ${url}; echo filtered'
-      git config diff.noprefix true; git config color.ui always; git init -q nested
+      git config diff.noprefix true; git config color.ui always; git config core.splitIndex true; touch git~1
       echo 'a.txt filter=x' >.git/attributes; git config core.attributesFile .git/attributes; echo new >a.txt`);
       const { patch, warning } = await files(alice, 'changes');
       expect(patch).toContain('+++ b/a.txt\n@@ -1 +1 @@\n-old\n+filtered\n');
-      expect(warning).toContain('nested');
+      expect(warning).toContain('git~1');
       expect([existsSync(outside), requests, await alice.run('ls .git/ran 2>&-')]).toEqual([
         false,
         [],
         '',
       ]);
+      // As text in JSON, it would be more than a client takes.
+      await alice.run("yes | head -c 3M | tr y '\\1' >big");
+      expect((await files(alice, 'changes')).encoding).toBe('base64');
       await alice.run('yes | head -c 12M >big');
       await expect(files(alice, 'changes')).rejects.toThrow('it passed 16 MiB');
     },

@@ -3,9 +3,11 @@ import { resolve } from 'node:path';
 import type { AcpUser } from 'nestjs-acp';
 import { z } from 'zod';
 import { describeIssues } from '#portable';
+import { hasClearCredentials } from './folders/repository.js';
 import type { Keys } from './network/keys.js';
 import {
   count,
+  duration,
   type SandboxOptions,
   sandboxSchema,
   type SandboxSettings,
@@ -71,7 +73,6 @@ export interface HostingSettings extends Required<
 }
 
 const variables = z.record(z.string(), z.string().optional());
-const duration = z.union([z.number().nonnegative(), z.literal(Infinity)]).optional();
 
 const schema = z.strictObject({
   workspace: text,
@@ -81,7 +82,10 @@ const schema = z.strictObject({
   trialEnv: variables.optional(),
   auth: text.optional(),
   keys: z.union([z.function(), z.record(z.string(), z.unknown())]).optional(),
-  repository: text.optional(),
+  repository: text
+    .trim()
+    .refine(hasClearCredentials, "Percent-encode each /, ?, # and @ in the URL's name and password")
+    .optional(),
   prepare: z.function().optional(),
   // A union's error would not say which key is wrong.
   sandbox: z.preprocess(

@@ -1,16 +1,14 @@
 import { execFile } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { devNull } from 'node:os';
-import { join } from 'node:path';
 import { unescape } from 'node:querystring';
 import { promisify } from 'node:util';
 import { ErrorCode, RequestError } from 'nestjs-acp';
 import { masker, StepQueue, untilAborted } from '#portable';
+import { BASE_REF, RECORD_BASE } from './scripts.js';
 
-/** In a session's folder: the files as they were when the session began. */
-export const BASE_REF = 'refs/nestjs-acp/base';
 /** In the mirror: where the repository's default branch is. */
 const DEFAULT_REF = 'refs/nestjs-acp/default';
+const REFS = ['+refs/heads/*:refs/heads/*', '+refs/tags/*:refs/tags/*', `+HEAD:${DEFAULT_REF}`];
 const GIT_MS = 1_800_000;
 
 /**
@@ -34,27 +32,10 @@ export class Repository {
     return (this.nextFetch ??= this.steps.run(async () => {
       this.nextFetch = undefined;
       const { signal } = this.closed;
-      const refs = [
-        '+refs/heads/*:refs/heads/*',
-        '+refs/tags/*:refs/tags/*',
-        `+HEAD:${DEFAULT_REF}`,
-      ];
+      const inMirror = ['-C', this.mirror, '-c', 'gc.autoDetach=false'];
       const options = ['-q', '--prune', '--no-write-fetch-head', '--no-recurse-submodules'];
       const fetch = (): Promise<string> =>
-        git(
-          [
-            '-C',
-            this.mirror,
-            '-c',
-            'gc.autoDetach=false',
-            'fetch',
-            ...options,
-            '--',
-            this.url,
-            ...refs,
-          ],
-          signal,
-        );
+        git([...inMirror, 'fetch', ...options, '--', this.url, ...REFS], signal);
       await git(['init', '-q', '--bare', '--template=', this.mirror], signal);
       // Another replica may be fetching the same.
       await fetch().catch((error: Error) =>
@@ -110,15 +91,15 @@ export class Repository {
 /** Takes a folder's files as they are now for the base of its changes. */
 export async function recordBase(directory: string, signal: AbortSignal): Promise<void> {
   const inFolder = ['-C', directory, '-c', `core.excludesFile=${devNull}`];
-  if (!existsSync(join(directory, '.git')))
-    await git([...inFolder, 'init', '-q', '--template='], signal);
-  const index = { GIT_INDEX_FILE: join(directory, '.git', 'base-index') };
-  const hasHead = await git([...inFolder, 'rev-parse', '--verify', 'HEAD'], signal).catch(() => '');
-  // A file that is tracked counts, even if it is ignored.
-  if (hasHead) await git([...inFolder, 'read-tree', 'HEAD'], signal, index);
-  await git([...inFolder, 'add', '-A'], signal, index);
-  const tree = await git([...inFolder, 'write-tree'], signal, index);
-  await git([...inFolder, 'update-ref', BASE_REF, tree], signal);
+  await git([...inFolder, 'init', '-q', '--template='], signal);
+  // An alias runs in git's own shell, which Windows has too.
+  await git([...inFolder, '-c', `alias.record-base=!${RECORD_BASE}`, 'record-base'], signal);
+}
+
+/** Whether git and `URL` agree on where the credentials end. Otherwise git would quote a part of them. */
+export function hasClearCredentials(repository: string): boolean {
+  if (!/:\/\/.*@/s.test(repository)) return true;
+  return /^[\w+]+:\/\/[^/\\?#@]*@[^@]*$|^(file|ssh):/.test(repository) && URL.canParse(repository);
 }
 
 export function withoutCredentials(repository: string): string {
@@ -129,8 +110,8 @@ export function withoutCredentials(repository: string): string {
 }
 
 /** Gives git's output, or rejects with what it said. */
-export async function git(args: string[], signal?: AbortSignal, variables = {}): Promise<string> {
-  const env = { ...process.env, GIT_TERMINAL_PROMPT: '0', ...variables };
+export async function git(args: string[], signal?: AbortSignal): Promise<string> {
+  const env = { ...process.env, GIT_TERMINAL_PROMPT: '0' };
   try {
     return (await promisify(execFile)('git', args, { env, signal, timeout: GIT_MS })).stdout.trim();
   } catch (error) {

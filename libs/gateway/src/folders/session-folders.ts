@@ -14,6 +14,9 @@ import { git, recordBase, Repository, withoutCredentials } from './repository.js
 import { copyOf, patchOf, type ScriptRunner } from './scripts.js';
 import { foldersOf, makeFolder, mirrorOf, userNameOf } from './user-folders.js';
 
+/** JSON can make text six times as long, and a client takes messages of up to 32 MiB. */
+const MOST_TEXT_BYTES = 4 * 2 ** 20;
+
 /** The name of a session's own folder in its user's. A session with none works in the user's itself. */
 export function ownFolderOf({ state }: AgentSession): string | undefined {
   return state.folder as string | undefined;
@@ -127,7 +130,7 @@ export class SessionFolders {
       patchOf(name),
       context.signal,
     );
-    const encoding = isUtf8(stdout) ? 'utf8' : 'base64';
+    const encoding = stdout.length <= MOST_TEXT_BYTES && isUtf8(stdout) ? 'utf8' : 'base64';
     return { patch: stdout.toString(encoding), encoding, ...(stderr && { warning: stderr }) };
   }
 

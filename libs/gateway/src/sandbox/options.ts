@@ -32,8 +32,11 @@ export interface SandboxSettings extends Required<Omit<SandboxOptions, 'network'
 }
 
 export const text = z.string().regex(/\S/, 'Expected some text');
-export const count = z.union([z.int().positive(), z.literal(Infinity)]).optional();
-const size = z.union([z.number().positive(), z.literal(Infinity)]).optional();
+const limit = (number: z.ZodNumber, message: string): z.ZodOptional<z.ZodType<number>> =>
+  z.union([number, z.literal(Infinity)], message).optional();
+export const count = limit(z.int().positive(), 'Expected a whole number');
+export const duration = limit(z.number().nonnegative(), 'Expected a number of milliseconds');
+const size = limit(z.number().positive(), 'Expected a number of bytes');
 const host = z
   .string()
   .trim()
@@ -43,7 +46,10 @@ export const sandboxSchema = z.strictObject({
   readOnly: z.array(text).optional(),
   hidden: z.array(text).optional(),
   network: z
-    .union([z.boolean(), z.literal('host'), z.strictObject({ allow: z.array(host) })])
+    .union(
+      [z.boolean(), z.literal('host'), z.strictObject({ allow: z.array(host) })],
+      "Expected true, false, 'host' or { allow }",
+    )
     .optional(),
   memory: size,
   processes: count,
