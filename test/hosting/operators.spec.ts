@@ -94,11 +94,12 @@ describe('an operator', () => {
     expect([(await ask('DELETE', 'r')).status, isRunning(pid)]).toEqual([204, false]);
   });
 
-  it("ends a user's processes by revoking their token, and what they had queued doesn't run", async () => {
+  it("ends a user's processes by revoking their last token, and what they had queued doesn't run", async () => {
     const [file, workspace] = [join(scratchFolder(), 'tokens'), scratchFolder()];
-    writeFileSync(file, 'alice:a\nbob:b\n');
+    writeFileSync(file, 'alice:a\nbob:b\nbob:b2\ncarol:c\n');
     const service = await startService('cli', serving(SHELL_AGENT, workspace, '--no-sandbox'), {
       ACP_TOKENS_FILE: file,
+      ACP_TOKENS: 'carol:c2',
     });
     const [alice, bob] = await Promise.all(
       ['a', 'b'].map((token) => sessionOf(service.open({ token }))),
@@ -113,9 +114,10 @@ describe('an operator', () => {
     });
     const refused = expect(queued).rejects.toThrow('revoked');
     await alice.peer.request('session/list');
-    writeFileSync(file, 'bob:b\n');
+    writeFileSync(file, 'bob:b2\n');
     await Promise.all([ended(hers), running, refused]);
     expect(isRunning(his)).toBe(true);
+    expect(service.log().match(/\w+(?=" has no token left)/g)).toEqual(['alice']);
     await service.stop();
   });
 });

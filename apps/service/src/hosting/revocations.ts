@@ -9,7 +9,7 @@ import { HOSTED_AGENTS, type HostedAgents } from '../health.controller.js';
 import { SETTINGS, type Settings } from '../settings.js';
 import { stopUser } from './admin.controller.js';
 
-/** Stops a user's processes when a token of theirs leaves the tokens file, whether or not they are connected. */
+/** Stops a user's processes when their last token leaves the tokens file, whether or not they are connected. */
 @Injectable()
 export class Revocations implements OnModuleInit, OnModuleDestroy {
   private stopWatching: (() => void) | undefined;
@@ -20,11 +20,10 @@ export class Revocations implements OnModuleInit, OnModuleDestroy {
   ) {}
 
   onModuleInit(): void {
-    this.stopWatching = this.settings.signIn?.file?.watch((user) => {
-      Logger.log(
-        `A token of ${JSON.stringify(user)} is revoked, so their processes stop.`,
-        'Hosting',
-      );
+    const { signIn } = this.settings;
+    this.stopWatching = signIn?.file?.watch((user) => {
+      if (signIn.tokens.owners().has(user)) return;
+      Logger.log(`${JSON.stringify(user)} has no token left, so their processes stop.`, 'Hosting');
       void stopUser(this.agents, user);
     });
   }

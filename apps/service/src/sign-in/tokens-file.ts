@@ -36,7 +36,7 @@ export class TokensFile {
     return this.tokens.userOf(token);
   }
 
-  /** Tells of each user who loses a token, until the function that this gives is called. */
+  /** Tells of each user who loses their last token here, until the function that this gives is called. */
   watch(onRevoked: (user: string) => void): () => void {
     this.onRevoked = onRevoked;
     const timer = setInterval(() => void this.refresh(), WATCH_MS).unref();
@@ -54,11 +54,12 @@ export class TokensFile {
       if (text === this.text) return;
       await sleep(SETTLE_MS);
       if (text !== (await readFile(this.path, 'utf8'))) return await this.reread();
-      const before = this.tokens;
+      const before = this.tokens.owners();
       this.text = text;
       this.tokens = parse(text, ({ message }) => this.logger.error(`${message} It is left out.`));
       this.logger.log(`${SETTING} has changed. Its tokens: ${this.tokens.size}`);
-      for (const user of before.revokedIn(this.tokens)) this.onRevoked?.(user);
+      const now = this.tokens.owners();
+      for (const user of before) if (!now.has(user)) this.onRevoked?.(user);
     } catch (error) {
       if (!this.isUnreadable)
         this.logger.error(`${SETTING}: ${(error as Error).message}. Its last tokens still hold.`);

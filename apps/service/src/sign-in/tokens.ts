@@ -28,10 +28,9 @@ export class TokenList {
     return this.users.get(digestOf(token));
   }
 
-  /** The users who have a token here that they lack in `later`. */
-  revokedIn(later: TokenList): Set<string> {
-    const lost = [...this.users].filter(([digest, user]) => later.users.get(digest) !== user);
-    return new Set(lost.flatMap(([, user]) => user ?? []));
+  /** The users who have a token. */
+  owners(): Set<string> {
+    return new Set([...this.users.values()].filter((user) => user !== undefined));
   }
 }
 
