@@ -130,6 +130,15 @@ describe("a session's own folder", () => {
     expect(await peer.ask(fork.sessionId, 'cat a.txt')).toBe('old\n');
   });
 
+  it('logs no failure for a fetch that the shutdown ends', async () => {
+    const { url, requests } = await listen(() => {});
+    const { close, logs } = await start({ repository: url });
+    await expect.poll(() => requests).toHaveLength(1);
+    await close();
+    await new Promise(setImmediate);
+    expect(logs.join()).not.toContain("can't be fetched");
+  });
+
   it('goes with its session or its user', async () => {
     const { as, app, left, workspace } = await start();
     const [first, second] = [await as('alice'), await as('alice')];

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { devNull } from 'node:os';
 import { unescape } from 'node:querystring';
 import { promisify } from 'node:util';
+import { Logger } from '@nestjs/common';
 import { ErrorCode, RequestError } from 'nestjs-acp';
 import { masker, StepQueue, untilAborted } from '#portable';
 import { BASE_REF, RECORD_BASE } from './scripts.js';
@@ -27,8 +28,16 @@ export class Repository {
     private readonly mirror: string,
   ) {}
 
+  /** Begins the first fetch, which may take longer than a client waits for its session. */
+  prefetch(): void {
+    this.fetch().catch((error: unknown) => {
+      if (!this.closed.signal.aborted)
+        Logger.warn(`The repository can't be fetched. ${this.reasonOf(error)}`, 'Hosting');
+    });
+  }
+
   /** Brings the mirror up to date. */
-  fetch(): Promise<void> {
+  private fetch(): Promise<void> {
     return (this.nextFetch ??= this.steps.run(async () => {
       this.nextFetch = undefined;
       const { signal } = this.closed;
@@ -75,7 +84,7 @@ export class Repository {
   }
 
   /** What git said, without the URL's credentials. */
-  reasonOf(error: unknown): string {
+  private reasonOf(error: unknown): string {
     const { username = '', password = '', search = '' } = URL.parse(this.url) ?? {};
     // With no password, the name is a token, unless it is that of SSH.
     const secret = password || (this.url.startsWith('http') ? username : '');

@@ -2,7 +2,6 @@ import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
 import { lstat, realpath, rename, symlink } from 'node:fs/promises';
 import { join, relative, resolve } from 'node:path';
-import { Logger } from '@nestjs/common';
 import { type AgentSession, ErrorCode, RequestError, type SessionContext } from 'nestjs-acp';
 import { CallContext } from '#internal';
 import { type FilePart, type FolderListing, noop, type SessionChanges } from '#portable';
@@ -37,7 +36,6 @@ export class SessionFolders {
       this.repository = new Repository(url, mirrorOf(workspace, name, withoutCredentials(url)));
   }
 
-  /** The first fetch begins at once, since it may take longer than a client waits for its session. */
   static async create(
     settings: HostingSettings,
     workspace: string,
@@ -50,9 +48,7 @@ export class SessionFolders {
     await git(['--version']).catch(() => {
       throw new OptionError(repository ? 'repository' : 'prepare', 'it needs git on the PATH.');
     });
-    repository?.fetch().catch((error: unknown) => {
-      Logger.warn(`The repository can't be fetched. ${repository.reasonOf(error)}`, 'Hosting');
-    });
+    repository?.prefetch();
     return folders;
   }
 
