@@ -8,7 +8,8 @@ export {
   type EditorToolsOptions,
 } from './tools/editor-tools.js';
 export { idempotencyKey, type ToolErrorText } from './tools/tool-runner.js';
-export type { StreamTurnOptions } from './turn/options.js';
+export type { Approver } from './tools/approvals.js';
+export type { StreamTurnOptions, ToolCallOf } from './turn/options.js';
 export { streamTurn } from './turn/stream-turn.js';
 export { relayTurn, type RelayTurnOptions, type UIMessageSource } from './ui/relay-turn.js';
 export { toUIMessageStream } from './ui/ui-message-stream.js';

@@ -3,7 +3,7 @@ import type { ApprovalRequest } from '../memory/notes.js';
 import type { ModelCall } from './call-reports.js';
 
 /** Gives the name of who has to allow a call, such as a role, or nothing. */
-export type Approver<Call = Pick<ModelCall, 'toolCallId' | 'toolName' | 'input'>> = (
+export type Approver<Call = { toolCallId: string; toolName: string; input: unknown }> = (
   call: Call,
 ) => string | undefined | PromiseLike<string | undefined>;
 

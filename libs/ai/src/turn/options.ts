@@ -12,7 +12,7 @@ import type { Approver } from '../tools/approvals.js';
 import type { ToolErrorText } from '../tools/tool-runner.js';
 
 /** A call of one of the app's tools. One of an MCP server's has the same fields. */
-type CallOf<TOOLS extends ToolSet> = {
+export type ToolCallOf<TOOLS extends ToolSet> = {
   [Name in keyof TOOLS & string]: {
     toolCallId: string;
     toolName: Name;
@@ -67,7 +67,7 @@ export type StreamTurnOptions<TOOLS extends ToolSet = ToolSet, Value = unknown> 
    * tool has `needsApproval`. Only `AcpSessions.answer()` can answer. `undefined` changes nothing.
    * A tool that the provider runs waits only if the provider asks for an approval.
    */
-  approver?: Approver<CallOf<TOOLS>>;
+  approver?: Approver<ToolCallOf<TOOLS>>;
 };
 
 export function checkOptions(options: StreamTurnOptions): void {
