@@ -370,6 +370,20 @@ describe('the start', () => {
   const start = (acp, promptOptions = { resumable: true }) =>
     startApp({ acp: { agents: { test: agentOf({ promptOptions }) }, ...acp } });
 
+  it("takes up a factory's turn, though nothing tells that its agent is resumable", async () => {
+    const [store, attempts] = [memoryStore(), []];
+    const onPrompt = (_, turn) => (attempts.push(turn.attempt) > 1 ? undefined : never());
+    const agents = { test: () => agentOf({ onPrompt, promptOptions: { resumable: true } }) };
+    const options = { agents, sessions: { store, anonymous: true }, shutdownTimeout: 0 };
+    const first = await start(options);
+    const peer = await first.connect();
+    void peer.prompt(await peer.newSession(), 'go');
+    await expect.poll(() => attempts).toEqual([1]);
+    await first.close();
+    await start(options);
+    await expect.poll(() => attempts, { timeout: 3000 }).toEqual([1, 2]);
+  });
+
   it('needs a store, and findUser unless all sessions are anonymous', async () => {
     const store = memoryStore();
     await expect(start({})).rejects.toThrow('`resumable` needs a session store. Set the option');

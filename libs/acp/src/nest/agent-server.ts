@@ -82,7 +82,9 @@ export class AgentServer {
       (await this.admit(agent, credentials)).callDirectly({ isTrusted: true });
     // A factory's agent shows only later whether it is resumable.
     const hasResumable =
-      options.sessions?.findUser !== undefined || agents.definitions.some(isResumable);
+      options.sessions?.findUser !== undefined ||
+      Object.values(options.agents ?? {}).some((agent) => typeof agent === 'function') ||
+      agents.definitions.some(isResumable);
     host.backend.startWork?.(
       agents.names,
       (...args) => resumeTurn(host, admit, ...args),

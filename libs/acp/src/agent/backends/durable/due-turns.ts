@@ -49,7 +49,7 @@ export class DueTurns {
 
   /** From now on it asks the store every second. An application with no use for that is spared it. */
   watchStore(): void {
-    if (this.working) this.poller.start();
+    this.poller.start();
   }
 
   /** Asks the store now. */

@@ -102,10 +102,9 @@ export class DurableStorage implements SessionStorage {
   startTurn(prompt: Prompt): Lease {
     const { data, router } = this.core;
     const blocks = prompt.request.prompt;
-    const { takeOver, isResumable } = prompt.options;
+    const { takeOver } = prompt.options;
     const refusal = !takeOver && this.refusalOf(Buffer.byteLength(JSON.stringify(blocks)));
     if (refusal) throw new Overrun(refusal);
-    if (isResumable) this.shared.dueTurns.watchStore();
     if (data.fields.title === null) data.titleAfter(textOf(blocks));
     router.follow(prompt);
     return new TurnLease(this.sync, this.shared.bus);
