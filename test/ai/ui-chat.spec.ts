@@ -7,7 +7,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { startModel } from '../apps/model-server.js';
 import { gate, PLATFORMS } from '../support/app.js';
 import { Page, serveChat } from './chat-support.js';
-import { calls, linesOf, lookup, modelAt, says } from './support.js';
+import { calls, linesOf, lookup, modelAt, says, UNKNOWN } from './support.js';
 
 const echo = (_, turn) => `Echo: ${turn.text}`;
 const user = (id, text, ...parts) => ({
@@ -574,4 +574,16 @@ describe('a request that is refused', () => {
     await sent;
     await page.agrees('user: one', 'assistant: Half and the rest');
   });
+});
+
+it('gives the ending that a crash leaves in the raw output, and not what the call last showed', async () => {
+  const { page } = await serveChat(async (_, turn) => {
+    const content = [{ type: 'content', content: { type: 'text', text: 'Calling the bank' } }];
+    await turn.sendUpdate({ sessionUpdate: 'tool_call', toolCallId: 'a', title: 'Pay', content });
+    const ending = { toolCallId: 'a', status: 'failed', rawOutput: UNKNOWN };
+    await turn.sendUpdate({ sessionUpdate: 'tool_call_update', ...ending });
+  });
+  await page.sendMessage({ text: 'Go' });
+  await page.agrees('user: Go', 'assistant: Pay output-error');
+  expect(page.part('output-error').errorText).toBe(UNKNOWN);
 });

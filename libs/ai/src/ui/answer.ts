@@ -206,7 +206,9 @@ function stateOf(
   if (approved === false) return { state: 'output-denied', approval: { ...told, approved } };
   if (status === 'failed' || hasEnded) {
     const ending = ENDING_TEXT[status === 'pending' ? 'notRun' : 'unknown'];
-    const errorText = status === 'failed' ? (texts.at(-1) ?? 'It failed.') : ending;
+    // After a crash, a call that had content has its ending as its raw output.
+    const stored = Object.values(ENDING_TEXT).find((text) => text === rawOutput);
+    const errorText = status === 'failed' ? (stored ?? texts.at(-1) ?? 'It failed.') : ending;
     return { state: 'output-error', errorText, ...allowed };
   }
   return given && !approved
