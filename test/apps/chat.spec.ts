@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import {
@@ -62,7 +62,28 @@ describe('nestjs-acp chat with a piped prompt', () => {
       input: `\ufeff${input}\r\n`,
     });
     expect([code, stdout]).toEqual([0, 'One 😀 two\n']);
-    expect(stderr).toContain('Hmm\n• Look around\n✓ Look around\n');
+    expect(stderr).toContain('Hmm\n\n• Look around\n✓ Look around\n');
+  });
+
+  it('starts a line for what cuts into the answer, when both streams go to one file', async () => {
+    const file = join(scratchFolder(), 'log');
+    const both = openSync(file, 'w');
+    const child = spawn(process.execPath, [CLI, 'chat', ...scripted()], {
+      env: { ...process.env, ...isolated() },
+      stdio: ['pipe', both, both],
+    });
+    closeSync(both);
+    const call = {
+      sessionUpdate: 'tool_call',
+      toolCallId: 'a',
+      title: 'Look',
+      status: 'completed',
+    };
+    child.stdin.end(
+      script(['say', 'One.'], ['update', call], ['say', 'Two.'], ['think', 'Hmm'], ['say', 'End.']),
+    );
+    await once(child, 'close');
+    expect(readFileSync(file, 'utf8')).toContain('One.\n• Look\n✓ Look\nTwo.\nHmm\nEnd.\n');
   });
 
   it("shows a command's output, whether the agent or chat ran it", async () => {
@@ -84,6 +105,13 @@ describe('nestjs-acp chat with a piped prompt', () => {
     const { stderr } = await runCli(['chat', ...scripted()], { input });
     expect(stderr).toContain('• ls\n  one\nMeanwhile\n  two\n  three\n✓ ls\n  1\n');
     expect(stderr).toContain('  40\n  … 2 more lines\n');
+  });
+
+  it('says why a call failed, if only its raw output does', async () => {
+    const call = { sessionUpdate: 'tool_call', toolCallId: 'a', title: 'Pay', status: 'failed' };
+    const input = script(['update', { ...call, rawOutput: 'Its outcome is unknown.' }]);
+    const { stderr } = await runCli(['chat', ...scripted()], { input });
+    expect(stderr).toContain('• Pay\n  Its outcome is unknown.\n✗ Pay\n');
   });
 
   it('shows the arguments of a call that it is asked about', async () => {

@@ -6,6 +6,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
+import { runCli } from '../apps/support.js';
 import { Peer, streamTo } from '../support/peer.js';
 import { scratchFolder } from '../support/process.js';
 import { AppModule } from '../../examples/refunds/app.module.js';
@@ -30,10 +31,10 @@ async function surroundings() {
   return events;
 }
 
-async function start() {
+async function start(port = 0) {
   const module = await Test.createTestingModule({ imports: [AppModule] }).compile();
   const app = module.createNestApplication({ logger: false });
-  await app.listen(0, '127.0.0.1');
+  await app.listen(port, '127.0.0.1');
   onTestFinished(() => app.close());
   const url = await app.getUrl();
   const inbox = (authorization, path = '', body?) =>
@@ -44,7 +45,7 @@ async function start() {
     });
   const connect = (authorization) =>
     Peer.open(streamTo(`${url.replace('http', 'ws')}/acp`, { headers: { authorization } }));
-  return { app, inbox, connect };
+  return { app, url: new URL(url), inbox, connect };
 }
 
 it('a manager approves a refund after a deploy', async () => {
@@ -74,6 +75,23 @@ it('a manager approves a refund after a deploy', async () => {
       { stopReason: 'end_turn' },
     ]);
   expect([...app.get(Shop).refunds.values()]).toEqual([{ id: '7', total: '€20' }]);
+});
+
+it('chat says that it has reconnected after a deploy, and ends the turn', async () => {
+  const events = await surroundings();
+  const old = await start();
+  const chat = runCli(['chat', `ws://${old.url.host}/acp`], {
+    input: 'Refund order 7',
+    env: { ACP_TOKEN: 'ada' },
+  });
+  await expect.poll(() => events).toHaveLength(1);
+  await old.app.close();
+
+  const { inbox } = await start(Number(old.url.port));
+  await inbox('max', `/${events[0].questionId}`, { approved: true });
+  const { code, stdout, stderr } = await chat;
+  expect([code, stdout]).toEqual([0, 'Order 7 needs a manager.\n']);
+  expect(stderr).toMatch(/^The connection .*\nReconnecting…\nReconnected\.\n[^]*✓ Refund €20/m);
 });
 
 it("a tenant's prompts are refused once it has used its tokens", async () => {

@@ -1,5 +1,6 @@
 import { text as readAll } from 'node:stream/consumers';
 import type { Acp, AcpClient, AcpSession, AcpTurn, AcpUpdate, StopReason } from 'nestjs-acp';
+import { skip } from 'rxjs';
 import type { ChatArguments } from '../arguments.js';
 import { diagnose, Exit, report, UsageError } from '../exit.js';
 import { withSessionAdvice, withSignInAdvice } from './advice.js';
@@ -119,6 +120,7 @@ class Chat {
       this.consent.keyboard?.typed?.then(() => screen.show(update)) ?? screen.show(update);
     const options = { cwd, onUpdate: (update: AcpUpdate) => isShown && show(update) };
     const { loadSession, sessionCapabilities } = (await client.connect()).agentCapabilities ?? {};
+    this.showReconnects();
     if (sessionId === undefined) this.session = await client.newSession(options);
     else {
       const resumes = sessionCapabilities?.resume && !(showsHistory && loadSession);
@@ -135,6 +137,13 @@ class Chat {
     if (this.isStored && sessionId === undefined) {
       screen.line(`To carry on later: --session ${this.session.id}`, 'dim');
     }
+  }
+
+  private showReconnects(): void {
+    this.client.state$.pipe(skip(1)).subscribe((state) => {
+      if (state === 'connecting') this.screen.line('Reconnecting…', 'dim');
+      if (state === 'connected') this.screen.line('Reconnected.', 'green');
+    });
   }
 
   private async send(prompt: string): Promise<StopReason> {

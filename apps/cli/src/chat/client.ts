@@ -9,7 +9,6 @@ import {
   type TerminalHandlers,
 } from 'nestjs-acp';
 import type { ChatArguments } from '../arguments.js';
-import { logger } from '../exit.js';
 import { readAction, runAction, writeAction } from './actions.js';
 import type { Consent } from './consent.js';
 import { previewOf } from './preview.js';
@@ -22,15 +21,14 @@ export function clientFor(
   screen: Screen,
 ): Promise<AcpClient> {
   const { transport, reconnectTimeout, protocolVersions, auth } = given;
+  const warn = (message: string): void => screen.line(message, 'yellow');
   const builder = AcpClient.builder()
     .withTransport(transport)
     .reconnectTimeout(reconnectTimeout)
     .protocolVersions(protocolVersions)
-    .logger(logger)
+    .logger({ warn, error: warn })
     // A lost agent also fails the call that was waiting for it, which is where it is reported.
-    .streamingErrorHandler(
-      (error) => error.name === 'AcpConnectionError' || logger.warn(error.message),
-    )
+    .streamingErrorHandler((error) => error.name === 'AcpConnectionError' || warn(error.message))
     .onPermission((request, context) => consent.answer(request, context));
   if (auth) builder.auth(auth);
 

@@ -58,10 +58,13 @@ export class Screen {
   }
 
   private changeVoice(voice: string | undefined): void {
+    const { stdout, stderr } = process;
+    const cutsAnswer = this.voice === 'answer' && this.open.has(stdout);
     this.voice = voice;
-    // A redirected answer gets no line breaks that the agent didn't send.
-    if (process.stdout.isTTY) this.endLine();
-    else if (this.open.delete(process.stderr)) process.stderr.write('\n');
+    if (stdout.isTTY) this.endLine();
+    // A redirected answer gets no line breaks that the agent didn't send. But both streams may end
+    // up in one place, so the break goes to stderr.
+    else if (this.open.delete(stderr) || cutsAnswer) stderr.write('\n');
   }
 
   private stream(voice: string, to: NodeJS.WriteStream, chunk: string, style?: Style): void {

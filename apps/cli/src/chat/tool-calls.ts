@@ -41,8 +41,10 @@ export class ToolCallPrinter {
     for (const terminal of call.terminals ?? []) this.terminal(terminal, shown, isOver);
     if (!isOver) return void this.running.set(toolCallId, shown);
     this.running.delete(toolCallId);
-    if (call.status === 'completed') this.print(`✓ ${title}`, 'green');
-    else this.print(`✗ ${title}`, 'red');
+    if (call.status === 'completed') return this.print(`✓ ${title}`, 'green');
+    // The reason may be only in the raw output, as after a crash.
+    if (!content && typeof update.rawOutput === 'string') this.output(update.rawOutput);
+    this.print(`✗ ${title}`, 'red');
   }
 
   /** Prints a call's arguments, unless it has content, such as a diff, that says what it will do. */
