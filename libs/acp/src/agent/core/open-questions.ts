@@ -2,7 +2,7 @@ import type * as Acp from '@agentclientprotocol/sdk';
 import { APPROVAL, refusalText, type ToolApproval } from '../../protocol/approval.js';
 import { deferred, type Deferred } from '../../protocol/async.js';
 import { REFUSED } from '../../protocol/extensions.js';
-import { ENDING, ENDING_TEXT } from '../../protocol/tool-endings.js';
+import { ENDING } from '../../protocol/tool-endings.js';
 import type { AnswerEvent, QuestionEvent } from '../api/events.js';
 import type { QueueCommand, Verdict } from './advance.js';
 import { ANSWER, type AnswerRecord } from './journal.js';
@@ -11,6 +11,7 @@ import type { PromptInbox } from './prompt-inbox.js';
 import { type Question, toolCallOf } from './queue.js';
 import type { SessionOutput } from './session-output.js';
 import type { Command, SessionStorage } from './storage.js';
+import { endingUpdate } from './turn-progress.js';
 import { textItem, type ToolUpdate } from './updates.js';
 
 /** A question of the running turn, and the promise of its first answer. */
@@ -127,13 +128,7 @@ export class OpenQuestions {
     this.settle(question.id);
     const { toolCallId, content } = toolCallOf(question) ?? {};
     if (!question.hasOwnCall || toolCallId === undefined) return;
-    this.output.sendOwn({
-      sessionUpdate: 'tool_call_update',
-      toolCallId,
-      status: 'failed',
-      content: [...(content ?? []), textItem(ENDING_TEXT.notRun)],
-      _meta: { [ENDING]: 'notRun' },
-    });
+    this.output.sendOwn(endingUpdate({ id: toolCallId, content: content ?? [] }));
   }
 
   /** Clients are not asked an approver's question, so they see it on a tool call. */

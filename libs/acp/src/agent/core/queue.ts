@@ -180,7 +180,10 @@ export function survives(queue: Queue, id: string): boolean {
 export function unclaimedOf(queue: Queue, hasClients: boolean): RunningTurn | Ticket | undefined {
   const { running } = queue;
   if (isAttended(queue)) return undefined;
-  if (!running) return nextOf(queue)?.origin === undefined ? nextOf(queue) : undefined;
+  if (!running) {
+    const next = nextOf(queue);
+    return next?.origin === undefined ? next : undefined;
+  }
   const isWanted = hasClients && questionsForClients(queue).length > 0;
   return !running.resume?.isParked || isWanted ? running : undefined;
 }

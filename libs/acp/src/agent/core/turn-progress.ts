@@ -91,7 +91,8 @@ export class TurnProgress {
   }
 }
 
-function endingUpdate({ id, isStarted, hasContent, content }: OpenTool): ToolUpdate {
+/** The update that ends a call as not run or, if it has started, with its outcome unknown. */
+export function endingUpdate({ id, isStarted, hasContent, content }: OpenTool): ToolUpdate {
   const ending = isStarted ? 'unknown' : 'notRun';
   const text = ENDING_TEXT[ending];
   // An update replaces all of a call's content, so what we no longer have is left alone.
